@@ -1,0 +1,95 @@
+package shareq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+// Reason says why a job became a dead letter. Later releases may add reasons.
+type Reason string
+
+// The reasons for a dead letter.
+const (
+	ReasonPermanent     Reason = "permanent"      // the handler returned a Permanent error
+	ReasonExhausted     Reason = "exhausted"      // the last attempt failed
+	ReasonUndecodable   Reason = "undecodable"    // the value is not the task's arguments
+	ReasonMalformed     Reason = "malformed"      // the record is unreadable or past a limit
+	ReasonExpired       Reason = "expired"        // the deadline came before the next run could
+	ReasonCrashed       Reason = "crashed"        // its process died with it, even when it ran alone
+	ReasonDeliveryLimit Reason = "delivery_limit" // the broker was about to archive it, or did
+	ReasonWaitTooLong   Reason = "wait_too_long"  // a worker without timers cannot wait until it is due
+)
+
+// DeadLetter is a job that failed for good. Its Attempt is the number of attempts
+// that were spent; MaxAttempts is not kept.
+type DeadLetter struct {
+	Message
+	Group    string // the group that gave up on it
+	Reason   Reason
+	Error    string // at most 2 KiB of the last error
+	FailedAt time.Time
+	Position Position // in the dead-letter topic; zero if it was not read from there
+
+	// PayloadAtSource means that Key, Value and Headers are not the job's, which
+	// did not fit in the letter and are in the record at Source.
+	PayloadAtSource bool
+}
+
+// ParseDeadLetter reads a record of a dead-letter topic, for a consumer of your own.
+func ParseDeadLetter(record *kgo.Record) (DeadLetter, error) {
+	at := Position(wire.PositionOf(record))
+	l, err := wire.ParseLetter(record)
+	if err != nil {
+		return DeadLetter{Position: at}, fmt.Errorf("shareq: dead letter %s: %w", at, err)
+	}
+	return DeadLetter{
+		Message: Message{
+			ID: l.ID, Kind: l.Kind, Queue: l.Queue, Key: l.Key, Value: l.Value, Headers: l.Headers,
+			Attempt: l.Attempts, EnqueuedAt: l.EnqueuedAt, Deadline: l.Deadline, Source: Position(l.Source),
+		},
+		Group: l.Group, Reason: Reason(l.Reason), Error: l.Error, FailedAt: l.FailedAt,
+		Position: at, PayloadAtSource: l.Pointer,
+	}, nil
+}
+
+// ReadDeadLetters yields the letters that a topic holds now, and fetches a payload
+// that did not fit from its source while that still has it. An error about one
+// record comes with that record's Position, and the reading goes on; any other
+// error is the last.
+func ReadDeadLetters(ctx context.Context, client *kgo.Client, topic string) iter.Seq2[DeadLetter, error] {
+	return func(yield func(DeadLetter, error) bool) {
+		for record, err := range kafkalog.Topic(ctx, client, topic) {
+			if err != nil {
+				yield(DeadLetter{}, fmt.Errorf("shareq: %w", err))
+				return
+			}
+			letter, err := ParseDeadLetter(record)
+			if letter.PayloadAtSource {
+				err = letter.fetchPayload(ctx, client)
+			}
+			if !yield(letter, err) {
+				return
+			}
+		}
+	}
+}
+
+func (l *DeadLetter) fetchPayload(ctx context.Context, client *kgo.Client) error {
+	source, err := kafkalog.At(ctx, client, wire.Position(l.Source))
+	switch {
+	case errors.Is(err, kafkalog.ErrGone):
+		return nil
+	case err != nil:
+		return fmt.Errorf("shareq: dead letter %s: %w", l.Position, err)
+	}
+	l.Key, l.Value, l.Headers, l.PayloadAtSource = source.Key, source.Value, source.Headers, false
+	return nil
+}

@@ -1,0 +1,118 @@
+package shareq
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+// Enqueue adds a job and returns its id once every in-sync replica has it. If
+// ctx ends first, it returns the id with an error that matches [ErrOutcomeUnknown].
+func (t Task[T]) Enqueue(ctx context.Context, queue *Queue, args T, opts ...EnqueueOption) (id string, err error) {
+	ids, err := t.EnqueueMany(ctx, queue, []T{args}, opts...)
+	if partial, ok := errors.AsType[*EnqueueError](err); ok {
+		return ids[0], partial.Errs[0]
+	}
+	if err != nil {
+		return "", err
+	}
+	return ids[0], nil
+}
+
+// EnqueueMany adds a job for each element, with the same options, and returns
+// their ids in order. If an element cannot be encoded, nothing is sent. If only
+// some may have arrived, the error is an [*EnqueueError].
+func (t Task[T]) EnqueueMany(ctx context.Context, queue *Queue, args []T, opts ...EnqueueOption) (ids []string, err error) {
+	o, err := applyEnqueueOptions(opts)
+	if err != nil {
+		return nil, err
+	}
+	if o.id != "" && len(args) > 1 {
+		return nil, errors.New("shareq: the ID option would give many jobs one id")
+	}
+	ids = make([]string, len(args))
+	records := make([]*kgo.Record, len(args))
+	for i := range args {
+		if records[i], ids[i], err = t.newRecord(queue, args[i], o); err != nil {
+			if len(args) > 1 {
+				err = fmt.Errorf("%w (at index %d)", err, i)
+			}
+			return nil, err
+		}
+	}
+	report := make([]func(error), len(records))
+	for i, record := range records {
+		report[i] = queue.runHooks(ctx, record)
+	}
+	errs := queue.send(ctx, records)
+	for i, err := range errs {
+		report[i](err)
+	}
+	if slices.ContainsFunc(errs, func(err error) bool { return err != nil }) {
+		return ids, &EnqueueError{Errs: errs}
+	}
+	return ids, nil
+}
+
+// Record builds the job's record without sending it, for an outbox or a
+// transaction. The queue's hooks run, and are told at once that all went well.
+func (t Task[T]) Record(ctx context.Context, queue *Queue, args T, opts ...EnqueueOption) (record *kgo.Record, id string, err error) {
+	o, err := applyEnqueueOptions(opts)
+	if err != nil {
+		return nil, "", err
+	}
+	if record, id, err = t.newRecord(queue, args, o); err != nil {
+		return nil, "", err
+	}
+	queue.runHooks(ctx, record)(nil)
+	return record, id, nil
+}
+
+func (t Task[T]) newRecord(queue *Queue, args T, o *enqueueOptions) (*kgo.Record, string, error) {
+	value, err := t.codec.encode(args)
+	if err != nil {
+		return nil, "", fmt.Errorf("shareq: encode the arguments of %q: %w", t.kind, err)
+	}
+	id := o.id
+	if id == "" {
+		id = rand.Text()
+	}
+	idBytes := []byte(id)
+	record := &kgo.Record{Topic: queue.name, Key: o.key, Value: value, Headers: make([]kgo.RecordHeader, 0, 2+len(o.headers))}
+	if len(record.Key) == 0 {
+		record.Key = idBytes // kgo would send a burst without keys to one partition, and so to one worker
+	}
+	if t.kind != NoKind {
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: wire.HeaderKind, Value: []byte(t.kind)})
+	}
+	record.Headers = append(append(record.Headers, kgo.RecordHeader{Key: wire.HeaderID, Value: idBytes}), o.headers...)
+	if err := wire.CheckLimits(record.Key, record.Value, record.Headers); err != nil {
+		return nil, "", fmt.Errorf("shareq: job of kind %q: %w", t.kind, err)
+	}
+	return record, id, nil
+}
+
+// EnqueueError says which jobs of an [Task.EnqueueMany] were not confirmed.
+type EnqueueError struct {
+	Errs []error // one for each job, in order; nil for those that were enqueued
+}
+
+// Error counts the failures and gives the first.
+func (e *EnqueueError) Error() string {
+	failures := e.Unwrap()
+	if len(failures) == 0 {
+		return "no job failed"
+	}
+	return fmt.Sprintf("%d of %d jobs failed, the first with: %v", len(failures), len(e.Errs), failures[0])
+}
+
+// Unwrap returns the failures.
+func (e *EnqueueError) Unwrap() []error {
+	return slices.DeleteFunc(slices.Clone(e.Errs), func(err error) bool { return err == nil })
+}

@@ -1,0 +1,177 @@
+// Package kafkalog reads a bounded stretch of a topic with any kgo client, and
+// joins no group. Its fetches use the client's fetch connection, so the client
+// must not be one that holds share sessions.
+package kafkalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+const (
+	scanBytes = 1 << 20
+	maxTries  = 8
+)
+
+// ErrGone means that retention or compaction has removed a record.
+var ErrGone = errors.New("the record is no longer in its topic")
+
+// Span is the offsets that a partition holds: from Start up to, not including, End.
+type Span struct {
+	Partition  int32
+	Start, End int64
+}
+
+// Spans returns what each partition of a topic holds now, in partition order.
+func Spans(ctx context.Context, client *kgo.Client, topic string) ([]Span, error) {
+	admin := kadm.NewClient(client)
+	starts, err := admin.ListStartOffsets(ctx, topic)
+	if err = errors.Join(err, starts.Error()); err != nil {
+		return nil, fmt.Errorf("list the start offsets of topic %q: %w", topic, err)
+	}
+	ends, err := admin.ListEndOffsets(ctx, topic)
+	if err = errors.Join(err, ends.Error()); err != nil {
+		return nil, fmt.Errorf("list the end offsets of topic %q: %w", topic, err)
+	}
+	var spans []Span
+	for _, partition := range slices.Sorted(maps.Keys(starts[topic])) {
+		spans = append(spans, Span{partition, starts[topic][partition].Offset, ends[topic][partition].Offset})
+	}
+	return spans, nil
+}
+
+// Topic yields what the topic held at the call, one partition after another.
+// An error ends the sequence.
+func Topic(ctx context.Context, client *kgo.Client, topic string) iter.Seq2[*kgo.Record, error] {
+	return func(yield func(*kgo.Record, error) bool) {
+		spans, err := Spans(ctx, client, topic)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		for _, span := range spans {
+			for record, err := range Read(ctx, client, topic, span) {
+				if !yield(record, err) || err != nil {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Read yields the records of one span. An error ends the sequence.
+func Read(ctx context.Context, client *kgo.Client, topic string, span Span) iter.Seq2[*kgo.Record, error] {
+	return func(yield func(*kgo.Record, error) bool) {
+		for offset := span.Start; offset < span.End; {
+			records, next, err := Fetch(ctx, client, wire.Position{Topic: topic, Partition: span.Partition, Offset: offset}, scanBytes)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, record := range records {
+				if record.Offset >= span.End || !yield(record, nil) {
+					return
+				}
+			}
+			if next <= offset { // compaction has removed the rest
+				return
+			}
+			offset = next
+		}
+	}
+}
+
+// At returns the record at a position, or ErrGone.
+func At(ctx context.Context, client *kgo.Client, at wire.Position) (*kgo.Record, error) {
+	records, _, err := Fetch(ctx, client, at, 1)
+	if errors.Is(err, kerr.OffsetOutOfRange) || err == nil && (len(records) == 0 || records[0].Offset != at.Offset) {
+		return nil, fmt.Errorf("read %s: %w", at, ErrGone)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return records[0], nil
+}
+
+// Fetch returns about maxBytes of records from a position on, at least one
+// batch, and the offset to go on from. It follows a leader that has moved.
+func Fetch(ctx context.Context, client *kgo.Client, from wire.Position, maxBytes int32) ([]*kgo.Record, int64, error) {
+	metadataAge := time.Minute
+	for try := 1; ; try++ {
+		records, next, err := fetchOnce(ctx, client, from, maxBytes, metadataAge)
+		if err == nil {
+			return records, next, nil
+		}
+		if try == maxTries || !kerr.IsRetriable(err) && !kgo.IsRetryableBrokerErr(err) {
+			return nil, 0, fmt.Errorf("read %s: %w", from, err)
+		}
+		metadataAge = time.Nanosecond
+		select {
+		case <-ctx.Done():
+			return nil, 0, fmt.Errorf("read %s: %w", from, ctx.Err())
+		case <-time.After(time.Duration(try) * 100 * time.Millisecond):
+		}
+	}
+}
+
+func fetchOnce(ctx context.Context, client *kgo.Client, from wire.Position, maxBytes int32, metadataAge time.Duration) ([]*kgo.Record, int64, error) {
+	topicID, leader, err := findLeader(ctx, client, from, metadataAge)
+	if err != nil {
+		return nil, 0, err
+	}
+	partition := kmsg.NewFetchRequestTopicPartition()
+	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = from.Partition, from.Offset, maxBytes
+	req := kmsg.NewPtrFetchRequest()
+	req.MaxBytes, req.SessionEpoch = maxBytes, -1
+	req.Topics = []kmsg.FetchRequestTopic{{Topic: from.Topic, TopicID: topicID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
+	resp, err := req.RequestWith(ctx, client.Broker(int(leader)))
+	if err != nil {
+		return nil, 0, err
+	}
+	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
+		return nil, 0, err
+	}
+	if len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 {
+		return nil, 0, kerr.ThrottlingQuotaExceeded // a throttled response comes back bare
+	}
+	opts := kgo.ProcessFetchPartitionOpts{Topic: from.Topic, Partition: from.Partition, Offset: from.Offset}
+	fetched, next := kgo.ProcessFetchPartition(opts, &resp.Topics[0].Partitions[0], Decompressor(client), nil)
+	return fetched.Records, next, fetched.Err
+}
+
+// Decompressor returns the client's own, which keeps to its MaxDecompressBatchBytes.
+func Decompressor(client *kgo.Client) kgo.Decompressor {
+	return client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
+}
+
+func findLeader(ctx context.Context, client *kgo.Client, of wire.Position, age time.Duration) (topicID [16]byte, leader int32, err error) {
+	req := kmsg.NewPtrMetadataRequest()
+	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &of.Topic}}
+	resp, err := client.RequestCachedMetadata(ctx, req, age)
+	if err != nil {
+		return topicID, 0, err
+	}
+	for _, topic := range resp.Topics {
+		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
+			return topicID, 0, err
+		}
+		for _, partition := range topic.Partitions {
+			if partition.Partition == of.Partition && partition.Leader >= 0 {
+				return topic.TopicID, partition.Leader, nil
+			}
+		}
+	}
+	return topicID, 0, kerr.LeaderNotAvailable
+}

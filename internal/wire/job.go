@@ -1,0 +1,139 @@
+// Package wire is the record format: jobs as producers write them, the copies
+// that workers pass on, and dead letters.
+//
+// A copy or a letter keeps the job's key, value and headers as they were, and
+// appends headers of its own after a marker. Readers look for the last marker,
+// so no header of the job can be mistaken for one of these.
+package wire
+
+import (
+	"bytes"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// The headers that a producer may set.
+const (
+	HeaderKind     = "shareq-kind"
+	HeaderID       = "shareq-id"
+	HeaderAt       = "shareq-at"
+	HeaderDeadline = "shareq-deadline"
+
+	// HeaderPrefix begins every header that shareq reserves.
+	HeaderPrefix = "shareq-"
+)
+
+// Position is where a record stands in Kafka.
+type Position struct {
+	Topic     string
+	Partition int32
+	Offset    int64
+}
+
+// PositionOf returns the position of a fetched record.
+func PositionOf(r *kgo.Record) Position {
+	return Position{r.Topic, r.Partition, r.Offset}
+}
+
+func (p Position) String() string {
+	return p.Topic + "/" + strconv.Itoa(int(p.Partition)) + "/" + strconv.FormatInt(p.Offset, 10)
+}
+
+// ParsePosition reads the form that String writes.
+func ParsePosition(text string) (Position, error) {
+	if parts := strings.Split(text, "/"); len(parts) == 3 {
+		partition, partitionErr := strconv.ParseInt(parts[1], 10, 32)
+		offset, offsetErr := strconv.ParseInt(parts[2], 10, 64)
+		if partitionErr == nil && offsetErr == nil {
+			return Position{parts[0], int32(partition), offset}, nil
+		}
+	}
+	return Position{}, fmt.Errorf("%.80q is not topic/partition/offset", text)
+}
+
+// Job is a record as it was enqueued, with what its headers say.
+type Job struct {
+	Key, Value []byte
+	Headers    []kgo.RecordHeader
+
+	ID, Kind   string
+	Due        time.Time // zero if the job was never delayed
+	Deadline   time.Time // zero if it has none
+	EnqueuedAt time.Time
+	Source     Position
+}
+
+// ParseJob reads a record of a queue's topic. On an error the job is still
+// whole enough to become a dead letter.
+func ParseJob(r *kgo.Record) (Job, error) {
+	job := Job{Key: r.Key, Value: r.Value, Headers: r.Headers, EnqueuedAt: r.Timestamp, Source: PositionOf(r)}
+	err := job.readHeaders()
+	return job, err
+}
+
+func (j *Job) readHeaders() error {
+	problem := CheckLimits(j.Key, j.Value, j.Headers)
+	for _, h := range j.Headers {
+		var err error
+		switch {
+		case isHeader(h, HeaderKind):
+			j.Kind, err = readName(h.Value)
+		case isHeader(h, HeaderID):
+			j.ID, err = readName(h.Value)
+		case isHeader(h, HeaderAt):
+			j.Due, err = ParseTime(h.Value)
+		case isHeader(h, HeaderDeadline):
+			j.Deadline, err = ParseTime(h.Value)
+		}
+		if err != nil && problem == nil {
+			problem = fmt.Errorf("header %s: %w", h.Key, err)
+		}
+	}
+	if j.ID == "" {
+		j.ID = j.Source.String()
+	}
+	return problem
+}
+
+// isHeader forgives the spaces and capitals of a header typed by hand.
+func isHeader(h kgo.RecordHeader, name string) bool {
+	key := strings.TrimSpace(h.Key)
+	return len(key) == len(name) && (key == name || strings.EqualFold(key, name))
+}
+
+func readName(value []byte) (string, error) {
+	value = bytes.TrimSpace(value)
+	if len(value) > MaxNameBytes {
+		return "", fmt.Errorf("%d bytes long, over the limit of %d", len(value), MaxNameBytes)
+	}
+	return string(value), nil
+}
+
+// ParseTime reads RFC 3339, with the lower case and the space that the RFC
+// allows. A blank value is the zero time.
+func ParseTime(value []byte) (time.Time, error) {
+	text := strings.Replace(strings.ToUpper(string(bytes.TrimSpace(value))), " ", "T", 1)
+	if text == "" {
+		return time.Time{}, nil
+	}
+	t, err := time.Parse(time.RFC3339Nano, text)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("%.60q is not an RFC 3339 time with a zone, such as 2030-01-02T15:04:05Z", value)
+	}
+	if err := CheckTime(t); err != nil {
+		return time.Time{}, err
+	}
+	return t, nil
+}
+
+// FormatTime writes the form that ParseTime reads.
+func FormatTime(t time.Time) []byte {
+	if t.IsZero() {
+		return []byte{}
+	}
+	return t.UTC().AppendFormat(nil, time.RFC3339Nano)
+}

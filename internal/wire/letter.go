@@ -1,0 +1,73 @@
+package wire
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	markerLetter   = "shareq-dead-letter"
+	headerGroup    = "shareq-group"
+	headerQueue    = "shareq-queue"
+	headerFailedAt = "shareq-failed-at"
+	headerRejected = "shareq-rejected"
+	headerPointer  = "shareq-payload-at-source"
+)
+
+// Letter is a job that has failed for good.
+type Letter struct {
+	Job
+	Queue, Group  string
+	Reason, Error string
+	Attempts      int
+	FailedAt      time.Time
+
+	// Rejected is the record that the worker held last: the source, or a copy
+	// in the retry topic. A letter that the broker writes names the same one.
+	Rejected Position
+
+	// Pointer means that the key, value and headers stayed at the source.
+	Pointer bool
+}
+
+// Record returns the letter as a record for the dead-letter topic.
+func (l *Letter) Record(topic string) *kgo.Record {
+	more := []kgo.RecordHeader{
+		header(headerQueue, l.Queue),
+		header(headerGroup, l.Group),
+		header(headerReason, l.Reason),
+		header(headerError, ClipError(l.Error)),
+		header(headerAttempts, strconv.Itoa(l.Attempts)),
+		{Key: headerFailedAt, Value: FormatTime(l.FailedAt)},
+		header(headerRejected, l.Rejected.String()),
+	}
+	job := l.Job
+	if l.Pointer {
+		job.Key, job.Value = []byte(l.ID), []byte{}
+		job.Headers = []kgo.RecordHeader{header(HeaderKind, l.Kind), header(HeaderID, l.ID)}
+		more = append(more, header(headerPointer, "true"))
+	}
+	return job.record(topic, markerLetter, more...)
+}
+
+// ParseLetter reads a record of a dead-letter topic.
+func ParseLetter(r *kgo.Record) (Letter, error) {
+	job, t := splitTrailer(r, markerLetter)
+	_ = job.readHeaders() // bad headers may be the very reason for the letter
+	rejected, err := ParsePosition(t.text(headerRejected))
+	t.check(headerRejected, err)
+	l := Letter{
+		Job:      job,
+		Queue:    t.text(headerQueue),
+		Group:    t.text(headerGroup),
+		Reason:   t.text(headerReason),
+		Error:    t.text(headerError),
+		Attempts: t.count(headerAttempts),
+		FailedAt: t.time(headerFailedAt),
+		Rejected: rejected,
+		Pointer:  t.text(headerPointer) != "",
+	}
+	return l, t.err
+}

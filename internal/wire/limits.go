@@ -1,0 +1,59 @@
+package wire
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Input past these limits is refused by Enqueue and dead-lettered by a worker.
+const (
+	MaxNameBytes   = 255      // a kind or an id
+	MaxHeaders     = 256      // per job
+	MaxHeaderBytes = 64 << 10 // names and values of one job
+	MaxJobBytes    = 16 << 20 // key and value, decompressed
+	MaxBatchBytes  = 64 << 20 // a producer batch, decompressed
+
+	// MaxRecordBytes has room for the largest job and all that shareq adds to it.
+	MaxRecordBytes = MaxJobBytes + 1<<20
+
+	maxErrorBytes = 2 << 10
+)
+
+// CheckLimits reports the first limit that a job exceeds.
+func CheckLimits(key, value []byte, headers []kgo.RecordHeader) error {
+	if size := len(key) + len(value); size > MaxJobBytes {
+		return fmt.Errorf("key and value are %d bytes, over the limit of %d", size, MaxJobBytes)
+	}
+	if len(headers) > MaxHeaders {
+		return fmt.Errorf("%d headers, over the limit of %d", len(headers), MaxHeaders)
+	}
+	size := 0
+	for _, h := range headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	if size > MaxHeaderBytes {
+		return fmt.Errorf("headers are %d bytes, over the limit of %d", size, MaxHeaderBytes)
+	}
+	return nil
+}
+
+// CheckTime refuses a time that RFC 3339 cannot write in UTC.
+func CheckTime(t time.Time) error {
+	if year := t.UTC().Year(); year < 1 || year > 9999 {
+		return fmt.Errorf("the year %d is not between 1 and 9999", year)
+	}
+	return nil
+}
+
+// ClipError makes an error's text valid UTF-8 of a bounded length.
+func ClipError(text string) string {
+	const ellipsis = "…"
+	text = strings.ToValidUTF8(text, "?")
+	if len(text) <= maxErrorBytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxErrorBytes-len(ellipsis)], "") + ellipsis
+}

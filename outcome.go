@@ -1,0 +1,84 @@
+package shareq
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Outcome is what a handler's error asks of the worker.
+type Outcome int
+
+// The outcomes of an attempt.
+const (
+	Succeeded Outcome = iota // the job is done
+	Failed                   // retry it if it has attempts left
+	Snoozed                  // run it again later, as the same attempt
+	Rejected                 // make it a dead letter now
+)
+
+// String returns the outcome's name in lower case.
+func (o Outcome) String() string {
+	switch o {
+	case Succeeded:
+		return "succeeded"
+	case Failed:
+		return "failed"
+	case Snoozed:
+		return "snoozed"
+	case Rejected:
+		return "rejected"
+	}
+	return fmt.Sprintf("Outcome(%d)", int(o))
+}
+
+// OutcomeOf says what err means, however it is wrapped; the outermost of
+// [Permanent], [RetryAfter] and [Snooze] counts. The wait is the one that was
+// asked for, or 0 where the retry policy decides.
+func OutcomeOf(err error) (outcome Outcome, wait time.Duration) {
+	if err == nil {
+		return Succeeded, 0
+	}
+	if marked, ok := errors.AsType[*outcomeError](err); ok {
+		return marked.outcome, marked.wait
+	}
+	return Failed, 0
+}
+
+// Permanent marks an error that no retry can mend: the job becomes a dead letter
+// at once. Permanent(nil) is nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &outcomeError{outcome: Rejected, err: err}
+}
+
+// RetryAfter fails the attempt, and replaces the policy's backoff with wait.
+func RetryAfter(err error, wait time.Duration) error {
+	if err == nil {
+		err = errors.New("the handler asked for a retry")
+	}
+	return &outcomeError{outcome: Failed, wait: max(wait, 1), err: err}
+}
+
+// Snooze runs the job again after wait and costs no attempt. Give the job a
+// [Deadline] if it could snooze for ever.
+func Snooze(wait time.Duration) error {
+	return &outcomeError{outcome: Snoozed, wait: max(wait, 1)}
+}
+
+type outcomeError struct {
+	outcome Outcome
+	wait    time.Duration
+	err     error
+}
+
+func (e *outcomeError) Error() string {
+	if e.err == nil {
+		return "snoozed for " + e.wait.String()
+	}
+	return e.err.Error()
+}
+
+func (e *outcomeError) Unwrap() error { return e.err }

@@ -1,0 +1,136 @@
+package shareq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/names"
+)
+
+// ErrOutcomeUnknown means that an enqueue ended before Kafka answered, so the job
+// may or may not run. Enqueue it again with the same [ID] if a handler can tell.
+var ErrOutcomeUnknown = errors.New("the job may or may not have been enqueued")
+
+// Queue is the topic that jobs are enqueued to. It is safe for concurrent use.
+type Queue struct {
+	client *kgo.Client
+	name   string
+	hooks  []EnqueueHook
+}
+
+// A QueueOption configures [NewQueue].
+type QueueOption func(*Queue)
+
+// An EnqueueHook sees each record before it is sent, and may add headers. The
+// function that it returns, if not nil, is called with the result. That function
+// must not touch the record, which may still be on its way.
+type EnqueueHook func(ctx context.Context, record *kgo.Record) (done func(error))
+
+// WithEnqueueHook adds a hook. Hooks run in the order in which they were added.
+func WithEnqueueHook(hook EnqueueHook) QueueOption {
+	return func(q *Queue) { q.hooks = append(q.hooks, hook) }
+}
+
+// NewQueue returns the queue whose topic is name. The client stays the caller's
+// to close. One that does not wait for all replicas is refused, because a job
+// that it called enqueued could vanish with a broker.
+func NewQueue(client *kgo.Client, name string, opts ...QueueOption) (*Queue, error) {
+	name = strings.TrimSpace(name)
+	if err := names.CheckTopic(name); err != nil {
+		return nil, fmt.Errorf("shareq: queue: %w", err)
+	}
+	switch {
+	case client == nil:
+		return nil, errors.New("shareq: the Kafka client is nil")
+	case client.OptValue(kgo.RequiredAcks) != kgo.AllISRAcks():
+		return nil, errors.New("shareq: the Kafka client does not wait for all replicas; use kgo.RequiredAcks(kgo.AllISRAcks()), the default")
+	case client.OptValue(kgo.DefaultProduceTopicAlways) == true:
+		return nil, errors.New("shareq: the Kafka client sends every record to its default topic; remove kgo.DefaultProduceTopicAlways")
+	}
+	q := &Queue{client: client, name: name}
+	for _, opt := range opts {
+		opt(q)
+	}
+	return q, nil
+}
+
+// Name returns the queue's topic.
+func (q *Queue) Name() string { return q.name }
+
+// runHooks returns a function that gives the hooks the record's result.
+func (q *Queue) runHooks(ctx context.Context, record *kgo.Record) func(error) {
+	if len(q.hooks) == 0 {
+		return func(error) {}
+	}
+	var waiting []func(error)
+	for _, hook := range q.hooks {
+		if done := hook(ctx, record); done != nil {
+			waiting = append(waiting, done)
+		}
+	}
+	return func(err error) {
+		for _, done := range slices.Backward(waiting) {
+			done(err)
+		}
+	}
+}
+
+// send returns an error for each record, when Kafka has answered or ctx ends.
+func (q *Queue) send(ctx context.Context, records []*kgo.Record) []error {
+	if err := ctx.Err(); err != nil {
+		return slices.Repeat([]error{q.explain(err)}, len(records))
+	}
+	// kgo outwaits the context once a request is on the wire.
+	answered := make(chan []error, 1)
+	go func() { answered <- q.produce(ctx, records) }()
+	select {
+	case errs := <-answered:
+		return errs
+	case <-ctx.Done():
+		return slices.Repeat([]error{q.explain(fmt.Errorf("%w: %w", ErrOutcomeUnknown, ctx.Err()))}, len(records))
+	}
+}
+
+func (q *Queue) produce(ctx context.Context, records []*kgo.Record) []error {
+	failed := map[*kgo.Record]error{}
+	for pending := records; len(pending) > 0; {
+		results := q.client.ProduceSync(ctx, pending...)
+		pending = nil
+		for _, result := range results {
+			switch cancelled := errors.Is(result.Err, context.Canceled) || errors.Is(result.Err, context.DeadlineExceeded); {
+			case result.Err == nil:
+			case cancelled && ctx.Err() == nil && q.client.Context().Err() == nil:
+				// When one record's context ends, kgo fails all that wait behind it.
+				pending = append(pending, result.Record)
+			case cancelled || errors.Is(result.Err, kgo.ErrRecordTimeout) || errors.Is(result.Err, kgo.ErrClientClosed):
+				failed[result.Record] = q.explain(fmt.Errorf("%w: %w", ErrOutcomeUnknown, result.Err))
+			default:
+				failed[result.Record] = q.explain(result.Err)
+			}
+		}
+	}
+	errs := make([]error, len(records))
+	for i, record := range records {
+		errs[i] = failed[record]
+	}
+	return errs
+}
+
+func (q *Queue) explain(err error) error {
+	var remedy string
+	switch {
+	case errors.Is(err, kerr.UnknownTopicOrPartition):
+		remedy = "; create the topic, for example with `shareq setup " + q.name + "`"
+	case errors.Is(err, kerr.TopicAuthorizationFailed):
+		remedy = "; grant Write on the topic"
+	case errors.Is(err, kerr.MessageTooLarge):
+		remedy = "; enqueue a reference to the data, or raise kgo.ProducerBatchMaxBytes and the topic's max.message.bytes"
+	}
+	return fmt.Errorf("shareq: enqueue to %q: %w%s", q.name, err, remedy)
+}

@@ -1,0 +1,71 @@
+package shareq
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+// Task is a kind of job and the type of its arguments: one declaration, made
+// with [NewTask], for producers and workers alike.
+type Task[T any] struct {
+	kind  string
+	codec codec[T]
+	retry RetryPolicy
+}
+
+// A TaskOption configures [NewTask].
+type TaskOption func(*taskOptions)
+
+type taskOptions struct {
+	format *format
+	retry  RetryPolicy
+}
+
+// WithRetry gives a task a retry policy of its own.
+func WithRetry(policy RetryPolicy) TaskOption {
+	return func(o *taskOptions) { o.retry = policy }
+}
+
+// NewTask declares a task. Its arguments travel as JSON, unless T is []byte,
+// which travels as it is, or [WithCodec] says otherwise. It panics if the kind is
+// longer than 255 bytes or the codec cannot take a T.
+func NewTask[T any](kind string, opts ...TaskOption) Task[T] {
+	kind = strings.TrimSpace(kind) // as a worker reads the header
+	if len(kind) > wire.MaxNameBytes {
+		panic(fmt.Sprintf("shareq: kind %.40q… is longer than %d bytes", kind, wire.MaxNameBytes))
+	}
+	var o taskOptions
+	for _, opt := range opts {
+		opt(&o)
+	}
+	return Task[T]{kind: kind, codec: newCodec[T](o.format), retry: o.retry}
+}
+
+// Kind returns the task's kind.
+func (t Task[T]) Kind() string { return t.kind }
+
+// Handle registers the task's handler, inside middleware that is for this task
+// only. It panics if the kind already has one.
+func (t Task[T]) Handle(mux *Mux, handle func(context.Context, Job[T]) error, middleware ...Middleware) {
+	typed := func(ctx context.Context, msg *Message) error {
+		args, err := t.Decode(msg)
+		if err != nil {
+			return err
+		}
+		return handle(ctx, Job[T]{Message: *msg, Args: args})
+	}
+	mux.register(t.kind, wrap(HandlerFunc(typed), middleware), t.retry)
+}
+
+// Decode returns the arguments in msg, for middleware and for readers of dead
+// letters. Its error is [Permanent] and matches [ErrUndecodable].
+func (t Task[T]) Decode(msg *Message) (T, error) {
+	args, err := t.codec.decode(msg.Value)
+	if err != nil {
+		return args, Permanent(&decodeError{err})
+	}
+	return args, nil
+}
