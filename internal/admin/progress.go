@@ -1,0 +1,78 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq/internal/kafkalog"
+)
+
+// Progress is how far a share group has come in one partition.
+type Progress struct {
+	kafkalog.Span
+	Unsettled int64 // the first offset that is not settled, or -1 if the group has no start here
+	Lag       int64 // as the broker gives it: -1 until the first acknowledgement
+}
+
+// Started reports whether the group has a start in the partition.
+func (p Progress) Started() bool { return p.Unsettled >= 0 }
+
+// Backlog is the records that are waiting or running. Where the broker does not
+// know, it is all that the group has yet to pass.
+func (p Progress) Backlog() int64 {
+	ahead := max(p.End-max(p.Start, p.Unsettled), 0)
+	if p.Lag < 0 {
+		return ahead
+	}
+	return min(p.Lag, ahead)
+}
+
+// ReadProgress returns a group's progress in each partition of a topic.
+func ReadProgress(ctx context.Context, client *kgo.Client, group, topic string) ([]Progress, error) {
+	spans, err := kafkalog.Spans(ctx, client, topic)
+	if err != nil {
+		return nil, err
+	}
+	progress := make([]Progress, len(spans))
+	byPartition := map[int32]*Progress{}
+	asked := kmsg.DescribeShareGroupOffsetsRequestGroupTopic{Topic: topic}
+	for i, span := range spans {
+		progress[i] = Progress{Span: span, Unsettled: -1, Lag: -1}
+		byPartition[span.Partition] = &progress[i]
+		asked.Partitions = append(asked.Partitions, span.Partition)
+	}
+	req := kmsg.NewPtrDescribeShareGroupOffsetsRequest()
+	req.Groups = []kmsg.DescribeShareGroupOffsetsRequestGroup{{GroupID: group, Topics: []kmsg.DescribeShareGroupOffsetsRequestGroupTopic{asked}}}
+	resp, err := req.RequestWith(ctx, client)
+	if err == nil {
+		err = fillProgress(byPartition, resp)
+	}
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, fmt.Errorf("describe the offsets of group %q: %w", group, err)
+	}
+	return progress, nil
+}
+
+func fillProgress(byPartition map[int32]*Progress, resp *kmsg.DescribeShareGroupOffsetsResponse) error {
+	for _, group := range resp.Groups {
+		if err := ResponseError(group.ErrorCode, group.ErrorMessage); err != nil {
+			return err
+		}
+		for _, topic := range group.Topics {
+			for _, answer := range topic.Partitions {
+				if err := ResponseError(answer.ErrorCode, answer.ErrorMessage); err != nil {
+					return err
+				}
+				if p, ok := byPartition[answer.Partition]; ok {
+					p.Unsettled, p.Lag = answer.StartOffset, answer.Lag
+				}
+			}
+		}
+	}
+	return nil
+}

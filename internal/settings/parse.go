@@ -1,0 +1,98 @@
+// Package settings reads the SHAREQ_ variables that workers and the command share.
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/caarlos0/env/v11"
+)
+
+// Prefix begins every variable.
+const Prefix = "SHAREQ_"
+
+// Source is the variables under some prefixes, by their names without the prefix.
+type Source struct {
+	values   map[string]string
+	prefixes map[string]string
+	last     string
+}
+
+// Environment returns the variables that are not blank. Where several prefixes
+// have one, the last wins.
+func Environment(prefixes ...string) Source {
+	s := Source{values: map[string]string{}, prefixes: map[string]string{}}
+	for _, prefix := range prefixes {
+		s.last = prefix
+		for variable, value := range env.ToMap(os.Environ()) {
+			if name, ok := strings.CutPrefix(variable, prefix); ok && strings.TrimSpace(value) != "" {
+				s.values[name], s.prefixes[name] = value, prefix
+			}
+		}
+	}
+	return s
+}
+
+// Variable returns the full name under which a variable was, or should be, set.
+func (s Source) Variable(name string) string {
+	if prefix, ok := s.prefixes[name]; ok {
+		return prefix + name
+	}
+	return s.last + name
+}
+
+// Parse fills a struct by its env tags, and reports every bad value by its variable.
+func Parse[T any](s Source) (T, error) {
+	var parsed T
+	err := env.ParseWithOptions(&parsed, env.Options{Environment: s.values, FuncMap: parsers})
+	all, ok := errors.AsType[env.AggregateError](err)
+	if !ok {
+		return parsed, err
+	}
+	for i, err := range all.Errors {
+		if bad, ok := errors.AsType[env.ParseError](err); ok {
+			field, _ := reflect.TypeFor[T]().FieldByName(bad.Name)
+			all.Errors[i] = fmt.Errorf("%s: %w", s.Variable(field.Tag.Get("env")), bad.Err)
+		}
+	}
+	return parsed, errors.Join(all.Errors...)
+}
+
+// Secret is text whose spaces count.
+type Secret string
+
+var parsers = map[reflect.Type]env.ParserFunc{
+	reflect.TypeFor[string]():        trimmed(func(text string) (string, error) { return text, nil }, ""),
+	reflect.TypeFor[int]():           trimmed(strconv.Atoi, "a whole number"),
+	reflect.TypeFor[bool]():          trimmed(parseSwitch, "true or false"),
+	reflect.TypeFor[time.Duration](): trimmed(parseDuration, "a duration with a unit, such as 30s or 1h30m"),
+}
+
+func trimmed[T any](parse func(string) (T, error), want string) env.ParserFunc {
+	return func(text string) (any, error) {
+		value, err := parse(strings.TrimSpace(text))
+		if err != nil {
+			return nil, fmt.Errorf("%.40q is not %s", text, want)
+		}
+		return value, nil
+	}
+}
+
+func parseSwitch(text string) (bool, error) {
+	switch text = strings.ToLower(text); text {
+	case "yes", "on":
+		return true, nil
+	case "no", "off":
+		return false, nil
+	}
+	return strconv.ParseBool(text)
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	return time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+}
