@@ -1,0 +1,148 @@
+package timer
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// The value of a record in the timer topic, with integers big-endian:
+//
+//	"sqt"  version:1  kind:1  Unix seconds:8  nanoseconds:4
+//	key  value  { header name  header value }
+//
+// Each field of the second line is a signed varint length, -1 for nil, and then
+// its bytes. The number of headers is a varint before them. A tick has only the
+// first line.
+const (
+	magic     = "sqt"
+	version   = 1
+	headBytes = len(magic) + 1 + 1 + 8 + 4
+
+	// maxSeconds keeps a time's microseconds within an int64.
+	maxSeconds = 1 << 42
+)
+
+type kind byte
+
+const (
+	kindWait  kind = 'w'
+	kindLease kind = 'l'
+	kindTick  kind = 't' // no timer: the last tick of a schedule that was fired
+)
+
+var (
+	errNewerFormat = errors.New("the timer is in a newer format")
+	errTruncated   = errors.New("the timer is cut short")
+)
+
+func appendHead(data []byte, k kind, at time.Time) []byte {
+	data = append(append(data, magic...), version, byte(k))
+	data = binary.BigEndian.AppendUint64(data, uint64(min(max(at.Unix(), -maxSeconds), maxSeconds)))
+	return binary.BigEndian.AppendUint32(data, uint32(at.Nanosecond()))
+}
+
+func appendField(data, field []byte) []byte {
+	if field == nil {
+		return binary.AppendVarint(data, -1)
+	}
+	return append(binary.AppendVarint(data, int64(len(field))), field...)
+}
+
+func encodeTick(tick time.Time) []byte { return appendHead(nil, kindTick, tick) }
+
+func encode(t Timer) []byte {
+	k := kindWait
+	if t.Lease {
+		k = kindLease
+	}
+	data := make([]byte, 0, headBytes+recordBytes(t.Record)+16+4*len(t.Record.Headers))
+	data = appendField(appendField(appendHead(data, k, t.Due), t.Record.Key), t.Record.Value)
+	data = binary.AppendVarint(data, int64(len(t.Record.Headers)))
+	for _, h := range t.Record.Headers {
+		data = append(binary.AppendVarint(data, int64(len(h.Key))), h.Key...)
+		data = appendField(data, h.Value)
+	}
+	return data
+}
+
+// decodeHead reads all that an index needs, and allocates nothing.
+func decodeHead(data []byte) (kind, time.Time, error) {
+	rest, ok := bytes.CutPrefix(data, []byte(magic))
+	switch {
+	case !ok || len(rest) == 0 || rest[0] == 0:
+		return 0, time.Time{}, errors.New("the value is not a timer")
+	case rest[0] > version:
+		return 0, time.Time{}, errNewerFormat
+	case len(data) < headBytes:
+		return 0, time.Time{}, errTruncated
+	}
+	k, seconds, nanos := kind(rest[1]), int64(binary.BigEndian.Uint64(rest[2:])), binary.BigEndian.Uint32(rest[10:])
+	if k != kindWait && k != kindLease && k != kindTick {
+		return 0, time.Time{}, fmt.Errorf("the timer has the unknown kind %#x", byte(k))
+	}
+	if seconds < -maxSeconds || seconds > maxSeconds || nanos >= 1e9 {
+		return 0, time.Time{}, errors.New("the timer's time is out of range")
+	}
+	return k, time.Unix(seconds, int64(nanos)), nil
+}
+
+// decode returns a timer that shares its bytes with the record.
+func decode(raw *kgo.Record) (Timer, error) {
+	k, due, err := decodeHead(raw.Value)
+	if err != nil {
+		return Timer{}, err
+	}
+	if k == kindTick {
+		return Timer{}, errors.New("the value is a tick, not a timer")
+	}
+	body := fields{rest: raw.Value[headBytes:]}
+	record := &kgo.Record{Key: body.next(), Value: body.next()}
+	for n := body.length(); n > 0 && !body.broken; n-- {
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: string(body.next()), Value: body.next()})
+	}
+	if body.broken {
+		return Timer{}, errTruncated
+	}
+	if len(body.rest) > 0 {
+		return Timer{}, fmt.Errorf("the timer has %d bytes too many", len(body.rest))
+	}
+	return Timer{Key: string(raw.Key), Due: due, Lease: k == kindLease, Record: record}, nil
+}
+
+type fields struct {
+	rest   []byte
+	broken bool
+}
+
+func (f *fields) length() int {
+	n, size := binary.Varint(f.rest)
+	if size <= 0 || n < -1 || n > int64(len(f.rest)-size) {
+		f.broken = true
+		return -1
+	}
+	f.rest = f.rest[size:]
+	return int(n)
+}
+
+func (f *fields) next() []byte {
+	n := f.length()
+	if n < 0 {
+		return nil
+	}
+	field := f.rest[:n:n]
+	f.rest = f.rest[n:]
+	return field
+}
+
+func recordBytes(r *kgo.Record) int {
+	size := len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	return size
+}

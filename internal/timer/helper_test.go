@@ -1,0 +1,161 @@
+package timer
+
+import (
+	"context"
+	"log/slog"
+	"strconv"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/goleak"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shareq-go/shareq/internal/kafkatest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var must = kafkatest.Must
+
+// rig is a timer topic, its target and a writer.
+type rig struct {
+	*kafkatest.Cluster
+	t             testing.TB
+	kafka         []kgo.Opt
+	topic, target string
+	writer        *Writer
+	arrivals      *kgo.Client
+}
+
+// newRig creates the timer topic with its own settings and then the given ones.
+func newRig(t testing.TB, c *kafkatest.Cluster, partitions int32, overrides ...string) *rig {
+	return newRigWith(t, c, nil, partitions, overrides)
+}
+
+func newRigWith(t testing.TB, c *kafkatest.Cluster, opts []kgo.Opt, partitions int32, overrides []string) *rig {
+	var settings []string
+	for name, value := range TopicSettings() {
+		settings = append(settings, name+"="+value)
+	}
+	r := &rig{Cluster: c, t: t, kafka: append(opts, kgo.SeedBrokers(c.Brokers...))}
+	r.topic = c.Topic(partitions, append(settings, overrides...)...)
+	r.target = c.Topic(partitions, "max.message.bytes="+strconv.Itoa(maxBatchBytes))
+	r.arrivals = c.NewClient(append(opts, kgo.ConsumeTopics(r.target), kgo.FetchMaxWait(time.Minute))...)
+	var err error
+	r.writer, err = NewWriter(r.kafka, r.topic)
+	must(t, err)
+	t.Cleanup(r.writer.Close)
+	return r
+}
+
+// inFakeTime runs a test on an embedded cluster with a clock that jumps whenever all wait.
+func inFakeTime(t *testing.T, partitions int32, test func(*testing.T, *rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		var network kfake.VirtualNetwork
+		fake, err := kfake.NewCluster(kfake.NumBrokers(3), kfake.Ports(9001, 9002, 9003), kfake.ListenFn(network.Listen))
+		must(t, err)
+		t.Cleanup(fake.Close)
+		dialer := kgo.Dialer(network.DialContext)
+		c := kafkatest.Connect(t, fake.ListenAddrs(), dialer)
+		c.Fake = fake
+		test(t, newRigWith(t, c, []kgo.Opt{dialer}, partitions, nil))
+	})
+}
+
+func (r *rig) config() OwnerConfig {
+	return OwnerConfig{Kafka: r.kafka, Topic: r.topic, Group: r.topic, Target: r.target, Logger: slog.New(slog.NewTextHandler(r.t.Output(), nil))}
+}
+
+// running is an owner that the test's end stops, if nothing does so before.
+type running struct {
+	*Owner
+	stop func()
+}
+
+func (r *rig) own(changes ...func(*OwnerConfig)) running {
+	cfg := r.config()
+	for _, change := range changes {
+		change(&cfg)
+	}
+	owner, err := NewOwner(cfg)
+	must(r.t, err)
+	ctx, cancel := context.WithCancel(context.Background())
+	result := make(chan error, 1)
+	go func() { result <- owner.Run(ctx) }()
+	stop := sync.OnceFunc(func() {
+		cancel()
+		if err := <-result; err != nil {
+			r.t.Errorf("Run: %v", err)
+		}
+	})
+	r.t.Cleanup(stop)
+	return running{owner, stop}
+}
+
+func (r *rig) awaitPartitions(owner running, n int) {
+	r.t.Helper()
+	kafkatest.Eventually(r.t, "the owner has its partitions", func() bool { return len(owner.owned()) == n })
+}
+
+// named returns a timer whose key and whose record's key are the name.
+func named(name string, due time.Time) Timer {
+	return Timer{Key: name, Due: due, Record: &kgo.Record{Key: []byte(name), Value: []byte("value")}}
+}
+
+func (r *rig) set(timers ...Timer) {
+	r.t.Helper()
+	r.setEach(len(timers), func(i int) Timer { return timers[i] })
+}
+
+func (r *rig) setEach(n int, timer func(i int) Timer) {
+	r.t.Helper()
+	var group errgroup.Group
+	group.SetLimit(2000)
+	for i := range n {
+		group.Go(func() error { return r.writer.Set(r.t.Context(), timer(i)) })
+	}
+	must(r.t, group.Wait())
+}
+
+// receive returns the next n records of the target.
+func (r *rig) receive(n int) []*kgo.Record { return r.receiveWithin(n, kafkatest.Patience) }
+
+func (r *rig) receiveWithin(n int, patience time.Duration) []*kgo.Record {
+	r.t.Helper()
+	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
+	defer cancel()
+	var records []*kgo.Record
+	for len(records) < n {
+		records = append(records, r.arrivals.PollRecords(ctx, n-len(records)).Records()...)
+		if ctx.Err() != nil {
+			r.t.Fatalf("%d of %d records arrived within %v", len(records), n, patience)
+		}
+	}
+	return records
+}
+
+func (r *rig) count() Counts {
+	r.t.Helper()
+	counts, err := Count(r.t.Context(), r.Client, r.topic)
+	must(r.t, err)
+	return counts
+}
+
+func (r *rig) awaitCount(want Counts) {
+	r.t.Helper()
+	kafkatest.Eventually(r.t, "the topic has the expected timers", func() bool { return r.count() == want })
+}
+
+// fired returns the keys in the target, with how often each is there.
+func (r *rig) fired() map[string]int {
+	r.t.Helper()
+	keys := map[string]int{}
+	for _, record := range r.Records(r.target) {
+		keys[string(record.Key)]++
+	}
+	return keys
+}
