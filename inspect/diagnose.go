@@ -1,0 +1,235 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq/internal/admin"
+)
+
+// Severity ranks a [Finding].
+type Severity string
+
+// The severities.
+const (
+	OK      Severity = "ok"
+	Warning Severity = "warning" // could lose or stall jobs, or could not be checked
+	Fault   Severity = "fault"   // stops a worker from starting, or loses or stalls jobs
+)
+
+// Finding is the result of one check.
+type Finding struct {
+	Severity Severity
+	Subject  string // such as "cluster", "topic mail" or "group mail"
+	Detail   string
+	Remedy   string
+
+	// Fix, if not nil, carries the remedy out.
+	Fix func(context.Context) error
+}
+
+// Diagnose runs the checks that a worker runs at its start, with this login's
+// rights, and looks for settings and states that lose or stall jobs. Each subject
+// with nothing to report has one finding that is OK. If a partition may be blocked,
+// it watches that for a few seconds. It fails only when ctx ends.
+func (in *Inspector) Diagnose(ctx context.Context) ([]Finding, error) {
+	var findings []Finding
+	examine := func(subject, healthy string, check func(*report)) (passed bool) {
+		r := report{subject: subject}
+		check(&r)
+		if len(r.findings) == 0 {
+			r.add(OK, healthy, "", nil)
+		}
+		findings = append(findings, r.findings...)
+		return !r.failed
+	}
+	if !examine("cluster", "reachable, with share groups", func(r *report) { in.examineCluster(ctx, r) }) {
+		return findings, ctx.Err()
+	}
+	usable := map[string]bool{}
+	for _, topic := range in.topicRoles() {
+		examine("topic "+topic.name, "keeps its "+topic.holds, func(r *report) { usable[topic.name] = in.examineTopic(ctx, r, topic) })
+	}
+	for _, work := range in.workloads() {
+		var limits admin.Limits
+		passed := examine("group "+work.group, "skips no job", func(r *report) { limits = in.examineGroup(ctx, r, work) })
+		if passed && usable[work.topic] {
+			examine("backlog of "+work.topic, "no partition is blocked", func(r *report) { in.examineBacklog(ctx, r, work, limits) })
+		}
+	}
+	if usable[in.names.Timers] {
+		examine("timers", "none is overdue", func(r *report) { in.examineTimers(ctx, r) })
+	}
+	return findings, ctx.Err()
+}
+
+// report gathers the findings about one subject.
+type report struct {
+	subject  string
+	findings []Finding
+	failed   bool // a check could not go on
+}
+
+func (r *report) add(severity Severity, detail, remedy string, fix func(context.Context) error) {
+	r.findings = append(r.findings, Finding{severity, r.subject, detail, remedy, fix})
+}
+
+// fail reports an error as a fault, and whether there was one.
+func (r *report) fail(err error) bool {
+	if err != nil {
+		detail, remedy := splitRemedy(err)
+		r.add(Fault, detail, remedy, nil)
+		r.failed = true
+	}
+	return err != nil
+}
+
+// splitRemedy takes apart the errors of package admin, which are "cause; remedy"
+// or "a right is missing: remedy", and may end in the broker's own words.
+func splitRemedy(err error) (detail, remedy string) {
+	text := err.Error()
+	if code, ok := errors.AsType[*kerr.Error](err); ok {
+		if short, cut := strings.CutSuffix(text, ": "+code.Error()); cut && (admin.Denied(err) || strings.Contains(short, "; ")) {
+			text = short
+		}
+	}
+	if i := strings.LastIndex(text, "; "); i >= 0 {
+		return text[:i], text[i+2:]
+	}
+	if detail, remedy, ok := strings.Cut(text, ": "); ok && strings.HasPrefix(remedy, "grant ") {
+		return detail, remedy
+	}
+	return text, "run the check again; if it fails again, the brokers' logs say why"
+}
+
+func (in *Inspector) examineCluster(ctx context.Context, r *report) {
+	if r.fail(admin.CheckCluster(ctx, in.client)) {
+		return
+	}
+	// Reading these takes rights on the cluster that few logins have, so they count only if they can be read.
+	const replicas = "share.coordinator.state.topic.replication.factor"
+	settings, _ := admin.BrokerSettings(ctx, in.client)
+	cluster, err := kadm.NewClient(in.client).Metadata(ctx, "__share_group_state")
+	if err == nil && errors.Is(cluster.Topics.Error(), kerr.UnknownTopicOrPartition) && settings.Int(replicas) > len(cluster.Brokers) {
+		r.fail(fmt.Errorf("%s=%d needs more brokers than the %d there are, so workers join and get no jobs; lower it, and share.coordinator.state.topic.min.isr, on the brokers",
+			replicas, settings.Int(replicas), len(cluster.Brokers)))
+	}
+}
+
+func (in *Inspector) examineGroup(ctx context.Context, r *report, work workload) admin.Limits {
+	if r.fail(in.checkGroupRead(ctx, work.group)) || r.fail(admin.CheckGroupTypes(ctx, in.client, work.group)) {
+		return admin.Limits{}
+	}
+	settings, err := admin.GroupSettings(ctx, in.client, work.group)
+	if admin.Denied(err) {
+		r.add(Warning, "its settings cannot be read", fmt.Sprintf("grant DescribeConfigs on group %q", work.group), nil)
+		return admin.Limits{}
+	}
+	if r.fail(err) {
+		return admin.Limits{}
+	}
+	limits := admin.ReadLimits(ctx, in.client, settings)
+	for _, flaw := range judgeGroup(settings, limits) {
+		r.add(flaw.severity, flaw.detail, flaw.remedy(), func(ctx context.Context) error {
+			if flaw.setting == admin.OffsetReset { // where the group starts is settled first, as a worker would
+				if _, _, err := admin.PrepareGroup(ctx, in.client, work.group, work.topic, work.atLatest); err != nil {
+					return err
+				}
+			}
+			return nameGroupRight(admin.SetGroupSettings(ctx, in.client, work.group, map[string]string{flaw.setting: flaw.want}), "AlterConfigs", work.group)
+		})
+	}
+	return limits
+}
+
+// checkGroupRead sends the heartbeat of a member that does not exist. The broker
+// checks the right first, whether or not the group exists, and changes nothing.
+func (in *Inspector) checkGroupRead(ctx context.Context, group string) error {
+	req := kmsg.NewPtrHeartbeatRequest()
+	req.Group, req.MemberID = group, "shareq-inspect"
+	resp, err := req.RequestWith(ctx, in.client)
+	if err == nil && resp.ErrorCode == kerr.GroupAuthorizationFailed.Code {
+		err = kerr.GroupAuthorizationFailed
+	}
+	return nameGroupRight(err, "Read", group)
+}
+
+// topicRole is what a topic is for.
+type topicRole struct {
+	name, holds string
+	rights      []kmsg.ACLOperation // that a worker needs
+	want        map[string]string   // nil for the queue's topic, which is the user's to change
+}
+
+func (in *Inspector) topicRoles() []topicRole {
+	read, write := kmsg.ACLOperationRead, kmsg.ACLOperationWrite
+	roles := []topicRole{{in.names.Queue, "jobs", []kmsg.ACLOperation{read}, nil}}
+	for _, topic := range in.ownTopics() {
+		role := topicRole{topic.name, "waiting jobs", []kmsg.ACLOperation{read, write}, topic.settings}
+		switch topic.name {
+		case in.letterTopic:
+			role.holds, role.rights = "dead letters", []kmsg.ACLOperation{write}
+		case ledgerTopic(in.letterTopic):
+			role.holds, role.rights = "record of replays", nil
+		}
+		roles = append(roles, role)
+	}
+	return roles
+}
+
+func (in *Inspector) examineTopic(ctx context.Context, r *report, topic topicRole) (usable bool) {
+	partitions, err := admin.CheckTopic(ctx, in.client, topic.name, topic.rights...)
+	missing, isLedger := errors.Is(err, kerr.UnknownTopicOrPartition), topic.name == ledgerTopic(in.letterTopic)
+	switch {
+	case isLedger && (missing || admin.Denied(err)):
+		r.add(OK, "workers do not need it", "", nil)
+		return false
+	case missing && topic.name == in.letterTopic && in.cfg.DeadLetterTopic == "":
+		r.add(Warning, "it does not exist; workers with no dead-letter topic log and drop the jobs that fail for good",
+			"name the workers' dead-letter topic, or run `shareq setup` and give them this one", nil)
+		return false
+	case missing && (topic.name == in.names.Retry || topic.name == in.names.Timers):
+		r.add(Warning, "it does not exist, so the first worker needs the right to create it", "run `shareq setup`", nil)
+		return false
+	case r.fail(err), isLedger && r.fail(checkLedgerPartitions(topic.name, partitions)):
+		return false
+	}
+
+	settings, err := admin.TopicSettings(ctx, in.client, topic.name)
+	if admin.Denied(err) {
+		r.add(Warning, "its settings cannot be read", fmt.Sprintf("grant DescribeConfigs on topic %q", topic.name), nil)
+		return true
+	}
+	details, listErr := kadm.NewClient(in.client).ListTopics(ctx, topic.name)
+	if r.fail(errors.Join(err, listErr)) {
+		return false
+	}
+	for _, flaw := range judgeTopic(topic, settings, details[topic.name].Partitions.NumReplicas()) {
+		var fix func(context.Context) error
+		if topic.want != nil {
+			fix = func(ctx context.Context) error { return in.setTopicSetting(ctx, topic.name, flaw.setting, flaw.want) }
+		}
+		r.add(flaw.severity, flaw.detail, flaw.remedy(), fix)
+	}
+	return true
+}
+
+func (in *Inspector) setTopicSetting(ctx context.Context, topic, name, value string) error {
+	altered, err := kadm.NewClient(in.client).AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: name, Value: &value}}, topic)
+	if err == nil && len(altered) > 0 {
+		err = altered[0].Err
+	}
+	switch {
+	case admin.Denied(err):
+		return fmt.Errorf("a right is missing: grant AlterConfigs on topic %q: %w", topic, err)
+	case err != nil:
+		return fmt.Errorf("change %s of topic %q: %w", name, topic, err)
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/names"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+const (
+	retryTimeout = 8 * time.Second
+	writeTimeout = 30 * time.Second
+)
+
+// Config names a queue. Give it the values that the queue's workers have.
+type Config struct {
+	Brokers      []string
+	KafkaOptions []kgo.Opt // for TLS, SASL and whatever else the connection needs
+
+	Queue string
+	Group string // defaults to Queue
+
+	// DeadLetterTopic defaults to Queue.dlq, or to Group.Queue.dlq for another
+	// group. It is an error if a topic that is named here does not exist.
+	DeadLetterTopic string
+
+	DisableTimers bool // the workers have no retry and timers topics
+	StartAtLatest bool // Setup starts a new group after the jobs that are there
+}
+
+// Inspector reads and changes the state of one queue for one group. It is safe
+// for concurrent use.
+type Inspector struct {
+	cfg         Config
+	names       names.Set
+	letterTopic string
+	connection  []kgo.Opt
+	client      *kgo.Client
+	census      census
+}
+
+// New returns an Inspector, without connecting yet.
+func New(cfg Config) (*Inspector, error) {
+	if len(cfg.Brokers) == 0 {
+		return nil, errors.New("no brokers are given")
+	}
+	in := &Inspector{cfg: cfg, names: names.For(strings.TrimSpace(cfg.Queue), strings.TrimSpace(cfg.Group))}
+	if err := names.CheckTopic(in.names.Queue); err != nil {
+		return nil, fmt.Errorf("queue: %w", err)
+	}
+	in.cfg.DeadLetterTopic = strings.TrimSpace(cfg.DeadLetterTopic)
+	in.letterTopic = cmp.Or(in.cfg.DeadLetterTopic, strings.TrimSuffix(in.names.Retry, ".retry")+".dlq")
+	if slices.Contains([]string{in.names.Queue, in.names.Retry, in.names.Timers}, in.letterTopic) {
+		return nil, fmt.Errorf("the dead-letter topic cannot be %q, which holds live jobs", in.letterTopic)
+	}
+	topics := []string{in.letterTopic, ledgerTopic(in.letterTopic)}
+	if !cfg.DisableTimers {
+		topics = append(topics, in.names.Timers)
+	}
+	for _, topic := range topics {
+		if err := names.CheckTopic(topic); err != nil {
+			return nil, err
+		}
+	}
+
+	in.connection = slices.Concat([]kgo.Opt{
+		kgo.SeedBrokers(cfg.Brokers...), kgo.ClientID("shareq-inspect"), kgo.RetryTimeout(retryTimeout),
+		kgo.MetadataMinAge(100 * time.Millisecond), kgo.MaxDecompressBatchBytes(wire.MaxBatchBytes),
+	}, cfg.KafkaOptions)
+	var err error
+	in.client, err = kgo.NewClient(slices.Concat(in.connection, []kgo.Opt{
+		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.ProducerBatchMaxBytes(wire.MaxRecordBytes), kgo.ProducerLinger(0),
+		kgo.RecordPartitioner(kgo.RoundRobinPartitioner()), // a partition may have a single worker
+		kgo.AllowIdempotentProduceCancellation(), kgo.UnknownTopicRetries(20),
+	})...)
+	if err != nil {
+		return nil, err
+	}
+	return in, nil
+}
+
+// Close releases the connections.
+func (in *Inspector) Close() { in.client.Close() }
+
+// DeadLetterTopic returns the configured topic's name, or the default one.
+func (in *Inspector) DeadLetterTopic() string { return in.letterTopic }
+
+// exists tells a missing topic from one that cannot be described.
+func (in *Inspector) exists(ctx context.Context, topic string) (bool, error) {
+	_, err := admin.CheckTopic(ctx, in.client, topic)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return false, nil
+	}
+	return err == nil, err
+}

@@ -1,0 +1,261 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+// ErrUnreadable is about one record that is not what its topic should hold. A
+// listing yields it and goes on, and a change leaves that record alone.
+var ErrUnreadable = errors.New("unreadable record")
+
+var errNoLetterTopic = errors.New("there is no dead-letter topic")
+
+// Letter is a dead letter and what has become of it. PayloadAtSource is set only
+// if the source record is gone as well.
+type Letter struct {
+	shareq.DeadLetter
+	Replayed bool
+	ByBroker bool // Kafka wrote it, and no worker did
+}
+
+// DeadLetters yields the group's letters, oldest first in each partition. It reads
+// the dead-letter topic, and the one to which the broker writes the group's, if any.
+// Any error but [ErrUnreadable] is the last.
+func (in *Inspector) DeadLetters(ctx context.Context, filter Filter) iter.Seq2[Letter, error] {
+	return func(yield func(Letter, error) bool) {
+		view, err := in.viewLetters(ctx)
+		if err != nil {
+			yield(Letter{}, err)
+			return
+		}
+		for _, box := range view.boxes {
+			for letter, err := range view.scan(ctx, box, filter) {
+				if !yield(letter, err) || err != nil && !errors.Is(err, ErrUnreadable) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// mailbox is one dead-letter topic, up to where it ended when it was opened.
+type mailbox struct {
+	topic  string
+	spans  []kafkalog.Span
+	ledger *ledger
+}
+
+// letterView is the group's letters at one moment.
+type letterView struct {
+	in      *Inspector
+	boxes   []*mailbox
+	sources sources
+	tallies map[string]tally // nil until a broker's letter is met
+}
+
+func (in *Inspector) viewLetters(ctx context.Context) (*letterView, error) {
+	if err := admin.CheckCluster(ctx, in.client); err != nil {
+		return nil, err
+	}
+	topics, err := in.letterTopics(ctx)
+	if err != nil {
+		return nil, err
+	}
+	view := &letterView{in: in, sources: sources{client: in.client}}
+	// The workers' topic comes last: their letter precedes its twin, so no twin is then seen alone.
+	for _, topic := range topics {
+		box, err := in.openMailbox(ctx, topic)
+		if err != nil {
+			return nil, err
+		}
+		view.boxes = append(view.boxes, box)
+	}
+	return view, nil
+}
+
+// letterTopics returns the broker's dead-letter topics, and then the workers'.
+func (in *Inspector) letterTopics(ctx context.Context) ([]string, error) {
+	var named, topics []string
+	for _, group := range in.shareGroups() {
+		settings, err := admin.GroupSettings(ctx, in.client, group)
+		if err != nil && !admin.Denied(err) {
+			return nil, err
+		}
+		if topic := settings[brokerTopicSetting].Value; topic != "" && topic != in.letterTopic && !slices.Contains(named, topic) {
+			named = append(named, topic)
+		}
+	}
+	for _, topic := range append(named, in.letterTopic) {
+		found, err := in.exists(ctx, topic)
+		if err != nil {
+			return nil, err
+		}
+		if found || topic == in.cfg.DeadLetterTopic {
+			topics = append(topics, topic)
+		}
+	}
+	if len(topics) == 0 {
+		return nil, fmt.Errorf("%w %q; name the one that the workers use, or create it with `shareq setup`", errNoLetterTopic, in.letterTopic)
+	}
+	return topics, nil
+}
+
+func (in *Inspector) shareGroups() []string {
+	if in.cfg.DisableTimers {
+		return []string{in.names.Group}
+	}
+	return []string{in.names.Group, in.names.Retry}
+}
+
+func (in *Inspector) openMailbox(ctx context.Context, topic string) (*mailbox, error) {
+	if _, err := admin.CheckTopic(ctx, in.client, topic, kmsg.ACLOperationRead); err != nil {
+		return nil, err
+	}
+	details, err := kadm.NewClient(in.client).ListTopics(ctx, topic)
+	if err = errors.Join(err, details.Error()); err != nil {
+		return nil, fmt.Errorf("describe topic %q: %w", topic, err)
+	}
+	spans, err := kafkalog.Spans(ctx, in.client, topic)
+	if err != nil {
+		return nil, err
+	}
+	box := &mailbox{topic, spans, &ledger{in: in, topic: ledgerTopic(topic), letterTopic: topic, topicID: details[topic].ID.String(), spans: spans}}
+	return box, box.ledger.load(ctx)
+}
+
+// scan yields a mailbox's letters that pass the filter. Any error but ErrUnreadable is the last.
+func (v *letterView) scan(ctx context.Context, box *mailbox, filter Filter) iter.Seq2[Letter, error] {
+	return func(yield func(Letter, error) bool) {
+		unwanted := func(partition int32, offset int64) bool {
+			return box.ledger.purged.has(partition, offset) || !filter.allowsState(box.ledger.replayed.has(partition, offset))
+		}
+		for _, span := range box.spans {
+			for span.Start < span.End && unwanted(span.Partition, span.Start) {
+				span.Start++
+			}
+			for record, err := range v.in.read(ctx, box.topic, span) {
+				if err != nil {
+					yield(Letter{}, err)
+					return
+				}
+				if unwanted(record.Partition, record.Offset) {
+					continue
+				}
+				letter, ours, err := v.parse(ctx, record)
+				letter.Replayed = box.ledger.replayed.has(record.Partition, record.Offset)
+				if err == nil && (!ours || !filter.matchesLetter(&letter)) {
+					continue
+				}
+				if err == nil && letter.PayloadAtSource && !letter.ByBroker {
+					err = v.fetchPayload(ctx, &letter)
+				}
+				if !yield(letter, err) || err != nil && !errors.Is(err, ErrUnreadable) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// each is scan for a change, which passes over what it cannot read.
+func (v *letterView) each(ctx context.Context, box *mailbox, filter Filter, visit func(*Letter) error) error {
+	for letter, err := range v.scan(ctx, box, filter) {
+		if err == nil {
+			err = visit(&letter)
+		}
+		if err != nil && !errors.Is(err, ErrUnreadable) {
+			return err
+		}
+	}
+	return nil
+}
+
+// parse reads a worker's letter or a broker's. A twin is not ours: its worker's letter is.
+func (v *letterView) parse(ctx context.Context, record *kgo.Record) (letter Letter, ours bool, err error) {
+	if letter.DeadLetter, err = shareq.ParseDeadLetter(record); err == nil {
+		return letter, letter.Queue == v.in.names.Queue && letter.Group == v.in.names.Group, nil
+	}
+	b, ok := parseBrokerLetter(record)
+	if !ok {
+		return letter, false, fmt.Errorf("%w %s: %w", ErrUnreadable, letter.Position, errors.Unwrap(err))
+	}
+	if !v.in.ownsBrokerLetter(b) {
+		return letter, false, nil
+	}
+	if err := v.count(ctx); err != nil || v.tallies[record.Topic].twins.has(record.Partition, record.Offset) {
+		return letter, false, err
+	}
+	source, err := v.sources.at(ctx, b.about)
+	return v.in.completeBrokerLetter(b, record, source), true, err
+}
+
+func (v *letterView) count(ctx context.Context) (err error) {
+	if v.tallies == nil {
+		v.tallies, err = v.in.takeCensus(ctx, v.boxes)
+	}
+	return err
+}
+
+func (v *letterView) fetchPayload(ctx context.Context, letter *Letter) error {
+	source, err := v.sources.at(ctx, wire.Position(letter.Source))
+	if source == nil {
+		return err
+	}
+	// A topic that was made anew has another job at that offset.
+	if job, _ := wire.ParseJob(source); job.ID == letter.ID {
+		letter.Key, letter.Value, letter.Headers, letter.PayloadAtSource = job.Key, job.Value, job.Headers, false
+	}
+	return nil
+}
+
+// prepareChange readies the ledgers and purges the twins, which would pass for
+// letters of their own once the workers' letters are gone.
+func (v *letterView) prepareChange(ctx context.Context) error {
+	for _, box := range v.boxes {
+		if err := box.ledger.prepare(ctx); err != nil {
+			return err
+		}
+		twins, mark := v.tallies[box.topic].twins, marker{ledger: box.ledger, event: eventPurged}
+		for _, span := range box.spans {
+			for offset := span.Start; len(twins) > 0 && offset < span.End; offset++ {
+				if twins.has(span.Partition, offset) && !box.ledger.purged.has(span.Partition, offset) {
+					if err := mark.add(ctx, span.Partition, offset); err != nil {
+						return err
+					}
+				}
+			}
+		}
+		if err := mark.flush(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mark writes an event for each letter that passes the filter.
+func (v *letterView) mark(ctx context.Context, filter Filter, e event, written func(count int)) error {
+	for _, box := range v.boxes {
+		mark := marker{ledger: box.ledger, event: e, written: written}
+		err := v.each(ctx, box, filter, func(l *Letter) error { return mark.add(ctx, l.Position.Partition, l.Position.Offset) })
+		if err != nil {
+			return err
+		}
+		if err := mark.flush(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}

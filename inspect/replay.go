@@ -1,0 +1,191 @@
+package inspect
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/time/rate"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+// A batch is small, because a share fetch moves whole producer batches.
+const (
+	replayBatchJobs  = 2000
+	replayBatchBytes = 1 << 20
+)
+
+// ReplayOptions steers [Inspector.Replay].
+type ReplayOptions struct {
+	Options
+	PerSecond float64 // the most jobs to replay in a second; 0 for no limit
+
+	// ToQueue writes the jobs to the queue's own topic, where every group that reads
+	// it runs them. It is the only way for workers without timers.
+	ToQueue bool
+}
+
+// Replay gives the letters that [Inspector.DeadLetters] yields for the filter back
+// to the group, each with its id, fresh attempts and no deadline.
+//
+// A letter is replayed once, also by replays that run side by side, unless the
+// filter's State is [AnyState]. After an interruption, a replay of
+// pending letters does the rest. A letter is skipped if its payload is gone or
+// too large, or if another replay or a purge took it meanwhile.
+func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptions) (Result, error) {
+	r := replay{in: in, opts: opts, target: in.names.Retry, batchJobs: replayBatchJobs, limiter: rate.NewLimiter(rate.Inf, 0)}
+	switch {
+	case opts.PerSecond < 0 || math.IsNaN(opts.PerSecond):
+		return Result{}, fmt.Errorf("the rate %v is not a positive number", opts.PerSecond)
+	case filter.State == Replayed:
+		return Result{}, errors.New("a replay takes pending letters, or those in any state")
+	case opts.ToQueue:
+		r.target = in.names.Queue
+	case in.cfg.DisableTimers:
+		return Result{}, errors.New("workers without timers have no retry topic; replay to the queue (--to-queue), where every group that reads it runs the jobs")
+	}
+	if opts.PerSecond > 0 {
+		r.batchJobs = int(min(math.Ceil(opts.PerSecond/4), replayBatchJobs))
+		r.limiter = rate.NewLimiter(rate.Limit(opts.PerSecond), r.batchJobs)
+	}
+	err := r.run(ctx, filter)
+	return r.result, err
+}
+
+type replay struct {
+	in        *Inspector
+	opts      ReplayOptions
+	target    string
+	batchJobs int
+	limiter   *rate.Limiter
+	result    Result
+}
+
+func (r *replay) run(ctx context.Context, filter Filter) error {
+	view, err := r.in.viewLetters(ctx)
+	if err != nil {
+		return err
+	}
+	if !r.opts.DryRun {
+		if _, err := admin.CheckTopic(ctx, r.in.client, r.target, kmsg.ACLOperationRead, kmsg.ACLOperationWrite); err != nil {
+			return err
+		}
+	}
+	for _, box := range view.boxes {
+		if !r.opts.DryRun {
+			if err := box.ledger.settleClaims(ctx, r.target); err != nil {
+				return err
+			}
+		}
+		if err := view.each(ctx, box, filter, r.count); err != nil {
+			return err
+		}
+	}
+	if proceed, err := r.opts.begin(r.result); !proceed {
+		return err
+	}
+	if err := view.prepareChange(ctx); err != nil {
+		return err
+	}
+	if filter.State == AnyState {
+		// Reopened letters are pending, so that an interrupted replay of them can go on like any other.
+		filter.State = Replayed
+		if err := view.mark(ctx, filter, eventReopened, nil); err != nil {
+			return err
+		}
+		filter.State = Pending
+	}
+	for _, box := range view.boxes {
+		if err := r.drain(ctx, view, box, filter); err != nil {
+			return err
+		}
+	}
+	r.result.Skipped = max(r.result.Matched-r.result.Done, 0)
+	return nil
+}
+
+func (r *replay) count(letter *Letter) error {
+	r.result.Matched++
+	if !replayable(letter) {
+		r.result.Skipped++
+	}
+	return nil
+}
+
+func replayable(l *Letter) bool {
+	return !l.PayloadAtSource && wire.CheckLimits(l.Key, l.Value, l.Headers) == nil
+}
+
+func (r *replay) drain(ctx context.Context, view *letterView, box *mailbox, filter Filter) error {
+	var batch []revival
+	size := 0
+	flush := func() error {
+		if err := r.limiter.WaitN(ctx, len(batch)); err != nil {
+			return err
+		}
+		done, err := box.ledger.replayOnce(ctx, r.target, batch)
+		r.result.Done += done
+		r.opts.report(r.result)
+		batch, size = nil, 0
+		return err
+	}
+	err := view.each(ctx, box, filter, func(letter *Letter) error {
+		if !replayable(letter) {
+			return nil
+		}
+		record := r.revive(letter)
+		batch = append(batch, revival{letter.Position.Partition, letter.Position.Offset, record})
+		size += len(record.Key) + len(record.Value)
+		for _, h := range record.Headers {
+			size += len(h.Key) + len(h.Value)
+		}
+		if len(batch) < r.batchJobs && size < replayBatchBytes {
+			return nil
+		}
+		return flush()
+	})
+	if err != nil || len(batch) == 0 {
+		return err
+	}
+	return flush()
+}
+
+// revive returns the record that runs a letter's job again. It shares no memory
+// with the letter, which would keep a whole fetch alive.
+func (r *replay) revive(letter *Letter) *kgo.Record {
+	job := wire.Job{
+		Key: bytes.Clone(letter.Key), Value: bytes.Clone(letter.Value),
+		EnqueuedAt: letter.EnqueuedAt, Source: wire.Position(letter.Source),
+	}
+	for _, h := range letter.Headers {
+		switch name := strings.ToLower(strings.TrimSpace(h.Key)); {
+		case name == wire.HeaderDeadline, name == headerReplayOf:
+			continue
+		case name == wire.HeaderAt && neverRan(letter):
+			job.Due, _ = wire.ParseTime(h.Value) // a bad time makes the job malformed again
+		case r.opts.ToQueue && (name == wire.HeaderAt || name == wire.HeaderID):
+			continue
+		}
+		job.Headers = append(job.Headers, kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)})
+	}
+	record := (&wire.Copy{Job: job}).Record(r.target)
+	if r.opts.ToQueue {
+		record.Headers = append(slices.Clip(job.Headers), kgo.RecordHeader{Key: wire.HeaderID, Value: []byte(letter.ID)})
+	}
+	record.Headers = append(record.Headers, kgo.RecordHeader{Key: headerReplayOf, Value: []byte(letter.Position.String())})
+	return record
+}
+
+// neverRan reports whether a job's delay may still be ahead of it.
+func neverRan(l *Letter) bool {
+	return l.Attempt == 0 || l.ByBroker || l.Reason == shareq.ReasonWaitTooLong || l.Reason == shareq.ReasonDeliveryLimit
+}

@@ -1,0 +1,150 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/timer"
+)
+
+// Stats is a queue's state as the brokers have it, with or without workers.
+type Stats struct {
+	Queue, Group string
+
+	// Workers counts the group's members. A worker whose slots have long been full
+	// leaves the group until it has room.
+	Workers int
+
+	// Backlog is the jobs in the queue's topic that are waiting or running, and
+	// RetryBacklog the same for due retries and replays. Kafka counts the markers
+	// and aborted records of transactions in.
+	Backlog, RetryBacklog int64
+
+	// OldestAge is how long the oldest job of either backlog has been in its topic.
+	OldestAge time.Duration
+
+	WaitingTimers int64 // delayed, snoozed or backing off
+	DueTimers     int64 // past their time, which lasts only while there is no worker
+	Leases        int64 // long jobs that are running, and are in no backlog
+
+	DeadLetters int64 // neither replayed nor purged
+}
+
+// Stats reads the queue's state. The first call reads all dead letters, and later
+// ones only those that are new.
+func (in *Inspector) Stats(ctx context.Context) (Stats, error) {
+	stats := Stats{Queue: in.names.Queue, Group: in.names.Group}
+	switch view, err := in.viewLetters(ctx); {
+	case errors.Is(err, errNoLetterTopic):
+	case err != nil:
+		return Stats{}, err
+	default:
+		if err := view.count(ctx); err != nil {
+			return Stats{}, err
+		}
+		for _, tally := range view.tallies {
+			stats.DeadLetters += tally.pending
+		}
+	}
+	var err error
+	if stats.Backlog, stats.OldestAge, err = in.backlog(ctx, in.names.Group, in.names.Queue); err != nil {
+		return Stats{}, err
+	}
+	if stats.Workers, err = in.members(ctx, in.names.Group); err != nil {
+		return Stats{}, err
+	}
+	if !in.cfg.DisableTimers {
+		if err := in.addOwnTopics(ctx, &stats); err != nil {
+			return Stats{}, err
+		}
+	}
+	return stats, nil
+}
+
+// addOwnTopics passes over topics that the first worker has yet to create.
+func (in *Inspector) addOwnTopics(ctx context.Context, stats *Stats) error {
+	backlog, age, err := in.backlog(ctx, in.names.Retry, in.names.Retry)
+	if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return err
+	}
+	stats.RetryBacklog, stats.OldestAge = backlog, max(stats.OldestAge, age)
+
+	var counts timer.Counts
+	if _, err = admin.CheckTopic(ctx, in.client, in.names.Timers, kmsg.ACLOperationRead); err == nil {
+		counts, err = timer.Count(ctx, in.client, in.names.Timers)
+	}
+	if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return err
+	}
+	stats.WaitingTimers, stats.DueTimers, stats.Leases = int64(counts.Waiting), int64(counts.Due), int64(counts.Leases)
+	return nil
+}
+
+func (in *Inspector) backlog(ctx context.Context, group, topic string) (jobs int64, oldest time.Duration, err error) {
+	progress, err := in.progress(ctx, group, topic)
+	if err != nil {
+		return 0, 0, err
+	}
+	for _, p := range progress {
+		jobs += p.Backlog()
+		first, err := in.firstUnsettled(ctx, topic, p)
+		if err != nil {
+			return 0, 0, err
+		}
+		if first != nil {
+			oldest = max(oldest, time.Since(first.Timestamp))
+		}
+	}
+	return jobs, oldest, nil
+}
+
+func (in *Inspector) progress(ctx context.Context, group, topic string) ([]admin.Progress, error) {
+	if _, err := admin.CheckTopic(ctx, in.client, topic, kmsg.ACLOperationRead); err != nil {
+		return nil, err
+	}
+	progress, err := admin.ReadProgress(ctx, in.client, group, topic)
+	return progress, nameGroupRight(err, "Describe", group)
+}
+
+// firstUnsettled returns nil if the partition has no backlog.
+func (in *Inspector) firstUnsettled(ctx context.Context, topic string, p admin.Progress) (*kgo.Record, error) {
+	if p.Backlog() == 0 {
+		return nil, nil
+	}
+	for record, err := range in.read(ctx, topic, kafkalog.Span{Partition: p.Partition, Start: max(p.Start, p.Unsettled), End: p.End}) {
+		return record, err
+	}
+	return nil, nil
+}
+
+func (in *Inspector) members(ctx context.Context, group string) (int, error) {
+	described, err := kadm.NewClient(in.client).DescribeShareGroups(ctx, group)
+	if err = errors.Join(err, described[group].Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return 0, nameGroupRight(fmt.Errorf("describe group %q: %w", group, err), "Describe", group)
+	}
+	count := 0
+	for _, member := range described[group].Members {
+		// One group may work several queues.
+		if group == in.names.Retry || slices.Contains(member.SubscribedTopicNames, in.names.Queue) {
+			count++
+		}
+	}
+	return count, nil
+}
+
+func nameGroupRight(err error, right, group string) error {
+	if errors.Is(err, kerr.GroupAuthorizationFailed) {
+		return fmt.Errorf("a right is missing: grant %s on group %q: %w", right, group, kerr.GroupAuthorizationFailed)
+	}
+	return err
+}

@@ -1,0 +1,179 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+const (
+	// dueMargin is how close to its time a timer is left alone, since a worker
+	// whose clock is ahead may be firing it.
+	dueMargin = 2 * time.Second
+
+	timerWrites = 256 // under way at once
+)
+
+// TimerState says what a timer is for.
+type TimerState string
+
+// The states of a timer. Only a waiting one can be cancelled or run now.
+const (
+	TimerWaiting TimerState = "waiting" // a delay, a backoff or a snooze
+	TimerDue     TimerState = "due"     // past its time; a worker fires it next
+	TimerRunning TimerState = "running" // the lease of a long job, which comes back if its worker dies
+	TimerDead    TimerState = "dead"    // a dead letter whose topic could not be written
+)
+
+// Timer is a job in the timers topic. Its Attempt is the number of attempts that
+// were spent. A delayed job becomes one when a worker has first fetched it.
+type Timer struct {
+	shareq.Message
+	State TimerState
+	Due   time.Time
+	Error string // of the last failure, if any
+}
+
+// Timers yields the timers that pass the filter, in no order. An error is the last.
+func (in *Inspector) Timers(ctx context.Context, filter Filter) iter.Seq2[Timer, error] {
+	return func(yield func(Timer, error) bool) {
+		err := in.checkTimers(ctx, filter, kmsg.ACLOperationRead)
+		if err == nil {
+			err = in.eachTimer(ctx, filter, func(t Timer, _ timer.Entry, _ wire.Copy) bool { return yield(t, nil) })
+		}
+		if err != nil {
+			yield(Timer{}, err)
+		}
+	}
+}
+
+// CancelTimers removes the waiting jobs that pass the filter. They never run and
+// leave no dead letter. A timer in another state, or about to be due, is skipped.
+func (in *Inspector) CancelTimers(ctx context.Context, filter Filter, opts Options) (Result, error) {
+	return in.changeTimers(ctx, filter, opts, func(ctx context.Context, w *timer.Writer, entry timer.Entry, _ wire.Copy) error {
+		return w.Delete(ctx, entry.Key)
+	})
+}
+
+// RunTimersNow makes the waiting jobs that pass the filter due now, with the
+// attempts that they have left. It skips what [Inspector.CancelTimers] does.
+func (in *Inspector) RunTimersNow(ctx context.Context, filter Filter, opts Options) (Result, error) {
+	return in.changeTimers(ctx, filter, opts, func(ctx context.Context, w *timer.Writer, entry timer.Entry, job wire.Copy) error {
+		// Replacing the timer is one write, so an interruption neither loses nor doubles the job.
+		job.Due = time.Time{}
+		return w.Set(ctx, timer.Timer{Key: entry.Key, Due: time.Now(), Record: job.Record(in.names.Retry)})
+	})
+}
+
+func (in *Inspector) checkTimers(ctx context.Context, filter Filter, rights ...kmsg.ACLOperation) error {
+	switch {
+	case in.cfg.DisableTimers:
+		return errors.New("timers are disabled for this queue")
+	case len(filter.Reasons) > 0 || filter.State != Pending:
+		return errors.New("timers cannot be filtered by a dead letter's reason or state")
+	}
+	if err := admin.CheckCluster(ctx, in.client); err != nil {
+		return err
+	}
+	_, err := admin.CheckTopic(ctx, in.client, in.names.Timers, rights...)
+	return err
+}
+
+func (in *Inspector) eachTimer(ctx context.Context, filter Filter, visit func(Timer, timer.Entry, wire.Copy) (more bool)) error {
+	for entry, err := range timer.Scan(ctx, in.client, in.names.Timers) {
+		if err != nil {
+			return err
+		}
+		job, err := wire.ParseCopy(entry.Record)
+		if !filter.matchesJob(job.Kind, job.ID, entry.Due) {
+			continue
+		}
+		t := Timer{Message: in.message(job.Job), State: TimerWaiting, Due: entry.Due, Error: job.Error}
+		t.Attempt = job.Attempts
+		switch {
+		case job.Verdict != "" || err != nil: // a copy that cannot be read becomes a dead letter when it fires
+			t.State = TimerDead
+		case !entry.Due.After(time.Now()):
+			t.State = TimerDue
+		case entry.Lease:
+			t.State = TimerRunning
+		}
+		if !visit(t, entry, job) {
+			break
+		}
+	}
+	return nil
+}
+
+type timerChange func(context.Context, *timer.Writer, timer.Entry, wire.Copy) error
+
+func changeable(t Timer) bool { return t.State == TimerWaiting && time.Until(t.Due) > dueMargin }
+
+func (in *Inspector) changeTimers(ctx context.Context, filter Filter, opts Options, change timerChange) (Result, error) {
+	var result Result
+	rights := []kmsg.ACLOperation{kmsg.ACLOperationRead}
+	if !opts.DryRun {
+		rights = append(rights, kmsg.ACLOperationWrite)
+	}
+	if err := in.checkTimers(ctx, filter, rights...); err != nil {
+		return result, err
+	}
+	counted := offsetSet{}
+	err := in.eachTimer(ctx, filter, func(t Timer, entry timer.Entry, _ wire.Copy) bool {
+		if result.Matched++; changeable(t) {
+			counted.add(entry.Partition, entry.Offset)
+		} else {
+			result.Skipped++
+		}
+		return true
+	})
+	if err != nil {
+		return result, err
+	}
+	if proceed, err := opts.begin(result); !proceed {
+		return result, err
+	}
+
+	writer, err := timer.NewWriter(in.connection, in.names.Timers)
+	if err != nil {
+		return result, err
+	}
+	defer writer.Close()
+	var mu sync.Mutex
+	writes, writing := errgroup.WithContext(ctx)
+	writes.SetLimit(timerWrites)
+	scanErr := in.eachTimer(writing, filter, func(t Timer, entry timer.Entry, job wire.Copy) bool {
+		if counted.has(entry.Partition, entry.Offset) && changeable(t) {
+			writes.Go(func() error {
+				// A write under way is waited for, so that the count is true after an interruption.
+				ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
+				defer cancel()
+				if err := change(ctx, writer, entry, job); err != nil || time.Now().After(t.Due) {
+					return err // none, if the timer came due first and so may have fired
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				result.Done++
+				opts.report(result)
+				return nil
+			})
+		}
+		return writing.Err() == nil
+	})
+	if err := cmp.Or(writes.Wait(), scanErr, ctx.Err()); err != nil {
+		return result, err
+	}
+	result.Skipped = result.Matched - result.Done
+	return result, nil
+}

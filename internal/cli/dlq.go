@@ -1,0 +1,244 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shareq-go/shareq/inspect"
+)
+
+func (a *app) dlqCommand() *cobra.Command {
+	return parent("dlq", "List, show, replay and purge dead letters", a.dlqList(), a.dlqShow(), a.dlqReplay(), a.dlqPurge())
+}
+
+type letterJSON struct {
+	jobJSON
+	Group       string    `json:"group"`
+	Reason      string    `json:"reason"`
+	Error       string    `json:"error"`
+	FailedAt    time.Time `json:"failed_at"`
+	Position    string    `json:"position"`
+	State       string    `json:"state"`
+	ByBroker    bool      `json:"by_broker,omitempty"`
+	PayloadGone bool      `json:"payload_gone,omitempty"`
+}
+
+func newLetterJSON(l inspect.Letter) letterJSON {
+	return letterJSON{
+		newJobJSON(l.Message), l.Group, string(l.Reason), l.Error, l.FailedAt.UTC(), l.Position.String(), letterState(l), l.ByBroker, l.PayloadAtSource,
+	}
+}
+
+func letterState(l inspect.Letter) string {
+	if l.Replayed {
+		return "replayed"
+	}
+	return "pending"
+}
+
+func (a *app) dlqList() *cobra.Command {
+	var filter inspect.Filter
+	list := listing[inspect.Letter, letterJSON]{
+		noun:   "dead letter",
+		header: []string{"FAILED", "ID", "KIND", "REASON", "ATTEMPTS", "STATE", "ERROR"},
+		row: func(l inspect.Letter) []string {
+			return []string{formatTime(l.FailedAt), l.ID, cmp.Or(l.Kind, "-"), string(l.Reason), strconv.Itoa(l.Attempt), letterState(l), clip(l.Error, 60)}
+		},
+		asJSON: newLetterJSON,
+	}
+	cmd := onQueue(&cobra.Command{
+		Use:   "list [QUEUE]",
+		Short: "List the dead letters that wait for a replay or a purge",
+		Example: `  shareq dlq list mail
+  shareq dlq list mail --kind email.send --reason exhausted --since 2h
+  shareq dlq list mail --state all --json | jq -r .error | sort | uniq -c`,
+	}, func(ctx context.Context, in *inspect.Inspector) error {
+		return list.print(&a.console, in.DeadLetters(ctx, filter))
+	})
+	addLetterFilter(cmd, &filter)
+	addStateFlag(cmd, &filter)
+	list.addFlags(cmd)
+	return cmd
+}
+
+func (a *app) dlqShow() *cobra.Command {
+	var raw bool
+	filter := inspect.Filter{State: inspect.AnyState}
+	cmd := &cobra.Command{
+		Use:   "show [QUEUE] ID",
+		Short: "Show each dead letter of a job in full, replayed ones too",
+		Example: `  shareq dlq show mail 5MZQ3KXW7TUVJ2HN4RCDYB6EAF
+  shareq dlq show mail 5MZQ3KXW7TUVJ2HN4RCDYB6EAF --raw > payload.bin`,
+		Args:              cobra.MaximumNArgs(2),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 2 || len(args) == 1 && len(filter.IDs) == 0 {
+				filter.IDs, args = append(filter.IDs, strings.TrimSpace(args[len(args)-1])), args[:len(args)-1]
+			}
+			switch {
+			case len(filter.IDs) == 0:
+				return usagef("no job is named; give its id")
+			case raw && (a.json || len(filter.IDs) > 1):
+				return usagef("--raw takes one id, and no --json")
+			}
+			return withInspector(cmd, args, func(ctx context.Context, in *inspect.Inspector) error { return a.show(ctx, in, filter, raw) })
+		},
+	}
+	addLetterFilter(cmd, &filter)
+	cmd.Flags().BoolVar(&raw, "raw", false, "print only the payload of the last letter, byte for byte unless to a terminal")
+	return cmd
+}
+
+func (a *app) show(ctx context.Context, in *inspect.Inspector, filter inspect.Filter, raw bool) error {
+	var last *inspect.Letter
+	for letter, err := range in.DeadLetters(ctx, filter) {
+		switch {
+		case errors.Is(err, inspect.ErrUnreadable):
+			continue
+		case err != nil, raw:
+		case a.json:
+			err = printJSON(&a.console, newLetterJSON(letter))
+		default:
+			err = a.printLetter(letter, last != nil)
+		}
+		if last = &letter; err != nil {
+			return err
+		}
+	}
+	switch {
+	case last == nil:
+		return fmt.Errorf("no dead letter has the id %q", strings.Join(filter.IDs, `" or "`))
+	case !raw:
+		return nil
+	case last.PayloadAtSource:
+		return fmt.Errorf("the payload was at %s, which is gone", last.Source)
+	case isTerminal(a.out):
+		a.printf("%s", last.Value)
+		return nil
+	}
+	_, err := a.out.Write(last.Value)
+	return err
+}
+
+func (a *app) printLetter(l inspect.Letter, another bool) error {
+	if another {
+		a.printf("")
+	}
+	t := a.table()
+	lines := func(label, text string) {
+		for line := range strings.SplitSeq(text, "\n") {
+			t.row(label, strings.ReplaceAll(line, "\t", "    "))
+			label = ""
+		}
+	}
+	t.row("ID", l.ID)
+	t.row("Kind", cmp.Or(l.Kind, "-"))
+	t.row("State", letterState(l))
+	t.row("Reason", string(l.Reason))
+	t.row("Attempts", strconv.Itoa(l.Attempt))
+	t.row("Enqueued", formatTime(l.EnqueuedAt)+" at "+l.Source.String())
+	t.row("Failed", formatTime(l.FailedAt)+" in group "+l.Group)
+	if l.ByBroker {
+		t.row("Letter", l.Position.String()+", written by the broker")
+	} else {
+		t.row("Letter", l.Position.String())
+	}
+	lines("Error", l.Error)
+	if l.PayloadAtSource {
+		t.row("Payload", "gone: "+l.Source.String()+" is no longer in its topic")
+		return t.flush()
+	}
+	t.row("Key", string(l.Key))
+	for _, h := range l.Headers {
+		t.row("Header", h.Key+": "+string(h.Value))
+	}
+	const mostShown = 16 << 10
+	var indented bytes.Buffer
+	switch {
+	case len(l.Value) > mostShown:
+		t.row("Payload", clip(string(l.Value[:mostShown]), 200))
+		t.row("", fmt.Sprintf("(%d bytes; --raw prints them all)", len(l.Value)))
+	case json.Indent(&indented, l.Value, "", "  ") == nil:
+		lines("Payload", strings.TrimSpace(indented.String()))
+	default:
+		t.row("Payload", string(l.Value))
+	}
+	return t.flush()
+}
+
+func (a *app) dlqReplay() *cobra.Command {
+	var filter inspect.Filter
+	var opts inspect.ReplayOptions
+	var again bool
+	ch := change{
+		verb: "replay", doing: "Replaying", did: "Replayed", noun: "dead letter",
+		whySkipped: "the payload is gone or past a limit, or another replay or a purge came first",
+	}
+	cmd := onQueue(&cobra.Command{
+		Use:   "replay [QUEUE]",
+		Short: "Run dead letters again, in the group that failed them",
+		Long: `Run dead letters again, in the group that failed them.
+
+Each job keeps its id and gets fresh attempts. A letter is replayed once, so after
+an interruption the same command does the rest.`,
+		Example: `  shareq dlq replay mail --kind email.send --since 2h --dry-run
+  shareq dlq replay mail --kind email.send --since 2h --rate 50
+  shareq dlq replay mail --id 5MZQ3KXW7TUVJ2HN4RCDYB6EAF --again`,
+	}, func(ctx context.Context, in *inspect.Inspector) error {
+		if again {
+			filter.State = inspect.AnyState
+		}
+		return ch.run(ctx, &a.console, func(common inspect.Options) (inspect.Result, error) {
+			opts.Options = common
+			result, err := in.Replay(ctx, filter, opts)
+			if err != nil && result.Done > 0 {
+				a.notef("To replay the rest, run the same command%s.", map[bool]string{true: " without --again"}[again])
+			}
+			return result, err
+		})
+	})
+	addLetterFilter(cmd, &filter)
+	ch.addFlags(cmd)
+	cmd.Flags().Var(parsedFlag(&opts.PerSecond, parseRate), "rate", "replay at most this `number` of jobs a second (default: no limit)")
+	cmd.Flags().BoolVar(&again, "again", false, "include letters that were replayed before")
+	cmd.Flags().BoolVar(&opts.ToQueue, "to-queue", false, "write to the queue's topic, where every group that reads it runs the jobs")
+	return cmd
+}
+
+func parseRate(text string) (float64, error) {
+	rate, err := strconv.ParseFloat(strings.TrimSpace(strings.TrimSuffix(strings.TrimSpace(text), "/s")), 64)
+	if err != nil || !(rate > 0) {
+		return 0, errors.New("it is not a number above 0, such as 50 or 0.5")
+	}
+	return rate, nil
+}
+
+func (a *app) dlqPurge() *cobra.Command {
+	var filter inspect.Filter
+	ch := change{verb: "purge", doing: "Purging", did: "Purged", noun: "dead letter", question: "Purge %s for good?"}
+	cmd := onQueue(&cobra.Command{
+		Use:   "purge [QUEUE]",
+		Short: "Remove the dead letters that `list` shows for the same flags",
+		Long: `Remove the dead letters that ` + "`list`" + ` shows for the same flags.
+
+Kafka can only cut off the start of a partition, so a purged letter's bytes stay
+until all letters before it are purged too, or retention takes them.`,
+		Example: `  shareq dlq purge mail --reason expired
+  shareq dlq purge mail --state all --until 30d --yes`,
+	}, func(ctx context.Context, in *inspect.Inspector) error {
+		return ch.run(ctx, &a.console, func(opts inspect.Options) (inspect.Result, error) { return in.Purge(ctx, filter, opts) })
+	})
+	addLetterFilter(cmd, &filter)
+	addStateFlag(cmd, &filter)
+	ch.addFlags(cmd)
+	return cmd
+}

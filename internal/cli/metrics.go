@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/shareq-go/shareq/inspect"
+)
+
+const scrapeTimeout = 30 * time.Second
+
+// gauges have names of their own, so that a sum over the workers' metrics counts nothing twice.
+var gauges = []struct {
+	name, help string
+	value      func(inspect.Stats) float64
+}{
+	{"workers", "Members of the queue's group.", func(s inspect.Stats) float64 { return float64(s.Workers) }},
+	{"backlog", "Jobs in the queue's topic that are waiting or running.", func(s inspect.Stats) float64 { return float64(s.Backlog) }},
+	{"retry_backlog", "Due retries and replays that are waiting or running.", func(s inspect.Stats) float64 { return float64(s.RetryBacklog) }},
+	{"oldest_age_seconds", "Age of the oldest job of either backlog.", func(s inspect.Stats) float64 { return s.OldestAge.Seconds() }},
+	{"waiting_timers", "Jobs that wait for their time.", func(s inspect.Stats) float64 { return float64(s.WaitingTimers) }},
+	{"due_timers", "Timers past their time that no worker has fired.", func(s inspect.Stats) float64 { return float64(s.DueTimers) }},
+	{"leases", "Long jobs that run under a lease.", func(s inspect.Stats) float64 { return float64(s.Leases) }},
+	{"dead_letters", "Dead letters that are neither replayed nor purged.", func(s inspect.Stats) float64 { return float64(s.DeadLetters) }},
+}
+
+// collector reads the stats at each scrape. When it cannot, it leaves the gauges
+// out, because an autoscaler would take a zero or a stale value for the truth.
+type collector struct {
+	read   func() (inspect.Stats, error)
+	labels prometheus.Labels
+}
+
+// Describe sends nothing, which lets the gauges come and go.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+// Collect sends the gauges.
+func (c collector) Collect(metrics chan<- prometheus.Metric) {
+	send := func(name, help string, value float64) {
+		metrics <- prometheus.MustNewConstMetric(prometheus.NewDesc("shareq_stats_"+name, help, nil, c.labels), prometheus.GaugeValue, value)
+	}
+	const upHelp = "Whether this scrape could read the queue."
+	stats, err := c.read()
+	if err != nil {
+		send("up", upHelp, 0)
+		return
+	}
+	send("up", upHelp, 1)
+	for _, gauge := range gauges {
+		send(gauge.name, gauge.help, gauge.value(stats))
+	}
+}
+
+func (a *app) serveMetrics(ctx context.Context, in *inspect.Inspector, first inspect.Stats, address string) error {
+	var scrapes singleflight.Group // scrapes that overlap share one reading
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector{
+		labels: prometheus.Labels{"queue": first.Queue, "group": printable(first.Group)},
+		read: func() (inspect.Stats, error) {
+			stats, err, _ := scrapes.Do("", func() (any, error) {
+				ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
+				defer cancel()
+				stats, err := in.Stats(ctx)
+				if err != nil {
+					a.reportError(err)
+				}
+				return stats, err
+			})
+			return stats.(inspect.Stats), err
+		},
+	})
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+	defer context.AfterFunc(ctx, func() { server.Close() })()
+	a.notef("Serving http://%s/metrics", listener.Addr())
+	if err := server.Serve(listener); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}

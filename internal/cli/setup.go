@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shareq-go/shareq/inspect"
+)
+
+type setupJSON struct {
+	DryRun bool       `json:"dry_run"`
+	Steps  []stepJSON `json:"steps"`
+	ACLs   []aclJSON  `json:"acls"`
+}
+
+type stepJSON struct {
+	Resource   string            `json:"resource"`
+	Name       string            `json:"name"`
+	Changed    bool              `json:"changed"`
+	Partitions int               `json:"partitions,omitempty"`
+	Settings   map[string]string `json:"settings,omitempty"`
+	Warnings   []string          `json:"warnings,omitempty"`
+}
+
+type aclJSON struct {
+	Role       string   `json:"role"`
+	Resource   string   `json:"resource"`
+	Name       string   `json:"name"`
+	Operations []string `json:"operations"`
+}
+
+func (a *app) setupCommand() *cobra.Command {
+	var opts inspect.SetupOptions
+	cmd := onQueue(&cobra.Command{
+		Use:   "setup [QUEUE]",
+		Short: "Create a queue's topics and settings, or print the ACLs that it needs",
+		Long: `Create a queue's topics and settings, or print the ACLs that it needs.
+
+What exists already is left as it is, so it is safe to repeat.`,
+		Example: `  shareq setup mail
+  shareq setup mail --partitions 16 --dry-run
+  shareq setup orders --group billing --start-at-latest`,
+	}, func(ctx context.Context, in *inspect.Inspector) error {
+		steps, err := in.Setup(ctx, opts)
+		switch {
+		case len(steps) == 0:
+			return err
+		case a.json:
+			result := setupJSON{DryRun: opts.DryRun}
+			for _, step := range steps {
+				result.Steps = append(result.Steps, stepJSON(step))
+			}
+			for _, acl := range in.ACLs() {
+				result.ACLs = append(result.ACLs, aclJSON(acl))
+			}
+			return errors.Join(err, printJSON(&a.console, result))
+		}
+		if err = errors.Join(err, a.printSteps(steps, opts.DryRun)); err != nil {
+			return err
+		}
+		if !opts.DryRun {
+			a.printf("")
+			a.printf("Workers write dead letters only if they are told where: SHAREQ_DEAD_LETTER_TOPIC=%s", in.DeadLetterTopic())
+			return nil
+		}
+		return a.printACLs(in.ACLs())
+	})
+	cmd.Flags().Var(parsedFlag(&opts.Partitions, parseCount), "partitions", "the `number` of partitions of a new queue (default 8)")
+	cmd.Flags().BoolVar(&opts.DryRun, "dry-run", false, "print what would be done and the ACLs, and change nothing")
+	return cmd
+}
+
+func (a *app) printSteps(steps []inspect.Step, dryRun bool) error {
+	did := map[string]string{"topic": "created", "group": "configured"}
+	if dryRun {
+		did = map[string]string{"topic": "to create", "group": "to configure"}
+	}
+	t := a.table("RESOURCE", "NAME", "ACTION", "SETTINGS")
+	var warnings []string
+	for _, step := range steps {
+		action, settings := "unchanged", []string{}
+		if step.Changed {
+			action = did[step.Resource]
+		}
+		if step.Partitions > 0 {
+			settings = append(settings, "partitions="+strconv.Itoa(step.Partitions))
+		}
+		for _, name := range slices.Sorted(maps.Keys(step.Settings)) {
+			settings = append(settings, name+"="+step.Settings[name])
+		}
+		t.row(step.Resource, step.Name, action, strings.Join(settings, " "))
+		warnings = append(warnings, step.Warnings...)
+	}
+	err := t.flush()
+	for _, warning := range warnings {
+		a.notef("Warning: %s.", warning)
+	}
+	return err
+}
+
+func (a *app) printACLs(acls []inspect.ACL) error {
+	a.printf("")
+	a.printf("On a cluster with ACLs, allow:")
+	t := a.table("ROLE", "RESOURCE", "NAME", "OPERATIONS")
+	for _, acl := range acls {
+		t.row(acl.Role, acl.Resource, acl.Name, strings.Join(acl.Operations, ", "))
+	}
+	return t.flush()
+}

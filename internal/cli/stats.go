@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shareq-go/shareq/inspect"
+)
+
+type statsJSON struct {
+	Time             time.Time `json:"time"`
+	Queue            string    `json:"queue"`
+	Group            string    `json:"group"`
+	Workers          int       `json:"workers"`
+	Backlog          int64     `json:"backlog"`
+	RetryBacklog     int64     `json:"retry_backlog"`
+	OldestAgeSeconds float64   `json:"oldest_age_seconds"`
+	WaitingTimers    int64     `json:"waiting_timers"`
+	DueTimers        int64     `json:"due_timers"`
+	Leases           int64     `json:"leases"`
+	DeadLetters      int64     `json:"dead_letters"`
+}
+
+func (a *app) statsCommand() *cobra.Command {
+	var watch bool
+	var listen string
+	interval := 2 * time.Second
+	cmd := onQueue(&cobra.Command{
+		Use:   "stats [QUEUE]",
+		Short: "Show a queue's backlog, workers, timers and dead letters",
+		Example: `  shareq stats mail
+  shareq stats mail --watch --interval 10s
+  shareq stats mail --listen :9464`,
+	}, func(ctx context.Context, in *inspect.Inspector) error {
+		switch {
+		case watch && listen != "":
+			return usagef("choose --watch or --listen")
+		case interval < 100*time.Millisecond:
+			return usagef("--interval must be at least 100ms")
+		}
+		stats, err := in.Stats(ctx)
+		switch {
+		case err != nil:
+			return err
+		case listen != "":
+			return a.serveMetrics(ctx, in, stats, listen)
+		case watch:
+			return a.watch(ctx, in, stats, interval)
+		case a.json:
+			return printJSON(&a.console, newStatsJSON(stats))
+		}
+		return a.printStats(stats)
+	})
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "print a line at each interval, until interrupted")
+	cmd.Flags().Var(parsedFlag(&interval, parseDuration), "interval", "the `duration` between the lines of --watch (default 2s)")
+	cmd.Flags().StringVar(&listen, "listen", "", "serve Prometheus metrics on this `host:port`, at /metrics, until interrupted")
+	return cmd
+}
+
+func newStatsJSON(s inspect.Stats) statsJSON {
+	return statsJSON{
+		time.Now().UTC().Truncate(time.Millisecond), s.Queue, s.Group, s.Workers, s.Backlog, s.RetryBacklog,
+		float64(s.OldestAge.Milliseconds()) / 1000, s.WaitingTimers, s.DueTimers, s.Leases, s.DeadLetters,
+	}
+}
+
+func oldest(s inspect.Stats) string {
+	if s.Backlog+s.RetryBacklog == 0 {
+		return "-"
+	}
+	return s.OldestAge.Round(time.Second).String()
+}
+
+func (a *app) printStats(s inspect.Stats) error {
+	t := a.table()
+	number := func(label string, n int64) { t.row(label, strconv.FormatInt(n, 10)) }
+	t.row("Queue", s.Queue)
+	t.row("Group", s.Group)
+	number("Workers", int64(s.Workers))
+	number("Backlog", s.Backlog)
+	number("Retry backlog", s.RetryBacklog)
+	t.row("Oldest job", oldest(s))
+	number("Waiting timers", s.WaitingTimers)
+	number("Due timers", s.DueTimers)
+	number("Leases", s.Leases)
+	number("Dead letters", s.DeadLetters)
+	return t.flush()
+}
+
+// watch outlasts an outage, which may be the very thing that is being watched.
+func (a *app) watch(ctx context.Context, in *inspect.Inspector, stats inspect.Stats, interval time.Duration) error {
+	const form = "%-8s  %7v  %10v  %10v  %10v  %9v  %7v  %7v  %8v"
+	if !a.json {
+		a.printf(form, "UTC", "WORKERS", "BACKLOG", "RETRY", "OLDEST", "WAITING", "DUE", "LEASES", "DEAD")
+	}
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for err := error(nil); ctx.Err() == nil; stats, err = in.Stats(ctx) {
+		switch {
+		case err != nil:
+			a.reportError(err)
+		case a.json:
+			if err := printJSON(&a.console, newStatsJSON(stats)); err != nil {
+				return fmt.Errorf("print: %w", err)
+			}
+		default:
+			a.printf(form, time.Now().UTC().Format(time.TimeOnly), stats.Workers, stats.Backlog, stats.RetryBacklog,
+				oldest(stats), stats.WaitingTimers, stats.DueTimers, stats.Leases, stats.DeadLetters)
+		}
+		select {
+		case <-ctx.Done():
+		case <-ticker.C:
+		}
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/settings"
+)
+
+// variables is the workers' settings that say where a queue is.
+type variables struct {
+	settings.Connection
+	Queue           string `env:"QUEUE"`
+	Group           string `env:"GROUP"`
+	DeadLetterTopic string `env:"DEAD_LETTER_TOPIC"`
+	DisableTimers   bool   `env:"DISABLE_TIMERS"`
+	StartAtLatest   bool   `env:"START_AT_LATEST"`
+}
+
+// variableFlag is a flag that overrides the variable of the same name. The password
+// has none, because other users can read a command line.
+type variableFlag struct {
+	name, usage string
+	text        *string
+	toggle      *bool
+}
+
+func (v *variables) flags() []variableFlag {
+	return []variableFlag{
+		{"brokers", "`host:port` of one or more brokers, between commas", &v.Brokers, nil},
+		{"queue", "the queue's `topic`, in place of the QUEUE argument", &v.Queue, nil},
+		{"group", "the workers' `group` (default: the queue's name)", &v.Group, nil},
+		{"dead-letter-topic", "the workers' dead-letter `topic` (default: QUEUE.dlq)", &v.DeadLetterTopic, nil},
+		{"disable-timers", "the workers have no retry and timers topics", nil, &v.DisableTimers},
+		{"start-at-latest", "a new group starts after the jobs that are there", nil, &v.StartAtLatest},
+		{"tls", "connect with TLS; any other TLS flag implies it", nil, &v.TLS},
+		{"tls-ca-file", "PEM `file` of the authorities to trust", &v.TLSCAFile, nil},
+		{"tls-cert-file", "PEM `file` of the client's certificate", &v.TLSCertFile, nil},
+		{"tls-key-file", "PEM `file` of the client's key", &v.TLSKeyFile, nil},
+		{"tls-server-name", "the `name` to expect in the brokers' certificates", &v.TLSServerName, nil},
+		{"sasl-mechanism", "`name`: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512", &v.SASLMechanism, nil},
+		{"sasl-username", "the `name` to log in with", &v.SASLUsername, nil},
+		{"sasl-username-file", "`file` that holds the user name", &v.SASLUsernameFile, nil},
+		{"sasl-password-file", "`file` that holds the password; or set SHAREQ_SASL_PASSWORD", &v.SASLPasswordFile, nil},
+	}
+}
+
+func addVariableFlags(cmd *cobra.Command) {
+	for _, flag := range new(variables).flags() {
+		if flag.text != nil {
+			cmd.PersistentFlags().String(flag.name, "", flag.usage)
+		} else {
+			cmd.PersistentFlags().Bool(flag.name, false, flag.usage)
+		}
+	}
+}
+
+// override puts the flags that were given over the variables.
+func (v *variables) override(flags *pflag.FlagSet) {
+	// A flag also overrides the variable that gives the same thing another way.
+	if flags.Changed("sasl-username") || flags.Changed("sasl-username-file") {
+		v.SASLUsername, v.SASLUsernameFile = "", ""
+	}
+	if flags.Changed("sasl-password-file") {
+		v.SASLPassword = ""
+	}
+	for _, flag := range v.flags() {
+		switch given := flags.Lookup(flag.name); {
+		case !given.Changed:
+		case flag.text != nil:
+			*flag.text = strings.TrimSpace(given.Value.String())
+		default:
+			*flag.toggle = given.Value.String() == "true"
+		}
+	}
+}
+
+// readTarget returns the queue that a command is about; queue is its argument, if it had one.
+func readTarget(flags *pflag.FlagSet, queue string) (inspect.Config, error) {
+	v, err := settings.Parse[variables](settings.Environment(settings.Prefix))
+	if err != nil {
+		return inspect.Config{}, usageError{err}
+	}
+	v.override(flags)
+	if flags.Changed("queue") && queue != "" && queue != v.Queue {
+		return inspect.Config{}, usagef("the queue is given twice, as %q and %q", queue, v.Queue)
+	}
+	brokers, opts, err := v.Resolve(func(name string) string {
+		switch flag := strings.ToLower(strings.ReplaceAll(name, "_", "-")); {
+		case flags.Changed(flag):
+			return "--" + flag
+		case flags.Lookup(flag) != nil:
+			return settings.Prefix + name + " (--" + flag + ")"
+		}
+		return settings.Prefix + name
+	})
+	if queue = cmp.Or(queue, v.Queue); queue == "" {
+		err = errors.Join(err, errors.New("no queue is named; give it as an argument, or set SHAREQ_QUEUE"))
+	}
+	if err != nil {
+		return inspect.Config{}, usageError{err}
+	}
+	return inspect.Config{
+		Brokers: brokers, KafkaOptions: opts, Queue: queue, Group: v.Group, DeadLetterTopic: v.DeadLetterTopic,
+		DisableTimers: v.DisableTimers, StartAtLatest: v.StartAtLatest,
+	}, nil
+}
+
+// onQueue completes a command whose only argument is the queue, which is optional.
+func onQueue(cmd *cobra.Command, run func(context.Context, *inspect.Inspector) error) *cobra.Command {
+	cmd.Args, cmd.ValidArgsFunction = cobra.MaximumNArgs(1), cobra.NoFileCompletions
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return withInspector(cmd, args, run) }
+	return cmd
+}
+
+func withInspector(cmd *cobra.Command, queueArg []string, run func(context.Context, *inspect.Inspector) error) error {
+	queue := strings.TrimSpace(strings.Join(queueArg, ""))
+	if len(queueArg) > 0 && queue == "" { // most likely a shell variable that is not set
+		return usagef("the queue's name is empty")
+	}
+	cfg, err := readTarget(cmd.Flags(), queue)
+	if err != nil {
+		return err
+	}
+	in, err := inspect.New(cfg)
+	if err != nil {
+		return usageError{err}
+	}
+	defer in.Close()
+	return run(cmd.Context(), in)
+}

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shareq-go/shareq/inspect"
+)
+
+func (a *app) timersCommand() *cobra.Command {
+	const whySkipped = "running, dead, or due within moments"
+	return parent("timers", "List, cancel or hasten jobs that wait for their time",
+		a.timersList(),
+		a.timersChange(&cobra.Command{
+			Use:   "cancel [QUEUE]",
+			Short: "Remove waiting jobs, which then never run",
+			Example: `  shareq timers cancel mail --id 5MZQ3KXW7TUVJ2HN4RCDYB6EAF
+  shareq timers cancel mail --kind email.reminder --since 30d --yes`,
+		}, (*inspect.Inspector).CancelTimers, change{
+			verb: "cancel", doing: "Cancelling", did: "Cancelled", noun: "waiting job", whySkipped: whySkipped,
+			question: "Cancel %s for good?",
+		}),
+		a.timersChange(&cobra.Command{
+			Use:   "run-now [QUEUE]",
+			Short: "End the wait of delayed, snoozed or retrying jobs",
+			Example: `  shareq timers run-now mail --id 5MZQ3KXW7TUVJ2HN4RCDYB6EAF
+  shareq timers run-now mail --kind email.send --until 1h`,
+		}, (*inspect.Inspector).RunTimersNow, change{
+			verb: "end the wait of", doing: "Ending the wait of", did: "Ended the wait of", noun: "job", whySkipped: whySkipped,
+		}),
+	)
+}
+
+type timerJSON struct {
+	jobJSON
+	State string    `json:"state"`
+	Due   time.Time `json:"due"`
+	Error string    `json:"error,omitempty"`
+}
+
+func (a *app) timersList() *cobra.Command {
+	var filter inspect.Filter
+	list := listing[inspect.Timer, timerJSON]{
+		noun:   "timer",
+		header: []string{"DUE", "IN", "ID", "KIND", "STATE", "ATTEMPTS", "LAST ERROR"},
+		row: func(t inspect.Timer) []string {
+			return []string{
+				formatTime(t.Due), time.Until(t.Due).Round(time.Second).String(), t.ID, cmp.Or(t.Kind, "-"),
+				string(t.State), strconv.Itoa(t.Attempt), cmp.Or(clip(t.Error, 60), "-"),
+			}
+		},
+		asJSON: func(t inspect.Timer) timerJSON {
+			return timerJSON{newJobJSON(t.Message), string(t.State), t.Due.UTC(), t.Error}
+		},
+	}
+	cmd := onQueue(&cobra.Command{
+		Use:   "list [QUEUE]",
+		Short: "List delayed, snoozed and retrying jobs, and the leases of long ones",
+		Long: `List delayed, snoozed and retrying jobs, and the leases of long ones.
+
+A delayed job is in the backlog, and not here, until a worker has first fetched it.`,
+		Example: `  shareq timers list mail
+  shareq timers list mail --kind email.send --until 1h --json`,
+	}, func(ctx context.Context, in *inspect.Inspector) error {
+		return list.print(&a.console, in.Timers(ctx, filter))
+	})
+	addJobFilter(cmd, &filter, "due", +1)
+	list.addFlags(cmd)
+	return cmd
+}
+
+type timerMethod func(*inspect.Inspector, context.Context, inspect.Filter, inspect.Options) (inspect.Result, error)
+
+func (a *app) timersChange(cmd *cobra.Command, method timerMethod, ch change) *cobra.Command {
+	var filter inspect.Filter
+	addJobFilter(cmd, &filter, "due", +1)
+	ch.addFlags(cmd)
+	return onQueue(cmd, func(ctx context.Context, in *inspect.Inspector) error {
+		if ch.question == "" && len(filter.Kinds)+len(filter.IDs) == 0 && filter.Since.IsZero() && filter.Until.IsZero() {
+			ch.question = "With no filter, this is every waiting job. Run %s now?"
+		}
+		return ch.run(ctx, &a.console, func(opts inspect.Options) (inspect.Result, error) { return method(in, ctx, filter, opts) })
+	})
+}

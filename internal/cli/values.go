@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+// parseDuration reads Go's durations, and days before them, as in 1d12h. None is negative.
+func parseDuration(text string) (time.Duration, error) {
+	const day = 24 * time.Hour
+	bad := fmt.Errorf("%.40q is not a duration with a unit, such as 90s, 1h30m or 7d", text)
+	rest := strings.ToLower(strings.Join(strings.Fields(text), ""))
+	var total time.Duration
+	if before, after, ok := strings.Cut(rest, "d"); ok {
+		days, err := strconv.ParseUint(before, 10, 16)
+		if total, rest = time.Duration(days)*day, after; err != nil {
+			return 0, bad
+		}
+		if rest == "" {
+			return total, nil
+		}
+	}
+	more, err := time.ParseDuration(rest)
+	if err != nil || more < 0 || more > math.MaxInt64-total {
+		return 0, bad
+	}
+	return total + more, nil
+}
+
+// parseMoment reads an RFC 3339 time, a date in UTC, or a duration that lies so far
+// from now in a direction: -1 for ago, +1 for ahead.
+func parseMoment(text string, direction time.Duration) (time.Time, error) {
+	if d, err := parseDuration(text); err == nil {
+		return time.Now().Add(direction * d), nil
+	}
+	if date, err := time.Parse(time.DateOnly, strings.TrimSpace(text)); err == nil {
+		return date, nil
+	}
+	t, err := wire.ParseTime([]byte(text))
+	if err != nil || t.IsZero() {
+		return t, fmt.Errorf("%.60q is not a time with a zone (2030-01-02T15:04:05Z), a date (2030-01-02) or a duration (2h, 7d)", text)
+	}
+	return t, nil
+}
+
+// flagFunc is a flag that a function takes in.
+type flagFunc func(string) error
+
+func (f flagFunc) Set(text string) error { return f(text) }
+func (flagFunc) String() string          { return "" }
+func (flagFunc) Type() string            { return "value" }
+
+// parsedFlag returns a flag that stores what parse makes of it.
+func parsedFlag[T any](into *T, parse func(string) (T, error)) flagFunc {
+	return func(text string) (err error) {
+		*into, err = parse(text)
+		return err
+	}
+}
+
+// parseName refuses a blank value, which is most likely a shell variable that is not set.
+func parseName(text string) (string, error) {
+	if text = strings.TrimSpace(text); text == "" {
+		return "", errors.New("it is empty")
+	}
+	return text, nil
+}
+
+// listFlag returns a flag that may be repeated.
+func listFlag(into *[]string) flagFunc {
+	return func(text string) error {
+		name, err := parseName(text)
+		*into = append(*into, name)
+		return err
+	}
+}
+
+// addJobFilter adds the flags that letters and timers share. what says which time they bound.
+func addJobFilter(cmd *cobra.Command, filter *inspect.Filter, what string, direction time.Duration) {
+	moment := func(text string) (time.Time, error) { return parseMoment(text, direction) }
+	relative := map[time.Duration]string{-1: "ago", +1: "from now"}[direction]
+	flags := cmd.Flags()
+	flags.Var(listFlag(&filter.Kinds), "kind", "only jobs of this `kind`; may be repeated")
+	flags.Var(listFlag(&filter.IDs), "id", "only the job with this `id`; may be repeated")
+	flags.Var(parsedFlag(&filter.Since, moment), "since", "only jobs "+what+" at or after this `time`, date, or duration "+relative)
+	flags.Var(parsedFlag(&filter.Until, moment), "until", "only jobs "+what+" before this `time`, date, or duration "+relative)
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if !filter.Until.IsZero() && !filter.Since.Before(filter.Until) {
+			return usagef("--since (%s) is not before --until (%s)", formatTime(filter.Since), formatTime(filter.Until))
+		}
+		return nil
+	}
+}
+
+var reasons = []string{
+	string(shareq.ReasonPermanent), string(shareq.ReasonExhausted), string(shareq.ReasonUndecodable), string(shareq.ReasonMalformed),
+	string(shareq.ReasonExpired), string(shareq.ReasonCrashed), string(shareq.ReasonDeliveryLimit), string(shareq.ReasonWaitTooLong),
+	string(inspect.ReasonRejected),
+}
+
+func addLetterFilter(cmd *cobra.Command, filter *inspect.Filter) {
+	addJobFilter(cmd, filter, "that failed", -1)
+	addChoiceFlag(cmd, "reason", "only letters with this `reason`; may be repeated", reasons, func(i int) {
+		filter.Reasons = append(filter.Reasons, shareq.Reason(reasons[i]))
+	})
+}
+
+func addStateFlag(cmd *cobra.Command, filter *inspect.Filter) {
+	states := []inspect.State{inspect.Pending, inspect.Replayed, inspect.AnyState}
+	addChoiceFlag(cmd, "state", "only letters in this `state`: pending (the default), replayed or all", []string{"pending", "replayed", "all"},
+		func(i int) { filter.State = states[i] })
+}
+
+func addChoiceFlag(cmd *cobra.Command, name, usage string, choices []string, choose func(index int)) {
+	cmd.Flags().Var(flagFunc(func(text string) error {
+		i := slices.Index(choices, strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(text))))
+		if i < 0 {
+			return fmt.Errorf("choose from %s", strings.Join(choices, ", "))
+		}
+		choose(i)
+		return nil
+	}), name, usage)
+	// It fails only for a flag that does not exist.
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+}
