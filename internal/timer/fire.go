@@ -88,13 +88,15 @@ func (p *partition) launch(ctx context.Context, s slot, raw *kgo.Record) error {
 		return err
 	}
 	p.writers.Go(func() {
-		defer p.flight.Release(weight)
-		if err := p.deliver(raw); err != nil {
+		defer p.flight.Release(minFlight)
+		err := p.deliver(raw)
+		tombstone := &kgo.Record{Key: raw.Key}
+		p.flight.Release(weight - minFlight)
+		if err != nil {
 			p.report(err)
+			sleep(ctx, retryPause) // in flight, which slows a partition whose timers all fail
 			p.putBack(s)
-			return
-		}
-		if p.persist(&kgo.Record{Key: raw.Key}) {
+		} else if p.persist(tombstone) {
 			p.forget(s)
 		}
 	})
@@ -138,7 +140,7 @@ func (p *partition) report(err error) {
 }
 
 func (p *partition) putBack(slots ...slot) {
-	at := time.Now().Add(retryPause).UnixMicro()
+	at := time.Now().UnixMicro()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, s := range slots {

@@ -2,22 +2,33 @@ package timer
 
 import (
 	"context"
+	"crypto/rand"
+	"fmt"
 	"log/slog"
+	"os"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shareq-go/shareq/internal/kafkatest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if settings := os.Getenv(ownerVariable); settings != "" {
+		runOwnerProcess(settings)
+	}
+	goleak.VerifyTestMain(m)
+}
 
 var must = kafkatest.Must
 
@@ -76,13 +87,26 @@ type running struct {
 	stop func()
 }
 
-func (r *rig) own(changes ...func(*OwnerConfig)) running {
+func (r *rig) newOwner(changes []func(*OwnerConfig)) *Owner {
 	cfg := r.config()
 	for _, change := range changes {
 		change(&cfg)
 	}
 	owner, err := NewOwner(cfg)
 	must(r.t, err)
+	return owner
+}
+
+// ownWithFullCache starts an owner that must read each timer again to fire it.
+func (r *rig) ownWithFullCache(changes ...func(*OwnerConfig)) running {
+	owner := r.newOwner(changes)
+	owner.cached.Store(cacheBytes)
+	return r.run(owner)
+}
+
+func (r *rig) own(changes ...func(*OwnerConfig)) running { return r.run(r.newOwner(changes)) }
+
+func (r *rig) run(owner *Owner) running {
 	ctx, cancel := context.WithCancel(context.Background())
 	result := make(chan error, 1)
 	go func() { result <- owner.Run(ctx) }()
@@ -105,6 +129,16 @@ func (r *rig) awaitPartitions(owner running, n int) {
 func named(name string, due time.Time) Timer {
 	return Timer{Key: name, Due: due, Record: &kgo.Record{Key: []byte(name), Value: []byte("value")}}
 }
+
+// random returns a timer with a value that does not compress.
+func random(size int, due time.Time) Timer {
+	t := named(NewKey(), due)
+	t.Record.Value = make([]byte, size)
+	rand.Read(t.Record.Value)
+	return t
+}
+
+func kibibyte(due time.Time) Timer { return random(1024, due) }
 
 func (r *rig) set(timers ...Timer) {
 	r.t.Helper()
@@ -158,4 +192,23 @@ func (r *rig) fired() map[string]int {
 		keys[string(record.Key)]++
 	}
 	return keys
+}
+
+// keyIn returns a new key that falls in a given partition.
+func keyIn(partition int32, of int) string {
+	for {
+		if key := NewKey(); partitionOf([]byte(key), of) == partition {
+			return key
+		}
+	}
+}
+
+// failWrites makes an embedded cluster refuse writes to a topic until the result is removed.
+func (r *rig) failWrites(topic string, err *kerr.Error, partitions ...int32) *kfake.FaultHandle {
+	return r.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: topic, Partitions: partitions, Err: err, Count: -1})
+}
+
+func (r *rig) awaitProblem(owner running, text string) {
+	r.t.Helper()
+	kafkatest.Eventually(r.t, "the problem is "+text, func() bool { return strings.Contains(fmt.Sprint(owner.Problem()), text) })
 }

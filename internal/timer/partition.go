@@ -20,7 +20,9 @@ import (
 const (
 	fetchBytes = 256 << 10
 
-	roundGap   = 20 * time.Millisecond // between two requests for the end offset, so that close timers share one
+	// Rounds begin at multiples of roundGap, so that close timers share their requests.
+	roundGap = 20 * time.Millisecond
+
 	retryPause = time.Second
 	maxSleep   = time.Minute // bounds the effect of a clock that is set, or of news that is missed
 	stopGrace  = 1500 * time.Millisecond
@@ -115,10 +117,9 @@ func (p *partition) await(ctx context.Context, lastRound time.Time) {
 	defer alarm.Stop()
 	for {
 		p.mu.Lock()
-		next := min(p.index.next(), time.Now().Add(maxSleep).UnixMicro())
+		due := time.UnixMicro(min(p.index.next(), time.Now().Add(maxSleep).UnixMicro()))
 		p.mu.Unlock()
-		rested := time.Since(lastRound)
-		alarm.Reset(min(max(time.Until(time.UnixMicro(next)), roundGap-rested), maxSleep-rested))
+		alarm.Reset(min(time.Until(due.Add(roundGap-1).Truncate(roundGap)), maxSleep-time.Since(lastRound)))
 		select {
 		case records := <-p.tail:
 			if records[0].Offset > p.position {
@@ -230,6 +231,9 @@ func (p *partition) reset() {
 	defer p.mu.Unlock()
 	p.index, p.position = index{}, -1
 	p.cache.clear()
+	for len(p.tail) > 0 {
+		<-p.tail
+	}
 }
 
 func (p *partition) at(offset int64) wire.Position {

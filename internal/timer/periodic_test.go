@@ -1,0 +1,119 @@
+package timer
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"pgregory.net/rapid"
+
+	"github.com/shareq-go/shareq/internal/kafkatest"
+)
+
+func every(d time.Duration) Periodic {
+	return Periodic{
+		Name:   "sweep",
+		Next:   func(after time.Time) time.Time { return after.Truncate(d).Add(d) },
+		Record: func(tick time.Time) *kgo.Record { return &kgo.Record{Key: []byte(tick.UTC().Format(time.TimeOnly))} },
+	}
+}
+
+func scheduling(p Periodic) func(*OwnerConfig) {
+	return func(cfg *OwnerConfig) { cfg.Periodic = []Periodic{p} }
+}
+
+func (r *rig) wantTicks(want ...string) {
+	r.t.Helper()
+	var got []string
+	for _, record := range r.Records(r.target) {
+		got = append(got, string(record.Key))
+	}
+	if slices.Sort(got); !slices.Equal(got, want) {
+		r.t.Errorf("fired %v, want %v", got, want)
+	}
+}
+
+func TestTickSurvivesItsOwnerStoppingJustBefore(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, kafkatest.Start(t), 3)
+	const interval = 5 * time.Second
+	schedule := every(interval)
+	owners := []running{r.own(scheduling(schedule)), r.own(scheduling(schedule)), r.own(scheduling(schedule))}
+	for _, owner := range owners {
+		r.awaitPartitions(owner, 1)
+	}
+	firing := slices.IndexFunc(owners, func(o running) bool { return o.partition(partitionOf([]byte(tickPrefix+schedule.Name), 3)) != nil })
+	tick := schedule.Next(time.Now().Add(time.Second))
+	time.Sleep(time.Until(tick) - 100*time.Millisecond)
+	owners[firing].stop()
+
+	following := string(schedule.Record(tick.Add(interval)).Key)
+	kafkatest.Eventually(t, "the tick after has fired", func() bool { return r.fired()[following] > 0 })
+	fired := r.fired()
+	if fired[string(schedule.Record(tick).Key)] != 1 || len(fired) != len(r.Records(r.target)) {
+		t.Errorf("fired %v around %v", fired, tick.UTC())
+	}
+}
+
+// Fake time begins at midnight.
+func TestOnlyTheLatestMissedTickFires(t *testing.T) {
+	inFakeTime(t, 2, func(_ *testing.T, r *rig) {
+		runFor := func(d time.Duration) {
+			owner := r.own(scheduling(every(time.Minute)))
+			time.Sleep(d)
+			owner.stop()
+		}
+		runFor(30 * time.Second) // is new, and sees no tick
+		r.wantTicks()
+		time.Sleep(5 * time.Minute)
+		runFor(time.Minute)
+		runFor(10 * time.Second)
+		r.wantTicks("00:05:00", "00:06:00")
+	})
+}
+
+func TestTickWaitsForAnOwnerThatHasTheSchedule(t *testing.T) {
+	inFakeTime(t, 1, func(_ *testing.T, r *rig) {
+		old := r.own()
+		r.awaitPartitions(old, 1)
+		r.own(scheduling(every(time.Hour)))
+		time.Sleep(70 * time.Minute)
+		r.wantTicks()
+		old.stop()
+		time.Sleep(time.Minute)
+		r.wantTicks("01:00:00")
+	})
+}
+
+func TestTickIsNotRecordedBeforeItIsDelivered(t *testing.T) {
+	inFakeTime(t, 1, func(_ *testing.T, r *rig) {
+		outage := r.failWrites(r.target, kerr.TopicAuthorizationFailed)
+		owner := r.own(scheduling(every(time.Minute)))
+		r.awaitProblem(owner, "TOPIC_AUTHORIZATION_FAILED")
+		owner.stop()
+		outage.Remove()
+		r.own(scheduling(every(time.Minute)))
+		time.Sleep(20 * time.Second)
+		r.wantTicks("00:01:00")
+	})
+}
+
+func TestLatestTick(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		seconds := rapid.SliceOfNDistinct(rapid.Int64Range(1, 1e9), 1, 50, rapid.ID).Draw(t, "ticks")
+		slices.Sort(seconds)
+		next := func(after time.Time) time.Time {
+			if i, _ := slices.BinarySearch(seconds, after.Unix()+1); i < len(seconds) {
+				return time.Unix(seconds[i], 0)
+			}
+			return time.Time{}
+		}
+		now := rapid.SampledFrom(seconds).Draw(t, "near") + rapid.Int64Range(0, 1000).Draw(t, "later")
+		i, _ := slices.BinarySearch(seconds, now+1)
+		if got := latestTick(next, time.Unix(0, 0), time.Unix(now, 0)); got.Unix() != seconds[i-1] {
+			t.Fatalf("got %d, want %d", got.Unix(), seconds[i-1])
+		}
+	})
+}
