@@ -1,0 +1,126 @@
+package share
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shareq-go/shareq/internal/kafkalog"
+)
+
+// closeTimeout bounds the last acknowledgements and the leaving of the group.
+const closeTimeout = 2 * time.Second
+
+// Config is what a consumer needs. Every field is required.
+type Config struct {
+	Kafka        []kgo.Opt
+	Group, Topic string
+	Window       int // the broker's share.partition.max.record.locks
+	Budget       *Budget
+
+	// Deliver and Report are called by several sessions at once, and must not block.
+	Deliver func([]*Record)
+	Report  func(Tally)
+}
+
+// Consumer is one member of a share group, on a kgo client of its own.
+type Consumer struct {
+	cfg          Config
+	client       *kgo.Client
+	decompressor kgo.Decompressor
+	member       string
+	started      time.Time
+
+	absent          atomic.Bool
+	presenceChanged signal
+	assignment      atomic.Pointer[[]partitionID]
+	reassigned      signal
+	staleRoutes     signal
+	everRouted      atomic.Bool
+
+	groupTrouble, routeTrouble trouble
+
+	mu       sync.Mutex
+	sessions map[int32]*session
+}
+
+// NewConsumer returns a consumer that does nothing until it runs.
+func NewConsumer(cfg Config) *Consumer {
+	var id [16]byte
+	_, _ = rand.Read(id[:]) // never fails
+	c := &Consumer{
+		cfg:             cfg,
+		member:          base64.RawURLEncoding.EncodeToString(id[:]),
+		started:         time.Now().Add(-time.Second), // so that no moment on the clock is zero
+		presenceChanged: newSignal(),
+		reassigned:      newSignal(),
+		staleRoutes:     newSignal(),
+		sessions:        map[int32]*session{},
+	}
+	c.assignment.Store(new([]partitionID))
+	return c
+}
+
+// Run fetches within the budget until ctx ends. Then it sends the last verdicts,
+// releases what has none, and leaves the group. It returns an error only for what
+// no retry can mend.
+func (c *Consumer) Run(ctx context.Context) error {
+	// A reaped connection takes its session along.
+	client, err := kgo.NewClient(append(slices.Clone(c.cfg.Kafka), kgo.ConnIdleTimeout(5*time.Minute))...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	c.client, c.decompressor = client, kafkalog.Decompressor(client)
+
+	wire, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer hangUp()
+	loops, ctx := errgroup.WithContext(ctx)
+	var closer errgroup.Group
+	closer.Go(func() error {
+		<-ctx.Done()
+		sleep(wire, closeTimeout)
+		hangUp()
+		return nil
+	})
+	loops.Go(func() error { return (&membership{Consumer: c}).run(ctx, wire) })
+	loops.Go(func() error {
+		c.route(ctx, func(s *session) { loops.Go(func() error { return s.run(ctx, wire) }) })
+		return nil
+	})
+	err = loops.Wait()
+	hangUp()
+	return errors.Join(err, closer.Wait())
+}
+
+// SetAbsent leaves the group, so that others get its partitions, or joins it
+// again. The consumer keeps its locks either way.
+func (c *Consumer) SetAbsent(absent bool) {
+	if c.absent.Swap(absent) != absent {
+		c.presenceChanged.send()
+	}
+}
+
+// Started reports whether the consumer has ever had a partition to fetch from.
+func (c *Consumer) Started() bool { return c.everRouted.Load() }
+
+// Problem returns what has kept the consumer from working for some seconds, or nil.
+func (c *Consumer) Problem() error {
+	problems := []error{c.groupTrouble.lasting(), c.routeTrouble.lasting()}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, s := range c.sessions {
+		problems = append(problems, s.trouble.lasting())
+	}
+	return errors.Join(problems...)
+}
+
+func (c *Consumer) now() time.Duration { return time.Since(c.started) }

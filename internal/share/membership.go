@@ -1,0 +1,122 @@
+package share
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq/internal/admin"
+)
+
+const (
+	// A partition is assigned only once it is initialised, and only a heartbeat
+	// brings the news, so a new member does not wait the usual five seconds.
+	eagerHeartbeat = 50 * time.Millisecond
+
+	// assignmentPatience is how long a member may go without partitions before that is a problem.
+	assignmentPatience = 20 * time.Second
+)
+
+// membership is the state of the heartbeat loop.
+type membership struct {
+	*Consumer
+	epoch    int32 // 0 while not a member
+	assigned []partitionID
+	emptyFor time.Duration
+	accepted bool // the coordinator has taken us at least once
+}
+
+func (m *membership) run(ctx, wire context.Context) error {
+	defer m.leave(wire)
+	for ctx.Err() == nil {
+		pause := time.Hour
+		if m.absent.Load() {
+			m.leave(wire)
+		} else {
+			var err error
+			if pause, err = m.heartbeat(wire); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-m.presenceChanged:
+		case <-time.After(pause):
+		}
+	}
+	return nil
+}
+
+// heartbeat returns the pause before the next. Its error is one that a first join cannot overcome.
+func (m *membership) heartbeat(ctx context.Context) (time.Duration, error) {
+	resp, err := m.send(ctx, m.epoch)
+	switch {
+	case err == nil:
+	case errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.FencedMemberEpoch), m.epoch > 0 && errors.Is(err, kerr.GroupIDNotFound):
+		m.epoch = 0
+		return eagerHeartbeat, nil
+	case !m.accepted && (admin.Denied(err) || errors.Is(err, kerr.GroupIDNotFound) || errors.Is(err, kerr.UnsupportedVersion)):
+		return 0, m.explain(err)
+	default:
+		// Fetches go on meanwhile: the broker does not check membership for them.
+		m.groupTrouble.set(m.explain(err))
+		return 5 * eagerHeartbeat, nil
+	}
+
+	m.epoch, m.accepted = resp.MemberEpoch, true
+	if resp.Assignment != nil {
+		var assigned []partitionID
+		for _, topic := range resp.Assignment.TopicPartitions {
+			for _, partition := range topic.Partitions {
+				assigned = append(assigned, partitionID{topic.TopicID, partition})
+			}
+		}
+		m.assign(assigned)
+	}
+	interval := max(time.Duration(resp.HeartbeatIntervalMillis)*time.Millisecond, eagerHeartbeat)
+	if len(m.assigned) > 0 {
+		m.emptyFor = 0
+		m.groupTrouble.set(nil)
+		return interval, nil
+	}
+	if m.emptyFor > assignmentPatience {
+		m.groupTrouble.set(fmt.Errorf("group %q is assigned no partition of %q; see that the topic exists and, with fewer than three brokers, lower "+
+			"share.coordinator.state.topic.replication.factor and share.coordinator.state.topic.min.isr", m.cfg.Group, m.cfg.Topic))
+	}
+	pause := min(max(m.emptyFor/10, eagerHeartbeat), interval)
+	m.emptyFor += pause
+	return pause, nil
+}
+
+func (m *membership) send(ctx context.Context, epoch int32) (*kmsg.ShareGroupHeartbeatResponse, error) {
+	req := kmsg.NewPtrShareGroupHeartbeatRequest()
+	req.GroupID, req.MemberID, req.MemberEpoch = m.cfg.Group, m.member, epoch
+	if epoch >= 0 {
+		// With the subscription comes the whole assignment, so a lost response loses nothing.
+		req.SubscribedTopicNames = []string{m.cfg.Topic}
+	}
+	resp, err := req.RequestWith(ctx, m.client)
+	if err != nil {
+		return nil, err
+	}
+	return resp, admin.ResponseError(resp.ErrorCode, resp.ErrorMessage)
+}
+
+func (m *membership) leave(ctx context.Context) {
+	m.assign(nil)
+	m.groupTrouble.set(nil)
+	if m.epoch > 0 {
+		_, _ = m.send(ctx, -1) // failing that, the member times out
+		m.epoch, m.emptyFor = 0, 0
+	}
+}
+
+func (m *membership) assign(assigned []partitionID) {
+	m.assigned = assigned
+	m.assignment.Store(&assigned)
+	m.reassigned.send()
+}

@@ -1,0 +1,99 @@
+package share
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// route gives each session the assigned partitions that its broker leads, and
+// calls start for a broker that has no session yet.
+func (c *Consumer) route(ctx context.Context, start func(*session)) {
+	var leaders map[partitionID]int32
+	for stale := true; ; {
+		assigned := *c.assignment.Load()
+		unled := func(id partitionID) bool { _, ok := leaders[id]; return !ok }
+		looked := stale || slices.ContainsFunc(assigned, unled)
+		if looked {
+			found, err := c.findLeaders(ctx)
+			if stale = err != nil; !stale {
+				leaders = found
+				if i := slices.IndexFunc(assigned, unled); i >= 0 {
+					stale, err = true, fmt.Errorf("partition %d has no leader", assigned[i].partition)
+				}
+			}
+			c.routeTrouble.set(c.explain(err))
+		}
+		c.distribute(assigned, leaders, start)
+
+		if looked && stale && !sleep(ctx, 2*errorPause) {
+			return
+		}
+		if stale {
+			continue
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.reassigned:
+		case <-c.staleRoutes:
+			stale = true
+			if !sleep(ctx, errorPause/2) { // the news may not have reached the broker that we ask
+				return
+			}
+		}
+	}
+}
+
+func (c *Consumer) distribute(assigned []partitionID, leaders map[partitionID]int32, start func(*session)) {
+	routes := map[int32][]partitionID{}
+	for _, id := range assigned {
+		if node, ok := leaders[id]; ok {
+			routes[node] = append(routes[node], id)
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for node := range routes {
+		if c.sessions[node] == nil {
+			c.sessions[node] = newSession(c, node)
+			start(c.sessions[node])
+		}
+	}
+	for node, s := range c.sessions {
+		if routed := routes[node]; !slices.Equal(routed, *s.routed.Load()) {
+			s.routed.Store(&routed)
+			s.mail.wake.send()
+		}
+	}
+	if len(routes) > 0 {
+		c.everRouted.Store(true)
+	}
+}
+
+func (c *Consumer) findLeaders(ctx context.Context) (map[partitionID]int32, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	req := kmsg.NewPtrMetadataRequest()
+	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &c.cfg.Topic}}
+	resp, err := req.RequestWith(ctx, c.client)
+	if err != nil {
+		return nil, err
+	}
+	leaders := map[partitionID]int32{}
+	for _, topic := range resp.Topics {
+		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
+			return nil, err
+		}
+		for _, partition := range topic.Partitions {
+			if partition.Leader >= 0 {
+				leaders[partitionID{topic.TopicID, partition.Partition}] = partition.Leader
+			}
+		}
+	}
+	return leaders, nil
+}

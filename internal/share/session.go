@@ -1,0 +1,263 @@
+package share
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/admin"
+)
+
+// partitionID tells a topic from an earlier one of the same name.
+type partitionID struct {
+	topic     [16]byte
+	partition int32
+}
+
+// session is a consumer's share session with one broker.
+type session struct {
+	*Consumer
+	node    int32
+	broker  *kgo.Broker
+	account *account
+	mail    mailbox
+	routed  atomic.Pointer[[]partitionID] // what to fetch from
+	trouble trouble
+
+	epoch        int32 // 0 while no session is open
+	named        []partitionID
+	ledgers      map[partitionID]*ledger
+	lock         time.Duration
+	tally        Tally
+	quota        quota
+	emptyPolls   int
+	hurried      bool          // an urgent verdict was the last news, and more may follow
+	settledSince time.Duration // when a verdict was first seen to wait; 0 if none does
+	quietUntil   time.Duration // no request before this
+	fetchAfter   time.Duration
+	fatal        error
+}
+
+func newSession(c *Consumer, node int32) *session {
+	s := &session{Consumer: c, node: node, broker: c.client.Broker(int(node)), ledgers: map[partitionID]*ledger{}, lock: 30 * time.Second}
+	s.mail.wake = newSignal()
+	s.account = c.cfg.Budget.open(s.mail.wake)
+	s.routed.Store(new([]partitionID))
+	return s
+}
+
+// run serves until ctx ends. Requests use wire, which outlives it: cancelling one
+// closes the connection, and the broker then takes back every lock.
+func (s *session) run(ctx, wire context.Context) error {
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	for ctx.Err() == nil && s.fatal == nil {
+		worked, next := s.step(wire)
+		s.report()
+		if !worked {
+			timer.Reset(next - s.now())
+			select {
+			case <-ctx.Done():
+			case <-s.mail.wake:
+			case <-timer.C:
+			}
+		}
+	}
+	s.cfg.Budget.stepAside(s.account, true)
+	s.close(wire)
+	s.report()
+	return s.fatal
+}
+
+// step sends what is due, or returns when to look again.
+func (s *session) step(ctx context.Context) (worked bool, next time.Duration) {
+	if s.now() < s.quietUntil {
+		s.cfg.Budget.stepAside(s.account, false)
+		return false, s.quietUntil
+	}
+	routed := *s.routed.Load()
+	mustAt, mayAt := s.ackTimes(routed)
+	if mustAt <= s.now() {
+		s.acknowledge(ctx)
+		worked = true
+	}
+
+	next = min(mustAt, mayAt)
+	switch {
+	case s.now() < s.quietUntil:
+		return true, 0
+	case len(routed) == 0:
+		s.cfg.Budget.stepAside(s.account, true)
+		s.trouble.set(nil)
+	case s.now() < s.fetchAfter:
+		s.cfg.Budget.stepAside(s.account, true)
+		next = min(next, s.fetchAfter)
+	default:
+		if demand := s.cfg.Budget.claim(s.account, time.Now()); demand.Records > 0 {
+			demand = s.quota.cap(demand)
+			got := s.fetch(ctx, routed, demand)
+			s.cfg.Budget.settle(s.account, got >= demand.Records)
+			return true, 0
+		}
+		next = min(next, s.now()+reservationLife)
+	}
+	if !worked && mayAt <= s.now() {
+		s.acknowledge(ctx)
+		worked = true
+	}
+	return worked, next
+}
+
+// ackTimes returns when a request must go out for acknowledgements alone, and when
+// one should if no fetch has carried them by then.
+func (s *session) ackTimes(routed []partitionID) (mustAt, mayAt time.Duration) {
+	now := s.now()
+	mustAt, mayAt = now+time.Minute, now+time.Minute
+	if s.mail.settled.Load() {
+		if s.settledSince == 0 {
+			s.settledSince = now
+		}
+		mayAt = s.settledSince + ackLinger
+	}
+	if s.mail.urgent.Load() {
+		mustAt = now
+	}
+	for id, l := range s.ledgers {
+		lockedAt, holding := l.oldestLock()
+		switch isRouted := slices.Contains(routed, id); {
+		case !holding && !isRouted:
+			delete(s.ledgers, id)
+		case !holding:
+		case len(l.parts) > 0:
+			mustAt = now
+		case !isRouted: // naming it in a fetch would fetch from it
+			mustAt = min(mustAt, mayAt, lockedAt+renewInterval(s.lock))
+		default:
+			mustAt = min(mustAt, lockedAt+renewInterval(s.lock))
+		}
+	}
+	return mustAt, mayAt
+}
+
+// close releases what is unsettled and ends the session.
+func (s *session) close(ctx context.Context) {
+	for _, l := range s.ledgers {
+		for _, r := range l.held {
+			r.Settle(Release)
+		}
+	}
+	for s.holding() && sleep(ctx, s.quietUntil-s.now()) {
+		s.acknowledge(ctx)
+	}
+	if s.epoch > 0 {
+		s.epoch = -1
+		_, _ = s.acknowledgeRequest(nil).RequestWith(ctx, s.broker) // closing the connection does the same
+	}
+	s.loseAll()
+}
+
+func (s *session) holding() bool {
+	for _, l := range s.ledgers {
+		if len(l.held) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *session) loseAll() {
+	for _, l := range s.ledgers {
+		l.loseAll()
+	}
+}
+
+func (s *session) ledgerOf(id partitionID) *ledger {
+	l, ok := s.ledgers[id]
+	if !ok {
+		l = &ledger{epoch: s.started, mail: &s.mail, tally: &s.tally}
+		s.ledgers[id] = l
+	}
+	return l
+}
+
+func (s *session) report() {
+	if s.tally != (Tally{}) {
+		s.cfg.Report(s.tally)
+		s.tally = Tally{}
+	}
+}
+
+// answered takes a request's own result, and reports whether its content counts.
+func (s *session) answered(transport error, code int16, message *string) bool {
+	err := transport
+	if err == nil {
+		err = admin.ResponseError(code, message)
+	}
+	if err == nil {
+		s.epoch = max(s.epoch+1, 1) // the counter wraps to 1
+		return true
+	}
+	sessionGone := errors.Is(err, kerr.ShareSessionNotFound)
+	if transport != nil || sessionGone {
+		s.loseAll() // the locks went with the connection; any other error leaves them
+	}
+	if !sessionGone || s.epoch == 0 {
+		s.fail(err)
+		s.staleRoutes.send()
+	}
+	s.epoch, s.named = 0, nil
+	s.mail.post(false)
+	return false
+}
+
+func (s *session) fail(err error) {
+	s.quietUntil = s.now() + errorPause
+	s.trouble.set(s.explain(fmt.Errorf("broker %d: %w", s.node, err)))
+}
+
+// conclude takes the broker's answer to one partition's list.
+func (s *session) conclude(l *ledger, list []entry, sentAt time.Duration, err error) {
+	switch {
+	case err == nil:
+		l.confirm(list, sentAt, s.lock)
+	case errors.Is(err, kerr.InvalidRecordState) && strings.Contains(err.Error(), "Renewing acquisition locks is not enabled"):
+		s.fatal = fmt.Errorf("group %q does not allow locks to be renewed, so slow jobs would run twice; set %s=true on it", s.cfg.Group, admin.Renewal)
+		l.refuse(list)
+	case errors.Is(err, kerr.InvalidRecordState), errors.Is(err, kerr.InvalidRequest):
+		l.refuse(list)
+	case leaderMoved(err):
+		l.loseAll()
+		s.staleRoutes.send()
+	default: // the state write failed and was rolled back, so the list can be sent again
+		s.fail(err)
+		s.mail.post(false)
+	}
+}
+
+// leaderMoved reports an error after which the broker no longer has our locks.
+func leaderMoved(err error) bool {
+	for _, moved := range []error{kerr.NotLeaderForPartition, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID, kerr.FencedLeaderEpoch, kerr.FencedStateEpoch} {
+		if errors.Is(err, moved) {
+			return true
+		}
+	}
+	return false
+}
+
+// sleep reports whether ctx lasted for d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	if d > 0 {
+		select {
+		case <-ctx.Done():
+		case <-time.After(d):
+		}
+	}
+	return ctx.Err() == nil
+}
