@@ -1,0 +1,73 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/names"
+	"github.com/shareq-go/shareq/internal/timer"
+)
+
+// CheckDrained returns nil if no job of a group is queued, running or waiting.
+func CheckDrained(ctx context.Context, client *kgo.Client, of names.Set) error {
+	before, err := written(ctx, client, of)
+	if err != nil {
+		return err
+	}
+	for group, topic := range map[string]string{of.Group: of.Queue, of.Retry: of.Retry} {
+		if before[topic] == 0 {
+			continue
+		}
+		progress, err := ReadProgress(ctx, client, group, topic)
+		if err != nil {
+			return err
+		}
+		var backlog int64
+		for _, p := range progress {
+			backlog += p.Backlog()
+		}
+		if backlog > 0 {
+			return fmt.Errorf("%d jobs are queued or running in %q", backlog, topic)
+		}
+	}
+	if before[of.Timers] > 0 {
+		timers, err := timer.Count(ctx, client, of.Timers)
+		if err != nil {
+			return err
+		}
+		if timers != (timer.Counts{}) {
+			return fmt.Errorf("%d jobs are waiting and %d are running under a lease", timers.Waiting+timers.Due, timers.Leases)
+		}
+	}
+	// A job that moved between the looks was missed, but it cannot move without a write.
+	after, err := written(ctx, client, of)
+	for topic := range after {
+		if after[topic] != before[topic] {
+			return fmt.Errorf("jobs are arriving in %q", topic)
+		}
+	}
+	return err
+}
+
+// written returns how many records each topic has ever had; 0 if it does not exist.
+func written(ctx context.Context, client *kgo.Client, of names.Set) (map[string]int64, error) {
+	counts := map[string]int64{}
+	for _, topic := range []string{of.Queue, of.Retry, of.Timers} {
+		if _, err := CheckTopic(ctx, client, topic); topic != of.Queue && errors.Is(err, kerr.UnknownTopicOrPartition) {
+			continue
+		}
+		spans, err := kafkalog.Spans(ctx, client, topic)
+		if err != nil {
+			return nil, err
+		}
+		for _, span := range spans {
+			counts[topic] += span.End
+		}
+	}
+	return counts, nil
+}

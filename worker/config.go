@@ -1,0 +1,167 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/names"
+	"github.com/shareq-go/shareq/internal/settings"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+// Config configures a worker. Only Brokers and Queue are required.
+type Config struct {
+	// Brokers are host:port addresses of the cluster.
+	Brokers []string
+
+	// Queue is the topic that holds the jobs. It must exist.
+	Queue string
+
+	// Group is the share group; the default is Queue. Each group runs every job, so
+	// give all workers of one service the same. A mux with a default handler needs
+	// one, because the topic's name is not yours to take.
+	Group string
+
+	// Concurrency is how many jobs run at once; the default is 10.
+	Concurrency int
+
+	// DeadLetterTopic receives the jobs that fail for good. It must exist. Without
+	// one they are logged at error level and counted, and their payload is not kept.
+	DeadLetterTopic string
+
+	// OnDeadLetter, if set, is called at least once for each job that fails for
+	// good, after its letter is written. Its context ends after ten seconds.
+	OnDeadLetter func(context.Context, shareq.DeadLetter)
+
+	// Retry is the policy of tasks that have none of their own.
+	Retry shareq.RetryPolicy
+
+	// ShutdownTimeout is how long running jobs get to finish; the default is 25
+	// seconds. Then they are cancelled, and Run returns within five seconds more.
+	ShutdownTimeout time.Duration
+
+	// Lease is how long a slow job stays this worker's without word from it; the
+	// default is a minute. A shorter one restarts a dead worker's slow jobs sooner,
+	// and cancels a live worker's in a shorter outage of Kafka.
+	Lease time.Duration
+
+	// StartAtLatest makes a new group skip what the queue already holds. A group
+	// that has begun keeps its place either way.
+	StartAtLatest bool
+
+	// DisableTimers runs the worker without topics of its own, for those who may
+	// only read. Attempts are then bounded by the broker's delivery limit and waits by
+	// five minutes, a waiting or slow job can hold up its partition, and there are no
+	// periodic jobs.
+	DisableTimers bool
+
+	// DeliveryLimit states the group's share.delivery.count.limit, for a worker that
+	// is not allowed to read it. If it is too high, the broker can drop jobs unseen.
+	DeliveryLimit int
+
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+
+	// Metrics, if set, is where the worker registers its metrics. Workers of
+	// different queues or groups can share one.
+	Metrics prometheus.Registerer
+
+	// KafkaOptions go to each of the worker's clients: TLS, SASL, hooks and the
+	// like. Options for consuming or for transactions do not belong here.
+	KafkaOptions []kgo.Opt
+}
+
+const (
+	maxConcurrency = 100_000
+	minLease       = time.Second
+)
+
+func (c Config) withDefaults() Config {
+	c.Queue, c.DeadLetterTopic = strings.TrimSpace(c.Queue), strings.TrimSpace(c.DeadLetterTopic)
+	c.Group = strings.TrimSpace(c.Group)
+	c.Concurrency = cmp.Or(c.Concurrency, 10)
+	c.ShutdownTimeout = cmp.Or(c.ShutdownTimeout, 25*time.Second)
+	c.Lease = cmp.Or(c.Lease, time.Minute)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	return c
+}
+
+// check reports every bad setting but Brokers, by the name that label gives its field.
+func (c Config) check(label func(field string) string) error {
+	var problems []error
+	require := func(ok bool, field, format string, args ...any) {
+		if !ok {
+			problems = append(problems, fmt.Errorf("%s: %s", label(field), fmt.Sprintf(format, args...)))
+		}
+	}
+	own := names.For(c.Queue, c.Group)
+	queueErr := names.CheckTopic(c.Queue)
+	switch {
+	case c.Queue == "":
+		require(false, "Queue", "is not set; give the topic that holds the jobs")
+	case queueErr != nil:
+		require(false, "Queue", "%v", queueErr)
+	case !c.DisableTimers:
+		err := names.CheckTopic(own.Timers)
+		require(err == nil, "Group", "the worker's own topics are named after it and the queue, but %v", err)
+	}
+	if c.DeadLetterTopic != "" {
+		err := names.CheckTopic(c.DeadLetterTopic)
+		require(err == nil, "DeadLetterTopic", "%v", err)
+		require(!slices.Contains([]string{own.Queue, own.Retry, own.Timers}, c.DeadLetterTopic), "DeadLetterTopic", "%q is a topic that the worker reads", c.DeadLetterTopic)
+	}
+	require(c.Concurrency > 0 && c.Concurrency <= maxConcurrency, "Concurrency", "%d is not between 1 and %d", c.Concurrency, maxConcurrency)
+	require(c.Retry.MaxAttempts >= 0, "Retry.MaxAttempts", "%d is negative", c.Retry.MaxAttempts)
+	require(c.ShutdownTimeout > 0, "ShutdownTimeout", "%v is negative", c.ShutdownTimeout)
+	require(c.Lease >= minLease, "Lease", "%v is less than %v", c.Lease, minLease)
+	require(c.DeliveryLimit == 0 || c.DeliveryLimit >= 2, "DeliveryLimit", "%d is less than 2, which Kafka does not allow", c.DeliveryLimit)
+	return errors.Join(problems...)
+}
+
+// checkMux reports what the mux asks for that this configuration cannot give.
+func (c Config) checkMux(mux *shareq.Mux) error {
+	if mux == nil || len(mux.Kinds()) == 0 {
+		return errors.New("the mux has no handlers; register them before calling New")
+	}
+	var problems []error
+	for kind, policy := range mux.Kinds() {
+		if kind == shareq.NoKind && c.Group == "" {
+			problems = append(problems, errors.New("Group: is needed with a default handler; name the group after your service"))
+		}
+		if policy.MaxAttempts < 0 {
+			problems = append(problems, fmt.Errorf("task %q: MaxAttempts %d is negative", kind, policy.MaxAttempts))
+		}
+	}
+	if c.DisableTimers && len(mux.Periodics()) > 0 {
+		problems = append(problems, errors.New("DisableTimers: periodic jobs need timers"))
+	}
+	return errors.Join(problems...)
+}
+
+// clientOptions returns what all of the worker's clients have in common.
+func (c Config) clientOptions() ([]kgo.Opt, error) {
+	brokers, err := settings.SplitBrokers(strings.Join(c.Brokers, ","))
+	if err != nil {
+		return nil, fmt.Errorf("Brokers: %w", err)
+	}
+	opts := append([]kgo.Opt{
+		kgo.SeedBrokers(brokers...),
+		kgo.ClientID("shareq"),
+		kgo.MetadataMinAge(250 * time.Millisecond), // kgo's five seconds would be spent on each leader change
+		kgo.MaxDecompressBatchBytes(wire.MaxBatchBytes),
+	}, c.KafkaOptions...)
+	if err := kgo.ValidateOpts(opts...); err != nil {
+		return nil, fmt.Errorf("KafkaOptions: %w", err)
+	}
+	return opts, nil
+}

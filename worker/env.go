@@ -1,0 +1,66 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/settings"
+)
+
+// An EnvOption configures [ConfigFromEnv].
+type EnvOption func(*envOptions)
+
+type envOptions struct{ prefix string }
+
+// WithEnvPrefix gives a worker variables of its own, such as REPORTS_QUEUE for the
+// prefix "REPORTS_". Brokers, TLS and SASL fall back to the SHAREQ_ variables.
+func WithEnvPrefix(prefix string) EnvOption {
+	return func(o *envOptions) { o.prefix = strings.TrimSuffix(prefix, "_") + "_" }
+}
+
+// variables are named as the fields of Config that they fill.
+type variables struct {
+	Queue           string        `env:"QUEUE"`
+	Group           string        `env:"GROUP"`
+	Concurrency     int           `env:"CONCURRENCY"`
+	DeadLetterTopic string        `env:"DEAD_LETTER_TOPIC"`
+	MaxAttempts     int           `env:"MAX_ATTEMPTS"`
+	ShutdownTimeout time.Duration `env:"SHUTDOWN_TIMEOUT"`
+	Lease           time.Duration `env:"LEASE"`
+	StartAtLatest   bool          `env:"START_AT_LATEST"`
+	DisableTimers   bool          `env:"DISABLE_TIMERS"`
+	DeliveryLimit   int           `env:"DELIVERY_LIMIT"`
+}
+
+// ConfigFromEnv reads a configuration from SHAREQ_BROKERS, SHAREQ_QUEUE and the
+// other variables that docs/configuration.md lists. It reports every bad value at
+// once, each by its variable. TLS and SASL become KafkaOptions, so append to those.
+func ConfigFromEnv(opts ...EnvOption) (Config, error) {
+	o := envOptions{prefix: settings.Prefix}
+	for _, opt := range opts {
+		opt(&o)
+	}
+	shared, own := settings.Environment(settings.Prefix, o.prefix), settings.Environment(o.prefix)
+	connection, connectionErr := settings.Parse[settings.Connection](shared)
+	brokers, kafka, resolveErr := connection.Resolve(shared.Variable)
+	v, parseErr := settings.Parse[variables](own)
+	cfg := Config{
+		Brokers: brokers, KafkaOptions: kafka,
+		Queue: v.Queue, Group: v.Group, Concurrency: v.Concurrency, DeadLetterTopic: v.DeadLetterTopic,
+		Retry:           shareq.RetryPolicy{MaxAttempts: v.MaxAttempts},
+		ShutdownTimeout: v.ShutdownTimeout, Lease: v.Lease,
+		StartAtLatest: v.StartAtLatest, DisableTimers: v.DisableTimers, DeliveryLimit: v.DeliveryLimit,
+	}
+	checkErr := cfg.withDefaults().check(func(name string) string {
+		field, _ := reflect.TypeFor[variables]().FieldByName(strings.TrimPrefix(name, "Retry."))
+		return own.Variable(field.Tag.Get("env"))
+	})
+	if err := errors.Join(connectionErr, resolveErr, parseErr, checkErr); err != nil {
+		return Config{}, fmt.Errorf("shareq: bad configuration:\n%w", err)
+	}
+	return cfg, nil
+}

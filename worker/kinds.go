@@ -1,0 +1,77 @@
+package worker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/shareq-go/shareq"
+)
+
+const (
+	defaultAttempts   = 20
+	defaultMaxBackoff = 4 * time.Hour
+)
+
+// kind is what the worker needs for each job of a kind, found by one look-up.
+type kind struct {
+	retry   shareq.RetryPolicy
+	metrics kindMetrics
+}
+
+// kinds holds the registered kinds. All others share one entry, so that they add no series.
+type kinds struct {
+	known   map[string]*kind
+	unknown *kind
+}
+
+func newKinds(mux *shareq.Mux, fallback shareq.RetryPolicy, m *metrics) kinds {
+	k := kinds{known: map[string]*kind{}, unknown: &kind{fallback, m.forKind(unknownKindLabel)}}
+	for name, policy := range mux.Kinds() {
+		k.known[name] = &kind{merge(policy, fallback), m.forKind(cmp.Or(name, noKindLabel))}
+	}
+	return k
+}
+
+func (k kinds) find(name string) *kind { return cmp.Or(k.known[name], k.unknown) }
+
+func merge(policy, fallback shareq.RetryPolicy) shareq.RetryPolicy {
+	policy.MaxAttempts = cmp.Or(policy.MaxAttempts, fallback.MaxAttempts)
+	if policy.Backoff == nil {
+		policy.Backoff = fallback.Backoff
+	}
+	return policy
+}
+
+// complete fills in the default policy, which depends on the broker if there are
+// no timers, and reports a chosen one that cannot be kept.
+func (k kinds) complete(r rules) error {
+	if err := k.unknown.complete(r); err != nil {
+		return fmt.Errorf("the worker's retry policy %w", err)
+	}
+	for name, known := range k.known {
+		if err := known.complete(r); err != nil {
+			return fmt.Errorf("the retry policy of task %q %w", name, err)
+		}
+	}
+	return nil
+}
+
+func (k *kind) complete(r rules) error {
+	if r.timers {
+		k.retry = merge(k.retry, shareq.RetryPolicy{MaxAttempts: defaultAttempts, Backoff: shareq.Exponential(time.Second, defaultMaxBackoff)})
+		return nil
+	}
+	most := r.deliveryLimit - 1 // the last delivery is kept for the dead letter
+	k.retry = merge(k.retry, shareq.RetryPolicy{MaxAttempts: most, Backoff: shareq.Exponential(time.Second, maxHold)})
+	if k.retry.MaxAttempts > most {
+		return fmt.Errorf("allows %d attempts, but without timers a delivery limit of %d leaves %d; lower MaxAttempts or turn timers on", k.retry.MaxAttempts, r.deliveryLimit, most)
+	}
+	for attempt := 1; attempt < k.retry.MaxAttempts; attempt++ {
+		if pause := k.retry.Backoff(attempt, errors.New("a trial of the backoff")); pause > maxHold {
+			return fmt.Errorf("waits %v after attempt %d, but without timers the longest wait is %v; shorten the backoff or turn timers on", pause, attempt, maxHold)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,209 @@
+package worker
+
+import (
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/shareq-go/shareq/internal/share"
+)
+
+const (
+	// The pool fetches ahead about what it has finished in the last horizon: thousands
+	// when jobs take microseconds, and none when they take seconds.
+	horizon          = 50 * time.Millisecond
+	maxPrefetch      = 6000
+	maxPrefetchBytes = 16 << 20
+
+	// At this prefetch the rest of a producer batch will start soon as well.
+	roughPrefetch = 1000
+)
+
+// load is the plain state that the demand follows from.
+type load struct {
+	slots, busy         int
+	queued, queuedBytes int
+	prefetch            int
+}
+
+func (l load) demand() share.Demand {
+	prefetch := l.prefetch
+	if l.queuedBytes > maxPrefetchBytes {
+		prefetch = 0
+	}
+	room := l.slots + prefetch - l.busy - l.queued
+	if room <= prefetch/2 { // a larger fetch a little later costs less
+		return share.Demand{}
+	}
+	return share.Demand{Records: room, Roughly: prefetch >= roughPrefetch}
+}
+
+// pool is the slots and the jobs that wait for one.
+type pool struct {
+	onRoom func() // called without the lock when the demand has grown
+
+	mu      sync.Mutex
+	changed sync.Cond
+	load
+	queue    []*job
+	running  []*job // by slot
+	finished int    // since the last measure
+	recent   float64
+	pauses   int
+	reserved bool // for a job that must run alone
+	closed   bool
+}
+
+func newPool(slots int) *pool {
+	p := &pool{load: load{slots: slots}, running: make([]*job, slots)}
+	p.changed.L = &p.mu
+	return p
+}
+
+func (p *pool) demand() share.Demand {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed || p.reserved {
+		return share.Demand{}
+	}
+	return p.load.demand()
+}
+
+// push queues jobs, unless the pool has closed. elsewhere is how many others came
+// with them and needed no slot, which is throughput too.
+func (p *pool) push(jobs []*job, elsewhere int, now time.Time) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return false
+	}
+	if p.busy+p.queued+len(jobs) < p.slots {
+		p.finished += elsewhere
+	}
+	for _, j := range jobs {
+		j.queuedAt = now
+		p.queuedBytes += j.size()
+	}
+	p.queue = append(p.queue, jobs...)
+	p.queued = len(p.queue)
+	for range min(len(jobs), p.slots-p.busy) {
+		p.changed.Signal()
+	}
+	return true
+}
+
+// next waits for a job for the slot. It returns nil once the pool has closed.
+func (p *pool) next(slot int) *job {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for !p.closed {
+		i := 0
+		if p.reserved {
+			i = slices.IndexFunc(p.queue, func(j *job) bool { return j.Suspicion >= alone })
+		}
+		if p.pauses > 0 || i < 0 || len(p.queue) == 0 {
+			p.changed.Wait()
+			continue
+		}
+		j := p.queue[i]
+		copy(p.queue[1:], p.queue[:i])
+		p.queue[0] = nil
+		p.queue, p.queued, p.queuedBytes = p.queue[1:], p.queued-1, p.queuedBytes-j.size()
+		p.running[slot] = j
+		p.busy++
+		return j
+	}
+	return nil
+}
+
+// free empties a slot, unless its job was abandoned meanwhile. It calls handOver
+// under the lock, so that a drain finds the job either here or there.
+func (p *pool) free(slot int, handOver func()) {
+	p.mu.Lock()
+	if p.running[slot] != nil {
+		handOver()
+		p.running[slot] = nil
+	}
+	p.busy--
+	p.finished++
+	wanted := p.load.demand().Records > 0
+	p.mu.Unlock()
+	if wanted {
+		p.onRoom()
+	}
+}
+
+// takeQueued removes the jobs that were queued at or before a time.
+func (p *pool) takeQueued(by time.Time) []*job {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	n := 0
+	for ; n < len(p.queue) && !p.queue[n].queuedAt.After(by); n++ {
+		p.queuedBytes -= p.queue[n].size()
+	}
+	taken := slices.Clone(p.queue[:n])
+	clear(p.queue[:n])
+	p.queue, p.queued = p.queue[n:], p.queued-n
+	return taken
+}
+
+// eachRunning visits the running jobs, none of which can leave its slot meanwhile.
+func (p *pool) eachRunning(visit func(*job)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, j := range p.running {
+		if j != nil {
+			visit(j)
+		}
+	}
+}
+
+// abandon takes the running jobs from their slots, whose handlers go on.
+func (p *pool) abandon() []*job {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	jobs := slices.DeleteFunc(slices.Clone(p.running), func(j *job) bool { return j == nil })
+	clear(p.running)
+	return jobs
+}
+
+// measure renews the prefetch, and reports whether the pool could start nothing
+// in the time that has passed.
+func (p *pool) measure(elapsed time.Duration) (_ load, full bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	full = p.finished == 0 && p.busy == p.slots || p.reserved
+	p.recent = p.recent*math.Exp(-float64(elapsed)/float64(horizon)) + float64(p.finished)
+	p.prefetch, p.finished = min(int(p.recent), maxPrefetch), 0
+	return p.load, full
+}
+
+func (p *pool) snapshot() load {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.load
+}
+
+// pause starts no job until the function that it returns is called.
+func (p *pool) pause() (resume func()) {
+	p.update(func() { p.pauses++ })
+	return sync.OnceFunc(func() { p.update(func() { p.pauses-- }) })
+}
+
+// reserve keeps the pool for a job that must run alone, or gives it back.
+func (p *pool) reserve(reserved bool) {
+	p.update(func() { p.reserved = reserved })
+	p.onRoom()
+}
+
+// close starts no more jobs and takes no more.
+func (p *pool) close() { p.update(func() { p.closed = true }) }
+
+func (p *pool) update(change func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if change(); p.pauses == 0 || p.closed {
+		p.changed.Broadcast()
+	}
+}

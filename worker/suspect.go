@@ -1,0 +1,82 @@
+package worker
+
+import (
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/shareq-go/shareq"
+)
+
+const (
+	// suspectPatience is how long a suspect waits for its turn, or for the pool to empty.
+	suspectPatience = 10 * time.Second
+
+	// suspectTurn is how long a running suspect keeps the next one waiting. Those
+	// that overlap after it are told apart when each runs alone.
+	suspectTurn = time.Second
+)
+
+// admitSuspect queues a job that may have killed a process. It starts only under
+// a lease, so that the next crash is counted against it and not its neighbours.
+func (w *Worker) admitSuspect(j *job) {
+	patience := time.After(suspectPatience)
+	select {
+	case w.suspectTurn <- struct{}{}:
+	case <-patience:
+		w.deferSuspect(j, suspectPatience)
+		return
+	case <-w.draining:
+		w.passOn([]*job{j})
+		return
+	}
+	endTurn := sync.OnceFunc(func() { <-w.suspectTurn })
+
+	if j.Suspicion < alone {
+		overtime := time.AfterFunc(suspectTurn, endTurn)
+		j.left = func() { overtime.Stop(); endTurn() }
+	} else {
+		w.pool.reserve(true)
+		w.nudgeSupervisor()
+		j.left = func() { w.pool.reserve(false); endTurn() }
+		if !w.awaitEmptyPool() {
+			w.deferSuspect(j, w.cfg.Lease)
+			return
+		}
+	}
+
+	l := w.startLease(j)
+	select {
+	case <-l.handedOff:
+		w.enqueue([]*job{j}, 0, time.Now())
+	case <-w.draining:
+		w.passOn([]*job{j})
+	case <-l.done:
+		v := verdict{action: forget}
+		if j.owned(time.Now()) {
+			v = j.unchanged(bury).buried(shareq.ReasonMalformed, "the job may have crashed a worker, and does not fit in the timer topic")
+		}
+		w.dispose(j, v)
+	}
+}
+
+func (w *Worker) awaitEmptyPool() bool {
+	patience := time.After(suspectPatience)
+	for w.pool.snapshot().busy > 0 {
+		select {
+		case <-time.After(busyTick):
+		case <-patience:
+			return false
+		case <-w.draining:
+			return false
+		}
+	}
+	return true
+}
+
+// deferSuspect brings a suspect back in about pause.
+func (w *Worker) deferSuspect(j *job, pause time.Duration) {
+	v := j.unchanged(wait)
+	v.due = time.Now().Add(pause/2 + rand.N(pause))
+	w.dispose(j, v)
+}
