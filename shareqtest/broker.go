@@ -1,0 +1,158 @@
+// Package shareqtest runs real workers against an embedded broker, for tests of
+// programs that use shareq.
+//
+//	broker := shareqtest.Start(t)
+//	SendEmail.Enqueue(t.Context(), broker.Queue("mail"), Email{To: "a@example.com"})
+//	cfg := broker.Config("mail")
+//	broker.Work(cfg, mux)
+//	if err := broker.Drain(t.Context(), cfg); err != nil { ... }
+//	letters := broker.DeadLetters(cfg)
+//
+// The broker has a network of its own in memory, so it also works inside
+// [testing/synctest], where an hour's backoff takes a moment.
+//
+// A handler alone needs none of this: call it with a [shareq.Job] literal, and ask
+// [shareq.OutcomeOf] what its error means.
+package shareqtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/names"
+	"github.com/shareq-go/shareq/worker"
+)
+
+const partitions = 2
+
+// Broker is an embedded Kafka that lasts until its test ends. Its methods end the
+// test on an error, so call them from the test's goroutine.
+type Broker struct {
+	t       testing.TB
+	cluster *kfake.Cluster
+	network kfake.VirtualNetwork
+	client  *kgo.Client
+
+	failed context.Context // ends with the error of the first worker that fails
+	fail   context.CancelCauseFunc
+}
+
+// Start starts a broker with no topics.
+func Start(t testing.TB) *Broker {
+	t.Helper()
+	b := &Broker{t: t}
+	b.failed, b.fail = context.WithCancelCause(context.Background())
+	var err error
+	b.cluster, err = kfake.NewCluster(kfake.NumBrokers(1), kfake.Ports(9092), kfake.ListenFn(b.network.Listen),
+		// In a test binary kfake asks for ten a second, which makes a fake hour slow.
+		kfake.BrokerConfigs(map[string]string{"group.share.heartbeat.interval.ms": "5000"}))
+	b.must(err)
+	t.Cleanup(b.cluster.Close)
+	b.client, err = kgo.NewClient(kgo.SeedBrokers(b.cluster.ListenAddrs()...), kgo.Dialer(b.network.DialContext), kgo.MetadataMinAge(10*time.Millisecond))
+	b.must(err)
+	t.Cleanup(b.client.Close)
+	return b
+}
+
+// Client returns a client of the broker, for the code under test. Do not close it.
+func (b *Broker) Client() *kgo.Client { return b.client }
+
+// Queue returns a queue, whose topic it creates if need be.
+func (b *Broker) Queue(name string, opts ...shareq.QueueOption) *shareq.Queue {
+	b.t.Helper()
+	queue, err := shareq.NewQueue(b.client, name, opts...)
+	b.must(err)
+	b.createTopic(queue.Name())
+	return queue
+}
+
+// Config returns a configuration for a worker of the queue, which logs to the test
+// and has the dead-letter topic QUEUE.dlq. Change it as the test needs.
+func (b *Broker) Config(queue string) worker.Config {
+	b.t.Helper()
+	queue = b.Queue(queue).Name()
+	b.createTopic(queue + ".dlq")
+	return worker.Config{
+		Brokers: b.cluster.ListenAddrs(), KafkaOptions: []kgo.Opt{kgo.Dialer(b.network.DialContext)},
+		Queue: queue, DeadLetterTopic: queue + ".dlq",
+		ShutdownTimeout: time.Second,
+		Logger:          slog.New(slog.NewTextHandler(b.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
+	}
+}
+
+// Work runs a worker until the test ends or stop is called.
+func (b *Broker) Work(cfg worker.Config, mux *shareq.Mux) (stop func()) {
+	b.t.Helper()
+	w, err := worker.New(cfg, mux)
+	b.must(err)
+	if cfg.DeadLetterTopic != "" {
+		b.createTopic(cfg.DeadLetterTopic)
+	}
+	ctx, cancel := context.WithCancel(b.t.Context())
+	var running errgroup.Group
+	running.Go(func() error {
+		if err := w.Run(ctx); err != nil {
+			b.t.Error(err)
+			b.fail(err)
+		}
+		return nil
+	})
+	stop = func() {
+		cancel()
+		_ = running.Wait() // the error is reported above
+	}
+	b.t.Cleanup(stop)
+	return stop
+}
+
+// Drain waits until every job of the configuration's queue and group has succeeded
+// or failed for good, delayed jobs and retries included. If ctx ends first, or a
+// worker fails, the error says what is left.
+func (b *Broker) Drain(ctx context.Context, cfg worker.Config) error {
+	for start := time.Now(); ; {
+		left := admin.CheckDrained(context.WithoutCancel(ctx), b.client, names.For(cfg.Queue, cfg.Group))
+		if left == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+		case <-b.failed.Done():
+		case <-time.After(10*time.Millisecond + time.Since(start)/100):
+			continue
+		}
+		return fmt.Errorf("shareqtest: not drained: %w", errors.Join(left, ctx.Err(), context.Cause(b.failed)))
+	}
+}
+
+// DeadLetters returns what the configuration's dead-letter topic holds now.
+func (b *Broker) DeadLetters(cfg worker.Config) []shareq.DeadLetter {
+	b.t.Helper()
+	var letters []shareq.DeadLetter
+	for letter, err := range shareq.ReadDeadLetters(b.t.Context(), b.client, cfg.DeadLetterTopic) {
+		b.must(err)
+		letters = append(letters, letter)
+	}
+	return letters
+}
+
+func (b *Broker) createTopic(name string) {
+	b.t.Helper()
+	b.must(admin.CreateTopic(b.t.Context(), b.client, name, partitions, nil))
+}
+
+func (b *Broker) must(err error) {
+	b.t.Helper()
+	if err != nil {
+		b.t.Fatal("shareqtest:", err)
+	}
+}
