@@ -16,7 +16,7 @@ const (
 	minLeaseAge = 20 * time.Millisecond // younger jobs end before a lease could be written
 	slowJob     = time.Second           // from here on the log's end counts, not only what we fetched
 	passOnAfter = time.Second           // unstarted for this long, a job goes to another worker
-	stepOutAt   = 5 * time.Second       // full for this long, the worker leaves its groups
+	stepOutAt   = 5 * time.Second       // full for this long, the worker gives up its partitions
 	stuckAfter  = 5 * time.Second       // overdue for this long, a handler is reported
 )
 

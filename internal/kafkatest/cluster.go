@@ -59,6 +59,7 @@ func StartFake(t testing.TB, opts ...kfake.Opt) *Cluster {
 		"group.share.record.lock.duration.ms": millis(Lock),
 		"group.share.heartbeat.interval.ms":   millis(heartbeat),
 		"share.record.lock.sweep.interval.ms": "100",
+		"group.share.session.timeout.ms":      millis(Lock),
 	})
 	fake, err := kfake.NewCluster(append([]kfake.Opt{kfake.NumBrokers(3), settings}, opts...)...)
 	Must(t, err)

@@ -91,18 +91,20 @@ func (c *Consumer) Run(ctx context.Context) error {
 		hangUp()
 		return nil
 	})
-	loops.Go(func() error { return (&membership{Consumer: c}).run(ctx, wire) })
+	member := &membership{Consumer: c}
+	loops.Go(func() error { return member.run(ctx, wire) })
 	loops.Go(func() error {
 		c.route(ctx, func(s *session) { loops.Go(func() error { return s.run(ctx, wire) }) })
 		return nil
 	})
 	err = loops.Wait()
+	member.leave(wire)
 	hangUp()
 	return errors.Join(err, closer.Wait())
 }
 
-// SetAbsent leaves the group, so that others get its partitions, or joins it
-// again. The consumer keeps its locks either way.
+// SetAbsent gives the consumer's partitions to other members, or asks for some
+// again. It keeps its locks either way.
 func (c *Consumer) SetAbsent(absent bool) {
 	if c.absent.Swap(absent) != absent {
 		c.presenceChanged.send()

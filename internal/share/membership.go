@@ -31,14 +31,14 @@ type membership struct {
 }
 
 func (m *membership) run(ctx, wire context.Context) error {
-	defer m.leave(wire)
 	for ctx.Err() == nil {
 		pause := time.Hour
-		if m.absent.Load() {
-			m.leave(wire)
+		if absent := m.absent.Load(); absent && m.epoch == 0 {
+			m.assign(nil) // nobody joins with no subscription
+			m.groupTrouble.set(nil)
 		} else {
 			var err error
-			if pause, err = m.heartbeat(wire); err != nil {
+			if pause, err = m.heartbeat(wire, absent); err != nil {
 				return err
 			}
 		}
@@ -52,8 +52,15 @@ func (m *membership) run(ctx, wire context.Context) error {
 }
 
 // heartbeat returns the pause before the next. Its error is one that a first join cannot overcome.
-func (m *membership) heartbeat(ctx context.Context) (time.Duration, error) {
-	resp, err := m.send(ctx, m.epoch)
+func (m *membership) heartbeat(ctx context.Context, absent bool) (time.Duration, error) {
+	// With the subscription comes the whole assignment, so a lost response loses nothing.
+	// An absent member subscribes to nothing: some brokers take the locks of one that leaves.
+	topics := []string{m.cfg.Topic}
+	if absent {
+		topics = topics[:0]
+		m.assign(nil)
+	}
+	resp, err := m.send(ctx, m.epoch, topics)
 	switch {
 	case err == nil:
 	case errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.FencedMemberEpoch), m.epoch > 0 && errors.Is(err, kerr.GroupIDNotFound):
@@ -68,7 +75,7 @@ func (m *membership) heartbeat(ctx context.Context) (time.Duration, error) {
 	}
 
 	m.epoch, m.accepted = resp.MemberEpoch, true
-	if resp.Assignment != nil {
+	if resp.Assignment != nil && !absent {
 		var assigned []partitionID
 		for _, topic := range resp.Assignment.TopicPartitions {
 			for _, partition := range topic.Partitions {
@@ -78,7 +85,7 @@ func (m *membership) heartbeat(ctx context.Context) (time.Duration, error) {
 		m.assign(assigned)
 	}
 	interval := max(time.Duration(resp.HeartbeatIntervalMillis)*time.Millisecond, eagerHeartbeat)
-	if len(m.assigned) > 0 {
+	if len(m.assigned) > 0 || absent {
 		m.emptyFor = 0
 		m.groupTrouble.set(nil)
 		return interval, nil
@@ -92,13 +99,9 @@ func (m *membership) heartbeat(ctx context.Context) (time.Duration, error) {
 	return pause, nil
 }
 
-func (m *membership) send(ctx context.Context, epoch int32) (*kmsg.ShareGroupHeartbeatResponse, error) {
+func (m *membership) send(ctx context.Context, epoch int32, topics []string) (*kmsg.ShareGroupHeartbeatResponse, error) {
 	req := kmsg.NewPtrShareGroupHeartbeatRequest()
-	req.GroupID, req.MemberID, req.MemberEpoch = m.cfg.Group, m.member, epoch
-	if epoch >= 0 {
-		// With the subscription comes the whole assignment, so a lost response loses nothing.
-		req.SubscribedTopicNames = []string{m.cfg.Topic}
-	}
+	req.GroupID, req.MemberID, req.MemberEpoch, req.SubscribedTopicNames = m.cfg.Group, m.member, epoch, topics
 	resp, err := req.RequestWith(ctx, m.client)
 	if err != nil {
 		return nil, err
@@ -107,11 +110,8 @@ func (m *membership) send(ctx context.Context, epoch int32) (*kmsg.ShareGroupHea
 }
 
 func (m *membership) leave(ctx context.Context) {
-	m.assign(nil)
-	m.groupTrouble.set(nil)
 	if m.epoch > 0 {
-		_, _ = m.send(ctx, -1) // failing that, the member times out
-		m.epoch, m.emptyFor = 0, 0
+		_, _ = m.send(ctx, -1, nil) // failing that, the member times out
 	}
 }
 
