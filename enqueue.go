@@ -38,17 +38,17 @@ func (t Task[T]) EnqueueMany(ctx context.Context, queue *Queue, args []T, opts .
 	}
 	ids = make([]string, len(args))
 	records := make([]*kgo.Record, len(args))
+	report := make([]func(error), len(args))
 	for i := range args {
-		if records[i], ids[i], err = t.newRecord(queue, args[i], o); err != nil {
+		if records[i], ids[i], report[i], err = t.prepare(ctx, queue, args[i], o); err != nil {
 			if len(args) > 1 {
 				err = fmt.Errorf("%w (at index %d)", err, i)
 			}
+			for _, unsent := range report[:i] {
+				unsent(err)
+			}
 			return nil, err
 		}
-	}
-	report := make([]func(error), len(records))
-	for i, record := range records {
-		report[i] = queue.runHooks(ctx, record)
 	}
 	errs := queue.send(ctx, records)
 	for i, err := range errs {
@@ -67,11 +67,27 @@ func (t Task[T]) Record(ctx context.Context, queue *Queue, args T, opts ...Enque
 	if err != nil {
 		return nil, "", err
 	}
-	if record, id, err = t.newRecord(queue, args, o); err != nil {
+	record, id, report, err := t.prepare(ctx, queue, args, o)
+	if err != nil {
 		return nil, "", err
 	}
-	queue.runHooks(ctx, record)(nil)
+	report(nil)
 	return record, id, nil
+}
+
+// prepare builds a record and runs the hooks. The limits come last, because a
+// worker counts the headers that hooks add.
+func (t Task[T]) prepare(ctx context.Context, queue *Queue, args T, o *enqueueOptions) (record *kgo.Record, id string, report func(error), err error) {
+	if record, id, err = t.newRecord(queue, args, o); err != nil {
+		return nil, "", nil, err
+	}
+	report = queue.runHooks(ctx, record)
+	if err := wire.CheckLimits(record.Key, record.Value, record.Headers); err != nil {
+		err = fmt.Errorf("shareq: job of kind %q: %w", t.kind, err)
+		report(err)
+		return nil, "", nil, err
+	}
+	return record, id, report, nil
 }
 
 func (t Task[T]) newRecord(queue *Queue, args T, o *enqueueOptions) (*kgo.Record, string, error) {
@@ -92,9 +108,6 @@ func (t Task[T]) newRecord(queue *Queue, args T, o *enqueueOptions) (*kgo.Record
 		record.Headers = append(record.Headers, kgo.RecordHeader{Key: wire.HeaderKind, Value: []byte(t.kind)})
 	}
 	record.Headers = append(append(record.Headers, kgo.RecordHeader{Key: wire.HeaderID, Value: idBytes}), o.headers...)
-	if err := wire.CheckLimits(record.Key, record.Value, record.Headers); err != nil {
-		return nil, "", fmt.Errorf("shareq: job of kind %q: %w", t.kind, err)
-	}
 	return record, id, nil
 }
 

@@ -39,6 +39,11 @@ func OutcomeOf(err error) (outcome Outcome, wait time.Duration) {
 	if err == nil {
 		return Succeeded, 0
 	}
+	defer func() {
+		if recover() != nil { // the Unwrap method of a typed nil
+			outcome, wait = Failed, 0
+		}
+	}()
 	if marked, ok := errors.AsType[*outcomeError](err); ok {
 		return marked.outcome, marked.wait
 	}
