@@ -18,6 +18,9 @@ type forecast struct {
 // withSlack books a little under the limit, so that jobs which return in a bunch catch up.
 func withSlack(spacing time.Duration) time.Duration { return spacing + spacing/25 }
 
+// leeway is for how long room is kept for a job whose timer fires late.
+func leeway(spacing time.Duration) time.Duration { return max(spacing/4, min(spacing, maxWait)) }
+
 // calendar gives each of a key's snoozed jobs a time of its own to return at.
 // It only plans: the gate alone keeps the limit.
 type calendar struct {
@@ -35,7 +38,7 @@ func (c *calendar) arrive(now time.Time, f forecast, hasPlace bool) (mustYield b
 	}
 	c.abandoned = now.Add(f.opensIn + 10*min(f.spacing, forever/10) + time.Minute)
 	if hasPlace {
-		c.expecting = now.Add(f.spacing + f.spacing/4)
+		c.expecting = now.Add(f.spacing + leeway(f.spacing))
 		return false
 	}
 	return now.Before(c.expecting) && now.Add(f.spacing).Before(c.end)
@@ -48,7 +51,7 @@ func (c *calendar) book(now time.Time, f forecast) (wait time.Duration, hasPlace
 		return f.reach - rand.N(f.reach/2), false
 	}
 	if !c.end.After(now) {
-		c.expecting = now.Add(wait + f.spacing/4)
+		c.expecting = now.Add(wait + leeway(f.spacing))
 	}
 	c.end = now.Add(wait + f.spacing)
 	return wait, true

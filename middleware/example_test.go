@@ -99,10 +99,22 @@ func ExampleRateLimitPer() {
 	// c succeeded
 }
 
+func ExampleConcurrencyLimit() {
+	mux := shareq.NewMux()
+	exportTask.Handle(mux, func(context.Context, shareq.Job[export]) error {
+		deliver(mux, "b", "globex") // arrives while this job runs
+		return nil
+	}, middleware.ConcurrencyLimit(1))
+
+	deliver(mux, "a", "acme")
+	// Output:
+	// b snoozed
+	// a succeeded
+}
+
 func ExampleConcurrencyLimitPer() {
 	tenant := middleware.ArgsKey(exportTask, func(e export) string { return e.Tenant })
 	mux := shareq.NewMux()
-	mux.Use(middleware.ConcurrencyLimit(10))
 	exportTask.Handle(mux, func(_ context.Context, job shareq.Job[export]) error {
 		if job.ID == "a" { // two more jobs arrive while this one runs
 			deliver(mux, "b", "acme")

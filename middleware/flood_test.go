@@ -182,9 +182,10 @@ func TestFloodPastARateLimit(t *testing.T) {
 		{n: 100, period: time.Second, workers: 1, snoozes: 1, throughput: 0.95, most: 1},
 		{n: 1, period: 2 * time.Millisecond, workers: 1, snoozes: 1.1, throughput: 0.9, most: 2},
 		{n: 1, period: time.Minute, workers: 1, snoozes: 1.01, throughput: 0.95, most: 1},
-		{n: 10, period: time.Second, gap: 30 * time.Millisecond, workers: 1, snoozes: 1.01, throughput: 0.95, most: 2},
+		{n: 10, period: time.Second, gap: 30 * time.Millisecond, workers: 1, snoozes: 1, throughput: 0.95, most: 1},
 		{n: 1, period: time.Minute, gap: time.Second, workers: 1, snoozes: 1.01, throughput: 0.95, most: 1},
 		{n: 20, period: time.Second, workers: 4, snoozes: 1.2, throughput: 0.8},
+		{n: 20, period: time.Second, workers: 2, snoozes: 1.2, throughput: 0.8},
 		{n: 1, period: time.Second, workers: 4, snoozes: 2.2, throughput: 0.45},
 	} {
 		t.Run(fmt.Sprintf("%d per %v, a job every %v, %d workers", c.n, c.period, c.gap, c.workers), func(t *testing.T) {

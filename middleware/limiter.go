@@ -91,7 +91,7 @@ func (l *limiter) admit(ctx context.Context, lane *lane, job uint64) error {
 			entered = l.waitUnlocked(ctx, lane, patience)
 			lane.line.leave(time.Now())
 		}
-	case lane.line.length == 0:
+	default:
 		if patience := l.allowance.borrow(now); patience > 0 {
 			entered = l.waitUnlocked(ctx, lane, patience)
 			l.allowance.giveBack(patience - time.Since(now))

@@ -89,11 +89,11 @@ func Middleware(provider trace.TracerProvider) shareq.Middleware {
 				attemptKey.Int(msg.Attempt),
 			))
 			return attempt.Observe(ctx, next, msg, func(ending attempt.Ending) {
+				defer span.End()
 				span.SetAttributes(outcomeKey.String(ending.Name()))
 				if ending.IsFailure() {
 					fail(span, ending.Err, ending.Text())
 				}
-				span.End()
 			})
 		})
 	}
