@@ -47,7 +47,7 @@ func parseCron(fields []string, zone *time.Location) (Schedule, error) {
 		return Schedule{}, errors.New("give the time zone as the second argument of Cron")
 	}
 
-	parser := cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.Extended | cron.DowOrDom)
+	parser := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.Extended | cron.DowOrDom)
 	parsed, err := parser.WithMaxSearchYears(40).Parse(expr) // the longest wait for a fifth Monday in February
 	if err != nil {
 		return Schedule{}, err

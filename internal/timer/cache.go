@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	cacheBytes    = 24 << 20 // for all of an owner's partitions
+	cacheBytes    = 16 << 20 // for all of an owner's partitions
 	cacheOverhead = 256      // what a kept record costs beside its bytes
 
 	// cacheHorizon keeps far timers from filling the cache for days.

@@ -18,7 +18,7 @@ const (
 	// flightBytes bounds a partition's timers that are fired and have no tombstone
 	// yet, and so the duplicates after a crash.
 	flightBytes = 1 << 20
-	minFlight   = flightBytes / 256
+	minFlight   = flightBytes / 128
 
 	// nearOffsets is how close two records are if one fetch is to bring both.
 	nearOffsets = 64

@@ -212,7 +212,7 @@ func (o *Owner) memberOptions(ctx context.Context) []kgo.Opt {
 		kgo.FetchMaxWait(30 * time.Second),
 		kgo.FetchMaxPartitionBytes(fetchBytes),
 		kgo.MaxDecompressBatchBytes(wire.MaxBatchBytes),
-		kgo.MetadataMinAge(250 * time.Millisecond),
+		kgo.MetadataMinAge(metadataAge),
 		kgo.OnPartitionsAssigned(func(_ context.Context, _ *kgo.Client, added map[string][]int32) {
 			o.acquire(ctx, added[o.cfg.Topic])
 		}),

@@ -259,8 +259,35 @@ func TestOutagesDelayTimersAndAreReported(t *testing.T) {
 	}
 }
 
+func TestTimersFollowMovingLeaders(t *testing.T) {
+	inFakeTime(t, 4, func(t *testing.T, r *rig) {
+		r.ownWithFullCache()
+		const n = 100
+		for range n {
+			r.set(named(NewKey(), time.Now().Add(time.Second)))
+			r.Fake.ShufflePartitionLeaders()
+			time.Sleep(300 * time.Millisecond)
+		}
+		time.Sleep(10 * time.Second) // less than maxSleep, so the tail must have followed too
+		if got := len(r.fired()); got != n {
+			t.Errorf("%d of %d fired", got, n)
+		}
+	})
+}
+
+func TestIndexOfADeletedTopicIsDropped(t *testing.T) {
+	inFakeTime(t, 1, func(t *testing.T, r *rig) {
+		owner := r.own()
+		r.setEach(10, func(int) Timer { return named(NewKey(), time.Now().Add(time.Hour)) })
+		time.Sleep(10 * time.Second)
+		must(t, r.Fake.DeleteTopic(r.topic))
+		must(t, r.Fake.CreateTopic(r.topic, 1, nil))
+		kafkatest.Eventually(t, "the owner has forgotten the old timers", func() bool { return owner.Counts() == Counts{} })
+	})
+}
+
 func TestSilentPartitionOfTheTargetIsPassedOver(t *testing.T) {
-	inFakeTime(t, 2, func(t *testing.T, r *rig) {
+	inFakeTime(t, 2, func(_ *testing.T, r *rig) {
 		defer r.failWrites(r.target, kerr.NotEnoughReplicas, 0).Remove()
 		r.own()
 		r.setEach(20, func(i int) Timer { return named(NewKey(), time.Now().Add(time.Duration(5+2*i)*time.Second)) })
@@ -303,7 +330,7 @@ func TestStopFinishesTombstones(t *testing.T) {
 }
 
 func TestOwnerWaitsForItsTopic(t *testing.T) {
-	inFakeTime(t, 1, func(t *testing.T, r *rig) {
+	inFakeTime(t, 1, func(_ *testing.T, r *rig) {
 		r.target = "later"
 		r.set(named("a", time.Now()))
 		owner := r.own()

@@ -87,7 +87,7 @@ func (o *Owner) startPartition(ctx context.Context, number int32) *partition {
 
 func (p *partition) run(ctx context.Context) {
 	startSchedules := sync.OnceFunc(func() { p.startSchedules(ctx) })
-	for ctx.Err() == nil {
+	for failures := 0; ctx.Err() == nil; {
 		// Every extension or tombstone confirmed before now lies below the end
 		// offset that catchUp asks for, so what is still due by now may fire.
 		now := time.Now()
@@ -99,14 +99,20 @@ func (p *partition) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		p.reading.set(err)
 		if err == nil {
+			failures = 0
+			p.reading.set(nil)
 			p.await(ctx, now)
 			continue
 		}
 		if errors.Is(err, errLogChanged) || errors.Is(err, kerr.OffsetOutOfRange) {
 			p.reset()
 		}
+		if failures++; failures == 1 && kerr.IsRetriable(err) { // a leader has moved, most likely
+			sleep(ctx, metadataAge)
+			continue
+		}
+		p.reading.set(err)
 		sleep(ctx, retryPause)
 	}
 }

@@ -24,6 +24,8 @@ const (
 	laneBytes = 64 << 10
 
 	recordOverhead = 16
+
+	metadataAge = 250 * time.Millisecond // how long a new leader may go unnoticed
 )
 
 func newProducerClient(kafka []kgo.Opt) (*kgo.Client, error) {
@@ -36,7 +38,7 @@ func newProducerClient(kafka []kgo.Opt) (*kgo.Client, error) {
 		kgo.MaxBufferedRecords(1 << 30), // the lanes are the limit
 		kgo.MaxBufferedBytes(0),
 		kgo.RecordDeliveryTimeout(0),
-		kgo.MetadataMinAge(250 * time.Millisecond), // how long a new leader may go unnoticed
+		kgo.MetadataMinAge(metadataAge),
 	})...)
 }
 
