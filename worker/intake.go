@@ -19,6 +19,7 @@ func (w *Worker) demand() share.Demand {
 
 // deliver takes the records of one fetch.
 func (w *Worker) deliver(records []*share.Record) {
+	w.metrics.backlog.noteDelivered(records)
 	jobs := make([]*job, len(records))
 	for i, r := range records {
 		jobs[i] = new(job)

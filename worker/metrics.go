@@ -46,6 +46,7 @@ type metrics struct {
 	deadLetters         *prometheus.CounterVec
 	writeFailures       *prometheus.CounterVec
 	timerLateness       prometheus.Observer
+	backlog             *backlog
 }
 
 func newMetrics(w *Worker) *metrics {
@@ -84,6 +85,11 @@ func newMetrics(w *Worker) *metrics {
 
 	m.timerLateness = m.histogram("timer_lateness_seconds", "How long after their time timers fired.").WithLabelValues()
 	m.gauge("timers_waiting", "Jobs that wait for their time, in the timer partitions that this worker owns.", func() int { return w.timerCounts().Waiting })
+	m.gauge("timers_due", "Timers past their time and not yet fired, in the timer partitions that this worker owns.", func() int { return w.timerCounts().Due })
+	m.gauge("timers_leases", "Long jobs that run under a lease on any worker, in the timer partitions that this worker owns.", func() int { return w.timerCounts().Leases })
+
+	m.backlog = newBacklog(m)
+	m.collectors = append(m.collectors, m.backlog)
 	return m
 }
 
@@ -179,6 +185,13 @@ func (m *metrics) forKind(kind string) kindMetrics {
 		k.outcomes[outcome] = m.jobs.WithLabelValues(kind, shareq.Outcome(outcome).String())
 	}
 	return k
+}
+
+// started leaves out a record's later deliveries: nothing says when they became due.
+func (k *kindMetrics) started(d *delivery, now time.Time) {
+	if d.deliveries == 1 {
+		k.waited.Observe(max(now.Sub(later(d.EnqueuedAt, d.Due)), 0).Seconds())
+	}
 }
 
 func (k *kindMetrics) ran(res result, took time.Duration) {

@@ -52,7 +52,7 @@ func (s *slot) work(j *job) {
 		s.finish(j, w.rules.admit(&j.delivery, start))
 		return
 	}
-	j.kind.metrics.waited.Observe(max(start.Sub(later(j.EnqueuedAt, j.Due)), 0).Seconds())
+	j.kind.metrics.started(&j.delivery, start)
 
 	s.current.Store(j)
 	ctx, cancel := j.begin(s)

@@ -113,6 +113,7 @@ func (w *Worker) run(ctx context.Context) (err error) {
 		}
 		return err
 	}
+	w.metrics.backlog.lookForLosses(ctx)
 	if w.rules.timers {
 		if w.owner, err = w.newOwner(); err != nil {
 			return err
