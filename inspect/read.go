@@ -50,17 +50,22 @@ type sources struct {
 	last   []*kgo.Record
 }
 
-// at returns nil for a record that is gone.
+// at returns nil for a record that is gone, or too large to decode.
 func (s *sources) at(ctx context.Context, at wire.Position) (*kgo.Record, error) {
 	if record := s.kept(at); record != nil {
 		return record, nil
 	}
 	var err error
 	s.last, _, err = kafkalog.Fetch(ctx, s.client, at, 1)
-	if errors.Is(err, kerr.OffsetOutOfRange) || errors.Is(err, kerr.UnknownTopicOrPartition) {
+	if errors.Is(err, kerr.OffsetOutOfRange) || errors.Is(err, kerr.UnknownTopicOrPartition) || isTooLarge(err) {
 		err = nil
 	}
 	return s.kept(at), err
+}
+
+func isTooLarge(err error) bool {
+	_, ok := errors.AsType[*kgo.ErrDecompressTooLarge](err)
+	return ok
 }
 
 func (s *sources) kept(at wire.Position) *kgo.Record {

@@ -122,6 +122,9 @@ func (in *Inspector) firstUnsettled(ctx context.Context, topic string, p admin.P
 		return nil, nil
 	}
 	for record, err := range in.read(ctx, topic, kafkalog.Span{Partition: p.Partition, Start: max(p.Start, p.Unsettled), End: p.End}) {
+		if isTooLarge(err) { // a worker makes a dead letter of it
+			break
+		}
 		return record, err
 	}
 	return nil, nil

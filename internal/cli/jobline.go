@@ -99,21 +99,27 @@ func (s jobSpec) withFields(text []byte) (jobSpec, error) {
 	if err := checkJSON(text); err != nil {
 		return s, err
 	}
-	var fields map[string]json.RawMessage
-	if json.Unmarshal(text, &fields) != nil {
+	// The fields are read one by one, because decoding them all would hide a repeated one.
+	fields := json.NewDecoder(bytes.NewReader(text))
+	if opening, _ := fields.Token(); opening != json.Delim('{') {
 		return s, errors.New("not an object; " + shape)
 	}
 	seen := map[string]bool{}
-	for _, written := range slices.Sorted(maps.Keys(fields)) {
-		name := strings.ToLower(strings.TrimSpace(written))
+	for fields.More() {
+		var value json.RawMessage
+		written, err := fields.Token()
+		if err = cmp.Or(err, fields.Decode(&value)); err != nil {
+			return s, err
+		}
+		name := strings.ToLower(strings.TrimSpace(fmt.Sprint(written)))
 		if seen[name] {
 			return s, fmt.Errorf("field %q is there twice", name)
 		}
-		if string(fields[written]) == "null" && name != "args" {
+		if string(value) == "null" && name != "args" {
 			continue
 		}
 		seen[name] = true
-		if err := s.setField(name, fields[written]); errors.Is(err, errUnknownField) {
+		if err := s.setField(name, value); errors.Is(err, errUnknownField) {
 			return s, fmt.Errorf("unknown field %.40q; %s", written, shape)
 		} else if err != nil {
 			return s, fmt.Errorf("field %q: %w", name, err)

@@ -1,0 +1,226 @@
+package inspect
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/timer"
+)
+
+// troubles returns the findings that are not OK, each of which must have a remedy.
+func (r *rig) troubles() []Finding {
+	r.t.Helper()
+	findings, err := r.Diagnose(r.t.Context())
+	must(r.t, err)
+	findings = slices.DeleteFunc(findings, func(f Finding) bool {
+		return f.Severity == OK || r.kafka.Fake != nil && strings.HasPrefix(f.Detail, "min.insync.replicas=1") // the embedded cluster's default
+	})
+	for _, f := range findings {
+		if f.Remedy == "" {
+			r.t.Errorf("no remedy for %+v", f)
+		}
+	}
+	return findings
+}
+
+func (r *rig) awaitFinding(severity Severity, detail string) (found Finding) {
+	r.t.Helper()
+	var last []Finding
+	defer func() { r.t.Logf("the last findings: %+v", last) }()
+	kafkatest.Eventually(r.t, "there is the finding "+detail, func() bool {
+		last = r.troubles()
+		i := slices.IndexFunc(last, func(f Finding) bool { return f.Severity == severity && strings.Contains(f.Detail, detail) })
+		if i >= 0 {
+			found = last[i]
+		}
+		return i >= 0
+	})
+	return found
+}
+
+func TestSetupIsSafeToRepeat(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, kafkatest.Start(t), Config{Group: kafkatest.Name()})
+	changes := func(opts SetupOptions) (names []string) {
+		t.Helper()
+		steps, err := r.Setup(t.Context(), opts)
+		must(t, err)
+		for _, step := range steps {
+			if step.Changed {
+				names = append(names, step.Name)
+			}
+		}
+		return names
+	}
+	own := r.names.Group + "." + r.names.Queue
+	all := []string{r.names.Queue, own + ".dlq", own + ".dlq.ledger", own + ".retry", own + ".timers", r.names.Group, own + ".retry"}
+	for _, opts := range []SetupOptions{{DryRun: true}, {Partitions: 2}} {
+		if diff := cmp.Diff(all, changes(opts)); diff != "" {
+			t.Fatalf("changes with %+v (-want +got):\n%s", opts, diff)
+		}
+	}
+	if again := changes(SetupOptions{Partitions: 5}); len(again) > 0 {
+		t.Errorf("a second run changed %v", again)
+	}
+	if troubles := r.troubles(); len(troubles) > 0 {
+		t.Errorf("a queue that was just set up has %+v", troubles)
+	}
+}
+
+func TestDiagnoseAndFixSettings(t *testing.T) {
+	t.Parallel()
+	kafka := kafkatest.Start(t)
+	r := newRig(t, kafka, Config{})
+	r.awaitFinding(Fault, "does not exist")
+
+	kafka.CreateTopic(r.names.Queue, 1, "cleanup.policy=compact")
+	kafka.CreateTopic(r.names.Timers, 1, "cleanup.policy=delete")
+	kafka.CreateTopic(r.letterTopic, 1, "retention.ms=60000")
+	kafka.SetGroup(r.names.Group, admin.Isolation+"=read_uncommitted", admin.OffsetReset+"=latest")
+	r.setUp(0)
+	r.awaitFinding(Fault, "cleanup.policy=delete removes waiting jobs")
+	r.awaitFinding(Warning, "removes its dead letters after 1m0s")
+	r.awaitFinding(Warning, "runs the jobs of aborted transactions")
+	for _, f := range r.troubles() {
+		if f.Fix != nil {
+			must(t, f.Fix(t.Context()))
+		}
+	}
+	kafkatest.Eventually(t, "only the user's own topic is at fault", func() bool {
+		left := r.troubles()
+		return len(left) == 1 && left[0].Subject == "topic "+r.names.Queue && left[0].Severity == Fault
+	})
+}
+
+func TestJudge(t *testing.T) {
+	with := func(good map[string]string, bad string) admin.Settings {
+		values, settings := maps.Clone(good), admin.Settings{}
+		if name, value, ok := strings.Cut(bad, "="); ok {
+			values[name] = value
+		}
+		for name, value := range values {
+			settings[name] = admin.Setting{Value: value}
+		}
+		return settings
+	}
+	group := func(bad string) []flaw {
+		settings := with(map[string]string{admin.OffsetReset: "EARLIEST", admin.Isolation: "read_committed"}, bad)
+		return judgeGroup(settings, admin.Limits{Deliveries: settings.Int(admin.DeliveryLimit), Window: settings.Int(admin.Window)})
+	}
+	topic := func(want map[string]string, replicas int) func(string) []flaw {
+		return func(bad string) []flaw { return judgeTopic(topicRole{want: want}, with(want, bad), replicas) }
+	}
+	for _, test := range []struct {
+		judge   func(string) []flaw
+		setting string
+		want    Severity
+	}{
+		{group, "", OK},
+		{group, admin.Renewal + "=false", Fault},
+		{group, admin.OffsetReset + "=by_duration:PT1H", Warning},
+		{group, admin.DeliveryLimit + "=2", Warning},
+		{group, admin.DeliveryLimit + "=5", OK},
+		{group, admin.Window + "=100", Warning},
+		{topic(admin.RetrySettings(), 3), "cleanup.policy=compact,delete", Fault},
+		{topic(admin.RetrySettings(), 3), "retention.ms=0", Warning},
+		{topic(admin.RetrySettings(), 3), "retention.ms=604800000", OK},
+		{topic(admin.RetrySettings(), 3), "retention.ms=-1", OK},
+		{topic(admin.RetrySettings(), 3), "retention.bytes=1000000", Warning},
+		{topic(admin.RetrySettings(), 3), "max.message.bytes=1048588", Warning},
+		{topic(admin.RetrySettings(), 3), "min.insync.replicas=1", Warning},
+		{topic(admin.RetrySettings(), 1), "min.insync.replicas=1", OK},
+		{topic(admin.RetrySettings(), 3), "unclean.leader.election.enable=true", Warning},
+		{topic(ledgerSettings(), 3), "retention.ms=604800000", Warning},
+		{topic(timer.TopicSettings(), 3), "retention.ms=1", OK},
+		{topic(timer.TopicSettings(), 3), "delete.retention.ms=0", Warning},
+	} {
+		flaws := test.judge(test.setting)
+		if test.want == OK && len(flaws) > 0 || test.want != OK && (len(flaws) != 1 || flaws[0].severity != test.want || !strings.HasPrefix(flaws[0].detail, test.setting)) {
+			t.Errorf("%s gives %+v, want %s", test.setting, flaws, test.want)
+		}
+	}
+}
+
+func TestDiagnoseJobsLostToRetention(t *testing.T) {
+	if !kafkatest.Real() {
+		t.Skip("the embedded broker moves a group's start along with the log's")
+	}
+	t.Parallel()
+	r := newRig(t, kafkatest.Start(t), Config{}).setUp(1)
+	r.enqueue(3)
+	stop := r.work(func(context.Context, shareq.Job[[]byte]) error { return nil })
+	kafkatest.Eventually(t, "the jobs are done", func() bool { return r.stats().Backlog == 0 })
+	stop()
+	r.dropQueueBefore(3)
+	if troubles := r.troubles(); len(troubles) > 0 {
+		t.Fatalf("with only finished jobs removed there is %+v", troubles)
+	}
+	r.enqueue(10)
+	r.dropQueueBefore(10)
+	r.awaitFinding(Fault, "retention has removed 7 unfinished jobs")
+}
+
+func TestDiagnoseBlockedWindow(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, kafkatest.Start(t), Config{DisableTimers: true}).setUp(1)
+	r.enqueue(7)
+	r.enqueue(1, shareq.ID("stuck"))
+	r.enqueue(3 * defaultWindow)
+	r.work(func(ctx context.Context, job shareq.Job[[]byte]) error {
+		if job.ID == "stuck" {
+			<-ctx.Done()
+		}
+		return nil
+	})
+	r.awaitFinding(Fault, `partition 0 is blocked at offset 7 by job "stuck"`)
+}
+
+func TestDiagnoseAndFixStallAfterAbortedTransaction(t *testing.T) {
+	if !kafkatest.Real() {
+		t.Skip("the embedded broker does not stall")
+	}
+	t.Parallel()
+	r := newRig(t, kafkatest.Start(t), Config{}).setUp(1)
+	producer := r.kafka.NewClient(kgo.TransactionalID(kafkatest.Name()), kgo.ProducerBatchMaxBytes(16<<10))
+	transact := func(jobs int, end kgo.TransactionEndTry) {
+		must(t, producer.BeginTransaction())
+		records := make([]*kgo.Record, jobs)
+		for i := range records {
+			records[i] = &kgo.Record{Topic: r.names.Queue, Headers: r.letter(i, rawTask.Kind()).Headers}
+		}
+		must(t, producer.ProduceSync(t.Context(), records...).FirstErr())
+		must(t, producer.EndTransaction(t.Context(), end))
+	}
+	const before, aborted, after = 3, 5000, 4
+	transact(before, kgo.TryCommit)
+	transact(aborted, kgo.TryAbort)
+	transact(after, kgo.TryCommit)
+	if i := slices.IndexFunc(r.troubles(), func(f Finding) bool { return f.Fix != nil }); i >= 0 {
+		t.Fatal("there is a fix on offer that would skip the jobs before the aborted ones")
+	}
+
+	var ran atomic.Int32
+	count := func(context.Context, shareq.Job[[]byte]) error { ran.Add(1); return nil }
+	stop := r.work(count)
+	stall := r.awaitFinding(Fault, fmt.Sprintf("aborted transactions up to offset %d", before+1+aborted))
+	if err := stall.Fix(t.Context()); err == nil || !strings.Contains(err.Error(), "stop its workers") {
+		t.Fatalf("with a worker running, the fix returned %v", err)
+	}
+	if stop(); ran.Load() != before {
+		t.Fatalf("%d jobs ran before the fix", ran.Load())
+	}
+	must(t, stall.Fix(t.Context()))
+	r.work(count)
+	kafkatest.Eventually(t, "the jobs after the aborted ones have run", func() bool { return ran.Load() == before+after })
+}

@@ -1,0 +1,162 @@
+package inspect
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+func TestReplayedJob(t *testing.T) {
+	r := readyRig(t)
+	tomorrow := time.Now().Add(day).UTC()
+	failed, neverRun := r.letter(0, "k"), r.letter(1, "k")
+	neverRun.Attempts = 0
+	for _, letter := range []*wire.Letter{failed, neverRun} {
+		letter.Key = []byte("key")
+		letter.Headers = append(letter.Headers,
+			kgo.RecordHeader{Key: "tenant", Value: []byte("7")},
+			kgo.RecordHeader{Key: wire.HeaderAt, Value: wire.FormatTime(tomorrow)},
+			kgo.RecordHeader{Key: " Shareq-Deadline", Value: wire.FormatTime(tomorrow)})
+		r.kafka.Produce(letter.Record(r.letterTopic))
+	}
+	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{})
+	wantResult(t, result, err, Result{Matched: 2, Done: 2})
+
+	want := wire.Copy{Job: failed.Job}
+	want.Headers = want.Headers[:4]
+	copies := r.copies()
+	if diff := cmp.Diff([]wire.Copy{want}, copies["job-0"]); diff != "" {
+		t.Errorf("the copy (-want +got):\n%s", diff)
+	}
+	if due := copies["job-1"][0].Due; !due.Equal(tomorrow) {
+		t.Errorf("a delayed job that never ran is due at %v", due)
+	}
+	if len(r.kafka.Records(r.names.Queue)) > 0 {
+		t.Error("the replay reached the queue's topic, which other groups read")
+	}
+}
+
+func TestReplayOnlyOnceUnlessTold(t *testing.T) {
+	r := readyRig(t)
+	r.bury(10)
+	replay := func(filter Filter, opts Options, want Result) {
+		t.Helper()
+		result, err := r.Replay(t.Context(), filter, ReplayOptions{Options: opts})
+		wantResult(t, result, err, want)
+	}
+	replay(Filter{}, Options{DryRun: true}, Result{Matched: 10})
+	replay(Filter{Kinds: []string{"odd"}}, Options{}, Result{Matched: 5, Done: 5})
+	if got := r.stats(); got.DeadLetters != 5 || got.RetryBacklog != 5 {
+		t.Errorf("the stats are %+v", got)
+	}
+	replay(Filter{}, Options{}, Result{Matched: 5, Done: 5})
+	replay(Filter{}, Options{}, Result{})
+	r.wantEachReplayedOnce(10)
+
+	replay(Filter{IDs: []string{"job-3"}, State: AnyState}, Options{}, Result{Matched: 1, Done: 1})
+	if copies := r.copies(); len(copies["job-3"]) != 2 || len(copies["job-4"]) != 1 || len(r.letters(Filter{})) > 0 {
+		t.Errorf("after a second replay of one job there are %+v", copies)
+	}
+}
+
+func TestReplayGoesOnAfterAnInterruption(t *testing.T) {
+	r := readyRig(t)
+	const letters = 2*replayBatchJobs + 1
+	r.bury(letters)
+	ctx, interrupt := context.WithCancel(t.Context())
+	first, err := r.Replay(ctx, Filter{}, ReplayOptions{Options: Options{Progress: func(sofar Result) {
+		if sofar.Done > 0 {
+			interrupt()
+		}
+	}}})
+	if interrupt(); !errors.Is(err, context.Canceled) || first.Done == 0 || first.Done == letters {
+		t.Fatalf("the interrupted replay returned %+v, %v", first, err)
+	}
+	rest, err := r.Replay(t.Context(), Filter{}, ReplayOptions{})
+	wantResult(t, rest, err, Result{Matched: letters - first.Done, Done: letters - first.Done})
+	r.wantEachReplayedOnce(letters)
+}
+
+func TestReplayAfterOneDiedBetweenItsWrites(t *testing.T) {
+	r := readyRig(t)
+	r.bury(4)
+	view, err := r.viewLetters(t.Context())
+	must(t, err)
+	claim, err := json.Marshal(entry{
+		Version: ledgerVersion, Event: eventClaimed, TopicID: view.boxes[0].ledger.topicID,
+		Claim: "dead", Offsets: runs{0: {{0, 3}}}, Target: r.names.Retry,
+	})
+	must(t, err)
+	r.kafka.Produce(&kgo.Record{Topic: ledgerTopic(r.letterTopic), Value: claim, Timestamp: time.Now().Add(-2 * claimLife)})
+	r.kafka.Produce((&replay{target: r.names.Retry}).revive(&r.letters(Filter{})[1]))
+
+	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{})
+	wantResult(t, result, err, Result{Matched: 3, Done: 3})
+	r.wantEachReplayedOnce(4)
+}
+
+func TestReplaysSideBySide(t *testing.T) {
+	r := readyRig(t)
+	const letters, operators = 600, 3
+	r.bury(letters)
+	var counted, running sync.WaitGroup
+	counted.Add(operators)
+	for range operators {
+		operator := newRig(t, r.kafka, r.cfg)
+		running.Go(func() {
+			_, err := operator.Replay(t.Context(), Filter{}, ReplayOptions{PerSecond: 800, Options: Options{Confirm: func(int) bool {
+				counted.Done()
+				counted.Wait()
+				return true
+			}}})
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	running.Wait()
+	r.wantEachReplayedOnce(letters)
+}
+
+func TestReplayKeepsToItsRate(t *testing.T) {
+	r := readyRig(t)
+	r.bury(30)
+	var began time.Time
+	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{PerSecond: 20, Options: Options{Confirm: func(int) bool {
+		began = time.Now()
+		return true
+	}}})
+	wantResult(t, result, err, Result{Matched: 30, Done: 30})
+	if took := time.Since(began); took < 1200*time.Millisecond {
+		t.Errorf("30 jobs at 20 a second took only %v", took)
+	}
+}
+
+func TestReplayWithoutTimers(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, kafkatest.Start(t), Config{DisableTimers: true}).setUp(1)
+	letter := r.letter(5, rawTask.Kind())
+	letter.Headers = letter.Headers[:1] // so its id comes from its position
+	r.kafka.Produce(letter.Record(r.letterTopic))
+	if _, err := r.Replay(t.Context(), Filter{}, ReplayOptions{}); err == nil {
+		t.Fatal("a replay went to the queue's topic unasked")
+	}
+	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{ToQueue: true})
+	wantResult(t, result, err, Result{Matched: 1, Done: 1})
+
+	ran := make(chan string, 9)
+	r.work(func(_ context.Context, job shareq.Job[[]byte]) error { ran <- job.ID; return nil })
+	if id := kafkatest.Receive(t, "the replayed job", ran); id != letter.Source.String() {
+		t.Errorf("it ran as %q", id)
+	}
+}
