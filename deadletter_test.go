@@ -60,7 +60,8 @@ func TestReadDeadLettersGoesOnPastAForeignRecord(t *testing.T) {
 	kafkatest.Must(t, err)
 	checkEqual(t, args, decoded)
 
-	for range shareq.ReadDeadLetters(t.Context(), c.Client, dlq) {
+	for letter, err := range shareq.ReadDeadLetters(t.Context(), c.Client, dlq) {
+		checkError(t, err, letter.Position.String())
 		break // the runtime panics if the sequence goes on
 	}
 }

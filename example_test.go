@@ -78,7 +78,8 @@ func ExampleTask_Record() {
 	record, _, err := SendEmail.Record(context.Background(), queue, Email{To: "ada@example.com"},
 		shareq.ID("welcome-17"), shareq.Key("ada"), shareq.Header("tenant", "acme"), shareq.At(noon), shareq.Deadline(noon.Add(time.Hour)))
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	fmt.Printf("%s %s %s\n", record.Topic, record.Key, record.Value)
 	for _, h := range record.Headers {

@@ -59,7 +59,8 @@ func TestTopicReadsWhatWasThereAtTheCall(t *testing.T) {
 	if want := []string{"0/0", "0/1", "0/2", "0/3", "2/0", "2/1"}; !slices.Equal(got, want) {
 		t.Errorf("read %q, want %q", got, want)
 	}
-	for range kafkalog.Topic(t.Context(), c.Client, topic) {
+	for _, err := range kafkalog.Topic(t.Context(), c.Client, topic) {
+		kafkatest.Must(t, err)
 		break // the runtime panics if the sequence goes on
 	}
 }
