@@ -1,0 +1,234 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/hibiken/asynq"
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/bench/internal/asynqconfig"
+	"github.com/shareq-go/shareq/bench/internal/job"
+	"github.com/shareq-go/shareq/bench/internal/riverconfig"
+	"github.com/shareq-go/shareq/internal/admin"
+)
+
+const (
+	bulkJobs    = 5000 // in one call that enqueues many
+	bulkCallers = 4
+)
+
+// queue is a new, empty queue with its system's producer.
+type queue struct {
+	address, topic string
+	one            func(context.Context, job.Args) error
+	many           func(context.Context, []job.Args) error
+	close          func()
+}
+
+func (b *bench) newQueue(ctx context.Context, s system, partitions int) (queue, error) {
+	switch s {
+	case riverSystem:
+		return b.riverQueue(ctx)
+	case asynqSystem:
+		return b.asynqQueue(ctx)
+	case bareSystem:
+		return b.bareQueue(ctx, partitions)
+	default:
+		return b.shareqQueue(ctx, partitions)
+	}
+}
+
+// newName returns a name for a topic or group that no other run has.
+func (b *bench) newName() string {
+	b.names++
+	return fmt.Sprint(b.prefix, b.names)
+}
+
+func (b *bench) newTopic(ctx context.Context, partitions int, opts ...kgo.Opt) (*kgo.Client, string, error) {
+	topic := b.newName()
+	if err := admin.CreateTopic(ctx, b.kafka, topic, partitions, nil); err != nil {
+		return nil, "", err
+	}
+	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(strings.Split(b.brokers, ",")...))...)
+	return client, topic, err
+}
+
+// deleteTopics removes this run's topics, those that shareq's workers made included.
+func (b *bench) deleteTopics(ctx context.Context) error {
+	adm := kadm.NewClient(b.kafka)
+	topics, err := adm.ListTopics(ctx)
+	if err != nil {
+		return err
+	}
+	maps.DeleteFunc(topics, func(name string, _ kadm.TopicDetail) bool { return !strings.HasPrefix(name, b.prefix) })
+	deleted, err := adm.DeleteTopics(ctx, topics.Names()...)
+	return errors.Join(err, deleted.Error())
+}
+
+func (b *bench) shareqQueue(ctx context.Context, partitions int, opts ...kgo.Opt) (queue, error) {
+	client, topic, err := b.newTopic(ctx, partitions, opts...)
+	if err != nil {
+		return queue{}, err
+	}
+	q, err := shareq.NewQueue(client, topic)
+	task := shareq.NewTask[job.Args](job.Kind)
+	return queue{
+		address: b.brokers, topic: topic, close: client.Close,
+		one: func(ctx context.Context, args job.Args) error {
+			_, err := task.Enqueue(ctx, q, args)
+			return err
+		},
+		many: func(ctx context.Context, jobs []job.Args) error {
+			_, err := task.EnqueueMany(ctx, q, jobs)
+			return err
+		},
+	}, err
+}
+
+// bareQueue sends the JSON alone, with no key and no headers.
+func (b *bench) bareQueue(ctx context.Context, partitions int) (queue, error) {
+	client, topic, err := b.newTopic(ctx, partitions)
+	if err != nil {
+		return queue{}, err
+	}
+	many := func(ctx context.Context, jobs []job.Args) error {
+		records := make([]*kgo.Record, len(jobs))
+		for i := range jobs {
+			value, err := json.Marshal(&jobs[i])
+			if err != nil {
+				return err
+			}
+			records[i] = &kgo.Record{Topic: topic, Value: value}
+		}
+		return client.ProduceSync(ctx, records...).FirstErr()
+	}
+	one := func(ctx context.Context, args job.Args) error { return many(ctx, []job.Args{args}) }
+	return queue{address: b.brokers, topic: topic, one: one, many: many, close: client.Close}, nil
+}
+
+func (b *bench) riverQueue(ctx context.Context) (queue, error) {
+	// Emptied afterwards too, or its vacuuming would fall into another system's run.
+	empty := func() error {
+		_, err := b.pool.Exec(ctx, "TRUNCATE river_job, river_leader CASCADE")
+		return err
+	}
+	client, err := river.NewClient(riverpgxv5.New(b.pool), riverconfig.Client())
+	return queue{
+		address: b.postgres, close: func() { _ = empty() },
+		one: func(ctx context.Context, args job.Args) error {
+			_, err := client.Insert(ctx, args, nil)
+			return err
+		},
+		many: func(ctx context.Context, jobs []job.Args) error {
+			params := make([]river.InsertManyParams, len(jobs))
+			for i := range jobs {
+				params[i].Args = jobs[i]
+			}
+			_, err := client.InsertManyFast(ctx, params)
+			return err
+		},
+	}, errors.Join(err, empty())
+}
+
+func (b *bench) asynqQueue(ctx context.Context) (queue, error) {
+	address := b.redis.Options().Addr
+	client := asynq.NewClient(asynqconfig.Redis(address))
+	one := func(ctx context.Context, args job.Args) error {
+		payload, err := json.Marshal(args)
+		if err != nil {
+			return err
+		}
+		_, err = client.EnqueueContext(ctx, asynq.NewTask(job.Kind, payload))
+		return err
+	}
+	many := func(ctx context.Context, jobs []job.Args) error { // Asynq has no such call
+		var callers errgroup.Group
+		for part := range slices.Chunk(jobs, bulkJobs*bulkCallers/slots) {
+			callers.Go(func() (err error) {
+				for i := 0; i < len(part) && err == nil; i++ {
+					err = one(ctx, part[i])
+				}
+				return err
+			})
+		}
+		return callers.Wait()
+	}
+	return queue{address: address, one: one, many: many, close: func() { _ = client.Close() }}, b.redis.FlushAll(ctx).Err()
+}
+
+// backlog describes the jobs that wait when workers start.
+type backlog struct {
+	jobs, partitions int
+	usual, slow      time.Duration // how long a job takes, and how long every hundredth
+}
+
+func (l backlog) slice(from, to int) []job.Args {
+	jobs := make([]job.Args, 0, to-from)
+	for seq := from; seq < to; seq++ {
+		takes := l.usual
+		if seq%100 == 99 {
+			takes = l.slow
+		}
+		jobs = append(jobs, job.New(seq, takes))
+	}
+	return jobs
+}
+
+func (l backlog) fill(ctx context.Context, q queue) error {
+	var taken atomic.Int64
+	var callers errgroup.Group
+	for range bulkCallers {
+		callers.Go(func() error {
+			for {
+				from := int(taken.Add(bulkJobs)) - bulkJobs
+				if from >= l.jobs {
+					return nil
+				}
+				if err := q.many(ctx, l.slice(from, min(from+bulkJobs, l.jobs))); err != nil {
+					return err
+				}
+			}
+		})
+	}
+	return callers.Wait()
+}
+
+// filledQueue returns a queue that holds a backlog. On Kafka each backlog is written
+// once and read by a new group in every run, so all consumers get the same batches.
+func (b *bench) filledQueue(ctx context.Context, s system, l backlog) (queue, error) {
+	if !s.onKafka() {
+		q, err := b.newQueue(ctx, s, l.partitions)
+		if err == nil {
+			err = l.fill(ctx, q)
+		}
+		if err == nil && s == riverSystem { // as autovacuum soon would
+			_, err = b.pool.Exec(ctx, "VACUUM ANALYZE river_job")
+		}
+		return q, err
+	}
+	if b.backlogs[l] == "" {
+		q, err := b.shareqQueue(ctx, l.partitions, kgo.ProducerBatchMaxBytes(int32(b.batchBytes)))
+		if err != nil {
+			return q, err
+		}
+		defer q.close()
+		if err := l.fill(ctx, q); err != nil {
+			return q, err
+		}
+		b.backlogs[l] = q.topic
+	}
+	return queue{address: b.brokers, topic: b.backlogs[l], close: func() {}}, nil
+}

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"math"
+	"slices"
+
+	"github.com/shareq-go/shareq/bench/internal/job"
+)
+
+type relation string
+
+const (
+	atLeast relation = "at least"
+	above   relation = "above"
+	atMost  relation = "at most"
+	under   relation = "under"
+)
+
+// target bounds a figure of shareq's or, if there are rivals, its ratio to the best of theirs.
+type target struct {
+	workload, what string
+	metric         metric
+	relation       relation
+	bound          float64
+	rivals         []entrant
+}
+
+var targets = []target{
+	{"noop", "rate ÷ the bare loop's best", rate, atLeast, 0.7, bareLoops},
+	{"noop", "rate ÷ the Java consumer's best", rate, atLeast, 1, javaLoops},
+	{"noop", "rate ÷ the better of River and Asynq", rate, atLeast, 15, peers},
+	{"noop", "peak resident MiB", memory, under, 64, nil},
+	{"noop", "allocations per job, 2 of them the arguments' own", allocations, atMost, 6 + job.OwnAllocations, nil},
+	{"enqueue-many", "rate ÷ the bare producer's", rate, atLeast, 0.8, bareProducer},
+	{"enqueue-many", "rate ÷ the better of River and Asynq", rate, atLeast, 3, peers},
+	{"enqueue-one", "rate ÷ the better of River and Asynq", rate, atLeast, 3, peers},
+	{"mixed", "slots busy, %", slotsBusy, atLeast, 97, nil},
+	{"mixed", "rate ÷ the better of River and Asynq", rate, above, 1, peers},
+	{"mixed", "rate ÷ waiting for each poll of 500, the default", rate, atLeast, 7, slices.Concat(kgoDefault, javaDefault)},
+	{"mixed-one", "slots busy, %", slotsBusy, atLeast, 90, nil},
+	{"latency", "median ÷ the bare loop's", medianWait, atMost, 1.5, bareLoop},
+	{"latency", "median ÷ the better of River and Asynq", medianWait, under, 1, peers},
+	{"latency", "p99 ÷ the bare loop's", p99Wait, atMost, 1.5, bareLoop},
+	{"start", "time ÷ the Java consumer's", firstJob, under, 0.5, javaDefault},
+	{"idle", "% of a core", idleCPU, under, 1, nil},
+	{"noop-10x", "peak resident MiB", memory, under, 64, nil},
+}
+
+// measured is NaN if a figure is missing.
+func (t target) measured(r results) float64 {
+	value := r.best(t.workload, t.metric, shareqEntrant)
+	if t.rivals != nil {
+		value /= r.best(t.workload, t.metric, t.rivals...)
+	}
+	return value
+}
+
+func (t target) verdict(value float64) string {
+	met := map[relation]bool{atLeast: value >= t.bound, above: value > t.bound, atMost: value <= t.bound, under: value < t.bound}
+	switch {
+	case math.IsNaN(value):
+		return "not measured"
+	case met[t.relation]:
+		return "met"
+	}
+	return "**missed**"
+}

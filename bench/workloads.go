@@ -1,0 +1,156 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// system is a folder in workers/.
+type system string
+
+const (
+	shareqSystem system = "shareq"
+	bareSystem   system = "bare"
+	kgoSystem    system = "kgo"
+	javaSystem   system = "java"
+	riverSystem  system = "river"
+	asynqSystem  system = "asynq"
+)
+
+var (
+	systems = []system{shareqSystem, bareSystem, kgoSystem, javaSystem, riverSystem, asynqSystem}
+	titles  = map[system]string{
+		shareqSystem: "shareq", bareSystem: "bare kgo", kgoSystem: "kgo consumer",
+		javaSystem: "Java consumer", riverSystem: "River", asynqSystem: "Asynq",
+	}
+)
+
+func (s system) onKafka() bool { return s != riverSystem && s != asynqSystem }
+
+// entrant is a system with its settings for one workload.
+type entrant struct {
+	system      system
+	pollRecords int
+	workers     int // 0 is one, and not worth saying
+}
+
+func (e entrant) variant() string {
+	switch {
+	case e.pollRecords > 0:
+		return " at " + number(float64(e.pollRecords)) + " a poll"
+	case e.workers > 0:
+		return fmt.Sprint(" x", e.workers)
+	}
+	return ""
+}
+
+func (e entrant) title() string { return titles[e.system] + e.variant() }
+
+const (
+	slots = 100
+
+	defaultPoll = 500            // of kgo and Java
+	windowPoll  = 2000           // all that one partition hands out at once
+	widestPoll  = 8 * windowPoll // all that the topic does
+)
+
+func polling(s system, sizes ...int) (entrants []entrant) {
+	for _, size := range sizes {
+		entrants = append(entrants, entrant{system: s, pollRecords: size})
+	}
+	return entrants
+}
+
+var (
+	shareqEntrant = entrant{system: shareqSystem}
+	shareqAlone   = []entrant{shareqEntrant}
+	peers         = []entrant{{system: riverSystem}, {system: asynqSystem}}
+	bareProducer  = []entrant{{system: bareSystem}}
+	bareLoop      = polling(bareSystem, windowPoll)
+	bareLoops     = polling(bareSystem, windowPoll, widestPoll)
+	javaLoops     = polling(javaSystem, windowPoll, widestPoll)
+	javaDefault   = polling(javaSystem, defaultPoll)
+	kgoDefault    = polling(kgoSystem, defaultPoll)
+	kgoWidest     = polling(kgoSystem, widestPoll)
+)
+
+type workload struct {
+	name, heading string
+	measure       func(context.Context, trial) (figures, error)
+	entrants      []entrant
+	slots         int
+	backlog       backlog
+	peerJobs      int  // River's and Asynq's backlog, where it is smaller
+	timed         bool // jobs carry the time of their enqueue
+	timesStart    bool
+	once          bool // too long to repeat
+}
+
+func (w workload) backlogOf(s system) backlog {
+	l := w.backlog
+	if !s.onKafka() && w.peerJobs > 0 {
+		l.jobs = w.peerJobs
+	}
+	return l
+}
+
+// workloads returns them all, with the no-op backlogs multiplied by scale.
+func workloads(scale float64) []workload {
+	scaled := func(jobs float64) int { return max(int(jobs*scale), 1) }
+	const short = 10 * time.Millisecond
+	var crews []entrant
+	for workers := 1; workers <= 16; workers *= 2 {
+		crews = append(crews, entrant{system: shareqSystem, workers: workers})
+	}
+	return []workload{{
+		name: "noop", heading: "A backlog of no-op jobs, 100 slots", measure: drain,
+		slots: slots, backlog: backlog{jobs: scaled(1e6), partitions: 8}, peerJobs: scaled(30_000),
+		entrants: slices.Concat(shareqAlone, bareLoops, polling(kgoSystem, windowPoll, widestPoll), javaLoops, peers),
+	}, {
+		name: "enqueue-many", heading: "Enqueue, 5,000 at once from 4 goroutines", measure: enqueueMany,
+		backlog:  backlog{partitions: 8},
+		entrants: slices.Concat(shareqAlone, bareProducer, peers),
+	}, {
+		name: "enqueue-one", heading: "Enqueue, one at a time from 100 goroutines", measure: enqueueOne,
+		backlog:  backlog{partitions: 8},
+		entrants: slices.Concat(shareqAlone, bareProducer, peers),
+	}, {
+		name: "mixed", heading: "Jobs of 10 ms, one in a hundred of 1 s, 100 slots", measure: steady,
+		slots: slots, backlog: backlog{jobs: 100_000, partitions: 8, usual: short, slow: time.Second}, peerJobs: 35_000,
+		entrants: slices.Concat(shareqAlone, kgoDefault, kgoWidest, javaDefault, peers),
+	}, {
+		name: "mixed-one", heading: "The same jobs on one partition", measure: steady,
+		slots: slots, backlog: backlog{jobs: 100_000, partitions: 1, usual: short, slow: time.Second},
+		entrants: slices.Concat(shareqAlone, polling(kgoSystem, windowPoll)),
+	}, {
+		name: "latency", heading: "Enqueue to start at 200 jobs a second", measure: latency,
+		slots: slots, backlog: backlog{partitions: 8}, timed: true,
+		entrants: slices.Concat(shareqAlone, bareLoop, peers),
+	}, {
+		name: "start", heading: "Process start to first job, new group", measure: startUp,
+		slots: slots, backlog: backlog{jobs: 100, partitions: 8}, timesStart: true,
+		entrants: slices.Concat(shareqAlone, bareLoop, javaDefault, peers),
+	}, {
+		name: "idle", heading: "An idle worker", measure: idle,
+		slots: slots, backlog: backlog{jobs: 100, partitions: 8},
+		entrants: shareqAlone,
+	}, {
+		name: "scaling", heading: "1 to 16 workers of 10 slots on one partition, jobs of 10 ms", measure: steady,
+		slots: 10, backlog: backlog{jobs: 300_000, partitions: 1, usual: short, slow: short},
+		entrants: crews,
+	}, {
+		name: "noop-10x", heading: "Ten times the no-op backlog, one run", measure: drain,
+		slots: slots, backlog: backlog{jobs: scaled(1e7), partitions: 8}, once: true,
+		entrants: shareqAlone,
+	}}
+}
+
+// warmUp gets the broker's paths for small fetches, large fetches and small writes compiled.
+func warmUp(scale float64) []workload {
+	all := workloads(scale)
+	fetches, writes := all[0], all[2]
+	fetches.entrants, writes.entrants = polling(bareSystem, 100, windowPoll, widestPoll), slices.Repeat(bareProducer, 3)
+	return []workload{fetches, writes}
+}
