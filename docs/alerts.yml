@@ -1,0 +1,131 @@
+# Prometheus rules for shareq. Test them with: promtool test rules docs/alerts_test.yml
+# If one Prometheus watches several Kafka clusters, add the label that tells them apart to each `by` and `on`.
+groups:
+  - name: shareq
+    rules:
+      # The figure to autoscale on: jobs that are running or could run now. Absent if the backlog is unknown.
+      - record: queue_group:shareq_demand:jobs
+        expr: |
+          max by (queue, group) (shareq_stats_backlog + shareq_stats_retry_backlog)
+          + (
+              max by (queue, group) (shareq_stats_due_timers + shareq_stats_leases)
+            or
+              sum by (queue, group) (shareq_timers_due + shareq_timers_leases)
+          )
+
+      - alert: ShareqQueueStalled
+        expr: |
+          queue_group:shareq_demand:jobs > 0
+          unless sum by (queue, group) (rate(shareq_jobs_total[5m])) > 0
+          unless sum by (queue, group) (shareq_slots_busy) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.queue }} has jobs, and no worker runs any"
+          action: Start a worker if there is none; otherwise `shareq doctor` names the cause.
+
+      - alert: ShareqJobsDeleted
+        # The second half catches what a worker found before its first scrape.
+        expr: |
+          max by (queue, group) (
+              increase(shareq_stats_deleted_jobs_total[1h]) > 0
+            or
+              (shareq_stats_deleted_jobs_total > 0 unless shareq_stats_deleted_jobs_total offset 1h)
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "Retention has deleted unfinished jobs of {{ $labels.queue }}"
+          action: Enqueue them again from their origin (the log has the offsets), and raise retention.ms and retention.bytes.
+
+      - alert: ShareqWritesFailing
+        expr: sum by (queue, group, target) (rate(shareq_write_failures_total[2m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Workers of {{ $labels.queue }} cannot write to {{ $labels.target }}"
+          action: The readiness probe gives the topic and the error; check its ACLs, in-sync replicas and max.message.bytes.
+
+      - alert: ShareqWorkerNotReady
+        expr: shareq_worker_ready == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A worker of {{ $labels.queue }} is not ready"
+          action: Its readiness probe and its log give the reason.
+
+      - alert: ShareqBacklogUnknown
+        expr: |
+          max by (queue, group) (max_over_time(shareq_stats_up[1h]))
+          unless max by (queue, group) (shareq_stats_up) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nothing reports the backlog of {{ $labels.queue }}"
+          action: Check that the workers run and reach Kafka. If they scale to zero, run `shareq stats --listen`.
+
+      - alert: ShareqJobsLate
+        expr: histogram_quantile(0.95, sum by (queue, group, le) (rate(shareq_job_wait_seconds_bucket[5m]))) > 600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Jobs of {{ $labels.queue }} start more than ten minutes late"
+          action: If the slots are all busy, add workers or raise Concurrency; otherwise run `shareq doctor`.
+
+      - alert: ShareqOldestJobAging # needs `shareq stats --listen`
+        expr: max by (queue, group) (shareq_stats_oldest_age_seconds) > 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A job has been in {{ $labels.queue }} for more than a day"
+          action: Raise retention.ms before it deletes the job, then run `shareq doctor`.
+
+      - alert: ShareqJobsFailing
+        expr: |
+          sum by (queue, group, kind) (rate(shareq_jobs_total{outcome="failed"}[5m]))
+          / sum by (queue, group, kind) (rate(shareq_jobs_total{outcome=~"succeeded|failed|rejected"}[5m])) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "More than a quarter of the runs of {{ $labels.kind }} fail"
+          action: Mend the cause before their attempts run out; `shareq timers list` shows those that wait. For (unknown), deploy the missing handler.
+
+      - alert: ShareqDeadLetters
+        expr: sum by (queue, group, reason) (increase(shareq_dead_letters_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Jobs of {{ $labels.queue }} have failed for good: {{ $labels.reason }}"
+          action: Read them with `shareq dlq list`, mend the cause, then `shareq dlq replay`.
+
+      - alert: ShareqWindowFull
+        expr: |
+          max by (queue, group, topic, partition) (shareq_stats_window_used_ratio) > 0.95
+          and on (queue, group) sum by (queue, group) (shareq_slots_busy) / sum by (queue, group) (shareq_slots) < 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Partition {{ $labels.partition }} of {{ $labels.topic }} holds jobs back while slots are free"
+          action: "`shareq doctor` names the job that blocks it. Turn timers on, add partitions, or raise share.partition.max.record.locks."
+
+      - alert: ShareqHandlersStuck
+        expr: shareq_slots_stuck > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Handlers of {{ $labels.queue }} ignore their context and keep their slots"
+          action: The log names the jobs. Restart the worker, and make their handler return when its context ends.
+
+      - alert: ShareqLocksLost
+        expr: sum by (queue, group) (rate(shareq_locks_lost_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Workers of {{ $labels.queue }} keep losing jobs, which then run again"
+          action: Look for restarting brokers, dropped connections and workers that are short of CPU.
+
+      - alert: ShareqTimersLate
+        expr: histogram_quantile(0.95, sum by (queue, group, le) (rate(shareq_timer_lateness_seconds_bucket[5m]))) > 30
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Retries and delayed jobs of {{ $labels.queue }} come back more than 30 s late"
+          action: Look for workers that keep restarting, and check with `shareq doctor` that the timers topic is compacted.

@@ -1,0 +1,257 @@
+# Each alert has a queue for which it fires, and one, calm, for which it must not.
+rule_files: [alerts.yml]
+tests:
+  - name: demand counts replicas once, and works with workers, shareq stats or both
+    interval: 1m
+    input_series:
+      - {series: 'shareq_stats_backlog{queue="workers", group="g", instance="a"}', values: '100'}
+      - {series: 'shareq_stats_retry_backlog{queue="workers", group="g", instance="a"}', values: 20}
+      - {series: 'shareq_timers_due{queue="workers", group="g", instance="a"}', values: 1}
+      - {series: 'shareq_timers_leases{queue="workers", group="g", instance="a"}', values: 3}
+      - {series: 'shareq_stats_backlog{queue="workers", group="g", instance="b"}', values: '100'}
+      - {series: 'shareq_stats_retry_backlog{queue="workers", group="g", instance="b"}', values: 20}
+      - {series: 'shareq_timers_due{queue="workers", group="g", instance="b"}', values: 2}
+      - {series: 'shareq_timers_leases{queue="workers", group="g", instance="b"}', values: 1}
+      - {series: 'shareq_stats_backlog{queue="stats", group="g", instance="stats"}', values: '100'}
+      - {series: 'shareq_stats_retry_backlog{queue="stats", group="g", instance="stats"}', values: 20}
+      - {series: 'shareq_stats_due_timers{queue="stats", group="g", instance="stats"}', values: 3}
+      - {series: 'shareq_stats_leases{queue="stats", group="g", instance="stats"}', values: 4}
+      - {series: 'shareq_stats_backlog{queue="both", group="g", instance="stats"}', values: '100'}
+      - {series: 'shareq_stats_retry_backlog{queue="both", group="g", instance="stats"}', values: 20}
+      - {series: 'shareq_stats_due_timers{queue="both", group="g", instance="stats"}', values: 3}
+      - {series: 'shareq_stats_leases{queue="both", group="g", instance="stats"}', values: 4}
+      - {series: 'shareq_stats_backlog{queue="both", group="g", instance="a"}', values: '100'}
+      - {series: 'shareq_stats_retry_backlog{queue="both", group="g", instance="a"}', values: 20}
+      - {series: 'shareq_timers_due{queue="both", group="g", instance="a"}', values: 3}
+      - {series: 'shareq_timers_leases{queue="both", group="g", instance="a"}', values: 4}
+      - {series: 'shareq_timers_due{queue="unreadable", group="g", instance="a"}', values: 0}
+      - {series: 'shareq_timers_leases{queue="unreadable", group="g", instance="a"}', values: 0}
+    promql_expr_test:
+      - expr: queue_group:shareq_demand:jobs + 0
+        exp_samples:
+          - {labels: '{queue="workers", group="g"}', value: 127}
+          - {labels: '{queue="stats", group="g"}', value: 127}
+          - {labels: '{queue="both", group="g"}', value: 127}
+
+  - name: ShareqQueueStalled
+    interval: 1m
+    input_series:
+      - {series: 'shareq_stats_backlog{queue="mail", group="g", instance="a"}', values: 5x30}
+      - {series: 'shareq_stats_retry_backlog{queue="mail", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_timers_due{queue="mail", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_timers_leases{queue="mail", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_jobs_total{queue="mail", group="g", instance="a"}', values: 7x30}
+      - {series: 'shareq_slots_busy{queue="mail", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_stats_backlog{queue="calm", group="g", instance="a"}', values: 5x30}
+      - {series: 'shareq_stats_retry_backlog{queue="calm", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_timers_due{queue="calm", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_timers_leases{queue="calm", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_jobs_total{queue="calm", group="g", instance="a"}', values: 0+60x30}
+      - {series: 'shareq_stats_backlog{queue="long-jobs", group="g", instance="a"}', values: 5x30}
+      - {series: 'shareq_stats_retry_backlog{queue="long-jobs", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_timers_due{queue="long-jobs", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_timers_leases{queue="long-jobs", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_slots_busy{queue="long-jobs", group="g", instance="a"}', values: 1x30}
+    alert_rule_test:
+      - alertname: ShareqQueueStalled
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, queue: mail, group: g}
+            exp_annotations:
+              summary: mail has jobs, and no worker runs any
+              action: Start a worker if there is none; otherwise `shareq doctor` names the cause.
+
+  - name: ShareqJobsDeleted
+    interval: 1m
+    input_series:
+      - {series: 'shareq_stats_deleted_jobs_total{queue="mail", group="g", instance="a"}', values: 0x80 9x10}
+      - {series: 'shareq_stats_deleted_jobs_total{queue="at-start", group="g", instance="a"}', values: _x80 9x10}
+      - {series: 'shareq_stats_deleted_jobs_total{queue="calm", group="g", instance="a"}', values: 0x90}
+      - {series: 'shareq_stats_deleted_jobs_total{queue="long-ago", group="g", instance="a"}', values: 9x90}
+    alert_rule_test:
+      - alertname: ShareqJobsDeleted
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {severity: critical, queue: mail, group: g}
+            exp_annotations:
+              summary: Retention has deleted unfinished jobs of mail
+              action: Enqueue them again from their origin (the log has the offsets), and raise retention.ms and retention.bytes.
+          - exp_labels: {severity: critical, queue: at-start, group: g}
+            exp_annotations:
+              summary: Retention has deleted unfinished jobs of at-start
+              action: Enqueue them again from their origin (the log has the offsets), and raise retention.ms and retention.bytes.
+
+  - name: ShareqWritesFailing
+    interval: 1m
+    input_series:
+      - {series: 'shareq_write_failures_total{queue="mail", group="g", instance="a", target="timers"}', values: 0+60x30}
+      - {series: 'shareq_write_failures_total{queue="calm", group="g", instance="a", target="timers"}', values: 0x27 3x2}
+    alert_rule_test:
+      - alertname: ShareqWritesFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, queue: mail, group: g, target: timers}
+            exp_annotations:
+              summary: Workers of mail cannot write to timers
+              action: The readiness probe gives the topic and the error; check its ACLs, in-sync replicas and max.message.bytes.
+
+  - name: ShareqWorkerNotReady
+    interval: 1m
+    input_series:
+      - {series: 'shareq_worker_ready{queue="mail", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_worker_ready{queue="calm", group="g", instance="a"}', values: 1x28 0x1}
+    alert_rule_test:
+      - alertname: ShareqWorkerNotReady
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: mail, group: g, instance: a}
+            exp_annotations:
+              summary: A worker of mail is not ready
+              action: Its readiness probe and its log give the reason.
+
+  - name: ShareqBacklogUnknown
+    interval: 1m
+    input_series:
+      - {series: 'shareq_stats_up{queue="mail", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_stats_up{queue="gone", group="g", instance="a"}', values: 1x10 stale}
+      - {series: 'shareq_stats_up{queue="calm", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_stats_up{queue="calm", group="g", instance="b"}', values: 1x30}
+    alert_rule_test:
+      - alertname: ShareqBacklogUnknown
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: mail, group: g}
+            exp_annotations:
+              summary: Nothing reports the backlog of mail
+              action: Check that the workers run and reach Kafka. If they scale to zero, run `shareq stats --listen`.
+          - exp_labels: {severity: warning, queue: gone, group: g}
+            exp_annotations:
+              summary: Nothing reports the backlog of gone
+              action: Check that the workers run and reach Kafka. If they scale to zero, run `shareq stats --listen`.
+
+  - name: ShareqJobsLate
+    interval: 1m
+    input_series:
+      - {series: 'shareq_job_wait_seconds_bucket{queue="mail", group="g", instance="a", le="600"}', values: 0x30}
+      - {series: 'shareq_job_wait_seconds_bucket{queue="mail", group="g", instance="a", le="3600"}', values: 0+60x30}
+      - {series: 'shareq_job_wait_seconds_bucket{queue="mail", group="g", instance="a", le="+Inf"}', values: 0+60x30}
+      - {series: 'shareq_job_wait_seconds_bucket{queue="calm", group="g", instance="a", le="600"}', values: 0+60x30}
+      - {series: 'shareq_job_wait_seconds_bucket{queue="calm", group="g", instance="a", le="3600"}', values: 0+60x30}
+      - {series: 'shareq_job_wait_seconds_bucket{queue="calm", group="g", instance="a", le="+Inf"}', values: 0+60x30}
+    alert_rule_test:
+      - alertname: ShareqJobsLate
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: mail, group: g}
+            exp_annotations:
+              summary: Jobs of mail start more than ten minutes late
+              action: If the slots are all busy, add workers or raise Concurrency; otherwise run `shareq doctor`.
+
+  - name: ShareqOldestJobAging
+    interval: 1m
+    input_series:
+      - {series: 'shareq_stats_oldest_age_seconds{queue="mail", group="g", instance="a"}', values: 90000+60x30}
+      - {series: 'shareq_stats_oldest_age_seconds{queue="calm", group="g", instance="a"}', values: 0+60x30}
+    alert_rule_test:
+      - alertname: ShareqOldestJobAging
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: mail, group: g}
+            exp_annotations:
+              summary: A job has been in mail for more than a day
+              action: Raise retention.ms before it deletes the job, then run `shareq doctor`.
+
+  - name: ShareqJobsFailing
+    interval: 1m
+    input_series:
+      - {series: 'shareq_jobs_total{queue="mail", group="g", instance="a", kind="email.send", outcome="failed"}', values: 0+60x30}
+      - {series: 'shareq_jobs_total{queue="mail", group="g", instance="a", kind="email.send", outcome="succeeded"}', values: 0+60x30}
+      - {series: 'shareq_jobs_total{queue="mail", group="g", instance="a", kind="email.send", outcome="snoozed"}', values: 0+6000x30}
+      - {series: 'shareq_jobs_total{queue="calm", group="g", instance="a", kind="email.send", outcome="failed"}', values: 0+6x30}
+      - {series: 'shareq_jobs_total{queue="calm", group="g", instance="a", kind="email.send", outcome="succeeded"}', values: 0+60x30}
+    alert_rule_test:
+      - alertname: ShareqJobsFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: mail, group: g, kind: email.send}
+            exp_annotations:
+              summary: More than a quarter of the runs of email.send fail
+              action: Mend the cause before their attempts run out; `shareq timers list` shows those that wait. For (unknown), deploy the missing handler.
+
+  - name: ShareqDeadLetters
+    interval: 1m
+    input_series:
+      - {series: 'shareq_dead_letters_total{queue="mail", group="g", instance="a", reason="exhausted"}', values: 0x25 1x4}
+      - {series: 'shareq_dead_letters_total{queue="calm", group="g", instance="a", reason="exhausted"}', values: 4x30}
+    alert_rule_test:
+      - alertname: ShareqDeadLetters
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: mail, group: g, reason: exhausted}
+            exp_annotations:
+              summary: 'Jobs of mail have failed for good: exhausted'
+              action: Read them with `shareq dlq list`, mend the cause, then `shareq dlq replay`.
+
+  - name: ShareqWindowFull
+    interval: 1m
+    input_series:
+      - {series: 'shareq_stats_window_used_ratio{queue="mail", group="g", instance="a", topic="mail", partition="3"}', values: 1x30}
+      - {series: 'shareq_slots{queue="mail", group="g", instance="a"}', values: 10x30}
+      - {series: 'shareq_slots_busy{queue="mail", group="g", instance="a"}', values: 1x30}
+      - {series: 'shareq_stats_window_used_ratio{queue="calm", group="g", instance="a", topic="calm", partition="3"}', values: 1x30}
+      - {series: 'shareq_slots{queue="calm", group="g", instance="a"}', values: 10x30}
+      - {series: 'shareq_slots_busy{queue="calm", group="g", instance="a"}', values: 10x30}
+    alert_rule_test:
+      - alertname: ShareqWindowFull
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: mail, group: g, topic: mail, partition: '3'}
+            exp_annotations:
+              summary: Partition 3 of mail holds jobs back while slots are free
+              action: '`shareq doctor` names the job that blocks it. Turn timers on, add partitions, or raise share.partition.max.record.locks.'
+
+  - name: ShareqHandlersStuck
+    interval: 1m
+    input_series:
+      - {series: 'shareq_slots_stuck{queue="mail", group="g", instance="a"}', values: 1x30}
+      - {series: 'shareq_slots_stuck{queue="calm", group="g", instance="a"}', values: 0x30}
+    alert_rule_test:
+      - alertname: ShareqHandlersStuck
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: mail, group: g, instance: a}
+            exp_annotations:
+              summary: Handlers of mail ignore their context and keep their slots
+              action: The log names the jobs. Restart the worker, and make their handler return when its context ends.
+
+  - name: ShareqLocksLost
+    interval: 1m
+    input_series:
+      - {series: 'shareq_locks_lost_total{queue="mail", group="g", instance="a"}', values: 0+60x30}
+      - {series: 'shareq_locks_lost_total{queue="calm", group="g", instance="a"}', values: 0x26 50x3}
+    alert_rule_test:
+      - alertname: ShareqLocksLost
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: mail, group: g}
+            exp_annotations:
+              summary: Workers of mail keep losing jobs, which then run again
+              action: Look for restarting brokers, dropped connections and workers that are short of CPU.
+
+  - name: ShareqTimersLate
+    interval: 1m
+    input_series:
+      - {series: 'shareq_timer_lateness_seconds_bucket{queue="mail", group="g", instance="a", le="30"}', values: 0x30}
+      - {series: 'shareq_timer_lateness_seconds_bucket{queue="mail", group="g", instance="a", le="3600"}', values: 0+60x30}
+      - {series: 'shareq_timer_lateness_seconds_bucket{queue="mail", group="g", instance="a", le="+Inf"}', values: 0+60x30}
+      - {series: 'shareq_timer_lateness_seconds_bucket{queue="calm", group="g", instance="a", le="30"}', values: 0+60x30}
+      - {series: 'shareq_timer_lateness_seconds_bucket{queue="calm", group="g", instance="a", le="3600"}', values: 0+60x30}
+      - {series: 'shareq_timer_lateness_seconds_bucket{queue="calm", group="g", instance="a", le="+Inf"}', values: 0+60x30}
+    alert_rule_test:
+      - alertname: ShareqTimersLate
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: mail, group: g}
+            exp_annotations:
+              summary: Retries and delayed jobs of mail come back more than 30 s late
+              action: Look for workers that keep restarting, and check with `shareq doctor` that the timers topic is compacted.

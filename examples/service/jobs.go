@@ -1,0 +1,73 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net/mail"
+	"time"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/middleware"
+)
+
+type email struct {
+	Tenant string `json:"tenant"`
+	To     string `json:"to"`
+}
+
+type report struct {
+	Tenant string `json:"tenant"`
+	Pages  int    `json:"pages"`
+}
+
+var (
+	sendEmail   = shareq.NewTask[email]("email.send")
+	buildReport = shareq.NewTask[report]("report.build", shareq.WithRetry(shareq.RetryPolicy{MaxAttempts: 3}))
+)
+
+func mailMux(logger *slog.Logger) *shareq.Mux {
+	mux := shareq.NewMux()
+	mux.Use(middleware.Log(logger), middleware.Timeout(30*time.Second), middleware.SkipDone(middleware.NewMemoryStore(100_000), logger))
+	tenant := middleware.ArgsKey(sendEmail, func(e email) string { return e.Tenant })
+	sendEmail.Handle(mux, send, middleware.RateLimitPer(tenant, 20, time.Second))
+	return mux
+}
+
+func reportsMux(logger *slog.Logger) *shareq.Mux {
+	mux := shareq.NewMux()
+	mux.Use(middleware.Log(logger), middleware.Timeout(time.Hour))
+	tenant := middleware.ArgsKey(buildReport, func(r report) string { return r.Tenant })
+	buildReport.Handle(mux, build, middleware.ConcurrencyLimitPer(tenant, 2))
+	return mux
+}
+
+// send pretends to use a mail server that is sometimes busy.
+func send(ctx context.Context, job shareq.Job[email]) error {
+	if _, err := mail.ParseAddress(job.Args.To); err != nil {
+		return shareq.Permanent(fmt.Errorf("the recipient: %w", err))
+	}
+	if err := pause(ctx, rand.N(80*time.Millisecond)); err != nil {
+		return err
+	}
+	if rand.N(10) == 0 {
+		return errors.New("the mail server is busy")
+	}
+	return nil
+}
+
+// build pretends to render each page.
+func build(ctx context.Context, job shareq.Job[report]) error {
+	return pause(ctx, time.Duration(job.Args.Pages)*100*time.Millisecond)
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

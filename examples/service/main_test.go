@@ -1,0 +1,138 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/cli"
+	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/names"
+)
+
+// TestMain lets the test binary stand in for the two programs of the image.
+func TestMain(m *testing.M) {
+	switch os.Getenv("RUN_AS") {
+	case "service":
+		main()
+	case "shareq":
+		os.Exit(cli.Run(context.Background(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	default:
+		m.Run()
+	}
+}
+
+// deployment is what compose.yaml describes, as processes on loopback.
+type deployment struct {
+	*kafkatest.Cluster
+	t             *testing.T
+	mail, reports string
+}
+
+func deploy(t *testing.T) *deployment {
+	d := &deployment{Cluster: kafkatest.Start(t), t: t, mail: kafkatest.Name(), reports: kafkatest.Name()}
+	for _, queue := range []string{d.mail, d.reports} {
+		if out, err := d.command("shareq", "setup", queue, "--partitions", "2").CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, out)
+		}
+	}
+	return d
+}
+
+func (d *deployment) command(program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(d.t.Context(), os.Args[0], args...)
+	cmd.Env = append(os.Environ(), "RUN_AS="+program, "SHAREQ_BROKERS="+strings.Join(d.Brokers, ","),
+		"MAIL_QUEUE="+d.mail, "MAIL_DEAD_LETTER_TOPIC="+d.mail+".dlq", "REPORTS_QUEUE="+d.reports, "REPORTS_DEAD_LETTER_TOPIC="+d.reports+".dlq")
+	return cmd
+}
+
+// startService returns once the service is ready.
+func (d *deployment) startService() (cmd *exec.Cmd, address string) {
+	cmd, address = d.command("service"), freeAddress(d.t)
+	cmd.Env = append(cmd.Env, "HTTP_ADDRESS="+address)
+	start(d.t, cmd)
+	kafkatest.Eventually(d.t, "the service is ready", func() bool { return get(address, "/readyz") == "ok\n" })
+	return cmd, address
+}
+
+// start runs a process until the test's context ends.
+func start(t *testing.T, cmd *exec.Cmd) {
+	t.Helper()
+	var output bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &output, &output
+	kafkatest.Must(t, cmd.Start())
+	t.Cleanup(func() {
+		_ = cmd.Wait() // it was killed, or has been waited for
+		if t.Failed() {
+			t.Logf("%v ended with:\n%s", cmd.Args, output.Bytes()[max(output.Len()-2000, 0):])
+		}
+	})
+}
+
+func freeAddress(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	kafkatest.Must(t, err)
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// get returns a page, after its status unless that is 200, or the error.
+func get(address, path string) string {
+	response, err := http.Get("http://" + address + path)
+	if err != nil {
+		return err.Error()
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	switch {
+	case err != nil:
+		return err.Error()
+	case response.StatusCode != http.StatusOK:
+		return response.Status + ": " + string(body)
+	}
+	return string(body)
+}
+
+func TestSIGTERMDrainsWhileTheProbesStillAnswer(t *testing.T) {
+	t.Parallel()
+	d := deploy(t)
+	service, address := d.startService()
+	if answer := get(address, "/livez"); answer != "ok\n" {
+		t.Errorf("liveness: %s", answer)
+	}
+	queue, err := shareq.NewQueue(d.Client, d.reports)
+	kafkatest.Must(t, err)
+	_, err = buildReport.Enqueue(t.Context(), queue, report{Tenant: "acme", Pages: 80})
+	kafkatest.Must(t, err)
+	kafkatest.Eventually(t, "the report is being built", func() bool {
+		return strings.Contains(get(address, "/metrics"), `shareq_slots_busy{group="`+d.reports+`",queue="`+d.reports+`"} 1`)
+	})
+
+	kafkatest.Must(t, service.Process.Signal(syscall.SIGTERM))
+	kafkatest.Eventually(t, "the idle worker has stopped", func() bool { return get(address, "/readyz") == "503 Service Unavailable: the worker has stopped\n" })
+	if answer := get(address, "/livez"); answer != "ok\n" {
+		t.Errorf("liveness during the drain: %s", answer)
+	}
+	kafkatest.Must(t, service.Wait())
+	kafkatest.Must(t, admin.CheckDrained(t.Context(), d.Client, names.For(d.reports, "")))
+}
+
+func TestAMissingTopicEndsTheService(t *testing.T) {
+	t.Parallel()
+	d := deploy(t)
+	d.reports = kafkatest.Name()
+	cmd := d.command("service")
+	cmd.Env = append(cmd.Env, "HTTP_ADDRESS=127.0.0.1:0")
+	if out, err := cmd.CombinedOutput(); err == nil || !strings.Contains(string(out), d.reports) {
+		t.Errorf("the service ended with %v:\n%s", err, out)
+	}
+}
