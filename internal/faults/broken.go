@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// defect is a statement put at the top of a function of the worker, to show that
+// the checker can fail.
+type defect struct{ file, function, statement string }
+
+var defects = map[string]defect{
+	"accept-early": {"worker/slot.go", "func (s *slot) work(", "j.record.Settle(share.Accept)"},
+	"reject-early": {"worker/bury.go", "func (w *Worker) bury(", "j.record.Settle(share.Reject)"},
+}
+
+func (d defect) apply(source string) (string, error) {
+	before, function, found := strings.Cut(source, d.function)
+	signature, body, _ := strings.Cut(function, "\n")
+	if !found {
+		return "", fmt.Errorf("%s no longer has %q", d.file, d.function)
+	}
+	return before + d.function + signature + "\n" + d.statement + "\n" + body, nil
+}
+
+// workerBinary returns this program or, for a defect, a build of it that has it.
+func workerBinary(ctx context.Context, dir, broken string) (string, error) {
+	d, ok := defects[broken]
+	if !ok {
+		return os.Executable()
+	}
+	source, err := os.ReadFile(d.file)
+	if err != nil {
+		return "", err
+	}
+	changed, err := d.apply(string(source))
+	if err != nil {
+		return "", err
+	}
+	file, overlay, binary := filepath.Join(dir, "broken.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "broken")
+	replacements, err := json.Marshal(map[string]map[string]string{"Replace": {d.file: file}})
+	if err := errors.Join(err, os.WriteFile(file, []byte(changed), 0o600), os.WriteFile(overlay, replacements, 0o600)); err != nil {
+		return "", err
+	}
+	if out, err := exec.CommandContext(ctx, "go", "build", "-overlay", overlay, "-o", binary, "./internal/faults").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build the broken worker: %w\n%s", err, out)
+	}
+	return binary, nil
+}
+
+func expectLoss(result error) error {
+	if !errors.Is(result, errLost) {
+		return errors.Join(errors.New("the checker found no job lost by the broken worker"), result)
+	}
+	log.Print("the checker has caught the broken worker: ", result)
+	return nil
+}

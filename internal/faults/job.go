@@ -1,0 +1,108 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/shareq-go/shareq"
+)
+
+// Times are short, so that faults can outlast them.
+const (
+	lockDuration    = 5 * time.Second
+	lease           = 6 * time.Second
+	pastLease       = lease + 2*time.Second
+	shutdownTimeout = 3 * time.Second
+	maxAttempts     = 4
+)
+
+type behaviour uint8
+
+const (
+	quick     behaviour = iota
+	slow                // ends under its lock
+	long                // outlasts a lock and a lease
+	flaky               // fails twice
+	hopeless            // always fails
+	permanent           // fails for good
+	snoozing
+	delayed
+	crashing // ends its process
+)
+
+func (b behaviour) String() string {
+	return [...]string{"quick", "slow", "long", "flaky", "hopeless", "permanent", "snoozing", "delayed", "crashing"}[b]
+}
+
+// mix is how many jobs in 10,000 behave each way, and for how long. The rest are
+// quick; a crashing job counts as a fault.
+var mix = []struct {
+	behaviour   behaviour
+	share       int
+	least, most time.Duration
+}{
+	{slow, 100, 50 * time.Millisecond, 900 * time.Millisecond},
+	{long, 4, 2 * time.Second, pastLease},
+	{flaky, 60, 0, 0},
+	{hopeless, 10, 0, 0},
+	{permanent, 40, 0, 0},
+	{snoozing, 50, 500 * time.Millisecond, 4 * time.Second},
+	{delayed, 100, 200 * time.Millisecond, 4 * time.Second},
+}
+
+// plan is a job's arguments.
+type plan struct {
+	Job       uint32        `json:"job"`
+	Behaviour behaviour     `json:"behaviour"`
+	Duration  time.Duration `json:"duration,omitempty"`
+}
+
+var task = shareq.NewTask[plan]("planned")
+
+func drawPlan(random *rand.Rand) plan {
+	draw := random.IntN(10_000)
+	for _, m := range mix {
+		if draw -= m.share; draw < 0 {
+			return plan{Behaviour: m.behaviour, Duration: between(random, m.least, m.most)}
+		}
+	}
+	return plan{Behaviour: quick}
+}
+
+func between(random *rand.Rand, least, most time.Duration) time.Duration {
+	return least + time.Duration(random.Int64N(int64(most-least)+1))
+}
+
+// backoff is first short enough to be spent under the lock, then takes a timer.
+func backoff(attempt int, _ error) time.Duration {
+	if attempt == 1 {
+		return 200 * time.Millisecond
+	}
+	return 1200 * time.Millisecond
+}
+
+var errPlanned = errors.New("failed as planned")
+
+// perform does what a job's plan says, short of crashing. It returns how the run
+// ended, and how long the job must now wait.
+func perform(ctx context.Context, job shareq.Job[plan]) (eventType, time.Duration, error) {
+	switch p := job.Args; {
+	case p.Behaviour == slow, p.Behaviour == long:
+		select {
+		case <-time.After(p.Duration):
+		case <-ctx.Done():
+			return cancelled, 0, ctx.Err()
+		}
+	case p.Behaviour == hopeless, p.Behaviour == flaky && job.Attempt <= 2:
+		return failed, backoff(job.Attempt, nil), errPlanned
+	case p.Behaviour == permanent:
+		return refused, 0, shareq.Permanent(errPlanned)
+	case p.Behaviour == snoozing:
+		if wait := time.Until(job.EnqueuedAt.Add(p.Duration)); wait > 0 {
+			return snoozed, wait, shareq.Snooze(wait)
+		}
+	}
+	return succeeded, 0, nil
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq"
+)
+
+const batchBytes = 16 << 10
+
+// load enqueues jobs, and enters each in the ledger once Kafka has confirmed it.
+type load struct {
+	client *kgo.Client
+	queue  *shareq.Queue
+	ledger ledger
+	random *rand.Rand
+
+	sent    atomic.Uint32
+	pending sync.WaitGroup
+}
+
+func (l *load) send(ctx context.Context, p plan) error {
+	p.Job = l.sent.Add(1)
+	e := event{Type: enqueued, Job: p.Job, Behaviour: p.Behaviour}
+	opts := []shareq.EnqueueOption{shareq.ID(strconv.Itoa(int(p.Job)))}
+	if p.Behaviour == delayed {
+		due := time.Now().Add(p.Duration).Truncate(time.Millisecond)
+		e.Value, opts = due.UnixNano(), append(opts, shareq.At(due))
+	}
+	record, _, err := task.Record(ctx, l.queue, p, opts...)
+	if err != nil {
+		return err
+	}
+	l.pending.Add(1)
+	l.client.Produce(ctx, record, func(record *kgo.Record, err error) {
+		defer l.pending.Done()
+		if e.Partition = record.Partition; err == nil {
+			l.ledger.record(e)
+		}
+	})
+	return nil
+}
+
+func (l *load) burst(ctx context.Context, jobs int) error {
+	for range jobs {
+		if err := l.send(ctx, drawPlan(l.random)); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// flow enqueues rate jobs a second until stop is closed.
+func (l *load) flow(ctx context.Context, rate int, stop <-chan struct{}) error {
+	began, sent := time.Now(), 0
+	for tick := time.Tick(50 * time.Millisecond); ; {
+		select {
+		case <-stop:
+			return nil
+		case <-tick:
+		}
+		due := int(time.Since(began).Seconds() * float64(rate))
+		if err := l.burst(ctx, due-sent); err != nil {
+			return err
+		}
+		sent = due
+	}
+}

@@ -1,0 +1,142 @@
+// Command faults runs workers on a real Kafka cluster of its own, does them harm,
+// and checks a ledger kept outside shareq against the guarantees. Run it from the
+// repository's root; docs/guarantees.md describes the scenarios.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+type options struct {
+	scenarios     []string
+	seed          uint64
+	jobs, faults  int
+	rate          int
+	only          []string
+	overlap       bool
+	session, soak time.Duration
+	broken        string
+	nodes, port   int
+}
+
+func main() {
+	log.SetFlags(log.Ltime)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	if spec, ok := os.LookupEnv(specVariable); ok {
+		os.Exit(workerMain(ctx, spec))
+	}
+	o, err := parseOptions(os.Args[1:])
+	if err == nil {
+		err = runSuite(ctx, o)
+	}
+	stop()
+	if err != nil {
+		log.Fatal("FAIL: ", err)
+	}
+	log.Print("PASS")
+}
+
+func parseOptions(args []string) (options, error) {
+	o := options{scenarios: []string{"calm", "deploy", "faults"}}
+	flags := flag.NewFlagSet("faults", flag.ExitOnError)
+	list := func(into *[]string) func(string) error {
+		return func(text string) error {
+			*into = strings.Fields(strings.ReplaceAll(strings.ToLower(text), ",", " "))
+			return nil
+		}
+	}
+	flags.Func("run", "`scenarios` to run, of calm, deploy, faults, soak and backlog (default calm,deploy,faults)", list(&o.scenarios))
+	flags.Func("only", "inject only these `kinds` of fault: "+strings.Join(kindNames(), ", "), list(&o.only))
+	flags.Uint64Var(&o.seed, "seed", 1, "chooses the jobs and the faults")
+	flags.IntVar(&o.jobs, "jobs", 250_000, "least number of jobs under faults; the larger backlog")
+	flags.IntVar(&o.faults, "faults", 50, "least number of faults")
+	flags.IntVar(&o.rate, "rate", 1000, "jobs enqueued per second")
+	flags.BoolVar(&o.overlap, "overlap", true, "inject several faults at once")
+	flags.DurationVar(&o.session, "session", 5*time.Second, "the groups' share.session.timeout.ms")
+	flags.DurationVar(&o.soak, "soak", 20*time.Minute, "length of the soak")
+	flags.StringVar(&o.broken, "broken", "", "run a worker with a `defect`, accept-early or reject-early, and pass only if jobs are found lost")
+	flags.IntVar(&o.nodes, "nodes", 3, "number of brokers")
+	flags.IntVar(&o.port, "port", 11092, "port of the first broker")
+	short := flags.Bool("short", false, "a run of about two minutes, without the slowest kinds of fault")
+	_ = flags.Parse(args) // it exits on an error
+
+	if *short {
+		o.jobs, o.faults, o.rate = 10_000, 10, 500
+		if o.only == nil {
+			o.only = shortKinds
+		}
+	}
+	if o.broken != "" {
+		o.scenarios = []string{"faults"}
+	}
+	var problems []error
+	require := func(ok bool, format string, args ...any) {
+		if !ok {
+			problems = append(problems, fmt.Errorf(format, args...))
+		}
+	}
+	for _, name := range o.scenarios {
+		require(scenarios[name] != nil, "-run: there is no scenario %q", name)
+	}
+	for _, name := range o.only {
+		require(slices.Contains(kindNames(), name), "-only: there is no fault %q", name)
+	}
+	_, known := defects[o.broken]
+	require(known || o.broken == "", "-broken: there is no defect %q", o.broken)
+	require(len(o.scenarios) > 0, "-run: names no scenario")
+	require(o.rate > 0 && o.nodes > 0 && o.jobs > 0, "-rate, -nodes and -jobs must be positive")
+	require(o.nodes >= 3 || !slices.Contains(o.scenarios, "faults"), "-nodes: faults need three brokers")
+	require(flags.NArg() == 0, "unexpected argument %q", flags.Arg(0))
+	return o, errors.Join(problems...)
+}
+
+// suite is what the scenarios share.
+type suite struct {
+	options
+	dir     string
+	binary  string // of the workers
+	cluster *cluster
+}
+
+func runSuite(ctx context.Context, o options) (err error) {
+	s := &suite{options: o}
+	if s.dir, err = os.MkdirTemp("", "shareq-faults-"); err != nil {
+		return err
+	}
+	defer func() {
+		if err == nil {
+			err = os.RemoveAll(s.dir)
+		} else {
+			log.Print("the ledgers and logs are in ", s.dir)
+		}
+	}()
+	if s.binary, err = workerBinary(ctx, s.dir, o.broken); err != nil {
+		return err
+	}
+	s.cluster = newCluster(s.dir, o.port, o.nodes)
+	defer func() { err = errors.Join(err, s.cluster.down()) }()
+	log.Printf("starting %d brokers; seed %d", o.nodes, o.seed)
+	if err := s.cluster.up(ctx); err != nil {
+		return err
+	}
+	for _, name := range o.scenarios {
+		log.Print("scenario: ", name)
+		if failure := scenarios[name](ctx, s); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", name, failure))
+		}
+	}
+	if o.broken != "" {
+		return expectLoss(err)
+	}
+	return err
+}

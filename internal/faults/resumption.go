@@ -1,0 +1,50 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// resumption follows a ledger until every worker, every partition and the timers
+// have each brought a job to success that was enqueued after some moment.
+type resumption struct {
+	since      moment
+	fresh      map[uint32]bool
+	workers    map[uint8]bool // that have yet to
+	partitions map[int32]bool
+	timers     bool
+	at         moment // when the last of them did
+}
+
+func newResumption(since moment, partitions int) *resumption {
+	r := &resumption{since: since, fresh: map[uint32]bool{}, workers: map[uint8]bool{}, partitions: map[int32]bool{}, timers: true}
+	for worker := range uint8(workers) {
+		r.workers[worker] = true
+	}
+	for partition := range int32(partitions) {
+		r.partitions[partition] = true
+	}
+	return r
+}
+
+func (r *resumption) complete() bool { return len(r.workers)+len(r.partitions) == 0 && !r.timers }
+
+func (r *resumption) observe(events []event) {
+	for _, e := range events {
+		switch {
+		case r.complete():
+			return
+		case e.Type == enqueued && e.At >= r.since:
+			r.fresh[e.Job] = true
+		case e.Type == succeeded && r.fresh[e.Job]:
+			delete(r.workers, e.Worker)
+			delete(r.partitions, e.Partition)
+			r.timers, r.at = r.timers && e.Behaviour != delayed, e.At
+		}
+	}
+}
+
+func (r *resumption) String() string {
+	return fmt.Sprintf("idle are workers %v, partitions %v, timers %t", slices.Sorted(maps.Keys(r.workers)), slices.Sorted(maps.Keys(r.partitions)), r.timers)
+}

@@ -1,0 +1,168 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+var scenarios = map[string]func(context.Context, *suite) error{
+	"calm": calm, "deploy": deploy, "faults": faults, "soak": soak, "backlog": backlog,
+}
+
+// calm has no fault but re-authentication.
+func calm(ctx context.Context, s *suite) error {
+	_, err := s.try(ctx, script{queue: "calm", rules: undisturbed, during: func(ctx context.Context, t *trial) error {
+		return t.awaitJobs(ctx, s.jobs/10)
+	}})
+	return err
+}
+
+// deploy replaces the workers gracefully, one after another.
+func deploy(ctx context.Context, s *suite) error {
+	_, err := s.try(ctx, script{queue: "deploy", rules: graceful, during: func(ctx context.Context, t *trial) error {
+		for i := range max(s.faults/5, 2) {
+			if _, err := t.nodes[i%workers].end(ctx, syscall.SIGTERM); err != nil {
+				return err
+			}
+			if err := t.awaitResumption(ctx); err != nil {
+				return err
+			}
+		}
+		return nil
+	}})
+	return err
+}
+
+// faults come in rounds. Work must resume after each before the next begins.
+func faults(ctx context.Context, s *suite) error {
+	_, err := s.try(ctx, script{queue: "faults", rules: atLeastOnce, during: func(ctx context.Context, t *trial) error {
+		d := newDealer(s.seed, s.only, s.overlap)
+		for len(t.injected) < s.faults {
+			if err := t.round(ctx, d.deal(), d.random); err != nil {
+				return err
+			}
+		}
+		return t.awaitJobs(ctx, s.jobs)
+	}})
+	return err
+}
+
+func soak(ctx context.Context, s *suite) error {
+	events, err := s.try(ctx, script{queue: "soak", rules: undisturbed, during: func(ctx context.Context, _ *trial) error {
+		sleep(ctx, s.soak)
+		return ctx.Err()
+	}})
+	if err != nil {
+		return err
+	}
+	quarter := len(events) / 4 // the first is for warming up
+	return checkFlat("median of the second quarter, then of the last", sizeOf(events[quarter:2*quarter], 50), sizeOf(events[3*quarter:], 50), 1.2)
+}
+
+func backlog(ctx context.Context, s *suite) error {
+	usual, err := s.try(ctx, script{queue: "backlog", rules: undisturbed, backlog: s.jobs / 10})
+	if err != nil {
+		return err
+	}
+	tenfold, err := s.try(ctx, script{queue: "tenfold", rules: undisturbed, backlog: s.jobs})
+	if err != nil {
+		return err
+	}
+	return checkFlat("peak with the usual backlog, then with ten times that", sizeOf(usual, 100), sizeOf(tenfold, 100), 2)
+}
+
+func (t *trial) awaitJobs(ctx context.Context, jobs int) error {
+	for int(t.load.sent.Load()) < jobs && sleep(ctx, 100*time.Millisecond) {
+	}
+	return ctx.Err()
+}
+
+// round injects faults within a few seconds of each other.
+func (t *trial) round(ctx context.Context, hand []kind, random *rand.Rand) error {
+	var injections errgroup.Group
+	victims, first := random.Perm(workers), len(t.injected)
+	for _, k := range hand {
+		f := &fault{kind: k, trial: t, random: rand.New(rand.NewPCG(random.Uint64(), 0))}
+		label := k.name
+		if k.target == aWorker {
+			f.node, victims = t.nodes[victims[0]], victims[1:]
+			label = fmt.Sprintf("%s %d", k.name, f.node.spec.Worker)
+		}
+		t.injected = append(t.injected, f)
+		number := len(t.injected)
+		injections.Go(func() error {
+			sleep(ctx, between(f.random, 0, 3*time.Second))
+			f.began = now()
+			err := k.inject(ctx, f)
+			f.healed = now()
+			log.Printf("fault %d: %s, from %v to %v", number, label, f.began, f.healed)
+			if err != nil {
+				return fmt.Errorf("%s: %w", label, err)
+			}
+			return nil
+		})
+	}
+	err := injections.Wait()
+	for _, f := range t.injected[first:] {
+		f.partitions = t.partitions
+	}
+	return errors.Join(err, t.awaitResumption(ctx))
+}
+
+// dealer draws kinds of fault as from shuffled decks, so that each soon occurs.
+type dealer struct {
+	random  *rand.Rand
+	overlap bool
+	kinds   []kind
+	decks   map[target][]kind
+}
+
+func newDealer(seed uint64, only []string, overlap bool) *dealer {
+	d := &dealer{random: rand.New(rand.NewPCG(seed, 1)), overlap: overlap, decks: map[target][]kind{}}
+	for _, k := range kinds {
+		if len(only) == 0 || slices.Contains(only, k.name) {
+			if len(only) > 0 || !overlap {
+				k.weight = 1
+			}
+			d.kinds = append(d.kinds, k)
+		}
+	}
+	return d
+}
+
+// deal returns a round's faults. One worker is always spared, so that restarts
+// cannot hide a worker that would not have resumed.
+func (d *dealer) deal() (hand []kind) {
+	if !d.overlap {
+		d.kinds = append(d.kinds[1:], d.kinds[0])
+		return d.kinds[len(d.kinds)-1:]
+	}
+	for _, at := range append(slices.Repeat([]target{aWorker}, workers-1), theBrokers, theQueue) {
+		if len(d.decks[at]) == 0 {
+			d.shuffle(at)
+		}
+		if deck := d.decks[at]; len(deck) > 0 {
+			hand, d.decks[at] = append(hand, deck[0]), deck[1:]
+		}
+	}
+	return hand
+}
+
+func (d *dealer) shuffle(at target) {
+	var deck []kind
+	for _, k := range d.kinds {
+		if k.target == at {
+			deck = append(deck, slices.Repeat([]kind{k}, k.weight)...)
+		}
+	}
+	d.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+	d.decks[at] = deck
+}

@@ -1,0 +1,186 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/names"
+)
+
+const (
+	workers         = 4
+	firstPartitions = 6
+)
+
+// trial is one queue with its workers, its load and its ledger.
+type trial struct {
+	*suite
+	names      names.Set
+	partitions int
+	ledger     ledger
+	load       *load
+	nodes      []*node
+	injected   []*fault
+}
+
+// script is what happens in a trial.
+type script struct {
+	queue   string
+	rules   strictness
+	backlog int                                 // jobs enqueued before the first worker starts
+	during  func(context.Context, *trial) error // if set, jobs flow until it returns
+}
+
+// try runs a script, lets the workers finish, and checks and reports what they did.
+func (s *suite) try(ctx context.Context, sc script) ([]event, error) {
+	t := &trial{suite: s, names: names.For(sc.queue, ""), partitions: firstPartitions}
+	defer t.close()
+	if err := t.prepare(ctx); err != nil {
+		return nil, err
+	}
+	if err := t.load.burst(ctx, sc.backlog); err != nil {
+		return nil, err
+	}
+	t.load.pending.Wait()
+	problems := t.work(ctx, sc.during)
+
+	letters, err := t.readLetters(ctx)
+	events, readErr := t.ledger.read(0)
+	if err := errors.Join(err, readErr); err != nil {
+		return nil, errors.Join(problems, err)
+	}
+	found := check(events, letters, sc.rules)
+	report(events, found, t.injected)
+	return events, errors.Join(problems, found.err(), checkFaultsBit(events, t.injected))
+}
+
+func (t *trial) prepare(ctx context.Context) (err error) {
+	client, queue := t.cluster.client, t.names.Queue
+	settings := map[string]string{
+		"share.record.lock.duration.ms": strconv.FormatInt(lockDuration.Milliseconds(), 10),
+		"share.session.timeout.ms":      strconv.FormatInt(t.session.Milliseconds(), 10),
+		"share.heartbeat.interval.ms":   strconv.FormatInt(t.session.Milliseconds()/9, 10), // as Kafka's defaults are to each other
+	}
+	err = persist(ctx, func(ctx context.Context) error {
+		return errors.Join(
+			admin.CreateTopic(ctx, client, queue, t.partitions, nil),
+			admin.CreateTopic(ctx, client, letterTopic(queue), 3, nil),
+			admin.SetGroupSettings(ctx, client, t.names.Group, settings),
+			admin.SetGroupSettings(ctx, client, t.names.Retry, settings))
+	})
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(t.dir, queue+".ledger")
+	if t.ledger, err = openLedger(path); err != nil {
+		return err
+	}
+	t.load = &load{client: client, ledger: t.ledger, random: rand.New(rand.NewPCG(t.seed, 0))}
+	if t.load.queue, err = shareq.NewQueue(client, queue); err != nil {
+		return err
+	}
+	for i := range uint8(workers) {
+		n := &node{
+			spec:   workerSpec{Worker: i, Queue: queue, Ledger: path, Proxies: map[string]string{}},
+			binary: t.binary, logPath: filepath.Join(t.dir, fmt.Sprintf("%s.worker-%d.log", queue, i)),
+		}
+		t.nodes = append(t.nodes, n)
+		for _, broker := range t.cluster.brokers {
+			p, err := newProxy(broker)
+			if err != nil {
+				return err
+			}
+			n.proxies, n.spec.Proxies[broker] = append(n.proxies, p), p.listener.Addr().String()
+		}
+	}
+	return nil
+}
+
+func (t *trial) close() {
+	for _, n := range t.nodes {
+		for _, p := range n.proxies {
+			p.close()
+		}
+	}
+	t.ledger.file.Close()
+}
+
+// work runs the workers until no job is left for them.
+func (t *trial) work(ctx context.Context, during func(context.Context, *trial) error) (err error) {
+	running, stopWorkers := context.WithCancel(ctx)
+	results := make(chan error)
+	for _, n := range t.nodes {
+		go func() { results <- n.run(running) }()
+	}
+	defer func() {
+		stopWorkers()
+		for range t.nodes {
+			err = errors.Join(err, <-results)
+		}
+	}()
+
+	if during != nil {
+		stop, flowed := make(chan struct{}), make(chan error)
+		go func() { flowed <- t.load.flow(ctx, t.rate, stop) }()
+		if err = t.awaitResumption(ctx); err == nil {
+			err = during(ctx, t)
+		}
+		close(stop)
+		err = errors.Join(err, <-flowed)
+		t.load.pending.Wait()
+	}
+	log.Printf("%d jobs are enqueued; waiting for the last", t.load.sent.Load())
+	// This only says when to look. What became of the jobs, the ledger says.
+	if drained := persist(ctx, func(ctx context.Context) error { return admin.CheckDrained(ctx, t.cluster.client, t.names) }); drained != nil {
+		return errors.Join(err, fmt.Errorf("the workers did not finish: %w", drained))
+	}
+	return err
+}
+
+// awaitResumption returns once each worker and each partition has finished a job
+// that is enqueued from now on. Nothing is restarted to bring that about.
+func (t *trial) awaitResumption(ctx context.Context) error {
+	seen, err := t.ledger.length()
+	if err != nil {
+		return err
+	}
+	r := newResumption(now(), t.partitions)
+	for deadline := time.Now().Add(patience); !r.complete(); {
+		if time.Now().After(deadline) || !sleep(ctx, 100*time.Millisecond) {
+			return errors.Join(ctx.Err(), fmt.Errorf("work has not resumed since %v: %v", r.since, r))
+		}
+		events, err := t.ledger.read(seen)
+		if err != nil {
+			return err
+		}
+		seen += int64(len(events))
+		r.observe(events)
+	}
+	return nil
+}
+
+func (t *trial) readLetters(ctx context.Context) (letters []letter, err error) {
+	err = persist(ctx, func(ctx context.Context) error {
+		letters = nil
+		for l, err := range shareq.ReadDeadLetters(ctx, t.cluster.client, letterTopic(t.names.Queue)) {
+			if err != nil {
+				return err
+			}
+			p, err := task.Decode(&l.Message)
+			if err != nil || l.ID != strconv.Itoa(int(p.Job)) {
+				return errors.Join(fmt.Errorf("the dead letter at %v does not hold job %q", l.Position, l.ID), err)
+			}
+			letters = append(letters, letter{p.Job, l.Reason})
+		}
+		return nil
+	})
+	return letters, err
+}

@@ -1,0 +1,149 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"log"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"runtime"
+	"runtime/metrics"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/worker"
+)
+
+// specVariable makes this program a worker, and holds its workerSpec.
+const specVariable = "FAULTS_WORKER"
+
+const concurrency = 50
+
+// The exit codes of a worker, besides 0. Go's own, for a panic, is 2.
+const (
+	exitNotStarted = 10 + iota
+	exitGaveUp
+	exitCrashingJob
+	exitOrphaned
+)
+
+type workerSpec struct {
+	Worker  uint8
+	Queue   string
+	Ledger  string
+	Proxies map[string]string // by the broker's address
+}
+
+func letterTopic(queue string) string { return queue + ".dlq" }
+
+// process is a worker as a user would write it, except that it keeps the ledger.
+type process struct {
+	workerSpec
+	ledger ledger
+}
+
+func workerMain(ctx context.Context, spec string) (exitCode int) {
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin) // ends when the suite does
+		os.Exit(exitOrphaned)
+	}()
+	var p process
+	w, err := p.open(spec)
+	if err != nil {
+		log.Fatal(err)
+	}
+	wasReady := make(chan struct{})
+	go p.watch(w, wasReady)
+	if err = w.Run(ctx); err == nil {
+		return 0
+	}
+	log.Print(err)
+	select {
+	case <-wasReady:
+		return exitGaveUp
+	default:
+		return exitNotStarted
+	}
+}
+
+func (p *process) open(spec string) (_ *worker.Worker, err error) {
+	if err := json.Unmarshal([]byte(spec), &p.workerSpec); err != nil {
+		return nil, err
+	}
+	if p.ledger, err = openLedger(p.Ledger); err != nil {
+		return nil, err
+	}
+	cfg := worker.Config{
+		Queue: p.Queue, DeadLetterTopic: letterTopic(p.Queue), Concurrency: concurrency,
+		Retry:           shareq.RetryPolicy{MaxAttempts: maxAttempts, Backoff: backoff},
+		ShutdownTimeout: shutdownTimeout, Lease: lease,
+		Logger:       slog.New(slog.NewTextHandler(os.Stderr, nil)).With("process", os.Getpid()),
+		KafkaOptions: []kgo.Opt{kgo.Dialer(p.dial), kgo.SASL(plain.Plain(p.authenticate)), kgo.WithHooks(p)},
+	}
+	for broker := range p.Proxies {
+		cfg.Brokers = append(cfg.Brokers, broker)
+	}
+	mux := shareq.NewMux()
+	task.Handle(mux, p.handle)
+	return worker.New(cfg, mux)
+}
+
+func (p *process) record(e event) {
+	e.Worker, e.Process = p.Worker, int32(os.Getpid())
+	p.ledger.record(e)
+}
+
+func (p *process) handle(ctx context.Context, job shareq.Job[plan]) error {
+	e := event{Type: started, Job: job.Args.Job, Behaviour: job.Args.Behaviour, Attempt: uint8(job.Attempt), Partition: job.Source.Partition}
+	p.record(e)
+	if job.Args.Behaviour == crashing {
+		os.Exit(exitCrashingJob)
+	}
+	before := now()
+	end, wait, err := perform(ctx, job)
+	if e.Type = end; wait > 0 {
+		e.Value = int64(before.add(wait))
+	}
+	p.record(e)
+	return err
+}
+
+func (p *process) dial(ctx context.Context, network, broker string) (net.Conn, error) {
+	p.record(event{Type: connected})
+	return new(net.Dialer).DialContext(ctx, network, p.Proxies[broker])
+}
+
+func (p *process) authenticate(context.Context) (plain.Auth, error) {
+	p.record(event{Type: authenticated})
+	return plain.Auth{User: workerUser, Pass: workerUser}, nil
+}
+
+// OnBrokerThrottle is a kgo hook.
+func (p *process) OnBrokerThrottle(kgo.BrokerMetadata, time.Duration, bool) {
+	p.record(event{Type: throttled})
+}
+
+// watch records when the worker is first ready, and from then on its size.
+func (p *process) watch(w *worker.Worker, wasReady chan<- struct{}) {
+	for range time.Tick(50 * time.Millisecond) {
+		response := httptest.NewRecorder()
+		if w.Readiness().ServeHTTP(response, nil); response.Code == http.StatusOK {
+			break
+		}
+	}
+	close(wasReady)
+	p.record(event{Type: ready})
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	for range time.Tick(100 * time.Millisecond) {
+		metrics.Read(heap)
+		p.record(event{Type: heapSample, Value: int64(heap[0].Value.Uint64())})
+		p.record(event{Type: goroutineSample, Value: int64(runtime.NumGoroutine())})
+	}
+}
