@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	backlogTimeout = 3 * time.Second // well inside Prometheus's usual ten
-	backlogReuse   = time.Second     // so that frequent scrapes do not load the brokers
+	backlogTimeout = 3 * time.Second  // well inside Prometheus's usual ten
+	backlogReuse   = time.Second      // so that frequent scrapes do not load the brokers
+	lossTimeout    = 15 * time.Second // longer, because there is no second chance
 )
 
 type partition struct {
@@ -40,7 +41,7 @@ type backlog struct {
 	mu        sync.Mutex
 	last      reading
 	delivered map[partition]int64 // the offset after the newest that this worker got
-	mourned   map[partition]int64 // deleted jobs are counted up to this offset
+	counted   map[partition]int64 // deleted jobs are counted up to this offset
 }
 
 // reading is one look at the brokers.
@@ -62,7 +63,7 @@ func newBacklog(m *metrics) *backlog {
 		retry:     desc("retry_backlog", "Due retries and replays that are waiting or running."),
 		window:    desc("window_used_ratio", "How much of a partition's window is known to be in use. At 1 it delivers no new job.", "topic", "partition"),
 		deleted:   prometheus.NewCounter(prometheus.CounterOpts(m.opts("stats_deleted_jobs_total", "Unfinished jobs that this worker found removed from their topic, as by retention."))),
-		delivered: map[partition]int64{}, mourned: map[partition]int64{},
+		delivered: map[partition]int64{}, counted: map[partition]int64{},
 	}
 }
 
@@ -79,7 +80,7 @@ func (b *backlog) Collect(series chan<- prometheus.Metric) {
 	defer b.deleted.Collect(series)
 	var r reading
 	if b.w.phase.Load() == working {
-		r = b.current(context.Background())
+		r = b.current()
 	}
 	if r.jobs == nil {
 		send(b.up, 0)
@@ -95,23 +96,21 @@ func (b *backlog) Collect(series chan<- prometheus.Metric) {
 
 // current returns a fresh reading, or an empty one in good time. A request to a
 // frozen broker can outlast its context, though not the store's client.
-func (b *backlog) current(ctx context.Context) reading {
+func (b *backlog) current() reading {
 	select {
 	case result := <-b.flight.DoChan("", func() (any, error) { return b.refresh(), nil }):
 		return result.Val.(reading)
 	case <-time.After(backlogTimeout):
-	case <-ctx.Done():
+		return reading{}
 	}
-	return reading{}
 }
 
 // lookForLosses must come before the first fetch, which makes the broker skip what
 // retention has removed, and leaves no trace of it.
 func (b *backlog) lookForLosses(ctx context.Context) {
-	b.current(ctx)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.last.at = time.Time{}
+	ctx, cancel := context.WithTimeout(ctx, lossTimeout)
+	defer cancel()
+	b.read(ctx, nil) // a failure keeps no job from running, and a scrape reports one that lasts
 }
 
 func (b *backlog) refresh() reading {
@@ -121,7 +120,9 @@ func (b *backlog) refresh() reading {
 	if time.Since(last.at) < backlogReuse {
 		return last
 	}
-	r := b.read(delivered)
+	ctx, cancel := context.WithTimeout(context.Background(), backlogTimeout)
+	defer cancel()
+	r := b.read(ctx, delivered)
 	if r.err != nil && last.err == nil && !b.w.isDraining() {
 		b.w.log.Warn("cannot read the backlog, so the metrics leave it out", "error", r.err)
 	}
@@ -131,9 +132,7 @@ func (b *backlog) refresh() reading {
 	return r
 }
 
-func (b *backlog) read(delivered map[partition]int64) reading {
-	ctx, cancel := context.WithTimeout(context.Background(), backlogTimeout)
-	defer cancel()
+func (b *backlog) read(ctx context.Context, delivered map[partition]int64) reading {
 	groups := b.w.shareGroups()
 	progress := make([][]admin.Progress, len(groups))
 	var reads errgroup.Group
@@ -169,17 +168,17 @@ func (b *backlog) readGroup(ctx context.Context, group string) ([]admin.Progress
 	for i := range min(len(first), len(second)) {
 		p := first[i]
 		p.End = second[i].End
-		b.mourn(topic, p)
+		b.countDeleted(topic, p)
 	}
 	return second, err
 }
 
-func (b *backlog) mourn(topic string, p admin.Progress) {
+func (b *backlog) countDeleted(topic string, p admin.Progress) {
 	at := partition{topic, p.Partition}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if jobs := min(deletedJobs(p), p.Start-b.mourned[at]); jobs > 0 {
-		b.mourned[at] = p.Start
+	if jobs := min(deletedJobs(p), p.Start-b.counted[at]); jobs > 0 {
+		b.counted[at] = p.Start
 		b.deleted.Add(float64(jobs))
 		b.w.log.Error("unfinished jobs are gone from their topic; enqueue them again from their origin, and raise retention.ms and retention.bytes",
 			"topic", topic, "partition", p.Partition, "jobs", jobs, "before_offset", p.Start)

@@ -1,0 +1,103 @@
+package worker_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/worker"
+)
+
+func (w *running) awaitUnready(reason string) {
+	w.t.Helper()
+	kafkatest.Eventually(w.t, "readiness fails with "+reason, func() bool {
+		answer := askProbe(w.Readiness())
+		return strings.HasPrefix(answer, "503") && strings.Contains(answer, reason)
+	})
+}
+
+func TestTheProbesFollowAWorkersLife(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.cfg.Concurrency = 1
+	var runs journal
+	gate := make(chan struct{})
+	mux := slowMux(&runs, gate)
+	unstarted, err := worker.New(r.cfg, mux)
+	kafkatest.Must(t, err)
+	mustContain(t, askProbe(unstarted.Readiness()), "503", "starting")
+	mustContain(t, askProbe(unstarted.Liveness()), "ok")
+
+	r.add("slow", 1)
+	w := r.start(mux)
+	runs.await(t, 1)
+	w.awaitReady() // though it is full
+	w.scrape().want(t, series{"shareq_worker_ready": 1, "shareq_slots_busy": 1})
+
+	w.cancel()
+	w.awaitUnready("shutting down")
+	if answer := askProbe(w.Liveness()); answer != "ok" {
+		t.Errorf("a draining worker would be killed: %s", answer)
+	}
+	close(gate)
+	w.stop()
+	mustContain(t, askProbe(w.Liveness()), "503", "stopped")
+	mustContain(t, askProbe(w.Readiness()), "503", "stopped")
+	w.scrape().want(t, series{"shareq_worker_ready": 0, "shareq_stats_up": 0})
+}
+
+func TestReadinessNamesALostRightAndRecovers(t *testing.T) {
+	t.Parallel()
+	r := newRigOn(t, kafkatest.StartFake(t), 1)
+	w := r.start(stepMux(rejectAll))
+	w.awaitReady()
+	denial := r.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.ShareGroupHeartbeat}, Err: kerr.GroupAuthorizationFailed, Count: -1})
+	w.awaitUnready(`grant Read on group "` + r.cfg.Queue + `"`)
+	w.scrape().want(t, series{"shareq_worker_ready": 0})
+	denial.Remove()
+	w.awaitReady()
+}
+
+func TestADeadClusterFailsReadinessButNeitherLivenessNorAScrape(t *testing.T) {
+	t.Parallel()
+	r := newRigOn(t, kafkatest.StartFake(t), 1)
+	w := r.start(stepMux(rejectAll))
+	w.awaitReady()
+	r.Fake.Close()
+	w.awaitUnready("unable to dial")
+	w.awaitSeries(series{"shareq_stats_up": 0, "shareq_worker_ready": 0})
+	if answer := askProbe(w.Liveness()); answer != "ok" {
+		t.Errorf("a restart would not help, but liveness says %s", answer)
+	}
+}
+
+func ExampleWorker_Readiness() {
+	mux := shareq.NewMux()
+	shareq.NewTask[string]("email.send").Handle(mux, func(context.Context, shareq.Job[string]) error { return nil })
+	w, err := worker.New(worker.Config{Brokers: []string{"localhost:9092"}, Queue: "mail"}, mux)
+	if err != nil {
+		log.Fatal(err)
+	}
+	routes := http.NewServeMux()
+	routes.Handle("/livez", w.Liveness())
+	routes.Handle("/readyz", w.Readiness())
+
+	for _, path := range []string{"/livez", "/readyz"} { // before Run
+		response := httptest.NewRecorder()
+		routes.ServeHTTP(response, httptest.NewRequest(http.MethodGet, path, nil))
+		fmt.Print(response.Code, " ", response.Body)
+	}
+	// Output:
+	// 200 ok
+	// 503 the worker is starting
+}
