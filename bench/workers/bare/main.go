@@ -44,8 +44,13 @@ func (l *loop) join(ctx context.Context) kmsg.ShareFetchRequestTopic {
 	req.GroupID, req.MemberID, req.SubscribedTopicNames = l.Group, l.member, []string{l.Topic}
 	for ; ; time.Sleep(50 * time.Millisecond) {
 		resp, err := req.RequestWith(ctx, l.client)
+		if err == nil {
+			err = kerr.ErrorForCode(resp.ErrorCode)
+		}
+		if kerr.IsRetriable(err) { // a new broker has no coordinator yet
+			continue
+		}
 		probe.Check(err)
-		probe.Check(kerr.ErrorForCode(resp.ErrorCode))
 		req.MemberEpoch = resp.MemberEpoch
 		if resp.Assignment == nil || len(resp.Assignment.TopicPartitions) == 0 {
 			continue
