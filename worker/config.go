@@ -157,6 +157,7 @@ func (c Config) clientOptions() ([]kgo.Opt, error) {
 	opts := append([]kgo.Opt{
 		kgo.SeedBrokers(brokers...),
 		kgo.ClientID("shareq"),
+		kgo.DisableClientMetrics(),                 // or each Close waits a second for a broker that is down
 		kgo.MetadataMinAge(250 * time.Millisecond), // kgo's five seconds would be spent on each leader change
 		kgo.MaxDecompressBatchBytes(wire.MaxBatchBytes),
 	}, c.KafkaOptions...)

@@ -43,9 +43,8 @@ const wholeBatch = math.MaxInt32
 func (w *Worker) openStore() (*store, error) {
 	client, err := kgo.NewClient(append(slices.Clone(w.kafka),
 		kgo.RequiredAcks(kgo.AllISRAcks()),
-		kgo.AllowIdempotentProduceCancellation(),            // a second copy does less harm than a write that never returns
-		kgo.RecordPartitioner(kgo.RoundRobinPartitioner()),  // by key, a job that is passed on would come straight back
-		kgo.ProducerBatchCompression(kgo.ZstdCompression()), // so that what fit only compressed fits again
+		kgo.AllowIdempotentProduceCancellation(),           // a second copy does less harm than a write that never returns
+		kgo.RecordPartitioner(kgo.RoundRobinPartitioner()), // by key, a job that is passed on would come straight back
 		kgo.ProducerBatchMaxBytes(wire.MaxRecordBytes),
 	)...)
 	if err != nil {

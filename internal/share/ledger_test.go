@@ -1,0 +1,95 @@
+package share
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"pgregory.net/rapid"
+)
+
+func newLedger() *ledger {
+	return &ledger{epoch: time.Now(), mail: &mailbox{wake: newSignal()}, tally: new(Tally)}
+}
+
+func acquire(l *ledger, offsets ...int64) []*Record {
+	var records []*Record
+	for _, offset := range offsets {
+		r := &Record{Record: &kgo.Record{Offset: offset}, ledger: l, first: offset, last: offset}
+		r.lock(time.Second, time.Minute)
+		records = append(records, r)
+	}
+	l.add(slices.Clone(records))
+	return records
+}
+
+func TestVerdictsCoalesceAndTheRestIsRenewed(t *testing.T) {
+	l := newLedger()
+	records := acquire(l, 0, 1, 2, 3, 4, 7)
+	for i, ack := range map[int]Ack{0: Accept, 1: Accept, 3: Reject, 4: Accept, 5: Accept} {
+		records[i].Settle(ack)
+	}
+	records[0].Settle(Release) // too late
+
+	want := []ackRange{{0, 1, Accept}, {3, 3, Reject}, {4, 4, Accept}, {7, 7, Accept}}
+	if got := coalesce(l.fresh(0)); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	if got, want := coalesce(l.fresh(2*time.Second)), slices.Insert(want, 1, ackRange{2, 2, Renew}); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestALateVerdictDoesNotSettleTheNextDelivery(t *testing.T) {
+	l := newLedger()
+	old := acquire(l, 1, 2, 3)
+	again := acquire(l, 0, 2)
+	old[1].Settle(Accept)
+	if list := l.fresh(0); len(list) > 0 || old[1].Held(l.epoch) || !again[1].Held(l.epoch) || !old[2].Held(l.epoch) || l.tally.Lost != 1 {
+		t.Errorf("sends %v, with the tally %+v", coalesce(list), l.tally)
+	}
+	if got, want := coalesce(l.fresh(time.Hour)), []ackRange{{0, 3, Renew}}; !slices.Equal(got, want) {
+		t.Errorf("renews %v, want %v", got, want)
+	}
+}
+
+func TestALapsedLockIsLeftOut(t *testing.T) {
+	l := newLedger()
+	records := acquire(l, 0, 1)
+	l.confirm([]entry{{records[1], Renew}}, time.Minute, time.Minute)
+	records[0].Settle(Accept)
+	records[1].Settle(Accept)
+	l.expire(90 * time.Second)
+	if got, want := coalesce(l.fresh(0)), []ackRange{{1, 1, Accept}}; !slices.Equal(got, want) || l.tally.Failed[Accept] != 1 {
+		t.Errorf("sends %v, want %v; the tally is %+v", got, want, l.tally)
+	}
+}
+
+func TestARefusedListSinksOnlyItsBadRecords(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		bad := rapid.SliceOfN(rapid.Bool(), 1, 64).Draw(t, "bad")
+		l := newLedger()
+		var records []*Record
+		for request := 0; len(records) < len(bad) || len(l.held) > 0; request++ {
+			for range min(rapid.IntRange(1, 64).Draw(t, "arriving"), len(bad)-len(records)) {
+				records = append(records, acquire(l, int64(len(records)))...)
+				records[len(records)-1].Settle(Accept)
+			}
+			list := l.next(0)
+			if len(list) == 0 || request > 2*len(bad) || !slices.IsSortedFunc(list, func(a, b entry) int { return int(a.record.first - b.record.first) }) {
+				t.Fatalf("request %d is %v", request, coalesce(list))
+			}
+			if slices.ContainsFunc(list, func(e entry) bool { return bad[e.record.first] }) {
+				l.refuse(list)
+			} else {
+				l.confirm(list, 0, time.Minute)
+			}
+		}
+		for i, r := range records {
+			if (r.state.Load() == lost) != bad[i] {
+				t.Fatalf("offset %d ended in state %d", i, r.state.Load())
+			}
+		}
+	})
+}

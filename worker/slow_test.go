@@ -1,0 +1,110 @@
+package worker_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/kafkatest"
+)
+
+// slowMux blocks the jobs called "slow" until the gate opens.
+func slowMux(runs *journal, gate <-chan struct{}) *shareq.Mux {
+	return stepMux(func(ctx context.Context, job stepJob) error {
+		if runs.note(job); job.Args.Do == "slow" {
+			return block(ctx, gate)
+		}
+		return nil
+	})
+}
+
+func TestAJobOutlastsThreeLocksWhileQuickOnesFlow(t *testing.T) {
+	inBothModes(t, 1, func(t *testing.T, r *rig) {
+		r.cfg.Lease = time.Minute
+		ids := r.add("slow", 1)
+		var runs journal
+		gate := make(chan struct{})
+		w := r.start(slowMux(&runs, gate))
+		runs.await(t, 1)
+		for end := time.Now().Add(3 * kafkatest.Lock); time.Now().Before(end); {
+			ids = append(ids, r.add("quick", 1)...)
+			runs.await(t, len(ids))
+		}
+		close(gate)
+		r.drain()
+		runs.want(t, ids, 1)
+		if renewed, lost := w.metric("shareq_acknowledgements_total", "renew"), w.metric("shareq_locks_lost_total"); renewed < 3 || lost > 0 {
+			t.Errorf("%d renewals and %d lost locks", renewed, lost)
+		}
+	})
+}
+
+func TestTenThousandJobsPassASlowOneAndAWaitingOne(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.cfg.Lease = time.Minute
+	slow, waiting := r.add("slow", 1), r.add("waiting", 1, shareq.After(time.Hour))
+	quick := r.add("quick", 10_000)
+	var runs journal
+	gate := make(chan struct{})
+	w := r.start(slowMux(&runs, gate))
+	runs.await(t, 10_001)
+	close(gate)
+	w.stop()
+	runs.want(t, append(slow, quick...), 1)
+	runs.want(t, waiting)
+}
+
+func TestALeaseOutlastsItsTermAndEndsWithTheJob(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.cfg.Lease = 3 * time.Second
+	ids := r.add("slow", 1)
+	var runs journal
+	gate := make(chan struct{})
+	w := r.start(slowMux(&runs, gate))
+	w.awaitMetric(1, "shareq_handoffs_total", "lease")
+	kafkatest.Eventually(t, "the lease has been extended past two terms", func() bool { return len(r.Records(r.names().Timers)) > 8 })
+	close(gate)
+	r.drain()
+	runs.want(t, ids, 1)
+}
+
+func TestFullWorkersLetOthersAtTheirPartition(t *testing.T) {
+	t.Parallel()
+	const workers = 6
+	r := newRig(t, workers)
+	r.cfg.Concurrency, r.cfg.Lease = 2, time.Minute
+	var runs journal
+	gate := make(chan struct{})
+	for range workers {
+		defer r.start(slowMux(&runs, gate)).awaitReady()
+	}
+	kafkatest.Eventually(t, "each worker has a partition", func() bool {
+		groups, err := r.Admin.DescribeShareGroups(t.Context(), r.cfg.Queue)
+		return err == nil && len(groups[r.cfg.Queue].Members) == workers
+	})
+	start := time.Now()
+	ids := r.add("slow", 2*workers, shareq.Key("one partition"))
+	runs.await(t, len(ids))
+	t.Logf("all were running after %v", time.Since(start))
+	close(gate)
+	r.drain()
+	runs.want(t, ids, 1)
+}
+
+func TestAFullWorkerPassesOnWhatItFetched(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.cfg.Concurrency = 1
+	ids := append(append(r.add("quick", 2000), r.add("slow", 1)...), r.add("quick", 500)...)
+	var runs journal
+	gate := make(chan struct{})
+	r.start(slowMux(&runs, gate)).awaitMetric(1, "shareq_handoffs_total", "pass_on")
+	r.start(slowMux(&runs, gate))
+	runs.await(t, len(ids))
+	close(gate)
+	r.drain()
+	runs.want(t, ids, 1)
+}
