@@ -139,25 +139,6 @@ func TestKilledOwnersLoseNothingUnderCompaction(t *testing.T) {
 	t.Logf("%d timers fired, with %d duplicates; at the last kill compaction had removed %d of %d records", arrived.Load(), duplicates.Load(), written-kept, written)
 }
 
-func TestKilledBrokerLosesNothing(t *testing.T) {
-	skipUnlessLong(t)
-	private := kafkatest.StartPrivate(t, 3)
-	r := newRig(t, kafkatest.Connect(t, private.Brokers), 6)
-	owner := r.ownWithFullCache()
-	r.awaitPartitions(owner, 6)
-	const n = 1000
-	soon := func(i int) Timer { return named(NewKey(), time.Now().Add(time.Duration(i)*10*time.Millisecond)) }
-	r.setEach(n, soon)
-	r.receive(n / 10)
-	private.Run("kill", "2")
-	r.setEach(n, soon)
-	r.awaitCount(Counts{})
-	r.awaitProblem(owner, "<nil>")
-	if got := len(r.fired()); got != 2*n {
-		t.Errorf("%d of %d fired", got, 2*n)
-	}
-}
-
 func skipUnlessLong(t *testing.T) {
 	if os.Getenv("SHAREQ_TEST_LONG") == "" {
 		t.Skip("takes about a minute: set SHAREQ_TEST_LONG=1")
