@@ -31,7 +31,7 @@ func report(events []event, found findings, injected []*fault) {
 	}
 	log.Printf("%d jobs confirmed: %d succeeded, %d dead letters, %d lost; %d duplicates, %d runs cut off",
 		confirmed, successes, letters, len(found.broken[errLost]), len(repeated), cutOff)
-	log.Printf("%d faults, at least %d re-authentications, %d throttled responses",
+	log.Printf("%d faults, about %d re-authentications, %d throttled responses",
 		len(injected), max(count(events, authenticated)-count(events, connected), 0), count(events, throttled))
 	if len(injected) > 0 {
 		reportFaults(events, repeated, injected)

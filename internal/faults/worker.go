@@ -24,7 +24,7 @@ import (
 // specVariable makes this program a worker, and holds its workerSpec.
 const specVariable = "FAULTS_WORKER"
 
-const concurrency = 50
+const concurrency = 200
 
 // The exit codes of a worker, besides 0. Go's own, for a panic, is 2.
 const (
@@ -116,13 +116,19 @@ func (p *process) handle(ctx context.Context, job shareq.Job[plan]) error {
 }
 
 func (p *process) dial(ctx context.Context, network, broker string) (net.Conn, error) {
-	p.record(event{Type: connected})
 	return new(net.Dialer).DialContext(ctx, network, p.Proxies[broker])
 }
 
 func (p *process) authenticate(context.Context) (plain.Auth, error) {
 	p.record(event{Type: authenticated})
 	return plain.Auth{User: workerUser, Pass: workerUser}, nil
+}
+
+// OnBrokerConnect is a kgo hook, called after a connection's first authentication.
+func (p *process) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
+	if err == nil {
+		p.record(event{Type: connected})
+	}
 }
 
 // OnBrokerThrottle is a kgo hook.
