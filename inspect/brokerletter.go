@@ -47,15 +47,9 @@ func (in *Inspector) ownsBrokerLetter(b brokerLetter) bool {
 // completeBrokerLetter joins a broker's letter with the record that it is about,
 // which is nil if it is gone.
 func (in *Inspector) completeBrokerLetter(b brokerLetter, record, source *kgo.Record) Letter {
-	// Bad headers may be the very reason for the letter, so errors are no news here.
-	var job wire.Copy
-	switch {
-	case source == nil:
-		job.Job = wire.Job{ID: b.about.String(), Key: record.Key, Value: record.Value, Source: b.about}
-	case b.about.Topic == in.names.Retry:
-		job, _ = wire.ParseCopy(source)
-	default:
-		job.Job, _ = wire.ParseJob(source)
+	job := wire.Copy{Job: wire.Job{ID: b.about.String(), Key: record.Key, Value: record.Value, Source: b.about}}
+	if source != nil {
+		job = in.parseLive(source)
 	}
 	reason := shareq.ReasonDeliveryLimit
 	if strings.Contains(b.message, "rejected") {
@@ -67,11 +61,4 @@ func (in *Inspector) completeBrokerLetter(b brokerLetter, record, source *kgo.Re
 		Message: message, Group: in.names.Group, Reason: reason, Error: b.message, FailedAt: record.Timestamp,
 		Position: shareq.Position(wire.PositionOf(record)), PayloadAtSource: source == nil,
 	}}
-}
-
-func (in *Inspector) message(job wire.Job) shareq.Message {
-	return shareq.Message{
-		ID: job.ID, Kind: job.Kind, Queue: in.names.Queue, Key: job.Key, Value: job.Value, Headers: job.Headers,
-		EnqueuedAt: job.EnqueuedAt, Deadline: job.Deadline, Source: shareq.Position(job.Source),
-	}
 }

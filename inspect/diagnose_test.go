@@ -210,17 +210,30 @@ func TestDiagnoseAndFixStallAfterAbortedTransaction(t *testing.T) {
 		t.Fatal("there is a fix on offer that would skip the jobs before the aborted ones")
 	}
 
-	var ran atomic.Int32
-	count := func(context.Context, shareq.Job[[]byte]) error { ran.Add(1); return nil }
+	var ranBefore, ranAfter atomic.Int32
+	count := func(_ context.Context, job shareq.Job[[]byte]) error {
+		switch offset := job.Source.Offset; {
+		case offset < before:
+			ranBefore.Add(1)
+		case offset > before+aborted:
+			ranAfter.Add(1)
+		default:
+			t.Errorf("the aborted job at offset %d ran", offset)
+		}
+		return nil
+	}
 	stop := r.work(count)
 	stall := r.awaitFinding(Fault, fmt.Sprintf("aborted transactions up to offset %d", before+1+aborted))
 	if err := stall.Fix(t.Context()); err == nil || !strings.Contains(err.Error(), "stop its workers") {
 		t.Fatalf("with a worker running, the fix returned %v", err)
 	}
-	if stop(); ran.Load() != before {
-		t.Fatalf("%d jobs ran before the fix", ran.Load())
+	if stop(); ranBefore.Load() != before || ranAfter.Load() > 0 {
+		t.Fatalf("before the fix, %d and %d jobs ran", ranBefore.Load(), ranAfter.Load())
 	}
 	must(t, stall.Fix(t.Context()))
 	r.work(count)
-	kafkatest.Eventually(t, "the jobs after the aborted ones have run", func() bool { return ran.Load() == before+after })
+	kafkatest.Eventually(t, "the jobs after the aborted ones have run", func() bool { return ranAfter.Load() == after })
+	if copies := len(r.kafka.Records(r.names.Retry)); copies == 0 || copies > before {
+		t.Errorf("of the %d jobs before the aborted ones, %d were put in the retry topic", before, copies)
+	}
 }

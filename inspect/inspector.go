@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/names"
@@ -95,9 +96,9 @@ func (in *Inspector) Close() { in.client.Close() }
 // DeadLetterTopic returns the configured topic's name, or the default one.
 func (in *Inspector) DeadLetterTopic() string { return in.letterTopic }
 
-// exists tells a missing topic from one that cannot be described.
+// exists tells a missing topic from one that cannot be read.
 func (in *Inspector) exists(ctx context.Context, topic string) (bool, error) {
-	_, err := admin.CheckTopic(ctx, in.client, topic)
+	_, err := admin.CheckTopic(ctx, in.client, topic, kmsg.ACLOperationRead)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return false, nil
 	}

@@ -66,10 +66,7 @@ type ledger struct {
 // load reads a ledger that may not exist yet.
 func (l *ledger) load(ctx context.Context) error {
 	l.replayed, l.purged = offsetSet{}, offsetSet{}
-	if found, err := l.in.exists(ctx, l.topic); err == nil && !found {
-		return nil
-	}
-	if _, err := admin.CheckTopic(ctx, l.in.client, l.topic, kmsg.ACLOperationRead); err != nil {
+	if found, err := l.in.exists(ctx, l.topic); !found {
 		return err
 	}
 	return l.catchUp(ctx)

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -74,4 +75,22 @@ func (s *sources) kept(at wire.Position) *kgo.Record {
 		return s.last[i]
 	}
 	return nil
+}
+
+// parseLive reads a record of the queue's topic or the retry topic. Bad headers are
+// a worker's business, and leave the rest readable.
+func (in *Inspector) parseLive(record *kgo.Record) (job wire.Copy) {
+	if record.Topic == in.names.Retry {
+		job, _ = wire.ParseCopy(record)
+	} else {
+		job.Job, _ = wire.ParseJob(record)
+	}
+	return job
+}
+
+func (in *Inspector) message(job wire.Job) shareq.Message {
+	return shareq.Message{
+		ID: job.ID, Kind: job.Kind, Queue: in.names.Queue, Key: job.Key, Value: job.Value, Headers: job.Headers,
+		EnqueuedAt: job.EnqueuedAt, Deadline: job.Deadline, Source: shareq.Position(job.Source),
+	}
 }

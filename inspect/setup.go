@@ -123,7 +123,7 @@ func (in *Inspector) setupTopic(ctx context.Context, name string, partitions int
 	case admin.Denied(err) && dryRun: // the run that prints the ACLs may come before them
 		create.Warnings = []string{fmt.Sprintf("topic %q may exist already: this login may not describe it", name)}
 		return create, nil
-	case !errors.Is(err, kerr.UnknownTopicOrPartition):
+	case !errors.Is(err, kerr.UnknownTopicOrPartition) && !admin.Denied(err):
 		return Step{}, err
 	case dryRun:
 		return create, nil

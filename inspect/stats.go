@@ -31,13 +31,17 @@ type Stats struct {
 	Backlog, RetryBacklog int64
 
 	// OldestAge is how long the oldest job of either backlog has been in its topic.
+	// Kafka tells how many jobs are done but not which, so a running job that later
+	// ones have overtaken counts as younger than it is.
 	OldestAge time.Duration
 
 	WaitingTimers int64 // delayed, snoozed or backing off
 	DueTimers     int64 // past their time, which lasts only while there is no worker
 	Leases        int64 // long jobs that are running, and are in no backlog
 
-	DeadLetters int64 // neither replayed nor purged
+	// DeadLetters counts those that are neither replayed nor purged. It is -1 if the
+	// login may not read them, as a worker's need not.
+	DeadLetters int64
 }
 
 // Stats reads the queue's state. The first call reads all dead letters, and later
@@ -46,6 +50,8 @@ func (in *Inspector) Stats(ctx context.Context) (Stats, error) {
 	stats := Stats{Queue: in.names.Queue, Group: in.names.Group}
 	switch view, err := in.viewLetters(ctx); {
 	case errors.Is(err, errNoLetterTopic):
+	case admin.Denied(err):
+		stats.DeadLetters = -1
 	case err != nil:
 		return Stats{}, err
 	default:
@@ -97,13 +103,11 @@ func (in *Inspector) backlog(ctx context.Context, group, topic string) (jobs int
 	}
 	for _, p := range progress {
 		jobs += p.Backlog()
-		first, err := in.firstUnsettled(ctx, topic, p)
+		age, err := in.age(ctx, topic, p)
 		if err != nil {
 			return 0, 0, err
 		}
-		if first != nil {
-			oldest = max(oldest, time.Since(first.Timestamp))
-		}
+		oldest = max(oldest, age)
 	}
 	return jobs, oldest, nil
 }
@@ -116,12 +120,33 @@ func (in *Inspector) progress(ctx context.Context, group, topic string) ([]admin
 	return progress, nameGroupRight(err, "Describe", group)
 }
 
-// firstUnsettled returns nil if the partition has no backlog.
-func (in *Inspector) firstUnsettled(ctx context.Context, topic string, p admin.Progress) (*kgo.Record, error) {
+// settledAhead is how many offsets are done, from the group's start in a partition on.
+func settledAhead(p admin.Progress) int64 {
+	if !p.Started() || p.Lag < 0 {
+		return 0
+	}
+	return max(p.End-p.Unsettled-p.Lag, 0)
+}
+
+// frontier is the offset at or before which a job is sure to be unfinished. The start
+// that Kafka reports will not do: it is the one from before the last acknowledgement,
+// and so is a finished job for as long as the partition is idle.
+func frontier(p admin.Progress) int64 { return p.Unsettled + settledAhead(p) }
+
+func (in *Inspector) age(ctx context.Context, topic string, p admin.Progress) (time.Duration, error) {
+	record, err := in.firstFrom(ctx, topic, p, frontier(p))
+	if record == nil {
+		return 0, err
+	}
+	return max(time.Since(record.Timestamp), 0), nil
+}
+
+// firstFrom returns the record at or after an offset, or nil if the partition has no backlog.
+func (in *Inspector) firstFrom(ctx context.Context, topic string, p admin.Progress, offset int64) (*kgo.Record, error) {
 	if p.Backlog() == 0 {
 		return nil, nil
 	}
-	for record, err := range in.read(ctx, topic, kafkalog.Span{Partition: p.Partition, Start: max(p.Start, p.Unsettled), End: p.End}) {
+	for record, err := range in.read(ctx, topic, kafkalog.Span{Partition: p.Partition, Start: max(p.Start, offset), End: p.End}) {
 		if isTooLarge(err) { // a worker makes a dead letter of it
 			break
 		}

@@ -49,3 +49,16 @@ func TestStatsBeforeDuringAndAfterWork(t *testing.T) {
 		return last == Stats{Queue: r.names.Queue, Group: r.names.Group, Workers: 1, WaitingTimers: 1, DeadLetters: 1}
 	})
 }
+
+func TestFinishedJobDoesNotCountAsOldest(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, kafkatest.Start(t), Config{}).setUp(1)
+	r.kafka.Produce(&kgo.Record{Topic: r.names.Queue, Headers: r.letter(0, rawTask.Kind()).Headers, Timestamp: time.Now().Add(-time.Hour)})
+	stop := r.work(func(context.Context, shareq.Job[[]byte]) error { return nil })
+	kafkatest.Eventually(t, "the job is done", func() bool { return r.stats().Backlog == 0 })
+	stop()
+	r.enqueue(1)
+	if got := r.stats(); got.Backlog != 1 || got.OldestAge >= time.Hour {
+		t.Errorf("the stats are %+v", got)
+	}
+}

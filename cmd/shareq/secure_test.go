@@ -171,6 +171,8 @@ func TestPrintedACLsOverTLSWithSCRAM(t *testing.T) {
 	operator.t, producer.t = t, t
 
 	asWorker.run("doctor")
+	asWorker.expect(0, `"dead_letters":null`, "stats", "--json")
+	asWorker.expect(1, `grant Read on topic "mail.dlq"`, "dlq", "list")
 	if report := operator.run("doctor"); strings.Contains(report, "Remedy") {
 		t.Errorf("the doctor found:\n%s", report)
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ type change struct {
 	noun             string
 	whySkipped       string
 	question         string // with %s for the count; empty if the change destroys nothing
+	resume           string // what does the rest, if not the same command
 
 	dryRun, yes bool
 }
@@ -53,6 +55,7 @@ func (ch *change) run(ctx context.Context, c *console, apply func(inspect.Option
 		c.printf("Would %s %s.", ch.verb, count(result.Matched-result.Skipped, ch.noun))
 	case err != nil:
 		c.printf("%s %d of %s.", ch.did, result.Done, count(result.Matched, ch.noun))
+		c.notef("To do the rest, run %s.", cmp.Or(ch.resume, "the same command"))
 	default:
 		c.printf("%s %s.", ch.did, count(result.Done, ch.noun))
 	}

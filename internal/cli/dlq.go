@@ -195,15 +195,11 @@ an interruption the same command does the rest.`,
   shareq dlq replay mail --id 5MZQ3KXW7TUVJ2HN4RCDYB6EAF --again`,
 	}, func(ctx context.Context, in *inspect.Inspector) error {
 		if again {
-			filter.State = inspect.AnyState
+			filter.State, ch.resume = inspect.AnyState, "the same command without --again"
 		}
 		return ch.run(ctx, &a.console, func(common inspect.Options) (inspect.Result, error) {
 			opts.Options = common
-			result, err := in.Replay(ctx, filter, opts)
-			if err != nil && result.Done > 0 {
-				a.notef("To replay the rest, run the same command%s.", map[bool]string{true: " without --again"}[again])
-			}
-			return result, err
+			return in.Replay(ctx, filter, opts)
 		})
 	})
 	addLetterFilter(cmd, &filter)

@@ -54,7 +54,9 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	send("up", upHelp, 1)
 	for _, gauge := range gauges {
-		send(gauge.name, gauge.help, gauge.value(stats))
+		if value := gauge.value(stats); value >= 0 { // or else unknown
+			send(gauge.name, gauge.help, value)
+		}
 	}
 }
 

@@ -22,7 +22,7 @@ type statsJSON struct {
 	WaitingTimers    int64     `json:"waiting_timers"`
 	DueTimers        int64     `json:"due_timers"`
 	Leases           int64     `json:"leases"`
-	DeadLetters      int64     `json:"dead_letters"`
+	DeadLetters      *int64    `json:"dead_letters"` // null if they cannot be read
 }
 
 func (a *app) statsCommand() *cobra.Command {
@@ -62,9 +62,13 @@ func (a *app) statsCommand() *cobra.Command {
 }
 
 func newStatsJSON(s inspect.Stats) statsJSON {
+	letters := &s.DeadLetters
+	if s.DeadLetters < 0 {
+		letters = nil
+	}
 	return statsJSON{
 		time.Now().UTC().Truncate(time.Millisecond), s.Queue, s.Group, s.Workers, s.Backlog, s.RetryBacklog,
-		float64(s.OldestAge.Milliseconds()) / 1000, s.WaitingTimers, s.DueTimers, s.Leases, s.DeadLetters,
+		float64(s.OldestAge.Milliseconds()) / 1000, s.WaitingTimers, s.DueTimers, s.Leases, letters,
 	}
 }
 
@@ -73,6 +77,13 @@ func oldest(s inspect.Stats) string {
 		return "-"
 	}
 	return s.OldestAge.Round(time.Second).String()
+}
+
+func deadLetters(s inspect.Stats) string {
+	if s.DeadLetters < 0 {
+		return "unknown"
+	}
+	return strconv.FormatInt(s.DeadLetters, 10)
 }
 
 func (a *app) printStats(s inspect.Stats) error {
@@ -87,7 +98,11 @@ func (a *app) printStats(s inspect.Stats) error {
 	number("Waiting timers", s.WaitingTimers)
 	number("Due timers", s.DueTimers)
 	number("Leases", s.Leases)
-	number("Dead letters", s.DeadLetters)
+	if s.DeadLetters < 0 {
+		t.row("Dead letters", "unknown; `shareq dlq list` names the right that is missing")
+	} else {
+		number("Dead letters", s.DeadLetters)
+	}
 	return t.flush()
 }
 
@@ -109,7 +124,7 @@ func (a *app) watch(ctx context.Context, in *inspect.Inspector, stats inspect.St
 			}
 		default:
 			a.printf(form, time.Now().UTC().Format(time.TimeOnly), stats.Workers, stats.Backlog, stats.RetryBacklog,
-				oldest(stats), stats.WaitingTimers, stats.DueTimers, stats.Leases, stats.DeadLetters)
+				oldest(stats), stats.WaitingTimers, stats.DueTimers, stats.Leases, deadLetters(stats))
 		}
 		select {
 		case <-ctx.Done():

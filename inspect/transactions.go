@@ -1,0 +1,146 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+const (
+	longTransaction = time.Minute
+	committedRead   = time.Minute // the longest that a search for committed records may take
+)
+
+// examineTransactions reports a transaction that holds a partition up.
+func (in *Inspector) examineTransactions(ctx context.Context, r *report, work workload, p admin.Progress, window int64) (stalled bool, err error) {
+	stable, err := kadm.NewClient(in.client).ListCommittedOffsets(ctx, work.topic)
+	if err = errors.Join(err, stable.Error()); err != nil {
+		return false, fmt.Errorf("list the stable offsets of topic %q: %w", work.topic, err)
+	}
+	decided := kafkalog.Span{Partition: p.Partition, Start: max(p.Start, p.Unsettled), End: min(stable[work.topic][p.Partition].Offset, p.End)}
+	if decided.End < p.End {
+		open, err := kafkalog.At(ctx, in.client, wire.Position{Topic: work.topic, Partition: p.Partition, Offset: decided.End})
+		if err == nil && time.Since(open.Timestamp) > longTransaction {
+			r.add(Warning, fmt.Sprintf("partition %d is held at offset %d by a transaction of producer %d that has been open for %v",
+				p.Partition, decided.End, open.ProducerID, time.Since(open.Timestamp).Round(time.Second)),
+				"end that transaction, or wait for its transaction.timeout.ms", nil)
+		}
+	}
+	if decided.End-decided.Start < window {
+		return false, nil
+	}
+	if next, err := in.firstFrom(ctx, work.topic, p, frontier(p)); next == nil || !next.Attrs.IsTransactional() {
+		return false, err
+	}
+
+	// The jobs before the run have most likely finished, but the broker does not say which.
+	run, inDoubt := decided, 0
+	for record, err := range in.committed(ctx, work.topic, decided) {
+		if err != nil {
+			return false, err
+		}
+		if record.Offset >= frontier(p) {
+			run.End = record.Offset
+			break
+		}
+		run.Start, inDoubt = record.Offset+1, inDoubt+1
+	}
+	if run.End-run.Start < window {
+		return false, nil
+	}
+	remedy := fmt.Sprintf("stop the group's workers, and move its start in that partition to offset %d", run.End)
+	fix := func(ctx context.Context) error { return in.skipAborted(ctx, work, run) }
+	switch {
+	case inDoubt > 0 && in.cfg.DisableTimers:
+		remedy, fix = fmt.Sprintf("make sure that the jobs from offset %d on have run; then %s", decided.Start, remedy), nil
+	case inDoubt > 0:
+		remedy += fmt.Sprintf("; the last %d before the aborted jobs run again, as Kafka does not say whether they finished", inDoubt)
+	}
+	r.add(Fault, fmt.Sprintf("partition %d is blocked at offset %d by aborted transactions up to offset %d, which is more than the window of %d; Kafka never gets past them",
+		p.Partition, run.Start, run.End-1, window), remedy, fix)
+	return true, nil
+}
+
+// committed yields the records of a span that no transaction has aborted. An error ends the sequence.
+func (in *Inspector) committed(ctx context.Context, topic string, span kafkalog.Span) iter.Seq2[*kgo.Record, error] {
+	return func(yield func(*kgo.Record, error) bool) {
+		// The markers show how far the reading has come where every record is left out.
+		consumer, err := kgo.NewClient(slices.Concat(in.connection, []kgo.Opt{
+			kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(100 * time.Millisecond),
+			kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {span.Partition: kgo.NewOffset().At(span.Start)}}),
+		})...)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		defer consumer.Close()
+		ctx, cancel := context.WithTimeout(ctx, committedRead)
+		defer cancel()
+		for next := span.Start; next < span.End; {
+			fetches := consumer.PollFetches(ctx)
+			if err := fetches.Err(); err != nil {
+				yield(nil, fmt.Errorf("read the committed records of topic %q: %w", topic, err))
+				return
+			}
+			for record := range fetches.RecordsAll() {
+				if next = record.Offset + 1; next > span.End || !record.Attrs.IsControl() && !yield(record, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// skipAborted moves a group's start past a run, once the jobs that this passes over are in the retry topic.
+func (in *Inspector) skipAborted(ctx context.Context, work workload, run kafkalog.Span) error {
+	hasMembers := fmt.Errorf("group %q still has members; stop its workers first", work.group)
+	if members, err := in.members(ctx, work.group); err != nil || members > 0 {
+		return cmp.Or(err, hasMembers)
+	}
+	progress, err := in.progress(ctx, work.group, work.topic)
+	if err != nil || progress[run.Partition].Unsettled >= run.End {
+		return err
+	}
+	p := progress[run.Partition]
+	passed := kafkalog.Span{Partition: run.Partition, Start: max(p.Start, p.Unsettled), End: run.Start}
+	for record, err := range in.committed(ctx, work.topic, passed) {
+		if err == nil {
+			err = in.runAgain(ctx, record)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	starts := kadm.Offsets{}
+	starts.AddOffset(work.topic, run.Partition, run.End, -1)
+	altered, err := kadm.NewClient(in.client).AlterShareGroupOffsets(ctx, work.group, starts)
+	switch err = cmp.Or(err, altered.Error()); {
+	case errors.Is(err, kerr.NonEmptyGroup):
+		return hasMembers
+	case err != nil:
+		return nameGroupRight(fmt.Errorf("move the start of group %q: %w", work.group, err), "Read", work.group)
+	}
+	return nil
+}
+
+func (in *Inspector) runAgain(ctx context.Context, record *kgo.Record) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	job := in.parseLive(record)
+	if err := in.client.ProduceSync(ctx, job.Record(in.names.Retry)).FirstErr(); err != nil {
+		return fmt.Errorf("write to topic %q: %w", in.names.Retry, err)
+	}
+	return nil
+}
