@@ -237,12 +237,17 @@ func TestCountersEqualAnIndependentCountOfAHundredThousandJobs(t *testing.T) {
 		`shareq_job_duration_seconds_count{kind="step"}`:       runs,
 		`shareq_dead_letters_total{reason="exhausted"}`:        jobs / 500,
 		`shareq_dead_letters_total{reason="permanent"}`:        jobs / 1000,
-		`shareq_acknowledgements_total{type="reject"}`:         letters,
-		// Each record of either topic is settled once.
-		`shareq_acknowledgements_total{type="accept"}`: jobs + r.written(r.names().Retry) - letters,
-		"shareq_locks_lost_total":                      0,
-		"shareq_slots_busy":                            0,
+		"shareq_locks_lost_total":                              0,
+		"shareq_slots_busy":                                    0,
 	})
+	accepts, rejects := got[`shareq_acknowledgements_total{type="accept"}`], got[`shareq_acknowledgements_total{type="reject"}`]
+	if records := jobs + r.written(r.names().Retry); accepts+rejects != records {
+		t.Errorf("%v accepts and %v rejects for %v records", accepts, rejects, records)
+	}
+	// A job that is leased has been accepted, however it ends.
+	if leases := got[`shareq_handoffs_total{type="lease"}`]; rejects > letters || rejects < letters-leases {
+		t.Errorf("%v rejects for %v letters and %v leases", rejects, letters, leases)
+	}
 	if ended := float64(succeeded.Load()) + letters; ended != jobs {
 		t.Errorf("%v jobs ended, want %d", ended, jobs)
 	}

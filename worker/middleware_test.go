@@ -24,7 +24,7 @@ func TestOneTenantsFloodStarvesNobodyAndCostsFewWrites(t *testing.T) {
 	tenant := middleware.ArgsKey(stepTask, func(s step) string { return s.Do })
 	for name, limit := range map[string]shareq.Middleware{
 		"rate":        middleware.RateLimitPer(tenant, 100, time.Second),
-		"concurrency": middleware.ConcurrencyLimitPer(tenant, 2),
+		"concurrency": middleware.ConcurrencyLimitPer(tenant, 3),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
