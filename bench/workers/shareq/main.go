@@ -28,35 +28,13 @@ func main() {
 		p.Work(j.Args)
 		return nil
 	})
-	registry := prometheus.NewRegistry()
+	registry := &tap{Registerer: prometheus.NewRegistry()}
 	w, err := worker.New(worker.Config{Brokers: strings.Split(p.Address, ","), Queue: p.Topic, Group: p.Group, Concurrency: p.Slots, Metrics: registry}, mux)
+	probe.Check(err)
+	counts, err := registry.tally()
 	probe.Check(err)
 	go func() { probe.Check(w.Run(context.Background())) }()
 
-	p.Serve(func() int64 { return confirmed(registry) })
+	p.Serve(counts.confirmed)
 	probe.Check(stopProfile())
-}
-
-// confirmed counts the jobs that are both run and accepted. A job that is passed on
-// is accepted once more than it runs, and a leased one is accepted before it ends.
-func confirmed(registry prometheus.Gatherer) int64 {
-	families, err := registry.Gather()
-	probe.Check(err)
-	total := func(name, label string) (sum int64) {
-		for _, family := range families {
-			if family.GetName() != name {
-				continue
-			}
-			for _, series := range family.GetMetric() {
-				for _, pair := range series.GetLabel() {
-					if pair.GetValue() == label {
-						sum += int64(series.GetCounter().GetValue())
-					}
-				}
-			}
-		}
-		return sum
-	}
-	copied := total("shareq_handoffs_total", "pass_on") + total("shareq_handoffs_total", "suspect")
-	return min(total("shareq_acknowledgements_total", "accept")-copied, total("shareq_jobs_total", shareq.Succeeded.String()))
 }
