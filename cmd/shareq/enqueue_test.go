@@ -101,6 +101,8 @@ func TestBadLineEnqueuesNothing(t *testing.T) {
 			t.Errorf("for %.40s it printed %s", bad, got.stderr)
 		}
 	}
+	s.typing("[\n{},\n{}\n]").expect(1, "jq -c", "enqueue", s.queue, "a", "-f", "-")
+	s.typing(`{"kind":"a","args":{}}`).expect(1, "line 1: a whole job", "enqueue", s.queue, "a", "-f", "-")
 	if got := s.jobs(); len(got) > 0 {
 		t.Errorf("the queue holds %.200q", got)
 	}

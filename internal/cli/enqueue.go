@@ -56,7 +56,8 @@ All lines are checked first: if one is bad, nothing is enqueued.`,
 				parse = spec.withArgs
 			}
 			if len(args) > 2 {
-				if spec, err = spec.withArgs([]byte(strings.TrimSpace(args[2]))); err != nil {
+				spec.args = []byte(strings.TrimSpace(args[2]))
+				if err := checkJSON(spec.args); err != nil {
 					return usagef("the arguments are %w; put single quotes around them", err)
 				}
 			}

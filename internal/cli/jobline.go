@@ -79,6 +79,10 @@ func checkJSON(text []byte) error {
 		return errors.New("not UTF-8 text; save it as UTF-8")
 	case json.Valid(text):
 		return nil
+	case string(text) == "[" || string(text) == "{":
+		return errors.New("not one whole JSON value: it goes on in the next line; `jq -c .` makes a line of each value, and `jq -c '.[]'` of each element")
+	case bytes.Contains(text, []byte("}\r{")):
+		return errors.New("not one whole JSON value: the lines end in CR alone; save them with LF or CRLF")
 	}
 	err := json.Unmarshal(text, new(json.RawMessage))
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -87,8 +91,12 @@ func checkJSON(text []byte) error {
 	return err
 }
 
-// withArgs returns the job whose arguments are the text.
+// withArgs returns the job whose arguments are the line.
 func (s jobSpec) withArgs(text []byte) (jobSpec, error) {
+	var whole struct{ Kind, Args json.RawMessage }
+	if bytes.Contains(text, []byte(`"args"`)) && json.Unmarshal(text, &whole) == nil && whole.Kind != nil && whole.Args != nil {
+		return s, errors.New(`a whole job, with "kind" and "args"; give it as a line of --file, and leave KIND out`)
+	}
 	s.args = bytes.Clone(text)
 	return s, checkJSON(text)
 }

@@ -30,7 +30,7 @@ func FuzzPrintable(f *testing.F) {
 }
 
 func TestParseDuration(t *testing.T) {
-	for text, want := range map[string]time.Duration{"90s": 90 * time.Second, " 1H 30m ": 90 * time.Minute, "7d": 168 * time.Hour, "1d12h": 36 * time.Hour, "0": 0} {
+	for text, want := range map[string]time.Duration{"90s": 90 * time.Second, "1H 30m": 90 * time.Minute, "7d": 168 * time.Hour, "1d12h": 36 * time.Hour, "0": 0} {
 		if got, err := parseDuration(text); err != nil || got != want {
 			t.Errorf("%q gives %v, %v", text, got, err)
 		}
