@@ -47,7 +47,7 @@ func chart(chosen []workload, r results) string {
 		y += margin / 2
 	}
 	y += line
-	text(margin, y, `fill="#59636e"`, "Medians on "+hardware()+", shared by servers and workers.")
+	text(margin, y, `fill="#59636e"`, "Measured on "+hardware()+", shared by servers and workers.")
 	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="%[2]d" viewBox="0 0 %[1]d %[2]d" font-family="sans-serif" font-size="13" fill="#1f2328">
 <title>shareq beside other job queues</title>
 <rect width="%[1]d" height="%[2]d" fill="#fff"/>

@@ -63,6 +63,7 @@ func (t trial) work(ctx context.Context, q queue, observe func(shift) (figures, 
 			return nil, err
 		}
 		s.crew = append(s.crew, p)
+		spec.Profile = filepath.Join(t.dir, "discarded") // only the first worker's is kept
 	}
 	if s.first, err = s.awaitFirstJobs(); err != nil {
 		return nil, err

@@ -137,8 +137,8 @@ func workloads(scale float64) []workload {
 		slots: slots, backlog: backlog{jobs: 100, partitions: 8},
 		entrants: shareqAlone,
 	}, {
-		name: "scaling", heading: "1 to 16 workers of 10 slots on one partition, jobs of 10 ms", measure: steady,
-		slots: 10, backlog: backlog{jobs: 300_000, partitions: 1, usual: short, slow: short},
+		name: "scaling", heading: "1 to 16 workers of 10 slots on one partition, jobs of 10 ms, one run", measure: steady,
+		slots: 10, backlog: backlog{jobs: 300_000, partitions: 1, usual: short, slow: short}, once: true,
 		entrants: crews,
 	}, {
 		name: "noop-10x", heading: "Ten times the no-op backlog, one run", measure: drain,
