@@ -100,6 +100,7 @@ groups:
         expr: |
           max by (queue, group, topic, partition) (shareq_stats_window_used_ratio) > 0.95
           and on (queue, group) sum by (queue, group) (shareq_slots_busy) / sum by (queue, group) (shareq_slots) < 0.8
+          and on (queue, group) queue_group:shareq_demand:jobs > sum by (queue, group) (shareq_slots_busy)
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -195,12 +195,27 @@ tests:
   - name: ShareqWindowFull
     interval: 1m
     input_series:
+      - {series: 'shareq_stats_backlog{queue="mail", group="g", instance="a"}', values: 5x30}
+      - {series: 'shareq_stats_retry_backlog{queue="mail", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_timers_due{queue="mail", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_timers_leases{queue="mail", group="g", instance="a"}', values: 0x30}
       - {series: 'shareq_stats_window_used_ratio{queue="mail", group="g", instance="a", topic="mail", partition="3"}', values: 1x30}
       - {series: 'shareq_slots{queue="mail", group="g", instance="a"}', values: 10x30}
       - {series: 'shareq_slots_busy{queue="mail", group="g", instance="a"}', values: 1x30}
+      - {series: 'shareq_stats_backlog{queue="calm", group="g", instance="a"}', values: 50x30}
+      - {series: 'shareq_stats_retry_backlog{queue="calm", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_timers_due{queue="calm", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_timers_leases{queue="calm", group="g", instance="a"}', values: 0x30}
       - {series: 'shareq_stats_window_used_ratio{queue="calm", group="g", instance="a", topic="calm", partition="3"}', values: 1x30}
       - {series: 'shareq_slots{queue="calm", group="g", instance="a"}', values: 10x30}
       - {series: 'shareq_slots_busy{queue="calm", group="g", instance="a"}', values: 10x30}
+      - {series: 'shareq_stats_backlog{queue="none-waits", group="g", instance="a"}', values: 5x30}
+      - {series: 'shareq_stats_retry_backlog{queue="none-waits", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_timers_due{queue="none-waits", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_timers_leases{queue="none-waits", group="g", instance="a"}', values: 0x30}
+      - {series: 'shareq_stats_window_used_ratio{queue="none-waits", group="g", instance="a", topic="none-waits", partition="3"}', values: 1x30}
+      - {series: 'shareq_slots{queue="none-waits", group="g", instance="a"}', values: 10x30}
+      - {series: 'shareq_slots_busy{queue="none-waits", group="g", instance="a"}', values: 5x30}
     alert_rule_test:
       - alertname: ShareqWindowFull
         eval_time: 30m

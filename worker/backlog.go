@@ -61,7 +61,7 @@ func newBacklog(m *metrics) *backlog {
 		up:        desc("up", "Whether this scrape could read the queue."),
 		queued:    desc("backlog", "Jobs in the queue's topic that are waiting or running."),
 		retry:     desc("retry_backlog", "Due retries and replays that are waiting or running."),
-		window:    desc("window_used_ratio", "How much of a partition's window is known to be in use. At 1 it delivers no new job.", "topic", "partition"),
+		window:    desc("window_used_ratio", "About how much of a partition's window is in use. At 1 it delivers no new job.", "topic", "partition"),
 		deleted:   prometheus.NewCounter(prometheus.CounterOpts(m.opts("stats_deleted_jobs_total", "Unfinished jobs that this worker found removed from their topic, as by retention."))),
 		delivered: map[partition]int64{}, counted: map[partition]int64{},
 	}
@@ -197,8 +197,9 @@ func (b *backlog) noteDelivered(records []*share.Record) {
 	}
 }
 
-// windowUsed is the least that a partition's window spans: as far as this worker
-// was delivered, and as many offsets as are settled behind the first that is not.
+// windowUsed estimates what a partition's window spans: as far as this worker was
+// delivered, and as many offsets as are settled. The start that Kafka reports is one
+// write behind, so the last acknowledgement may still count.
 func windowUsed(p admin.Progress, delivered int64) int64 {
 	if p.Backlog() == 0 {
 		return 0
