@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/admin"
@@ -28,6 +29,8 @@ type membership struct {
 	assigned []partitionID
 	emptyFor time.Duration
 	accepted bool // the coordinator has taken us at least once
+
+	coordinator *kgo.Broker // nil until it is looked up, and after any error
 }
 
 func (m *membership) run(ctx, wire context.Context) error {
@@ -102,11 +105,34 @@ func (m *membership) heartbeat(ctx context.Context, absent bool) (time.Duration,
 func (m *membership) send(ctx context.Context, epoch int32, topics []string) (*kmsg.ShareGroupHeartbeatResponse, error) {
 	req := kmsg.NewPtrShareGroupHeartbeatRequest()
 	req.GroupID, req.MemberID, req.MemberEpoch, req.SubscribedTopicNames = m.cfg.Group, m.member, epoch, topics
-	resp, err := req.RequestWith(ctx, m.client)
-	if err != nil {
-		return nil, err
+	if m.coordinator == nil {
+		if err := m.findCoordinator(ctx); err != nil {
+			return nil, err
+		}
 	}
-	return resp, admin.ResponseError(resp.ErrorCode, resp.ErrorMessage)
+	resp, err := req.RequestWith(ctx, m.coordinator)
+	if err == nil {
+		err = admin.ResponseError(resp.ErrorCode, resp.ErrorMessage)
+	}
+	if err != nil {
+		m.coordinator = nil
+	}
+	return resp, err
+}
+
+// findCoordinator does what kgo would do only once: it keeps sending heartbeats
+// to a coordinator that has moved.
+func (m *membership) findCoordinator(ctx context.Context) error {
+	req := kmsg.NewPtrFindCoordinatorRequest()
+	req.CoordinatorKey = m.cfg.Group
+	resp, err := req.RequestWith(ctx, m.client)
+	if err == nil {
+		err = admin.ResponseError(resp.ErrorCode, resp.ErrorMessage)
+	}
+	if err == nil {
+		m.coordinator = m.client.Broker(int(resp.NodeID))
+	}
+	return err
 }
 
 func (m *membership) leave(ctx context.Context) {
