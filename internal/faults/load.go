@@ -60,7 +60,7 @@ func (l *load) burst(ctx context.Context, jobs int) error {
 // flow enqueues rate jobs a second until stop is closed.
 func (l *load) flow(ctx context.Context, rate int, stop <-chan struct{}) error {
 	began, sent := time.Now(), 0
-	for tick := time.Tick(50 * time.Millisecond); ; {
+	for tick := time.Tick(200 * time.Millisecond); ; {
 		select {
 		case <-stop:
 			return nil

@@ -60,7 +60,7 @@ func parseOptions(args []string) (options, error) {
 	flags.Uint64Var(&o.seed, "seed", 1, "chooses the jobs and the faults")
 	flags.IntVar(&o.jobs, "jobs", 250_000, "least number of jobs under faults; the larger backlog")
 	flags.IntVar(&o.faults, "faults", 50, "least number of faults")
-	flags.IntVar(&o.rate, "rate", 1000, "jobs enqueued per second")
+	flags.IntVar(&o.rate, "rate", 1000, "jobs enqueued per second, and slots per worker")
 	flags.BoolVar(&o.overlap, "overlap", true, "inject several faults at once")
 	flags.DurationVar(&o.session, "session", 5*time.Second, "the groups' share.session.timeout.ms")
 	flags.DurationVar(&o.soak, "soak", 20*time.Minute, "length of the soak")

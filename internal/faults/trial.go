@@ -89,7 +89,7 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 	}
 	for i := range uint8(workers) {
 		n := &node{
-			spec:   workerSpec{Worker: i, Queue: queue, Ledger: path, Proxies: map[string]string{}},
+			spec:   workerSpec{Worker: i, Slots: t.rate, Queue: queue, Ledger: path, Proxies: map[string]string{}},
 			binary: t.binary, logPath: filepath.Join(t.dir, fmt.Sprintf("%s.worker-%d.log", queue, i)),
 		}
 		t.nodes = append(t.nodes, n)

@@ -24,8 +24,6 @@ import (
 // specVariable makes this program a worker, and holds its workerSpec.
 const specVariable = "FAULTS_WORKER"
 
-const concurrency = 200
-
 // The exit codes of a worker, besides 0. Go's own, for a panic, is 2.
 const (
 	exitNotStarted = 10 + iota
@@ -36,6 +34,7 @@ const (
 
 type workerSpec struct {
 	Worker  uint8
+	Slots   int
 	Queue   string
 	Ledger  string
 	Proxies map[string]string // by the broker's address
@@ -81,7 +80,7 @@ func (p *process) open(spec string) (_ *worker.Worker, err error) {
 		return nil, err
 	}
 	cfg := worker.Config{
-		Queue: p.Queue, DeadLetterTopic: letterTopic(p.Queue), Concurrency: concurrency,
+		Queue: p.Queue, DeadLetterTopic: letterTopic(p.Queue), Concurrency: p.Slots,
 		Retry:           shareq.RetryPolicy{MaxAttempts: maxAttempts, Backoff: backoff},
 		ShutdownTimeout: shutdownTimeout, Lease: lease,
 		Logger:       slog.New(slog.NewTextHandler(os.Stderr, nil)).With("process", os.Getpid()),
