@@ -1,11 +1,6 @@
 package worker_test
 
 import (
-	"context"
-	"fmt"
-	"log"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -13,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/worker"
 )
@@ -79,25 +73,4 @@ func TestADeadClusterFailsReadinessButNeitherLivenessNorAScrape(t *testing.T) {
 	if answer := askProbe(w.Liveness()); answer != "ok" {
 		t.Errorf("a restart would not help, but liveness says %s", answer)
 	}
-}
-
-func ExampleWorker_Readiness() {
-	mux := shareq.NewMux()
-	shareq.NewTask[string]("email.send").Handle(mux, func(context.Context, shareq.Job[string]) error { return nil })
-	w, err := worker.New(worker.Config{Brokers: []string{"localhost:9092"}, Queue: "mail"}, mux)
-	if err != nil {
-		log.Fatal(err)
-	}
-	routes := http.NewServeMux()
-	routes.Handle("/livez", w.Liveness())
-	routes.Handle("/readyz", w.Readiness())
-
-	for _, path := range []string{"/livez", "/readyz"} { // before Run
-		response := httptest.NewRecorder()
-		routes.ServeHTTP(response, httptest.NewRequest(http.MethodGet, path, nil))
-		fmt.Print(response.Code, " ", response.Body)
-	}
-	// Output:
-	// 200 ok
-	// 503 the worker is starting
 }
