@@ -6,8 +6,10 @@ import (
 	"github.com/shareq-go/shareq/internal/share"
 )
 
-// maxWriting bounds the jobs whose successors are on their way.
-const maxWriting = 4096
+const (
+	maxWriting  = 4096 // jobs whose successors are on their way
+	jobsPerSlab = 32   // allocated together, and kept alive by the slowest
+)
 
 // demand is the pool's, unless a fetch would only spend deliveries.
 func (w *Worker) demand() share.Demand {
@@ -21,8 +23,12 @@ func (w *Worker) demand() share.Demand {
 func (w *Worker) deliver(records []*share.Record) {
 	w.metrics.backlog.noteDelivered(records)
 	jobs := make([]*job, len(records))
+	var slab []job
 	for i, r := range records {
-		jobs[i] = new(job)
+		if len(slab) == 0 {
+			slab = make([]job, min(len(records)-i, jobsPerSlab))
+		}
+		jobs[i], slab = &slab[0], slab[1:]
 		w.readJob(jobs[i], r)
 	}
 	w.admit(jobs...)

@@ -18,6 +18,7 @@ type job struct {
 	delivery
 	record *share.Record
 	kind   *kind
+	first  shareq.Message // of its first run here
 
 	queuedAt time.Time
 	seenAt   time.Time             // when the supervisor first saw it running
@@ -36,7 +37,7 @@ func (w *Worker) readJob(j *job, r *share.Record) {
 	if r.Topic == w.names.Retry {
 		j.Copy, j.malformed = wire.ParseCopy(r.Record)
 	} else {
-		j.Job, j.malformed = wire.ParseJob(r.Record)
+		j.Job, j.malformed = w.kinds.names.ParseJob(r.Record)
 	}
 	if r.Err != nil {
 		j.malformed = r.Err
@@ -63,6 +64,16 @@ func (j *job) message(queue string) shareq.Message {
 		Attempt: j.attempt(), MaxAttempts: j.maxAttempts,
 		EnqueuedAt: j.EnqueuedAt, Deadline: j.Deadline, Source: shareq.Position(j.Source),
 	}
+}
+
+// nextMessage returns the message for a run, which the handler may keep.
+func (j *job) nextMessage(queue string) *shareq.Message {
+	msg := &j.first
+	if msg.Attempt > 0 {
+		msg = new(shareq.Message)
+	}
+	*msg = j.message(queue)
+	return msg
 }
 
 // successor returns the job as a verdict leaves it.

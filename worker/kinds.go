@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 const (
@@ -24,11 +25,13 @@ type kind struct {
 type kinds struct {
 	known   map[string]*kind
 	unknown *kind
+	names   wire.Kinds
 }
 
 func newKinds(mux *shareq.Mux, fallback shareq.RetryPolicy, m *metrics) kinds {
-	k := kinds{known: map[string]*kind{}, unknown: &kind{fallback, m.forKind(unknownKindLabel)}}
+	k := kinds{known: map[string]*kind{}, names: wire.Kinds{}, unknown: &kind{fallback, m.forKind(unknownKindLabel)}}
 	for name, policy := range mux.Kinds() {
+		k.names[name] = name
 		k.known[name] = &kind{merge(policy, fallback), m.forKind(cmp.Or(name, noKindLabel))}
 	}
 	return k

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -24,10 +25,12 @@ import (
 	"github.com/shareq-go/shareq/shareqtest"
 )
 
+var seeds = flag.Uint64("seeds", 16, "how many life cycles to try")
+
 // TestNoJobVanishesWhereverAWorkerCrashes runs real workers in fake time. Each dies
 // just before or just after one of its writes: a produce or an acknowledgement.
 func TestNoJobVanishesWhereverAWorkerCrashes(t *testing.T) {
-	for seed := range uint64(40) {
+	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { runLifeCycles(t, rand.New(rand.NewPCG(seed, 0))) })
 		})

@@ -11,8 +11,12 @@ import (
 
 const (
 	// The pool fetches ahead about what it has finished in the last horizon: thousands
-	// when jobs take microseconds, and none when they take seconds.
-	horizon          = 50 * time.Millisecond
+	// when jobs take microseconds, and none when they take seconds. It fetches again
+	// when half are left, which must last for an acknowledgement and a fetch.
+	minHorizon      = 50 * time.Millisecond
+	maxHorizon      = passOnAfter / 2
+	roundTripsAhead = 6
+
 	maxPrefetch      = 6000
 	maxPrefetchBytes = 16 << 20
 
@@ -170,7 +174,8 @@ func (p *pool) abandon() []*job {
 
 // measure renews the prefetch, and reports whether the pool could start nothing
 // in the time that has passed.
-func (p *pool) measure(elapsed time.Duration) (_ load, full bool) {
+func (p *pool) measure(elapsed, roundTrip time.Duration) (_ load, full bool) {
+	horizon := min(max(roundTripsAhead*roundTrip, minHorizon), maxHorizon)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	full = p.finished == 0 && p.busy == p.slots || p.reserved

@@ -76,8 +76,7 @@ func (s *slot) work(j *job) {
 		j.kind.metrics.ran(res, end.Sub(start))
 		s.finish(j, w.rules.conclude(&j.delivery, res, end))
 	}()
-	msg := j.message(w.cfg.Queue)
-	res = w.classify(j, w.mux.Handle(ctx, &msg))
+	res = w.classify(j, w.mux.Handle(ctx, j.nextMessage(w.cfg.Queue)))
 	returned = true
 }
 

@@ -91,7 +91,16 @@ func deny(r *rig, err *kerr.Error, fault kfake.Fault) {
 }
 
 func denySettings(r *rig) {
-	deny(r, kerr.GroupAuthorizationFailed, kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs, kmsg.IncrementalAlterConfigs}})
+	r.Fake.ControlKey(kmsg.DescribeConfigs.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		r.Fake.KeepControl()
+		resp := req.ResponseKind().(*kmsg.DescribeConfigsResponse)
+		for _, asked := range req.(*kmsg.DescribeConfigsRequest).Resources {
+			resp.Resources = append(resp.Resources, kmsg.DescribeConfigsResponseResource{
+				ResourceType: asked.ResourceType, ResourceName: asked.ResourceName, ErrorCode: kerr.GroupAuthorizationFailed.Code,
+			})
+		}
+		return resp, nil, true
+	})
 }
 
 func TestStartUpNamesAMissingRight(t *testing.T) {

@@ -35,7 +35,7 @@ func (w *Worker) supervise(ctx context.Context) {
 		if w.rules.timers {
 			w.passOn(w.pool.takeQueued(now.Add(-passOnAfter)))
 		}
-		state, full := w.pool.measure(now.Sub(last))
+		state, full := w.pool.measure(now.Sub(last), w.budget.RoundTrip())
 		if last = now; !full {
 			roomAt = now
 		}

@@ -26,9 +26,10 @@ type Budget struct {
 
 	anyWaiting atomic.Bool
 
-	mu       sync.Mutex
-	accounts []*account
-	turn     uint64
+	mu        sync.Mutex
+	accounts  []*account
+	turn      uint64
+	roundTrip time.Duration
 }
 
 // account is a session's standing in a budget.
@@ -59,6 +60,13 @@ func (b *Budget) Fetching() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return slices.ContainsFunc(b.accounts, func(a *account) bool { return a.fetching })
+}
+
+// RoundTrip returns how long a fetch has lately taken when records were waiting.
+func (b *Budget) RoundTrip() time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.roundTrip
 }
 
 func (b *Budget) open(wake signal) *account {
@@ -124,6 +132,9 @@ func (b *Budget) part(a *account, demand int, now time.Time) int {
 func (b *Budget) settle(a *account, full bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if a.reserved > 0 && full {
+		b.roundTrip += (time.Since(a.since) - b.roundTrip) / 4
+	}
 	a.fetching, a.busy, a.reserved = false, full, 0
 	b.wakeWaiting()
 }

@@ -45,7 +45,7 @@ func (c *Copy) Record(topic string) *kgo.Record {
 // whole enough to become a dead letter.
 func ParseCopy(r *kgo.Record) (Copy, error) {
 	job, t := splitTrailer(r, markerCopy)
-	err := job.readHeaders()
+	err := job.readHeaders(nil)
 	job.Due = t.time(headerDue)
 	c := Copy{
 		Job:       job,

@@ -69,19 +69,27 @@ type Job struct {
 
 // ParseJob reads a record of a queue's topic. On an error the job is still
 // whole enough to become a dead letter.
-func ParseJob(r *kgo.Record) (Job, error) {
+func ParseJob(r *kgo.Record) (Job, error) { return Kinds(nil).ParseJob(r) }
+
+// Kinds maps each expected kind to itself, so that jobs can share the string.
+type Kinds map[string]string
+
+// ParseJob is the function of that name, with one allocation less.
+func (k Kinds) ParseJob(r *kgo.Record) (Job, error) {
 	job := Job{Key: r.Key, Value: r.Value, Headers: r.Headers, EnqueuedAt: r.Timestamp, Source: PositionOf(r)}
-	err := job.readHeaders()
+	err := job.readHeaders(k)
 	return job, err
 }
 
-func (j *Job) readHeaders() error {
+func (j *Job) readHeaders(known Kinds) error {
 	problem := CheckLimits(j.Key, j.Value, j.Headers)
 	for _, h := range j.Headers {
 		var err error
 		switch {
 		case isHeader(h, HeaderKind):
-			j.Kind, err = readName(h.Value)
+			if j.Kind = known[string(h.Value)]; j.Kind == "" {
+				j.Kind, err = readName(h.Value)
+			}
 		case isHeader(h, HeaderID):
 			j.ID, err = readName(h.Value)
 		case isHeader(h, HeaderAt):
