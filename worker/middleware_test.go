@@ -20,20 +20,21 @@ import (
 
 func TestOneTenantsFloodStarvesNobodyAndCostsFewWrites(t *testing.T) {
 	t.Parallel()
-	const flood, others = 1000, 20
+	const flood, others = 300, 10
 	tenant := middleware.ArgsKey(stepTask, func(s step) string { return s.Do })
 	for name, limit := range map[string]shareq.Middleware{
-		"rate":        middleware.RateLimitPer(tenant, 100, time.Second),
+		"rate":        middleware.RateLimitPer(tenant, 25, time.Second),
 		"concurrency": middleware.ConcurrencyLimitPer(tenant, 3),
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newCountingRig(t, 2)
+			r.cfg.Concurrency = 30 // so that even a slow broker delivers more than the limit
 			var runs journal
 			var flooded atomic.Int64
 			served := make(chan struct{}, others)
 			w := r.start(stepMux(func(_ context.Context, job stepJob) error {
-				time.Sleep(20 * time.Millisecond)
+				time.Sleep(100 * time.Millisecond)
 				if runs.note(job); job.Args.Do == "flood" {
 					flooded.Add(1)
 				} else {
