@@ -111,12 +111,14 @@ func TestBadLineEnqueuesNothing(t *testing.T) {
 func TestFailureMidwayAccountsForEachLine(t *testing.T) {
 	t.Parallel()
 	s := siteOn(t, kafkatest.StartFake(t))
+	refusing := false // for good, since the sequence starts again after a refusal
 	s.kafka.Fake.Fault(kfake.Fault{
 		Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.TopicAuthorizationFailed, Count: -1,
 		When: func(req kmsg.Request) bool {
 			var batch kmsg.RecordBatch
 			err := batch.ReadFrom(req.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records)
-			return err != nil || batch.FirstSequence >= 2000
+			refusing = refusing || err != nil || batch.FirstSequence >= 2000
+			return refusing
 		},
 	})
 	got := s.typing(strings.Repeat("{}\n", 5000)).expect(1, "TOPIC_AUTHORIZATION_FAILED", "enqueue", s.queue, "k", "-f", "-")

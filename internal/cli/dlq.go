@@ -51,7 +51,7 @@ func (a *app) dlqList() *cobra.Command {
 		noun:   "dead letter",
 		header: []string{"FAILED", "ID", "KIND", "REASON", "ATTEMPTS", "STATE", "ERROR"},
 		row: func(l inspect.Letter) []string {
-			return []string{formatTime(l.FailedAt), l.ID, cmp.Or(l.Kind, "-"), string(l.Reason), strconv.Itoa(l.Attempt), letterState(l), clip(l.Error, 60)}
+			return []string{formatTime(l.FailedAt), l.ID, cmp.Or(l.Kind, "-"), string(l.Reason), strconv.Itoa(l.Attempt), letterState(l), clip(l.Error, 40)}
 		},
 		asJSON: newLetterJSON,
 	}

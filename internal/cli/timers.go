@@ -50,7 +50,7 @@ func (a *app) timersList() *cobra.Command {
 		row: func(t inspect.Timer) []string {
 			return []string{
 				formatTime(t.Due), time.Until(t.Due).Round(time.Second).String(), t.ID, cmp.Or(t.Kind, "-"),
-				string(t.State), strconv.Itoa(t.Attempt), cmp.Or(clip(t.Error, 60), "-"),
+				string(t.State), strconv.Itoa(t.Attempt), cmp.Or(clip(t.Error, 40), "-"),
 			}
 		},
 		asJSON: func(t inspect.Timer) timerJSON {
