@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 )
 
@@ -130,5 +131,30 @@ func TestAMalformedTimerIsSetAside(t *testing.T) {
 	runs.want(t, ids, 1)
 	if l := r.onlyLetter(shareq.ReasonMalformed); string(l.Value) != "not a timer" {
 		t.Errorf("the letter has %q", l.Value)
+	}
+}
+
+func TestATopicThatIsMadeAnewAsksForARestart(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.cfg.DisableTimers, r.cfg.ShutdownTimeout = true, time.Millisecond
+	r.add("bad", 1)
+	w := r.start(stepMux(rejectAll))
+	r.drain()
+	_, err := r.Admin.DeleteTopic(t.Context(), r.cfg.DeadLetterTopic)
+	kafkatest.Must(t, err)
+	kafkatest.Eventually(t, "the topic is gone", func() bool {
+		_, err := admin.CheckTopic(t.Context(), r.Client, r.cfg.DeadLetterTopic)
+		return err != nil
+	})
+	r.CreateTopic(r.cfg.DeadLetterTopic, 1)
+
+	ids := r.add("bad", 1)
+	kafkatest.Eventually(t, "the worker asks for a restart", func() bool { return strings.Contains(askProbe(w.Liveness()), "must be restarted") })
+	w.stop()
+	r.start(stepMux(rejectAll))
+	r.drain()
+	if l := r.onlyLetter(shareq.ReasonPermanent); l.ID != ids[0] {
+		t.Errorf("the new topic has the letter of %s", l.ID)
 	}
 }

@@ -40,6 +40,8 @@ func (w *Worker) dispose(j *job, v verdict) {
 		}
 		ack, ok := w.succeed(j, v)
 		if !ok {
+			// A lock that seemed lost may yet be confirmed, and would be renewed for ever.
+			j.record.Settle(share.Release)
 			return
 		}
 		// After a hand-off the record has its verdict, and this one is ignored.
@@ -132,6 +134,7 @@ func (w *Worker) insist(j *job, write func(context.Context) error) error {
 		}
 		if failures == 0 {
 			w.unwritable.Add(1)
+			w.nudgeSupervisor()
 			defer w.unwritable.Add(-1)
 		}
 		if !sleep(w.writes, writePause<<min(failures, 2)) {

@@ -6,15 +6,25 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 // Liveness answers 503, with the reason, when only a restart can help: Run has
-// returned, or every slot is taken by a handler that ignores its context. Trouble
-// with Kafka does not count.
+// returned, every slot is taken by a handler that ignores its context, or a topic
+// was deleted and made anew. Other trouble with Kafka does not count.
 func (w *Worker) Liveness() http.Handler {
 	return probe(func() error {
 		if w.phase.Load() == stopped {
 			return errStopped
+		}
+		if w.phase.Load() != working {
+			return nil
+		}
+		// kgo can be made to follow such a topic, but then reuses sequence numbers,
+		// and a broker drops what looks like a duplicate.
+		if err := w.problems(); errors.Is(err, kerr.UnknownTopicID) {
+			return fmt.Errorf("a topic was deleted and made anew, so the worker must be restarted: %w", err)
 		}
 		return w.stuckProblem()
 	})

@@ -26,6 +26,7 @@ type lease struct {
 	handedOff chan struct{} // closed once the record is accepted
 	quit      func()
 	done      chan struct{} // closed once nothing more will be written
+	tooLarge  bool          // the job does not fit in a timer; read after done
 }
 
 func (l *lease) covers(now time.Time) bool {
@@ -60,7 +61,7 @@ func (w *Worker) extend(j *job, l *lease, lapsed verdict, quit <-chan struct{}) 
 	fires := ends.Add(w.cfg.Lease / 10) // the timers' owner has a clock of its own
 	lapsed.due = fires
 	err := w.attemptWrite(func(ctx context.Context) error { return w.store.setTimer(ctx, l.key, fires, true, j.successor(lapsed)) })
-	if errors.Is(err, kerr.MessageTooLarge) || !j.owned(time.Now()) || errors.Is(j.interruption(), shareq.ErrLockLost) {
+	if l.tooLarge = errors.Is(err, kerr.MessageTooLarge); l.tooLarge || !j.owned(time.Now()) || errors.Is(j.interruption(), shareq.ErrLockLost) {
 		return false
 	}
 	pause := writePause

@@ -36,6 +36,7 @@ func (w *Worker) supervise(ctx context.Context) {
 			w.passOn(w.pool.takeQueued(now.Add(-passOnAfter)))
 		}
 		state, full := w.pool.measure(now.Sub(last), w.budget.RoundTrip())
+		full = full || w.unwritable.Load() > 0
 		if last = now; !full {
 			roomAt = now
 		}

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// suspectPatience is how long a suspect waits for its turn, or for the pool to empty.
-	suspectPatience = 10 * time.Second
+	// emptyPoolPatience is how long a job that must run alone keeps others from starting.
+	emptyPoolPatience = 10 * time.Second
 
 	// suspectTurn is how long a running suspect keeps the next one waiting. Those
 	// that overlap after it are told apart when each runs alone.
@@ -20,11 +20,10 @@ const (
 // admitSuspect queues a job that may have killed a process. It starts only under
 // a lease, so that the next crash is counted against it and not its neighbours.
 func (w *Worker) admitSuspect(j *job) {
-	patience := time.After(suspectPatience)
 	select {
 	case w.suspectTurn <- struct{}{}:
-	case <-patience:
-		w.deferSuspect(j, suspectPatience)
+	case <-time.After(suspectTurn): // its lock holds up the retry topic
+		w.deferSuspect(j, 5*suspectTurn)
 		return
 	case <-w.draining:
 		w.passOn([]*job{j})
@@ -53,15 +52,21 @@ func (w *Worker) admitSuspect(j *job) {
 		w.passOn([]*job{j})
 	case <-l.done:
 		v := verdict{action: forget}
-		if j.owned(time.Now()) {
+		if l.tooLarge {
 			v = j.unchanged(bury).buried(shareq.ReasonMalformed, "the job may have crashed a worker, and does not fit in the timer topic")
 		}
 		w.dispose(j, v)
 	}
 }
 
+// awaitEmptyPool gives up at once beside a job that has already run for longer than it would wait.
 func (w *Worker) awaitEmptyPool() bool {
-	patience := time.After(suspectPatience)
+	hopeless := false
+	w.pool.eachRunning(func(j *job) { hopeless = hopeless || !j.seenAt.IsZero() && time.Since(j.seenAt) > emptyPoolPatience })
+	if hopeless {
+		return false
+	}
+	patience := time.After(emptyPoolPatience)
 	for w.pool.snapshot().busy > 0 {
 		select {
 		case <-time.After(busyTick):

@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -97,16 +97,27 @@ func PrepareGroup(ctx context.Context, client *kgo.Client, group, topic string, 
 // seed gives a start to each partition that has none. It needs only Read rights,
 // but an empty group.
 func seed(ctx context.Context, client *kgo.Client, group, topic string, atLatest bool) (warnings []string, err error) {
+	// The broker also says "no start" when it fails to read one, so of a group that
+	// exists that is believed only after it has said so for a while.
+	believeAt, started := time.Now(), map[int32]bool{}
+	if described, _ := kadm.NewClient(client).DescribeShareGroups(ctx, group); !errors.Is(described[group].Err, kerr.GroupIDNotFound) {
+		believeAt = believeAt.Add(3 * time.Second)
+	}
 	err = settle(ctx, func() error {
 		progress, err := ReadProgress(ctx, client, group, topic)
 		if err != nil {
 			return err
 		}
-		isNew := !slices.ContainsFunc(progress, Progress.Started)
+		for _, p := range progress {
+			if p.Started() {
+				started[p.Partition] = true
+			}
+		}
+		isNew := len(started) == 0
 		starts := kadm.Offsets{}
 		for _, p := range progress {
 			switch {
-			case p.Started():
+			case started[p.Partition]:
 			case atLatest && isNew:
 				starts.AddOffset(topic, p.Partition, p.End, -1)
 			default:
@@ -115,6 +126,9 @@ func seed(ctx context.Context, client *kgo.Client, group, topic string, atLatest
 		}
 		if len(starts) == 0 {
 			return nil
+		}
+		if time.Now().Before(believeAt) {
+			return errNotYet
 		}
 		altered, err := kadm.NewClient(client).AlterShareGroupOffsets(ctx, group, starts)
 		switch err = cmp.Or(err, altered.Error()); {

@@ -28,8 +28,8 @@ func (s *session) acknowledge(ctx context.Context) {
 	sentAt := s.now()
 	lists := map[partitionID][]entry{}
 	for id, l := range s.ledgers {
-		if len(l.parts) > 0 {
-			s.mail.post(false) // a part may take the turn of fresh verdicts
+		if len(l.parts) > 0 || l.writeFailed {
+			s.mail.post(false) // a part or renewals may take the turn of fresh verdicts
 		}
 		// Locks that would soon be due go along.
 		if list := l.next(sentAt - renewInterval(s.lock)/2); len(list) > 0 {

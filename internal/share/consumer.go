@@ -73,8 +73,9 @@ func NewConsumer(cfg Config) *Consumer {
 // releases what has none, and leaves the group. It returns an error only for what
 // no retry can mend.
 func (c *Consumer) Run(ctx context.Context) error {
-	// A reaped connection takes its session along.
-	client, err := kgo.NewClient(append(slices.Clone(c.cfg.Kafka), kgo.ConnIdleTimeout(5*time.Minute))...)
+	// A closed connection takes its session along, and while the share coordinator
+	// moves, a healthy broker can sit on an acknowledgement for 15 seconds.
+	client, err := kgo.NewClient(append(slices.Clone(c.cfg.Kafka), kgo.ConnIdleTimeout(5*time.Minute), kgo.RequestTimeoutOverhead(20*time.Second))...)
 	if err != nil {
 		return err
 	}

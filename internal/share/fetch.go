@@ -67,7 +67,7 @@ func (s *session) fetch(ctx context.Context, routed []partitionID, demand Demand
 func (s *session) prepare(routed []partitionID, now time.Duration) (map[partitionID][]entry, time.Duration) {
 	lists := map[partitionID][]entry{}
 	carries := s.epoch > 0 && s.mail.settled.Swap(false) // an opening fetch may carry none
-	holding, pinned := false, false
+	holding, pinned, halving := false, false, false
 	for id, l := range s.ledgers {
 		var list []entry
 		if carries {
@@ -79,13 +79,13 @@ func (s *session) prepare(routed []partitionID, now time.Duration) (map[partitio
 		} else if len(list) > 0 {
 			s.mail.post(true)
 		}
-		holding = holding || len(l.held) > 0
+		holding, halving = holding || len(l.held) > 0, halving || len(l.parts) > 0
 		pinned = pinned || len(list) < len(l.held) && l.span() >= int64(s.cfg.Window/2)
 	}
 	if carries {
 		s.settledSince = 0
 	}
-	if s.mail.urgent.Load() {
+	if halving || s.mail.urgent.Load() {
 		return lists, 0
 	}
 	return lists, pollWait(s.emptyPolls, holding, pinned || s.hurried, s.lock)

@@ -22,6 +22,10 @@ type ledger struct {
 	parts    [][]*Record
 	partTurn bool
 
+	// writeFailed means that the broker could not store the last verdicts. That fails
+	// the renewals in their list too, so those get one of their own.
+	writeFailed bool
+
 	batches batchCache
 }
 
@@ -106,6 +110,18 @@ func (l *ledger) fresh(renewBefore time.Duration) []entry {
 
 // next is fresh, but takes turns with the parts so that neither starves.
 func (l *ledger) next(renewBefore time.Duration) []entry {
+	if l.writeFailed {
+		l.writeFailed = false
+		var renewals []entry
+		for _, r := range l.held {
+			if r.lockedAt < renewBefore {
+				renewals = append(renewals, entry{r, Renew})
+			}
+		}
+		if len(renewals) > 0 {
+			return renewals
+		}
+	}
 	l.partTurn = !l.partTurn
 	if len(l.parts) == 0 || !l.partTurn {
 		if list := l.fresh(renewBefore); len(list) > 0 {

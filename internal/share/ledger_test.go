@@ -93,3 +93,14 @@ func TestARefusedListSinksOnlyItsBadRecords(t *testing.T) {
 		}
 	})
 }
+
+func TestLocksAreRenewedWhileVerdictsCannotBeStored(t *testing.T) {
+	l := newLedger()
+	acquire(l, 0, 1)[0].Settle(Accept)
+	l.writeFailed = true
+	for _, want := range [][]ackRange{{{0, 1, Renew}}, {{0, 0, Accept}, {1, 1, Renew}}} {
+		if got := coalesce(l.next(time.Hour)); !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	}
+}

@@ -18,6 +18,8 @@ const (
 	// brings the news, so a new member does not wait the usual five seconds.
 	eagerHeartbeat = 50 * time.Millisecond
 
+	heartbeatTimeout = 8 * time.Second
+
 	// assignmentPatience is how long a member may go without partitions before that is a problem.
 	assignmentPatience = 20 * time.Second
 )
@@ -27,6 +29,7 @@ type membership struct {
 	*Consumer
 	epoch    int32 // 0 while not a member
 	assigned []partitionID
+	last     []partitionID // the latest assignment that was not empty
 	emptyFor time.Duration
 	accepted bool // the coordinator has taken us at least once
 
@@ -103,6 +106,8 @@ func (m *membership) heartbeat(ctx context.Context, absent bool) (time.Duration,
 }
 
 func (m *membership) send(ctx context.Context, epoch int32, topics []string) (*kmsg.ShareGroupHeartbeatResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout)
+	defer cancel()
 	req := kmsg.NewPtrShareGroupHeartbeatRequest()
 	req.GroupID, req.MemberID, req.MemberEpoch, req.SubscribedTopicNames = m.cfg.Group, m.member, epoch, topics
 	if m.coordinator == nil {
@@ -141,8 +146,14 @@ func (m *membership) leave(ctx context.Context) {
 	}
 }
 
+// assign takes the coordinator's word. A member that is back from an absence goes
+// on with its last partitions until it has new ones, which can take a second.
 func (m *membership) assign(assigned []partitionID) {
-	m.assigned = assigned
+	if m.assigned = assigned; len(assigned) > 0 {
+		m.last = assigned
+	} else if !m.absent.Load() && m.emptyFor < assignmentPatience {
+		assigned = m.last
+	}
 	m.assignment.Store(&assigned)
 	m.reassigned.send()
 }

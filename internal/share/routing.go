@@ -40,6 +40,8 @@ func (c *Consumer) route(ctx context.Context, start func(*session)) {
 		case <-ctx.Done():
 			return
 		case <-c.reassigned:
+		case <-time.After(10 * time.Second): // a leader that hangs does not say that it was replaced
+			stale = true
 		case <-c.staleRoutes:
 			stale = true
 			if !sleep(ctx, errorPause/2) { // the news may not have reached the broker that we ask

@@ -206,7 +206,7 @@ func (s *session) answered(transport error, code int16, message *string) bool {
 	}
 	sessionGone := errors.Is(err, kerr.ShareSessionNotFound)
 	if transport != nil || sessionGone {
-		s.loseAll() // the locks went with the connection; any other error leaves them
+		s.loseAll() // the locks end with the connection, or run out; any other error leaves them
 	}
 	if !sessionGone || s.epoch == 0 {
 		s.fail(err)
@@ -236,6 +236,7 @@ func (s *session) conclude(l *ledger, list []entry, sentAt time.Duration, err er
 		l.loseAll()
 		s.staleRoutes.send()
 	default: // the state write failed and was rolled back, so the list can be sent again
+		l.writeFailed = true
 		s.fail(err)
 		s.mail.post(false)
 	}
