@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -176,6 +177,9 @@ func (r *replay) revive(letter *Letter) *kgo.Record {
 			continue
 		}
 		job.Headers = append(job.Headers, kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)})
+	}
+	if now := time.Now(); job.Due.Before(now) {
+		job.Due = now // from when its wait is measured
 	}
 	record := (&wire.Copy{Job: job}).Record(r.target)
 	if r.opts.ToQueue {

@@ -22,15 +22,7 @@ const (
 
 // crowded reports whether jobs lie beyond a window that is mostly done.
 func crowded(p admin.Progress, window int64) bool {
-	return settledAhead(p) >= window/2 && p.End-p.Unsettled > window && p.Lag > 1
-}
-
-// outrun is how many unfinished jobs retention has removed, at least.
-func outrun(p admin.Progress) int64 {
-	if !p.Started() {
-		return 0
-	}
-	return max(p.Start-p.Unsettled-settledAhead(p), 0)
+	return p.SettledAhead() >= window/2 && p.End-p.Unsettled > window && p.Lag > 1
 }
 
 func (in *Inspector) examineBacklog(ctx context.Context, r *report, work workload, limits admin.Limits) {
@@ -53,7 +45,7 @@ func (in *Inspector) examineBacklog(ctx context.Context, r *report, work workloa
 	var suspects []admin.Progress
 	for _, p := range progress {
 		backlog += p.Backlog()
-		if lost := outrun(p); lost > 0 {
+		if lost := p.Deleted(); lost > 0 {
 			r.add(Fault, fmt.Sprintf("partition %d: retention has removed %d unfinished jobs, before offset %d", p.Partition, lost, p.Start),
 				"enqueue them again from their origin, and raise retention.ms or keep workers running", nil)
 		}
@@ -97,7 +89,7 @@ func (in *Inspector) watchWindows(ctx context.Context, r *report, work workload,
 	}
 	for _, p := range now {
 		if !slices.ContainsFunc(suspects, func(was admin.Progress) bool {
-			return was.Partition == p.Partition && was.Unsettled == p.Unsettled && settledAhead(p) <= settledAhead(was)
+			return was.Partition == p.Partition && was.Unsettled == p.Unsettled && p.SettledAhead() <= was.SettledAhead()
 		}) {
 			continue
 		}

@@ -21,8 +21,7 @@ import (
 type Stats struct {
 	Queue, Group string
 
-	// Workers counts the group's members. A worker whose slots have long been full
-	// leaves the group until it has room.
+	// Workers counts the group's members.
 	Workers int
 
 	// Backlog is the jobs in the queue's topic that are waiting or running, and
@@ -120,18 +119,10 @@ func (in *Inspector) progress(ctx context.Context, group, topic string) ([]admin
 	return progress, nameGroupRight(err, "Describe", group)
 }
 
-// settledAhead is how many offsets are done, from the group's start in a partition on.
-func settledAhead(p admin.Progress) int64 {
-	if !p.Started() || p.Lag < 0 {
-		return 0
-	}
-	return max(p.End-p.Unsettled-p.Lag, 0)
-}
-
 // frontier is the offset at or before which a job is sure to be unfinished. The start
 // that Kafka reports will not do: it is the one from before the last acknowledgement,
 // and so is a finished job for as long as the partition is idle.
-func frontier(p admin.Progress) int64 { return p.Unsettled + settledAhead(p) }
+func frontier(p admin.Progress) int64 { return p.Unsettled + p.SettledAhead() }
 
 func (in *Inspector) age(ctx context.Context, topic string, p admin.Progress) (time.Duration, error) {
 	record, err := in.firstFrom(ctx, topic, p, frontier(p))

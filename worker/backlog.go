@@ -160,7 +160,7 @@ func (b *backlog) read(ctx context.Context, delivered map[partition]int64) readi
 func (b *backlog) readGroup(ctx context.Context, group string) ([]admin.Progress, error) {
 	topic := b.w.topicOf(group)
 	first, err := admin.ReadProgress(ctx, b.w.store.client, group, topic)
-	if err != nil || !slices.ContainsFunc(first, func(p admin.Progress) bool { return deletedJobs(p) > 0 }) {
+	if err != nil || !slices.ContainsFunc(first, func(p admin.Progress) bool { return p.Deleted() > 0 }) {
 		return first, err
 	}
 	// A job that arrives between the log's end and the lag being read looks like a deleted one.
@@ -177,7 +177,7 @@ func (b *backlog) countDeleted(topic string, p admin.Progress) {
 	at := partition{topic, p.Partition}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if jobs := min(deletedJobs(p), p.Start-b.counted[at]); jobs > 0 {
+	if jobs := min(p.Deleted(), p.Start-b.counted[at]); jobs > 0 {
 		b.counted[at] = p.Start
 		b.deleted.Add(float64(jobs))
 		b.w.log.Error("unfinished jobs are gone from their topic; enqueue them again from their origin, and raise retention.ms and retention.bytes",
@@ -206,16 +206,4 @@ func windowUsed(p admin.Progress, delivered int64) int64 {
 	}
 	first := max(p.Start, p.Unsettled)
 	return max(min(delivered, p.End)-first, p.End-first-p.Backlog())
-}
-
-// deletedJobs is how many more jobs a group has left to do than the log holds.
-func deletedJobs(p admin.Progress) int64 {
-	if !p.Started() {
-		return 0
-	}
-	passed := p.Start - p.Unsettled
-	if p.Lag >= 0 {
-		passed = min(passed, p.Lag-(p.End-p.Start))
-	}
-	return max(passed, 0)
 }

@@ -60,7 +60,7 @@ func TestWhatAPartitionsProgressShows(t *testing.T) {
 		"a lag newer than the log's end":      {0, 900, 800, 150, 950, 100, 0},
 	} {
 		p := admin.Progress{Span: kafkalog.Span{Start: tc.start, End: tc.end}, Unsettled: tc.unsettled, Lag: tc.lag}
-		if window, deleted := windowUsed(p, tc.delivered), deletedJobs(p); window != tc.window || deleted != tc.deleted {
+		if window, deleted := windowUsed(p, tc.delivered), p.Deleted(); window != tc.window || deleted != tc.deleted {
 			t.Errorf("%s: a window of %d and %d deleted, want %d and %d", name, window, deleted, tc.window, tc.deleted)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	reachTimeout    = 8 * time.Second
+	reachTimeout    = 6 * time.Second
 	minShareVersion = 2 // of ShareFetch and ShareAcknowledge: RENEW and record_limit
 )
 

@@ -15,7 +15,7 @@ import (
 // Progress is how far a share group has come in one partition.
 type Progress struct {
 	kafkalog.Span
-	Unsettled int64 // the first offset that is not settled, or -1 if the group has no start here
+	Unsettled int64 // the group's start as of the write before last, or -1 if it has none here
 	Lag       int64 // as the broker gives it: -1 until the first acknowledgement
 }
 
@@ -30,6 +30,22 @@ func (p Progress) Backlog() int64 {
 		return ahead
 	}
 	return min(p.Lag, ahead)
+}
+
+// SettledAhead is how many offsets are done, from Unsettled on.
+func (p Progress) SettledAhead() int64 {
+	if !p.Started() || p.Lag < 0 {
+		return 0
+	}
+	return max(p.End-p.Unsettled-p.Lag, 0)
+}
+
+// Deleted is how many unfinished records retention has removed, at least.
+func (p Progress) Deleted() int64 {
+	if !p.Started() {
+		return 0
+	}
+	return max(p.Start-p.Unsettled-p.SettledAhead(), 0)
 }
 
 // ReadProgress returns a group's progress in each partition of a topic.

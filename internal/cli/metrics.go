@@ -16,7 +16,7 @@ import (
 
 const scrapeTimeout = 30 * time.Second
 
-// gauges have names of their own, so that a sum over the workers' metrics counts nothing twice.
+// gauges are figures of the whole group. Those that workers report too have the same names.
 var gauges = []struct {
 	name, help string
 	value      func(inspect.Stats) float64
