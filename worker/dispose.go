@@ -42,6 +42,9 @@ func (w *Worker) dispose(j *job, v verdict) {
 		if !ok {
 			// A lock that seemed lost may yet be confirmed, and would be renewed for ever.
 			j.record.Settle(share.Release)
+			if l != nil && l.ends.Load() == nil {
+				w.endLease(j, l) // the record comes back, and the lease would add a copy with a crash to its name
+			}
 			return
 		}
 		// After a hand-off the record has its verdict, and this one is ignored.

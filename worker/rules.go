@@ -20,7 +20,7 @@ const (
 // A job's suspicion grows by one each time that its lease lapses. Late deliveries
 // raise it to suspect at once.
 const (
-	suspect = 2 // runs under a lease, one suspect at a time
+	suspect = 2 // runs under a lease; after a further lapse, one at a time
 	alone   = 4 // runs with no other job in its worker
 	crashed = 5 // is a dead letter
 )

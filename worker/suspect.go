@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"context"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -15,21 +16,26 @@ const (
 	// suspectTurn is how long a running suspect keeps the next one waiting. Those
 	// that overlap after it are told apart when each runs alone.
 	suspectTurn = time.Second
+
+	// suspectGroup is how many new suspects share a turn. A few lost connections make
+	// suspects of a whole window, and each turn takes two replicated writes.
+	suspectGroup = 64
 )
 
 // admitSuspect queues a job that may have killed a process. It starts only under
 // a lease, so that the next crash is counted against it and not its neighbours.
 func (w *Worker) admitSuspect(j *job) {
-	select {
-	case w.suspectTurn <- struct{}{}:
-	case <-time.After(suspectTurn): // its lock holds up the retry topic
+	places := int64(suspectGroup)
+	if j.Suspicion == suspect {
+		places = 1
+	}
+	patience, cancel := context.WithTimeout(w.writes, suspectTurn) // its lock holds up the retry topic
+	defer cancel()
+	if w.suspectTurn.Acquire(patience, places) != nil {
 		w.deferSuspect(j, 5*suspectTurn)
 		return
-	case <-w.draining:
-		w.passOn([]*job{j})
-		return
 	}
-	endTurn := sync.OnceFunc(func() { <-w.suspectTurn })
+	endTurn := sync.OnceFunc(func() { w.suspectTurn.Release(places) })
 
 	if j.Suspicion < alone {
 		overtime := time.AfterFunc(suspectTurn, endTurn)
@@ -44,6 +50,10 @@ func (w *Worker) admitSuspect(j *job) {
 		}
 	}
 
+	if w.isDraining() || !j.owned(time.Now()) { // a lease would only lapse, and count against it
+		w.passOn([]*job{j})
+		return
+	}
 	l := w.startLease(j)
 	select {
 	case <-l.handedOff:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/names"
@@ -41,7 +42,7 @@ type Worker struct {
 	nudge       chan struct{} // the supervisor has something to watch
 	wantLogEnds chan struct{}
 	logEnds     atomic.Pointer[logEnds]
-	suspectTurn chan struct{}
+	suspectTurn *semaphore.Weighted
 
 	slots      errgroup.Group // waited for only if their handlers return
 	asides     errgroup.Group
@@ -74,7 +75,7 @@ func New(cfg Config, mux *shareq.Mux) (*Worker, error) {
 		draining:    make(chan struct{}),
 		nudge:       make(chan struct{}, 1),
 		wantLogEnds: make(chan struct{}, 1),
-		suspectTurn: make(chan struct{}, 1),
+		suspectTurn: semaphore.NewWeighted(suspectGroup),
 	}
 	w.log = cfg.Logger.With("queue", w.names.Queue, "group", w.names.Group)
 	w.logEnds.Store(&logEnds{})
