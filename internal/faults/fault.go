@@ -64,12 +64,15 @@ var kinds = []kind{
 	{"deny-dead-letters", theQueue, 1, func(ctx context.Context, f *fault) error { return denyWrites(ctx, f, letterTopic(f.trial.names.Queue)) }},
 	{"deny-timers", theQueue, 1, func(ctx context.Context, f *fault) error { return denyWrites(ctx, f, f.trial.names.Timers) }},
 	{"deny-retries", theQueue, 1, func(ctx context.Context, f *fault) error { return denyWrites(ctx, f, f.trial.names.Retry) }},
+	{"deny-all-writes", theQueue, 1, func(ctx context.Context, f *fault) error {
+		return denyWrites(ctx, f, letterTopic(f.trial.names.Queue), f.trial.names.Timers, f.trial.names.Retry)
+	}},
 	{quotaFault, theQueue, 1, limitFetches},
 	{"crashing-job", theQueue, 1, func(ctx context.Context, f *fault) error { return f.trial.load.send(ctx, plan{Behaviour: crashing}) }},
 }
 
 // shortKinds fill two rounds.
-var shortKinds = []string{"kill-worker", "term-worker", "pause-worker", "cut", "stall", "move-leaders", "kill-share-coordinator", "deny-dead-letters", "deny-timers"}
+var shortKinds = []string{"kill-worker", "term-worker", "pause-worker", "cut", "stall", "move-leaders", "kill-share-coordinator", "deny-dead-letters", "deny-all-writes"}
 
 func kindNames() (names []string) {
 	for _, k := range kinds {
@@ -188,8 +191,8 @@ func addPartition(ctx context.Context, f *fault) error {
 	})
 }
 
-func denyWrites(ctx context.Context, f *fault, topic string) error {
-	denial := kadm.NewACLs().Deny("User:" + workerUser).DenyHosts("*").Topics(topic).Operations(kadm.OpWrite)
+func denyWrites(ctx context.Context, f *fault, topics ...string) error {
+	denial := kadm.NewACLs().Deny("User:" + workerUser).DenyHosts("*").Topics(topics...).Operations(kadm.OpWrite)
 	if err := f.trial.cluster.createACLs(ctx, denial); err != nil {
 		return err
 	}

@@ -72,9 +72,8 @@ func parseOptions(args []string) (options, error) {
 
 	if *short {
 		o.jobs, o.faults, o.rate = 10_000, 10, 500
-		if o.only == nil {
-			o.only = shortKinds
-		}
+		o.only = shortKinds
+		_ = flags.Parse(args) // what is given outranks these
 	}
 	if o.broken != "" {
 		o.scenarios = []string{"faults"}
