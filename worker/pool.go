@@ -68,7 +68,7 @@ func newPool(slots int) *pool {
 func (p *pool) demand() share.Demand {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed || p.reserved {
+	if p.closed || p.reserved || p.pauses > 0 {
 		return share.Demand{}
 	}
 	return p.load.demand()
@@ -138,10 +138,14 @@ func (p *pool) free(slot int, handOver func()) {
 	}
 }
 
-// takeQueued removes the jobs that were queued at or before a time.
+// takeQueued removes the jobs that were queued at or before a time. A paused pool
+// keeps them: it is waiting for a write, and passing them on would add many more.
 func (p *pool) takeQueued(by time.Time) []*job {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.pauses > 0 && !p.closed {
+		return nil
+	}
 	n := 0
 	for ; n < len(p.queue) && !p.queue[n].queuedAt.After(by); n++ {
 		p.queuedBytes -= p.queue[n].size()
@@ -190,10 +194,13 @@ func (p *pool) snapshot() load {
 	return p.load
 }
 
-// pause starts no job until the function that it returns is called.
+// pause starts and fetches no job until the function that it returns is called.
 func (p *pool) pause() (resume func()) {
 	p.update(func() { p.pauses++ })
-	return sync.OnceFunc(func() { p.update(func() { p.pauses-- }) })
+	return sync.OnceFunc(func() {
+		p.update(func() { p.pauses-- })
+		p.onRoom()
+	})
 }
 
 // reserve keeps the pool for a job that must run alone, or gives it back.
