@@ -121,10 +121,14 @@ func customCodec[T any](f *format) codec[T] {
 
 // decodeError does not repeat its cause's text, because decoders quote the
 // payload and this text is logged.
-type decodeError struct{ cause error }
+type decodeError struct {
+	cause error
+	size  int
+	into  reflect.Type
+}
 
 func (e *decodeError) Error() string {
-	detail := fmt.Sprintf("the decoder returned a %T", e.cause)
+	detail := fmt.Sprintf("its %d bytes are not a %v; the decoder returned a %T", e.size, e.into, e.cause)
 	if errors.Is(e.cause, errNoArguments) {
 		detail = errNoArguments.Error()
 	} else if syntax, ok := errors.AsType[*json.SyntaxError](e.cause); ok {

@@ -113,3 +113,10 @@ func TestArgumentsThatNoWorkerCouldDecodeAreRefused(t *testing.T) {
 	checkError(t, err, "missing, empty or null")
 	checkPanic(t, "the task would give it a *shareq_test.order", func() { shareq.NewTask[order]("k", protobuf) })
 }
+
+func TestDecodeRefusesAnotherKind(t *testing.T) {
+	_, err := shareq.NewTask[struct{ To string }]("email").Decode(&shareq.Message{Kind: "receipt", Value: []byte("{}")})
+	if err == nil || errors.Is(err, shareq.ErrUndecodable) {
+		t.Errorf("Decode = %v, want an error about the kind", err)
+	}
+}

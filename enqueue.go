@@ -34,7 +34,7 @@ func (t Task[T]) EnqueueMany(ctx context.Context, queue *Queue, args []T, opts .
 		return nil, err
 	}
 	if o.id != "" && len(args) > 1 {
-		return nil, errors.New("shareq: the ID option would give many jobs one id")
+		return nil, errors.New("shareq: the ID option would give many jobs one id; call Enqueue for each")
 	}
 	ids = make([]string, len(args))
 	records := make([]*kgo.Record, len(args))

@@ -8,7 +8,7 @@ import (
 )
 
 // NoKind is the kind of a record with no shareq-kind header. The task of this
-// kind is a mux's default handler, with which an existing topic is worked as it is.
+// kind gets only those records, and so works an existing topic as it is.
 const NoKind = ""
 
 // ErrUnknownKind is the failure of a job whose kind has no handler. The job is

@@ -59,7 +59,8 @@ func Permanent(err error) error {
 	return &outcomeError{outcome: Rejected, err: err}
 }
 
-// RetryAfter fails the attempt, and replaces the policy's backoff with wait.
+// RetryAfter fails the attempt, even if err is nil, and replaces the policy's
+// backoff with wait.
 func RetryAfter(err error, wait time.Duration) error {
 	if err == nil {
 		err = errors.New("the handler asked for a retry")

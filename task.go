@@ -3,6 +3,7 @@ package shareq
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"github.com/shareq-go/shareq/internal/wire"
@@ -61,11 +62,14 @@ func (t Task[T]) Handle(mux *Mux, handle func(context.Context, Job[T]) error, mi
 }
 
 // Decode returns the arguments in msg, for middleware and for readers of dead
-// letters. Its error is [Permanent] and matches [ErrUndecodable].
-func (t Task[T]) Decode(msg *Message) (T, error) {
-	args, err := t.codec.decode(msg.Value)
-	if err != nil {
-		return args, Permanent(&decodeError{err})
+// letters. It refuses a message of another task's kind. The error about a bad value
+// is [Permanent], matches [ErrUndecodable] and wraps the decoder's own.
+func (t Task[T]) Decode(msg *Message) (args T, err error) {
+	if msg.Kind != t.kind && msg.Kind != NoKind {
+		return args, fmt.Errorf("shareq: task %q cannot decode a job of kind %q", t.kind, msg.Kind)
+	}
+	if args, err = t.codec.decode(msg.Value); err != nil {
+		return args, Permanent(&decodeError{err, len(msg.Value), reflect.TypeFor[T]()})
 	}
 	return args, nil
 }

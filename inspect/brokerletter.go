@@ -10,9 +10,9 @@ import (
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
-// ReasonRejected is the reason of a letter that only the broker wrote, for a job
+// ReasonUnrecorded is the reason of a letter that only the broker wrote, for a job
 // that a worker rejected. The worker's log has the error.
-const ReasonRejected shareq.Reason = "rejected"
+const ReasonUnrecorded shareq.Reason = "unrecorded"
 
 const (
 	brokerTopicSetting = "errors.deadletterqueue.topic.name"
@@ -53,7 +53,7 @@ func (in *Inspector) completeBrokerLetter(b brokerLetter, record, source *kgo.Re
 	}
 	reason := shareq.ReasonDeliveryLimit
 	if strings.Contains(b.message, "rejected") {
-		reason = ReasonRejected
+		reason = ReasonUnrecorded
 	}
 	message := in.message(job.Job)
 	message.Attempt = job.Attempts + b.deliveries

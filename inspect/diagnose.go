@@ -128,7 +128,11 @@ func (in *Inspector) examineGroup(ctx context.Context, r *report, work workload)
 	}
 	settings, err := admin.GroupSettings(ctx, in.client, work.group)
 	if admin.Denied(err) {
-		r.add(Warning, "its settings cannot be read", fmt.Sprintf("grant DescribeConfigs on group %q", work.group), nil)
+		remedy := fmt.Sprintf("grant DescribeConfigs on group %q", work.group)
+		if in.cfg.DisableTimers {
+			remedy += ", or else workers without timers start only with SHAREQ_DELIVERY_LIMIT"
+		}
+		r.add(Warning, "its settings cannot be read", remedy, nil)
 		return admin.Limits{}
 	}
 	if r.fail(err) {
@@ -190,8 +194,8 @@ func (in *Inspector) examineTopic(ctx context.Context, r *report, topic topicRol
 	case isLedger && (missing || admin.Denied(err)):
 		r.add(OK, "workers do not need it", "", nil)
 		return false
-	case missing && topic.name == in.letterTopic && in.cfg.DeadLetterTopic == "":
-		r.add(Warning, "it does not exist; workers with no dead-letter topic log and drop the jobs that fail for good",
+	case (missing || admin.Denied(err)) && topic.name == in.letterTopic && in.cfg.DeadLetterTopic == "":
+		r.add(Warning, "it does not exist, or this login may not write to it; workers with no dead-letter topic log and drop the jobs that fail for good",
 			"name the workers' dead-letter topic, or run `shareq setup` and give them this one", nil)
 		return false
 	case missing && (topic.name == in.names.Retry || topic.name == in.names.Timers):

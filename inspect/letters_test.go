@@ -226,7 +226,7 @@ func TestBrokerLetters(t *testing.T) {
 		{"job-1", `{"n":1}`, shareq.ReasonExhausted, 3, false, false},
 		{queue + "/0/0", "", shareq.ReasonDeliveryLimit, 5, true, true},
 		{"job-2", `{"n":2}`, shareq.ReasonDeliveryLimit, 5, true, false},
-		{"job-3", `{"n":3}`, ReasonRejected, 5, true, false},
+		{"job-3", `{"n":3}`, ReasonUnrecorded, 5, true, false},
 		{"job-9", `{"n":9}`, shareq.ReasonDeliveryLimit, 7, true, false},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {

@@ -50,7 +50,7 @@ func ExampleLog() {
 
 	deliver(mux, "a", "acme")
 	// Output:
-	// level=WARN msg="job failed" queue=reports kind=export id=a attempt=1 error="disk full"
+	// level=WARN msg="job failed" queue=reports job.id=a job.kind=export job.attempt=1 error="disk full"
 	// a failed
 }
 

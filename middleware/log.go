@@ -57,6 +57,6 @@ func levelOf(msg *shareq.Message, ending attempt.Ending) slog.Level {
 
 func jobAttrs(msg *shareq.Message) []slog.Attr {
 	return []slog.Attr{
-		slog.String("queue", msg.Queue), slog.String("kind", msg.Kind), slog.String("id", msg.ID), slog.Int("attempt", msg.Attempt),
+		slog.String("queue", msg.Queue), slog.Group("job", "id", msg.ID, "kind", msg.Kind, "attempt", msg.Attempt),
 	}
 }

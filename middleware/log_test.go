@@ -28,7 +28,7 @@ func newLogbook() *logbook {
 }
 
 func TestLog(t *testing.T) {
-	const job = ` queue=mail kind=send id="a\nb" attempt=2 duration=1s`
+	const job = ` queue=mail job.id="a\nb" job.kind=send job.attempt=2 duration=1s`
 	for _, c := range []struct {
 		err, cause  error
 		maxAttempts int

@@ -28,7 +28,7 @@ type Config struct {
 	Queue string
 
 	// Group is the share group; the default is Queue. Each group runs every job, so
-	// give all workers of one service the same. A mux with a default handler needs
+	// give all workers of one service the same. A task of kind shareq.NoKind needs
 	// one, because the topic's name is not yours to take.
 	Group string
 
@@ -101,7 +101,7 @@ func (c Config) check(label func(field string) string) error {
 	var problems []error
 	require := func(ok bool, field, format string, args ...any) {
 		if !ok {
-			problems = append(problems, fmt.Errorf("%s: %s", label(field), fmt.Sprintf(format, args...)))
+			problems = append(problems, badField(label(field), fmt.Errorf(format, args...)))
 		}
 	}
 	own := names.For(c.Queue, c.Group)
@@ -128,6 +128,8 @@ func (c Config) check(label func(field string) string) error {
 	return errors.Join(problems...)
 }
 
+func badField(name string, err error) error { return fmt.Errorf("%s: %w", name, err) }
+
 // checkMux reports what the mux asks for that this configuration cannot give.
 func (c Config) checkMux(mux *shareq.Mux) error {
 	if mux == nil || len(mux.Kinds()) == 0 {
@@ -136,14 +138,14 @@ func (c Config) checkMux(mux *shareq.Mux) error {
 	var problems []error
 	for kind, policy := range mux.Kinds() {
 		if kind == shareq.NoKind && c.Group == "" {
-			problems = append(problems, errors.New("Group: is needed with a default handler; name the group after your service"))
+			problems = append(problems, badField("Group", errors.New("is needed for a task of kind NoKind; name the group after your service")))
 		}
 		if policy.MaxAttempts < 0 {
 			problems = append(problems, fmt.Errorf("task %q: MaxAttempts %d is negative", kind, policy.MaxAttempts))
 		}
 	}
 	if c.DisableTimers && len(mux.Periodics()) > 0 {
-		problems = append(problems, errors.New("DisableTimers: periodic jobs need timers"))
+		problems = append(problems, badField("DisableTimers", errors.New("periodic jobs need timers")))
 	}
 	return errors.Join(problems...)
 }
@@ -152,7 +154,7 @@ func (c Config) checkMux(mux *shareq.Mux) error {
 func (c Config) clientOptions() ([]kgo.Opt, error) {
 	brokers, err := settings.SplitBrokers(strings.Join(c.Brokers, ","))
 	if err != nil {
-		return nil, fmt.Errorf("Brokers: %w", err)
+		return nil, badField("Brokers", err)
 	}
 	opts := append([]kgo.Opt{
 		kgo.SeedBrokers(brokers...),
@@ -162,7 +164,7 @@ func (c Config) clientOptions() ([]kgo.Opt, error) {
 		kgo.MaxDecompressBatchBytes(wire.MaxBatchBytes),
 	}, c.KafkaOptions...)
 	if err := kgo.ValidateOpts(opts...); err != nil {
-		return nil, fmt.Errorf("KafkaOptions: %w", err)
+		return nil, badField("KafkaOptions", err)
 	}
 	return opts, nil
 }

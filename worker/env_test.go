@@ -121,7 +121,6 @@ func securedBroker(t *testing.T, certificate, key []byte, config *tls.Config, pa
 	clients := "PLAINTEXT://" + address(0) + ",SASL_SSL://" + address(1)
 	kafka := kafkatest.StartPrivateAt(t, port, 1,
 		"listeners="+clients+",CONTROLLER://"+address(100), "advertised.listeners="+clients,
-		"listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL",
 		"ssl.keystore.type=PEM", "ssl.keystore.location="+writeFile(t, slices.Concat(key, certificate)),
 		"ssl.truststore.type=PEM", "ssl.truststore.location="+writeFile(t, certificate), "listener.name.sasl_ssl.ssl.client.auth=required",
 		"sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512",
@@ -153,8 +152,8 @@ func TestMutualTLSAndSASLFromTheEnvironment(t *testing.T) {
 		kafkatest.Must(t, err)
 	}
 
-	for mechanism, file := range map[string]string{"scram-sha-512": password + "\n", " Plain": "\ufeff" + password + "\r\n"} {
-		configure("SHAREQ_SASL_MECHANISM="+mechanism, "SHAREQ_SASL_PASSWORD_FILE="+writeFile(t, []byte(file)))
+	for mechanism, file := range map[string]string{"scram-sha-512": password + "\n", "Plain": "\ufeff" + password + "\r\n"} {
+		configure("SHAREQ_SASL_MECHANISM= "+mechanism, "SHAREQ_SASL_PASSWORD_FILE="+writeFile(t, []byte(file)))
 		ids := r.add("secure", 1)
 		var runs journal
 		w := r.start(stepMux(runs.succeed))

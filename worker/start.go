@@ -29,6 +29,8 @@ func (w *Worker) prepare(ctx context.Context) error {
 	if w.cfg.DeadLetterTopic != "" {
 		_, letterErr := admin.CheckTopic(ctx, client, w.cfg.DeadLetterTopic, kmsg.ACLOperationWrite)
 		err = errors.Join(err, letterErr)
+	} else if w.cfg.OnDeadLetter == nil {
+		w.log.Warn("there is no dead-letter topic, so a job that fails for good is only logged; set DeadLetterTopic (SHAREQ_DEAD_LETTER_TOPIC)")
 	}
 	if err = errors.Join(err, admin.CheckGroupTypes(ctx, client, w.shareGroups()...)); err != nil {
 		return err
@@ -40,7 +42,8 @@ func (w *Worker) prepare(ctx context.Context) error {
 			w.prepareOwnTopic(ctx, w.names.Retry, partitions, admin.RetrySettings()),
 		)
 		if admin.Denied(err) {
-			return fmt.Errorf("%w\nor run without these topics: set DisableTimers (SHAREQ_DISABLE_TIMERS=true)", err)
+			return fmt.Errorf("%w\n`shareq setup %s --group %s --dry-run` lists every right; or run without these topics: set DisableTimers (SHAREQ_DISABLE_TIMERS=true)",
+				err, w.names.Queue, w.names.Group)
 		}
 		if err != nil {
 			return err

@@ -106,7 +106,7 @@ func addJobFilter(cmd *cobra.Command, filter *inspect.Filter, what string, direc
 var reasons = []string{
 	string(shareq.ReasonPermanent), string(shareq.ReasonExhausted), string(shareq.ReasonUndecodable), string(shareq.ReasonMalformed),
 	string(shareq.ReasonExpired), string(shareq.ReasonCrashed), string(shareq.ReasonDeliveryLimit), string(shareq.ReasonWaitTooLong),
-	string(inspect.ReasonRejected),
+	string(inspect.ReasonUnrecorded),
 }
 
 func addLetterFilter(cmd *cobra.Command, filter *inspect.Filter) {

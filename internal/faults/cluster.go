@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 
@@ -156,7 +157,7 @@ func (c *cluster) moveLeaders(ctx context.Context) error {
 	}
 	var order kadm.AlterPartitionAssignmentsReq
 	topics.EachPartition(func(p kadm.PartitionDetail) {
-		replicas := append(p.Replicas[1:], p.Replicas[0])
+		replicas := slices.Concat(p.Replicas[1:], p.Replicas[:1])
 		if replicas[0] == p.Leader {
 			replicas = append(replicas[1:], replicas[0])
 		}

@@ -80,7 +80,8 @@ func backlog(ctx context.Context, s *suite) error {
 }
 
 func (t *trial) awaitJobs(ctx context.Context, jobs int) error {
-	for int(t.load.sent.Load()) < jobs && sleep(ctx, 100*time.Millisecond) {
+	for int(t.load.sent.Load()) < jobs && ctx.Err() == nil {
+		sleep(ctx, 100*time.Millisecond)
 	}
 	return ctx.Err()
 }
