@@ -35,6 +35,9 @@ func TestReplayedJob(t *testing.T) {
 	want := wire.Copy{Job: failed.Job}
 	want.Headers = want.Headers[:4]
 	copies := r.copies()
+	if want.Due = copies["job-0"][0].Due; want.Due.Before(tomorrow.Add(-day)) || want.Due.After(time.Now()) {
+		t.Errorf("the copy is due at %v, not at its replay", want.Due)
+	}
 	if diff := cmp.Diff([]wire.Copy{want}, copies["job-0"]); diff != "" {
 		t.Errorf("the copy (-want +got):\n%s", diff)
 	}

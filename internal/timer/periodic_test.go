@@ -38,23 +38,28 @@ func (r *rig) wantTicks(want ...string) {
 func TestTickSurvivesItsOwnerStoppingJustBefore(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, kafkatest.Start(t), 3)
-	const interval = 5 * time.Second
-	schedule := every(interval)
+	// One tick only: a later one would take its place if the hand-over were slow.
+	tick, schedule := time.Now().Add(12*time.Second).Truncate(time.Second), every(0)
+	schedule.Next = func(after time.Time) time.Time {
+		if after.Before(tick) {
+			return tick
+		}
+		return time.Time{}
+	}
 	owners := []running{r.own(scheduling(schedule)), r.own(scheduling(schedule)), r.own(scheduling(schedule))}
 	for _, owner := range owners {
 		r.awaitPartitions(owner, 1)
 	}
 	firing := slices.IndexFunc(owners, func(o running) bool { return o.partition(partitionOf([]byte(tickPrefix+schedule.Name), 3)) != nil })
-	tick := schedule.Next(time.Now().Add(time.Second))
 	time.Sleep(time.Until(tick) - 100*time.Millisecond)
 	owners[firing].stop()
 
-	following := string(schedule.Record(tick.Add(interval)).Key)
-	kafkatest.Eventually(t, "the tick after has fired", func() bool { return r.fired()[following] > 0 })
-	fired := r.fired()
-	if fired[string(schedule.Record(tick).Key)] != 1 || len(fired) != len(r.Records(r.target)) {
-		t.Errorf("fired %v around %v", fired, tick.UTC())
+	key := string(schedule.Record(tick).Key)
+	kafkatest.Eventually(t, "the tick has fired", func() bool { return r.fired()[key] > 0 })
+	for _, owner := range owners {
+		owner.stop()
 	}
+	r.wantTicks(key)
 }
 
 // Fake time begins at midnight.
