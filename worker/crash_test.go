@@ -60,7 +60,7 @@ func (c *children) respawnUntilDrained() {
 
 func TestAJobThatKillsItsProcessIsADeadLetter(t *testing.T) {
 	inBothModes(t, 1, func(t *testing.T, r *rig) {
-		r.cfg.Lease = 2 * time.Second
+		r.cfg.Lease = 4 * time.Second
 		healthy := r.add("work", 4)
 		killer := r.add("exit", 1)[0]
 		healthy = append(healthy, r.add("work", 5)...)

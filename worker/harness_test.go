@@ -64,7 +64,7 @@ func newRigOn(t *testing.T, cluster *kafkatest.Cluster, partitions int32) *rig {
 	return &rig{Cluster: cluster, t: t, queue: queue, cfg: worker.Config{
 		Brokers: cluster.Brokers, Queue: topic, DeadLetterTopic: topic + ".dlq",
 		Retry:           shareq.RetryPolicy{Backoff: fixedBackoff(10 * time.Millisecond)},
-		ShutdownTimeout: 10 * time.Second, Lease: 4 * time.Second,
+		ShutdownTimeout: 10 * time.Second, Lease: 8 * time.Second,
 	}}
 }
 

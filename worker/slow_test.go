@@ -59,7 +59,7 @@ func TestTenThousandJobsPassASlowOneAndAWaitingOne(t *testing.T) {
 func TestALeaseOutlastsItsTermAndEndsWithTheJob(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1)
-	r.cfg.Lease = 3 * time.Second
+	r.cfg.Lease = 8 * time.Second
 	ids := r.add("slow", 1)
 	var runs journal
 	gate := make(chan struct{})

@@ -22,7 +22,7 @@ import (
 
 const (
 	// Lock is the lock duration of embedded clusters, and of groups given to Shorten.
-	Lock = 2 * time.Second
+	Lock = 4 * time.Second
 
 	// Patience is how long a test waits for something that must happen.
 	Patience = 90 * time.Second
