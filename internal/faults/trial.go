@@ -138,11 +138,23 @@ func (t *trial) work(ctx context.Context, during func(context.Context, *trial) e
 		t.load.pending.Wait()
 	}
 	log.Printf("%d jobs are enqueued; waiting for the last", t.load.sent.Load())
-	// This only says when to look. What became of the jobs, the ledger says.
-	if drained := persist(ctx, func(ctx context.Context) error { return admin.CheckDrained(ctx, t.cluster.client, t.names) }); drained != nil {
-		return errors.Join(err, fmt.Errorf("the workers did not finish: %w", drained))
+	return errors.Join(err, t.awaitDrain(ctx))
+}
+
+// awaitDrain waits for as long as jobs keep starting, within reason. It only says
+// when to look: what became of the jobs, the ledger says.
+func (t *trial) awaitDrain(ctx context.Context) (err error) {
+	for range 5 {
+		seen, lengthErr := t.ledger.length()
+		if err = persist(ctx, func(ctx context.Context) error { return admin.CheckDrained(ctx, t.cluster.client, t.names) }); err == nil {
+			return nil
+		}
+		events, readErr := t.ledger.read(seen)
+		if err = errors.Join(err, lengthErr, readErr); count(events[len(events)/2:], started) == 0 {
+			break
+		}
 	}
-	return err
+	return fmt.Errorf("the workers did not finish, so jobs counted as lost may be waiting: %w", err)
 }
 
 // awaitResumption returns once each worker and each partition has finished a job
