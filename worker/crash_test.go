@@ -88,6 +88,7 @@ func TestAJobThatKillsItsProcessIsADeadLetter(t *testing.T) {
 }
 
 func TestTwentyKillsLoseNoJob(t *testing.T) {
+	t.Parallel()
 	const kills = 20
 	jobs := 10_000
 	if kafkatest.Real() {

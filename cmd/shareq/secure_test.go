@@ -191,7 +191,7 @@ func TestPrintedACLsOverTLSWithSCRAM(t *testing.T) {
 			case operation == "DescribeConfigs":
 				asWorker.expect(0, named, "doctor")
 			default:
-				asWorker.expect(1, named, "doctor")
+				asWorker.with("SHAREQ_DEAD_LETTER_TOPIC=mail.dlq").expect(1, named, "doctor")
 			}
 			c.set(a, true, operation)
 		}

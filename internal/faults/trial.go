@@ -128,17 +128,31 @@ func (t *trial) work(ctx context.Context, during func(context.Context, *trial) e
 	}()
 
 	if during != nil {
-		stop, flowed := make(chan struct{}), make(chan error)
-		go func() { flowed <- t.load.flow(ctx, t.rate, stop) }()
-		if err = t.awaitResumption(ctx); err == nil {
-			err = during(ctx, t)
-		}
-		close(stop)
-		err = errors.Join(err, <-flowed)
-		t.load.pending.Wait()
+		err = t.underLoad(ctx, during)
 	}
 	log.Printf("%d jobs are enqueued; waiting for the last", t.load.sent.Load())
-	return errors.Join(err, t.awaitDrain(ctx))
+	left := t.awaitDrain(ctx)
+	if left != nil && during != nil && ctx.Err() == nil {
+		// A partition's lag is as old as its last write. New jobs renew it, and do not mend a stall.
+		log.Printf("%v; looking again after a job in each partition", left)
+		if left = t.underLoad(ctx, func(context.Context, *trial) error { return nil }); left == nil {
+			left = t.awaitDrain(ctx)
+		}
+	}
+	return errors.Join(err, left)
+}
+
+// underLoad enqueues jobs until every worker and partition is at work, and for as long as during runs.
+func (t *trial) underLoad(ctx context.Context, during func(context.Context, *trial) error) error {
+	defer t.load.pending.Wait()
+	stop, flowed := make(chan struct{}), make(chan error)
+	go func() { flowed <- t.load.flow(ctx, t.rate, stop) }()
+	err := t.awaitResumption(ctx)
+	if err == nil {
+		err = during(ctx, t)
+	}
+	close(stop)
+	return errors.Join(err, <-flowed)
 }
 
 // awaitDrain waits for as long as jobs keep starting, within reason. It only says
