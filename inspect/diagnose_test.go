@@ -176,7 +176,9 @@ func TestDiagnoseBlockedWindow(t *testing.T) {
 	r := newRig(t, kafkatest.Start(t), Config{DisableTimers: true}).setUp(1)
 	r.enqueue(7)
 	r.enqueue(1, shareq.ID("stuck"))
-	r.enqueue(3 * defaultWindow)
+	for range 30 { // a broker may hand out all of a producer batch, however far that is past the window
+		r.enqueue(defaultWindow / 10)
+	}
 	r.work(func(ctx context.Context, job shareq.Job[[]byte]) error {
 		if job.ID == "stuck" {
 			<-ctx.Done()
