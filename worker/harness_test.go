@@ -3,6 +3,7 @@ package worker_test
 import (
 	"bytes"
 	"context"
+	"flag"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -28,6 +29,8 @@ func TestMain(m *testing.M) {
 		childMain()
 		return
 	}
+	// These tests mostly wait, and one for each core would take many minutes.
+	_ = flag.Set("test.parallel", "8")
 	goleak.VerifyTestMain(m)
 }
 
