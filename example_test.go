@@ -133,29 +133,6 @@ func ExampleMux() {
 	// a plain record: hello
 }
 
-func ExampleOutcomeOf() {
-	err := errors.New("mailbox full")
-	fmt.Println(shareq.OutcomeOf(nil))
-	fmt.Println(shareq.OutcomeOf(err))
-	fmt.Println(shareq.OutcomeOf(shareq.RetryAfter(err, time.Hour)))
-	fmt.Println(shareq.OutcomeOf(shareq.Snooze(time.Minute)))
-	fmt.Println(shareq.OutcomeOf(fmt.Errorf("send: %w", shareq.Permanent(err))))
-	// Output:
-	// succeeded 0s
-	// failed 0s
-	// failed 1h0m0s
-	// snoozed 1m0s
-	// rejected 0s
-}
-
-func ExampleWithRetry() {
-	policy := shareq.RetryPolicy{MaxAttempts: 5, Backoff: shareq.Exponential(time.Minute, time.Hour)}
-	charge := shareq.NewTask[int]("card.charge", shareq.WithRetry(policy))
-
-	fmt.Println(charge.Kind(), "first waits about", policy.Backoff(1, nil).Round(time.Minute))
-	// Output: card.charge first waits about 1m0s
-}
-
 func ExampleWithCodec() {
 	greet := shareq.NewTask[*wrapperspb.StringValue]("greet", shareq.WithCodec(proto.Marshal, proto.Unmarshal))
 
@@ -185,4 +162,17 @@ func ExampleReadDeadLetters() {
 		fmt.Printf("%s: %s (%s)\n", email.To, letter.Error, letter.Reason)
 	}
 	// Output: ada@example: bad address (permanent)
+}
+
+func ExampleParseDeadLetter() {
+	kafka, disconnect := connect()
+	defer disconnect()
+	giveUpOnAJob(kafka)
+
+	kafka.AddConsumeTopics("mail.dlq")
+	for record := range kafka.PollFetches(context.Background()).RecordsAll() {
+		letter := must(shareq.ParseDeadLetter(record))
+		fmt.Println(letter.Kind, letter.Reason)
+	}
+	// Output: email.send permanent
 }

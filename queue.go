@@ -25,7 +25,9 @@ type Queue struct {
 }
 
 // A QueueOption configures [NewQueue].
-type QueueOption func(*Queue)
+type QueueOption func(*queueOptions)
+
+type queueOptions struct{ hooks []EnqueueHook }
 
 // An EnqueueHook sees each record before it is sent, and may add headers. The
 // function that it returns, if not nil, is called with the result. That function
@@ -34,7 +36,7 @@ type EnqueueHook func(ctx context.Context, record *kgo.Record) (done func(error)
 
 // WithEnqueueHook adds a hook. Hooks run in the order in which they were added.
 func WithEnqueueHook(hook EnqueueHook) QueueOption {
-	return func(q *Queue) { q.hooks = append(q.hooks, hook) }
+	return func(o *queueOptions) { o.hooks = append(o.hooks, hook) }
 }
 
 // NewQueue returns the queue whose topic is name. The client stays the caller's
@@ -53,11 +55,11 @@ func NewQueue(client *kgo.Client, name string, opts ...QueueOption) (*Queue, err
 	case client.OptValue(kgo.DefaultProduceTopicAlways) == true:
 		return nil, errors.New("shareq: the Kafka client sends every record to its default topic; remove kgo.DefaultProduceTopicAlways")
 	}
-	q := &Queue{client: client, name: name}
+	var o queueOptions
 	for _, opt := range opts {
-		opt(q)
+		opt(&o)
 	}
-	return q, nil
+	return &Queue{client: client, name: name, hooks: o.hooks}, nil
 }
 
 // Name returns the queue's topic.

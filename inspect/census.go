@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -56,7 +57,7 @@ func (in *Inspector) takeCensus(ctx context.Context, boxes []*mailbox) (map[stri
 		for _, span := range box.spans {
 			at := topicPartition{box.topic, span.Partition}
 			span.Start = max(span.Start, c.read[at])
-			for record, err := range in.read(ctx, box.topic, span) {
+			for record, err := range kafkalog.Read(ctx, in.client, box.topic, span) {
 				if err != nil {
 					return nil, err
 				}

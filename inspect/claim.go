@@ -139,7 +139,7 @@ func (l *ledger) closeLapsed(ctx context.Context, claim entry) error {
 	}
 	for _, span := range spans {
 		span.Start = max(span.Start, claim.TargetEnds[span.Partition])
-		for record, err := range l.in.read(ctx, claim.Target, span) {
+		for record, err := range kafkalog.Read(ctx, l.in.client, claim.Target, span) {
 			if err != nil {
 				return err
 			}

@@ -18,9 +18,9 @@ type Severity string
 
 // The severities.
 const (
-	OK      Severity = "ok"
-	Warning Severity = "warning" // could lose or stall jobs, or could not be checked
-	Fault   Severity = "fault"   // stops a worker from starting, or loses or stalls jobs
+	SeverityOK      Severity = "ok"
+	SeverityWarning Severity = "warning" // could lose or stall jobs, or could not be checked
+	SeverityFault   Severity = "fault"   // stops a worker from starting, or loses or stalls jobs
 )
 
 // Finding is the result of one check.
@@ -36,7 +36,7 @@ type Finding struct {
 
 // Diagnose runs the checks that a worker runs at its start, with this login's
 // rights, and looks for settings and states that lose or stall jobs. Each subject
-// with nothing to report has one finding that is OK. If a partition may be blocked,
+// with nothing to report has one finding of [SeverityOK]. If a partition may be blocked,
 // it watches that for a few seconds. It fails only when ctx ends.
 func (in *Inspector) Diagnose(ctx context.Context) ([]Finding, error) {
 	var findings []Finding
@@ -44,7 +44,7 @@ func (in *Inspector) Diagnose(ctx context.Context) ([]Finding, error) {
 		r := report{subject: subject}
 		check(&r)
 		if len(r.findings) == 0 {
-			r.add(OK, healthy, "", nil)
+			r.add(SeverityOK, healthy, "", nil)
 		}
 		findings = append(findings, r.findings...)
 		return !r.failed
@@ -84,7 +84,7 @@ func (r *report) add(severity Severity, detail, remedy string, fix func(context.
 func (r *report) fail(err error) bool {
 	if err != nil {
 		detail, remedy := splitRemedy(err)
-		r.add(Fault, detail, remedy, nil)
+		r.add(SeverityFault, detail, remedy, nil)
 		r.failed = true
 	}
 	return err != nil
@@ -132,7 +132,7 @@ func (in *Inspector) examineGroup(ctx context.Context, r *report, work workload)
 		if in.cfg.DisableTimers {
 			remedy += ", or else workers without timers start only with SHAREQ_DELIVERY_LIMIT"
 		}
-		r.add(Warning, "its settings cannot be read", remedy, nil)
+		r.add(SeverityWarning, "its settings cannot be read", remedy, nil)
 		return admin.Limits{}
 	}
 	if r.fail(err) {
@@ -192,14 +192,14 @@ func (in *Inspector) examineTopic(ctx context.Context, r *report, topic topicRol
 	missing, isLedger := errors.Is(err, kerr.UnknownTopicOrPartition), topic.name == ledgerTopic(in.letterTopic)
 	switch {
 	case isLedger && (missing || admin.Denied(err)):
-		r.add(OK, "workers do not need it", "", nil)
+		r.add(SeverityOK, "workers do not need it", "", nil)
 		return false
 	case (missing || admin.Denied(err)) && topic.name == in.letterTopic && in.cfg.DeadLetterTopic == "":
-		r.add(Warning, "it does not exist, or this login may not write to it; workers with no dead-letter topic log and drop the jobs that fail for good",
+		r.add(SeverityWarning, "it does not exist, or this login may not write to it; workers with no dead-letter topic log and drop the jobs that fail for good",
 			"name the workers' dead-letter topic, or run `shareq setup` and give them this one", nil)
 		return false
 	case missing && (topic.name == in.names.Retry || topic.name == in.names.Timers):
-		r.add(Warning, "it does not exist, so the first worker needs the right to create it", "run `shareq setup`", nil)
+		r.add(SeverityWarning, "it does not exist, so the first worker needs the right to create it", "run `shareq setup`", nil)
 		return false
 	case r.fail(err), isLedger && r.fail(checkLedgerPartitions(topic.name, partitions)):
 		return false
@@ -207,7 +207,7 @@ func (in *Inspector) examineTopic(ctx context.Context, r *report, topic topicRol
 
 	settings, err := admin.TopicSettings(ctx, in.client, topic.name)
 	if admin.Denied(err) {
-		r.add(Warning, "its settings cannot be read", fmt.Sprintf("grant DescribeConfigs on topic %q", topic.name), nil)
+		r.add(SeverityWarning, "its settings cannot be read", fmt.Sprintf("grant DescribeConfigs on topic %q", topic.name), nil)
 		return true
 	}
 	details, listErr := kadm.NewClient(in.client).ListTopics(ctx, topic.name)

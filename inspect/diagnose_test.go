@@ -24,7 +24,7 @@ func (r *rig) troubles() []Finding {
 	findings, err := r.Diagnose(r.t.Context())
 	must(r.t, err)
 	findings = slices.DeleteFunc(findings, func(f Finding) bool {
-		return f.Severity == OK || r.kafka.Fake != nil && strings.HasPrefix(f.Detail, "min.insync.replicas=1") // the embedded cluster's default
+		return f.Severity == SeverityOK || r.kafka.Fake != nil && strings.HasPrefix(f.Detail, "min.insync.replicas=1") // the embedded cluster's default
 	})
 	for _, f := range findings {
 		if f.Remedy == "" {
@@ -82,16 +82,16 @@ func TestDiagnoseAndFixSettings(t *testing.T) {
 	t.Parallel()
 	kafka := kafkatest.Start(t)
 	r := newRig(t, kafka, Config{})
-	r.awaitFinding(Fault, "does not exist")
+	r.awaitFinding(SeverityFault, "does not exist")
 
 	kafka.CreateTopic(r.names.Queue, 1, "cleanup.policy=compact")
 	kafka.CreateTopic(r.names.Timers, 1, "cleanup.policy=delete")
 	kafka.CreateTopic(r.letterTopic, 1, "retention.ms=60000")
 	kafka.SetGroup(r.names.Group, admin.Isolation+"=read_uncommitted", admin.OffsetReset+"=latest")
 	r.setUp(0)
-	r.awaitFinding(Fault, "cleanup.policy=delete removes waiting jobs")
-	r.awaitFinding(Warning, "removes its dead letters after 1m0s")
-	r.awaitFinding(Warning, "runs the jobs of aborted transactions")
+	r.awaitFinding(SeverityFault, "cleanup.policy=delete removes waiting jobs")
+	r.awaitFinding(SeverityWarning, "removes its dead letters after 1m0s")
+	r.awaitFinding(SeverityWarning, "runs the jobs of aborted transactions")
 	for _, f := range r.troubles() {
 		if f.Fix != nil {
 			must(t, f.Fix(t.Context()))
@@ -99,7 +99,7 @@ func TestDiagnoseAndFixSettings(t *testing.T) {
 	}
 	kafkatest.Eventually(t, "only the user's own topic is at fault", func() bool {
 		left := r.troubles()
-		return len(left) == 1 && left[0].Subject == "topic "+r.names.Queue && left[0].Severity == Fault
+		return len(left) == 1 && left[0].Subject == "topic "+r.names.Queue && left[0].Severity == SeverityFault
 	})
 }
 
@@ -126,27 +126,27 @@ func TestJudge(t *testing.T) {
 		setting string
 		want    Severity
 	}{
-		{group, "", OK},
-		{group, admin.Renewal + "=false", Fault},
-		{group, admin.OffsetReset + "=by_duration:PT1H", Warning},
-		{group, admin.DeliveryLimit + "=2", Warning},
-		{group, admin.DeliveryLimit + "=5", OK},
-		{group, admin.Window + "=100", Warning},
-		{topic(admin.RetrySettings(), 3), "cleanup.policy=compact,delete", Fault},
-		{topic(admin.RetrySettings(), 3), "retention.ms=0", Warning},
-		{topic(admin.RetrySettings(), 3), "retention.ms=604800000", OK},
-		{topic(admin.RetrySettings(), 3), "retention.ms=-1", OK},
-		{topic(admin.RetrySettings(), 3), "retention.bytes=1000000", Warning},
-		{topic(admin.RetrySettings(), 3), "max.message.bytes=1048588", Warning},
-		{topic(admin.RetrySettings(), 3), "min.insync.replicas=1", Warning},
-		{topic(admin.RetrySettings(), 1), "min.insync.replicas=1", OK},
-		{topic(admin.RetrySettings(), 3), "unclean.leader.election.enable=true", Warning},
-		{topic(ledgerSettings(), 3), "retention.ms=604800000", Warning},
-		{topic(timer.TopicSettings(), 3), "retention.ms=1", OK},
-		{topic(timer.TopicSettings(), 3), "delete.retention.ms=0", Warning},
+		{group, "", SeverityOK},
+		{group, admin.Renewal + "=false", SeverityFault},
+		{group, admin.OffsetReset + "=by_duration:PT1H", SeverityWarning},
+		{group, admin.DeliveryLimit + "=2", SeverityWarning},
+		{group, admin.DeliveryLimit + "=5", SeverityOK},
+		{group, admin.Window + "=100", SeverityWarning},
+		{topic(admin.RetrySettings(), 3), "cleanup.policy=compact,delete", SeverityFault},
+		{topic(admin.RetrySettings(), 3), "retention.ms=0", SeverityWarning},
+		{topic(admin.RetrySettings(), 3), "retention.ms=604800000", SeverityOK},
+		{topic(admin.RetrySettings(), 3), "retention.ms=-1", SeverityOK},
+		{topic(admin.RetrySettings(), 3), "retention.bytes=1000000", SeverityWarning},
+		{topic(admin.RetrySettings(), 3), "max.message.bytes=1048588", SeverityWarning},
+		{topic(admin.RetrySettings(), 3), "min.insync.replicas=1", SeverityWarning},
+		{topic(admin.RetrySettings(), 1), "min.insync.replicas=1", SeverityOK},
+		{topic(admin.RetrySettings(), 3), "unclean.leader.election.enable=true", SeverityWarning},
+		{topic(ledgerSettings(), 3), "retention.ms=604800000", SeverityWarning},
+		{topic(timer.TopicSettings(), 3), "retention.ms=1", SeverityOK},
+		{topic(timer.TopicSettings(), 3), "delete.retention.ms=0", SeverityWarning},
 	} {
 		flaws := test.judge(test.setting)
-		if test.want == OK && len(flaws) > 0 || test.want != OK && (len(flaws) != 1 || flaws[0].severity != test.want || !strings.HasPrefix(flaws[0].detail, test.setting)) {
+		if test.want == SeverityOK && len(flaws) > 0 || test.want != SeverityOK && (len(flaws) != 1 || flaws[0].severity != test.want || !strings.HasPrefix(flaws[0].detail, test.setting)) {
 			t.Errorf("%s gives %+v, want %s", test.setting, flaws, test.want)
 		}
 	}
@@ -168,7 +168,7 @@ func TestDiagnoseJobsLostToRetention(t *testing.T) {
 	}
 	r.enqueue(10)
 	r.dropQueueBefore(10)
-	r.awaitFinding(Fault, "retention has removed 7 unfinished jobs")
+	r.awaitFinding(SeverityFault, "retention has removed 7 unfinished jobs")
 }
 
 func TestDiagnoseBlockedWindow(t *testing.T) {
@@ -185,7 +185,7 @@ func TestDiagnoseBlockedWindow(t *testing.T) {
 		}
 		return nil
 	})
-	r.awaitFinding(Fault, `partition 0 is blocked at offset 7 by job "stuck"`)
+	r.awaitFinding(SeverityFault, `partition 0 is blocked at offset 7 by job "stuck"`)
 }
 
 func TestDiagnoseAndFixStallAfterAbortedTransaction(t *testing.T) {
@@ -225,7 +225,7 @@ func TestDiagnoseAndFixStallAfterAbortedTransaction(t *testing.T) {
 		return nil
 	}
 	stop := r.work(count)
-	stall := r.awaitFinding(Fault, fmt.Sprintf("aborted transactions up to offset %d", before+1+aborted))
+	stall := r.awaitFinding(SeverityFault, fmt.Sprintf("aborted transactions up to offset %d", before+1+aborted))
 	if err := stall.Fix(t.Context()); err == nil || !strings.Contains(err.Error(), "stop its workers") {
 		t.Fatalf("with a worker running, the fix returned %v", err)
 	}

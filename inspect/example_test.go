@@ -61,7 +61,7 @@ func ExampleInspector_Diagnose() {
 	findings, err := in.Diagnose(context.Background())
 	check(err)
 	for _, finding := range findings {
-		if finding.Severity == inspect.Fault {
+		if finding.Severity == inspect.SeverityFault {
 			fmt.Printf("%s: %s\n", finding.Detail, finding.Remedy)
 		}
 	}
@@ -82,7 +82,7 @@ func ExampleInspector_Replay() {
 	check(err)
 	fmt.Println("replayed", result.Done)
 
-	result, err = in.Purge(ctx, inspect.Filter{State: inspect.Replayed}, inspect.Options{})
+	result, err = in.Purge(ctx, inspect.Filter{State: inspect.LetterReplayed}, inspect.ChangeOptions{})
 	check(err)
 	fmt.Println("purged", result.Done)
 	// Output:
@@ -100,12 +100,22 @@ func ExampleInspector_CancelTimers() {
 		check(err)
 		fmt.Println(timer.ID, timer.State)
 	}
-	result, err := in.CancelTimers(ctx, inspect.Filter{IDs: []string{"reminder"}}, inspect.Options{})
+	result, err := in.CancelTimers(ctx, inspect.Filter{IDs: []string{"reminder"}}, inspect.ChangeOptions{})
 	check(err)
 	fmt.Println("cancelled", result.Done)
 	// Output:
 	// reminder waiting
 	// cancelled 1
+}
+
+func ExampleInspector_RunTimersNow() {
+	in, done := troubledQueue()
+	defer done()
+
+	result, err := in.RunTimersNow(context.Background(), inspect.Filter{Kinds: []string{"email.send"}}, inspect.ChangeOptions{})
+	check(err)
+	fmt.Println("due now:", result.Done)
+	// Output: due now: 1
 }
 
 // troubledQueue returns a queue in which a worker has left a dead letter and a waiting job.

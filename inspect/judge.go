@@ -38,11 +38,11 @@ func (j *judge) flag(flawed bool, severity Severity, setting, harm, want string)
 
 func judgeGroup(settings admin.Settings, limits admin.Limits) []flaw {
 	j := judge{settings: settings}
-	j.flag(j.is(admin.Renewal, "false"), Fault, admin.Renewal, "would run slow jobs twice, so workers do not start", "true")
-	j.flag(!j.is(admin.OffsetReset, "earliest"), Warning, admin.OffsetReset, "skips the first jobs of a partition that the group has no start in", "earliest")
-	j.flag(!j.is(admin.Isolation, "read_committed"), Warning, admin.Isolation, "runs the jobs of aborted transactions", "read_committed")
-	j.flag(limits.Deliveries > 0 && limits.Deliveries < 4, Warning, admin.DeliveryLimit, "lets a few crashes in a row archive a job unseen", "5")
-	j.flag(limits.Window > 0 && limits.Window < 1000, Warning, admin.Window, "lets one slow job hold up its partition early", "2000")
+	j.flag(j.is(admin.Renewal, "false"), SeverityFault, admin.Renewal, "would run slow jobs twice, so workers do not start", "true")
+	j.flag(!j.is(admin.OffsetReset, "earliest"), SeverityWarning, admin.OffsetReset, "skips the first jobs of a partition that the group has no start in", "earliest")
+	j.flag(!j.is(admin.Isolation, "read_committed"), SeverityWarning, admin.Isolation, "runs the jobs of aborted transactions", "read_committed")
+	j.flag(limits.Deliveries > 0 && limits.Deliveries < 4, SeverityWarning, admin.DeliveryLimit, "lets a few crashes in a row archive a job unseen", "5")
+	j.flag(limits.Window > 0 && limits.Window < 1000, SeverityWarning, admin.Window, "lets one slow job hold up its partition early", "2000")
 	return j.flaws
 }
 
@@ -53,22 +53,22 @@ func judgeTopic(topic topicRole, settings admin.Settings, replicas int) []flaw {
 		want = keptFor(14 * day)
 	}
 	_, wrongPolicy := admin.CompareTopic(topic.name, settings, want)
-	j.flag(wrongPolicy != nil, Fault, "cleanup.policy", "removes "+topic.holds, want["cleanup.policy"])
+	j.flag(wrongPolicy != nil, SeverityFault, "cleanup.policy", "removes "+topic.holds, want["cleanup.policy"])
 
 	if want["cleanup.policy"] == "delete" {
 		retention := time.Duration(settings.Int("retention.ms")) * time.Millisecond
 		tooShort := retention > 0 && (retention < 3*day || want["retention.ms"] == "-1") || j.is("retention.ms", "0")
-		j.flag(tooShort, Warning, "retention.ms", "removes its "+topic.holds+" after "+retention.String(), want["retention.ms"])
-		j.flag(settings.Int("retention.bytes") > 0, Warning, "retention.bytes", "removes its oldest "+topic.holds+" when it grows", "-1")
+		j.flag(tooShort, SeverityWarning, "retention.ms", "removes its "+topic.holds+" after "+retention.String(), want["retention.ms"])
+		j.flag(settings.Int("retention.bytes") > 0, SeverityWarning, "retention.bytes", "removes its oldest "+topic.holds+" when it grows", "-1")
 	}
 	below := func(setting string) bool {
 		least, err := strconv.Atoi(want[setting])
 		_, known := settings[setting]
 		return err == nil && known && settings.Int(setting) < least
 	}
-	j.flag(below("max.message.bytes"), Warning, "max.message.bytes", "has no room for the largest job", want["max.message.bytes"])
-	j.flag(below("delete.retention.ms"), Warning, "delete.retention.ms", "can bring back a timer that has fired", want["delete.retention.ms"])
-	j.flag(replicas >= 3 && j.is("min.insync.replicas", "1"), Warning, "min.insync.replicas", "confirms writes that one broker can lose", "2")
-	j.flag(j.is("unclean.leader.election.enable", "true"), Warning, "unclean.leader.election.enable", "can drop confirmed writes", "false")
+	j.flag(below("max.message.bytes"), SeverityWarning, "max.message.bytes", "has no room for the largest job", want["max.message.bytes"])
+	j.flag(below("delete.retention.ms"), SeverityWarning, "delete.retention.ms", "can bring back a timer that has fired", want["delete.retention.ms"])
+	j.flag(replicas >= 3 && j.is("min.insync.replicas", "1"), SeverityWarning, "min.insync.replicas", "confirms writes that one broker can lose", "2")
+	j.flag(j.is("unclean.leader.election.enable", "true"), SeverityWarning, "unclean.leader.election.enable", "can drop confirmed writes", "false")
 	return j.flaws
 }

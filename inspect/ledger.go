@@ -104,7 +104,7 @@ func (l *ledger) catchUp(ctx context.Context) error {
 		return fmt.Errorf("topic %q has been deleted", l.topic)
 	}
 	unread := kafkalog.Span{Start: max(l.next, spans[0].Start), End: spans[0].End}
-	for record, err := range l.in.read(ctx, l.topic, unread) {
+	for record, err := range kafkalog.Read(ctx, l.in.client, l.topic, unread) {
 		if err != nil {
 			return err
 		}

@@ -146,7 +146,7 @@ func (v *letterView) scan(ctx context.Context, box *mailbox, filter Filter) iter
 			for span.Start < span.End && unwanted(span.Partition, span.Start) {
 				span.Start++
 			}
-			for record, err := range v.in.read(ctx, box.topic, span) {
+			for record, err := range kafkalog.Read(ctx, v.in.client, box.topic, span) {
 				if err != nil {
 					yield(Letter{}, err)
 					return

@@ -40,7 +40,7 @@ func TestFilters(t *testing.T) {
 	wantIDs(t, r.letterIDs(Filter{Kinds: []string{"odd"}, IDs: []string{"job-2", "job-3"}}), 3)
 	wantIDs(t, r.letterIDs(Filter{Reasons: []shareq.Reason{shareq.ReasonExpired}}), 6)
 	wantIDs(t, r.letterIDs(Filter{Since: failedAt.Add(2 * time.Second), Until: failedAt.Add(4 * time.Second)}), 2, 3)
-	wantIDs(t, r.letterIDs(Filter{State: Replayed}))
+	wantIDs(t, r.letterIDs(Filter{State: LetterReplayed}))
 }
 
 func TestPurgeTouchesOnlyItsFilter(t *testing.T) {
@@ -56,27 +56,27 @@ func TestPurgeTouchesOnlyItsFilter(t *testing.T) {
 	}
 	even := Filter{Kinds: []string{"even"}}
 
-	result, err := r.Purge(t.Context(), even, Options{DryRun: true})
+	result, err := r.Purge(t.Context(), even, ChangeOptions{DryRun: true})
 	wantResult(t, result, err, Result{Matched: 2})
-	if _, err := r.Purge(t.Context(), even, Options{Confirm: func(int) bool { return false }}); !errors.Is(err, ErrDeclined) {
+	if _, err := r.Purge(t.Context(), even, ChangeOptions{Confirm: func(int) bool { return false }}); !errors.Is(err, ErrDeclined) {
 		t.Fatalf("a declined purge returned %v", err)
 	}
 	wantIDs(t, r.letterIDs(Filter{}), 0, 1, 2, 3)
 
-	result, err = r.Purge(t.Context(), even, Options{Confirm: func(int) bool {
+	result, err = r.Purge(t.Context(), even, ChangeOptions{Confirm: func(int) bool {
 		r.kafka.Produce(r.letter(5, "even").Record(r.letterTopic)) // nobody has confirmed this one
 		return true
 	}})
 	wantResult(t, result, err, Result{Matched: 2, Done: 2})
-	wantIDs(t, r.letterIDs(Filter{State: AnyState}), 1, 3, 5)
+	wantIDs(t, r.letterIDs(Filter{State: LetterAny}), 1, 3, 5)
 	wantHeld(5)
 
-	result, err = r.Purge(t.Context(), Filter{}, Options{})
+	result, err = r.Purge(t.Context(), Filter{}, ChangeOptions{})
 	wantResult(t, result, err, Result{Matched: 3, Done: 3})
 	wantIDs(t, other.letterIDs(Filter{}), 4)
 	wantHeld(2)
 
-	result, err = other.Purge(t.Context(), Filter{}, Options{})
+	result, err = other.Purge(t.Context(), Filter{}, ChangeOptions{})
 	wantResult(t, result, err, Result{Matched: 1, Done: 1})
 	wantHeld(0)
 }
@@ -92,7 +92,7 @@ func TestForeignRecordIsReportedAndKept(t *testing.T) {
 	if len(errs) != 2 || !errors.Is(errs[0], ErrUnreadable) || errs[1] != nil {
 		t.Fatalf("the listing gave %v", errs)
 	}
-	result, err := r.Purge(t.Context(), Filter{}, Options{})
+	result, err := r.Purge(t.Context(), Filter{}, ChangeOptions{})
 	wantResult(t, result, err, Result{Matched: 1, Done: 1})
 	if len(r.kafka.Records(r.letterTopic)) != 2 {
 		t.Fatal("the purge cut off a record that is no letter")
@@ -130,7 +130,7 @@ func TestLedgerFormat(t *testing.T) {
 	write(`{"version":1,"event":"reopened","topic_id":"ID","offsets":{"0":[[1,2]]}}`)
 	write(`{"version":1,"event":"purged","topic_id":"ID","offsets":{"0":[[2,4],[5,9223372036854775807]]}}`)
 	wantIDs(t, r.letterIDs(Filter{}), 1, 4)
-	wantIDs(t, r.letterIDs(Filter{State: Replayed}), 0)
+	wantIDs(t, r.letterIDs(Filter{State: LetterReplayed}), 0)
 
 	write(`{"version":2}`)
 	if _, err := r.Replay(t.Context(), Filter{}, ReplayOptions{}); err == nil || !strings.Contains(err.Error(), "upgrade shareq") {
@@ -237,7 +237,7 @@ func TestBrokerLetters(t *testing.T) {
 	}
 
 	// The purge cuts the worker's letter off, and its twin must not take its place.
-	result, err := r.Purge(t.Context(), Filter{IDs: []string{"job-1"}}, Options{})
+	result, err := r.Purge(t.Context(), Filter{IDs: []string{"job-1"}}, ChangeOptions{})
 	wantResult(t, result, err, Result{Matched: 1, Done: 1})
 	if ids := r.letterIDs(Filter{}); slices.Contains(ids, "job-1") {
 		t.Fatalf("after the purge there are %v", ids)

@@ -3,7 +3,6 @@ package inspect
 import (
 	"context"
 	"errors"
-	"iter"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -13,36 +12,6 @@ import (
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
-
-// fetchBytes is small because letters are much alike, and so grow many times over when decoded.
-const fetchBytes = 128 << 10
-
-// read yields the records of a span. An error ends the sequence.
-func (in *Inspector) read(ctx context.Context, topic string, span kafkalog.Span) iter.Seq2[*kgo.Record, error] {
-	return func(yield func(*kgo.Record, error) bool) {
-		for at := (wire.Position{Topic: topic, Partition: span.Partition, Offset: span.Start}); at.Offset < span.End; {
-			records, next, err := kafkalog.Fetch(ctx, in.client, at, fetchBytes)
-			if errors.Is(err, kerr.OffsetOutOfRange) { // retention or a purge has overtaken the reader
-				if now, _ := kafkalog.Spans(ctx, in.client, topic); int(at.Partition) < len(now) && now[at.Partition].Start > at.Offset {
-					next, err = now[at.Partition].Start, nil
-				}
-			}
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			for _, record := range records {
-				if record.Offset >= span.End || !yield(record, nil) {
-					return
-				}
-			}
-			if next <= at.Offset {
-				return
-			}
-			at.Offset = next
-		}
-	}
-}
 
 // sources reads the records that letters point to. Those tend to be neighbours,
 // so it keeps its last fetch.

@@ -27,8 +27,11 @@ const (
 
 // ReplayOptions steers [Inspector.Replay].
 type ReplayOptions struct {
-	Options
+	ChangeOptions
 	PerSecond float64 // the most jobs to replay in a second; 0 for no limit
+
+	// Again includes the letters that were replayed before.
+	Again bool
 
 	// ToQueue writes the jobs to the queue's own topic, where every group that reads
 	// it runs them. It is the only way for workers without timers.
@@ -38,17 +41,17 @@ type ReplayOptions struct {
 // Replay gives the letters that [Inspector.DeadLetters] yields for the filter back
 // to the group, each with its id, fresh attempts and no deadline.
 //
-// A letter is replayed once, also by replays that run side by side, unless the
-// filter's State is [AnyState]. After an interruption, a replay of
-// pending letters does the rest. A letter is skipped if its payload is gone or
-// too large, or if another replay or a purge took it meanwhile.
+// A letter is replayed once, also by replays that run side by side, unless
+// [ReplayOptions.Again] is set. After an interruption, a replay without it does the
+// rest. A letter is skipped if its payload is gone or too large, or if another
+// replay or a purge took it meanwhile.
 func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptions) (Result, error) {
 	r := replay{in: in, opts: opts, target: in.names.Retry, batchJobs: replayBatchJobs, limiter: rate.NewLimiter(rate.Inf, 0)}
 	switch {
 	case opts.PerSecond < 0 || math.IsNaN(opts.PerSecond):
 		return Result{}, fmt.Errorf("the rate %v is not a positive number", opts.PerSecond)
-	case filter.State == Replayed:
-		return Result{}, errors.New("a replay takes pending letters, or those in any state")
+	case filter.State != LetterPending:
+		return Result{}, errors.New("a replay's filter takes no State; set Again to include letters that were replayed before")
 	case opts.ToQueue:
 		r.target = in.names.Queue
 	case in.cfg.DisableTimers:
@@ -57,6 +60,9 @@ func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptio
 	if opts.PerSecond > 0 {
 		r.batchJobs = int(min(math.Ceil(opts.PerSecond/4), replayBatchJobs))
 		r.limiter = rate.NewLimiter(rate.Limit(opts.PerSecond), r.batchJobs)
+	}
+	if opts.Again {
+		filter.State = LetterAny
 	}
 	err := r.run(ctx, filter)
 	return r.result, err
@@ -97,13 +103,13 @@ func (r *replay) run(ctx context.Context, filter Filter) error {
 	if err := view.prepareChange(ctx); err != nil {
 		return err
 	}
-	if filter.State == AnyState {
+	if r.opts.Again {
 		// Reopened letters are pending, so that an interrupted replay of them can go on like any other.
-		filter.State = Replayed
+		filter.State = LetterReplayed
 		if err := view.mark(ctx, filter, eventReopened, nil); err != nil {
 			return err
 		}
-		filter.State = Pending
+		filter.State = LetterPending
 	}
 	for _, box := range view.boxes {
 		if err := r.drain(ctx, view, box, filter); err != nil {

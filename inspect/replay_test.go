@@ -52,21 +52,25 @@ func TestReplayedJob(t *testing.T) {
 func TestReplayOnlyOnceUnlessTold(t *testing.T) {
 	r := readyRig(t)
 	r.bury(10)
-	replay := func(filter Filter, opts Options, want Result) {
+	replay := func(filter Filter, opts ChangeOptions, want Result) {
 		t.Helper()
-		result, err := r.Replay(t.Context(), filter, ReplayOptions{Options: opts})
+		result, err := r.Replay(t.Context(), filter, ReplayOptions{ChangeOptions: opts})
 		wantResult(t, result, err, want)
 	}
-	replay(Filter{}, Options{DryRun: true}, Result{Matched: 10})
-	replay(Filter{Kinds: []string{"odd"}}, Options{}, Result{Matched: 5, Done: 5})
+	replay(Filter{}, ChangeOptions{DryRun: true}, Result{Matched: 10})
+	replay(Filter{Kinds: []string{"odd"}}, ChangeOptions{}, Result{Matched: 5, Done: 5})
 	if got := r.stats(); got.DeadLetters != 5 || got.RetryBacklog != 5 {
 		t.Errorf("the stats are %+v", got)
 	}
-	replay(Filter{}, Options{}, Result{Matched: 5, Done: 5})
-	replay(Filter{}, Options{}, Result{})
+	replay(Filter{}, ChangeOptions{}, Result{Matched: 5, Done: 5})
+	replay(Filter{}, ChangeOptions{}, Result{})
 	r.wantEachReplayedOnce(10)
 
-	replay(Filter{IDs: []string{"job-3"}, State: AnyState}, Options{}, Result{Matched: 1, Done: 1})
+	if _, err := r.Replay(t.Context(), Filter{State: LetterAny}, ReplayOptions{}); err == nil {
+		t.Error("a filter alone could replay letters again")
+	}
+	result, err := r.Replay(t.Context(), Filter{IDs: []string{"job-3"}}, ReplayOptions{Again: true})
+	wantResult(t, result, err, Result{Matched: 1, Done: 1})
 	if copies := r.copies(); len(copies["job-3"]) != 2 || len(copies["job-4"]) != 1 || len(r.letters(Filter{})) > 0 {
 		t.Errorf("after a second replay of one job there are %+v", copies)
 	}
@@ -77,7 +81,7 @@ func TestReplayGoesOnAfterAnInterruption(t *testing.T) {
 	const letters = 2*replayBatchJobs + 1
 	r.bury(letters)
 	ctx, interrupt := context.WithCancel(t.Context())
-	first, err := r.Replay(ctx, Filter{}, ReplayOptions{Options: Options{Progress: func(sofar Result) {
+	first, err := r.Replay(ctx, Filter{}, ReplayOptions{ChangeOptions: ChangeOptions{Progress: func(sofar Result) {
 		if sofar.Done > 0 {
 			interrupt()
 		}
@@ -117,7 +121,7 @@ func TestReplaysSideBySide(t *testing.T) {
 	for range operators {
 		operator := newRig(t, r.kafka, r.cfg)
 		running.Go(func() {
-			_, err := operator.Replay(t.Context(), Filter{}, ReplayOptions{PerSecond: 800, Options: Options{Confirm: func(int) bool {
+			_, err := operator.Replay(t.Context(), Filter{}, ReplayOptions{PerSecond: 800, ChangeOptions: ChangeOptions{Confirm: func(int) bool {
 				counted.Done()
 				counted.Wait()
 				return true
@@ -135,7 +139,7 @@ func TestReplayKeepsToItsRate(t *testing.T) {
 	r := readyRig(t)
 	r.bury(30)
 	var began time.Time
-	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{PerSecond: 20, Options: Options{Confirm: func(int) bool {
+	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{PerSecond: 20, ChangeOptions: ChangeOptions{Confirm: func(int) bool {
 		began = time.Now()
 		return true
 	}}})

@@ -46,7 +46,7 @@ func (in *Inspector) examineBacklog(ctx context.Context, r *report, work workloa
 	for _, p := range progress {
 		backlog += p.Backlog()
 		if lost := p.Deleted(); lost > 0 {
-			r.add(Fault, fmt.Sprintf("partition %d: retention has removed %d unfinished jobs, before offset %d", p.Partition, lost, p.Start),
+			r.add(SeverityFault, fmt.Sprintf("partition %d: retention has removed %d unfinished jobs, before offset %d", p.Partition, lost, p.Start),
 				"enqueue them again from their origin, and raise retention.ms or keep workers running", nil)
 		}
 		age, err := in.age(ctx, work.topic, p)
@@ -65,11 +65,11 @@ func (in *Inspector) examineBacklog(ctx context.Context, r *report, work workloa
 		}
 	}
 	if retention > 0 && oldest > retention/2 {
-		r.add(Warning, fmt.Sprintf("the oldest unfinished job is %v old, and retention removes it at %v", oldest.Round(time.Second), retention),
+		r.add(SeverityWarning, fmt.Sprintf("the oldest unfinished job is %v old, and retention removes it at %v", oldest.Round(time.Second), retention),
 			"raise retention.ms, and add workers", nil)
 	}
 	if members == 0 && backlog > 0 {
-		r.add(Warning, fmt.Sprintf("the backlog is %d, and no worker with a free slot is in the group", backlog), "start a worker", nil)
+		r.add(SeverityWarning, fmt.Sprintf("the backlog is %d, and no worker with a free slot is in the group", backlog), "start a worker", nil)
 	}
 	if len(suspects) > 0 {
 		r.fail(in.watchWindows(ctx, r, work, suspects, window))
@@ -102,7 +102,7 @@ func (in *Inspector) watchWindows(ctx context.Context, r *report, work workload,
 			continue
 		}
 		job := in.parseLive(record)
-		r.add(Fault, fmt.Sprintf("partition %d is blocked at offset %d by job %q of kind %q: the window of %d offsets is used up, and %d jobs wait",
+		r.add(SeverityFault, fmt.Sprintf("partition %d is blocked at offset %d by job %q of kind %q: the window of %d offsets is used up, and %d jobs wait",
 			p.Partition, p.Unsettled, job.ID, job.Kind, window, p.Lag-1),
 			"let that job end, or restart the worker that holds it; workers with timers move a long job out of the window", nil)
 	}
@@ -125,9 +125,9 @@ func (in *Inspector) examineTimers(ctx context.Context, r *report) {
 		return true
 	}))
 	if overdue > 0 {
-		r.add(Warning, fmt.Sprintf("%d timers are more than %v overdue", overdue, late), "start a worker; if one runs, its log says why it cannot fire them", nil)
+		r.add(SeverityWarning, fmt.Sprintf("%d timers are more than %v overdue", overdue, late), "start a worker; if one runs, its log says why it cannot fire them", nil)
 	}
 	if dead > 0 {
-		r.add(Warning, fmt.Sprintf("%d dead letters wait as timers, because their topic could not be written", dead), "mend the dead-letter topic; they move there by themselves", nil)
+		r.add(SeverityWarning, fmt.Sprintf("%d dead letters wait as timers, because their topic could not be written", dead), "mend the dead-letter topic; they move there by themselves", nil)
 	}
 }

@@ -137,7 +137,7 @@ func (in *Inspector) firstFrom(ctx context.Context, topic string, p admin.Progre
 	if p.Backlog() == 0 {
 		return nil, nil
 	}
-	for record, err := range in.read(ctx, topic, kafkalog.Span{Partition: p.Partition, Start: max(p.Start, offset), End: p.End}) {
+	for record, err := range kafkalog.Read(ctx, in.client, topic, kafkalog.Span{Partition: p.Partition, Start: max(p.Start, offset), End: p.End}) {
 		if isTooLarge(err) { // a worker makes a dead letter of it
 			break
 		}

@@ -33,7 +33,7 @@ func (in *Inspector) examineTransactions(ctx context.Context, r *report, work wo
 	if decided.End < p.End {
 		open, err := kafkalog.At(ctx, in.client, wire.Position{Topic: work.topic, Partition: p.Partition, Offset: decided.End})
 		if err == nil && time.Since(open.Timestamp) > longTransaction {
-			r.add(Warning, fmt.Sprintf("partition %d is held at offset %d by a transaction of producer %d that has been open for %v",
+			r.add(SeverityWarning, fmt.Sprintf("partition %d is held at offset %d by a transaction of producer %d that has been open for %v",
 				p.Partition, decided.End, open.ProducerID, time.Since(open.Timestamp).Round(time.Second)),
 				"end that transaction, or wait for its transaction.timeout.ms", nil)
 		}
@@ -68,7 +68,7 @@ func (in *Inspector) examineTransactions(ctx context.Context, r *report, work wo
 	case inDoubt > 0:
 		remedy += fmt.Sprintf("; the last %d before the aborted jobs run again, as Kafka does not say whether they finished", inDoubt)
 	}
-	r.add(Fault, fmt.Sprintf("partition %d is blocked at offset %d by aborted transactions up to offset %d, which is more than the window of %d; Kafka never gets past them",
+	r.add(SeverityFault, fmt.Sprintf("partition %d is blocked at offset %d by aborted transactions up to offset %d, which is more than the window of %d; Kafka never gets past them",
 		p.Partition, run.Start, run.End-1, window), remedy, fix)
 	return true, nil
 }

@@ -104,3 +104,37 @@ func ExampleWorker_Readiness() {
 		log.Print(err)
 	}
 }
+
+// Another team's topic is worked as it is, with the right to read and no other.
+func Example_existingTopic() {
+	broker := kfake.MustCluster(kfake.SeedTopics(1, "orders")) // in place of your cluster
+	defer broker.Close()
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	theirs, err := kgo.NewClient(kgo.SeedBrokers(broker.ListenAddrs()...))
+	if err != nil {
+		panic(err)
+	}
+	defer theirs.Close()
+	if err := theirs.ProduceSync(ctx, &kgo.Record{Topic: "orders", Value: []byte(`{"cents":950}`)}).FirstErr(); err != nil {
+		panic(err)
+	}
+
+	type order struct{ Cents int }
+	mux := shareq.NewMux()
+	shareq.NewTask[order](shareq.NoKind).Handle(mux, func(_ context.Context, job shareq.Job[order]) error {
+		fmt.Println(job.ID, job.Args.Cents)
+		stop()
+		return nil
+	})
+	w, err := worker.New(worker.Config{
+		Brokers: broker.ListenAddrs(), Queue: "orders", Group: "billing", DisableTimers: true, Logger: slog.New(slog.DiscardHandler),
+	}, mux)
+	if err != nil {
+		panic(err)
+	}
+	fmt.Println(w.Run(ctx))
+	// Output:
+	// orders/0/0 950
+	// <nil>
+}

@@ -123,6 +123,7 @@ func TestInterruptedReplayIsRerun(t *testing.T) {
 			if len(copies) != letters || len(ids) != letters {
 				t.Errorf("%d letters gave %d copies of %d jobs", letters, len(copies), len(ids))
 			}
+			s.expect(0, "With --again", "dlq", "replay", "--id", "job-0")
 			s.expect(0, "Replayed 1 dead letter.", "dlq", "replay", "--again", "--id", "job-0")
 		})
 	}

@@ -16,6 +16,7 @@ type change struct {
 	verb, doing, did string // "replay", "Replaying", "Replayed"
 	noun             string
 	whySkipped       string
+	whyNone          string // said if the filter matches nothing
 	question         string // with %s for the count; empty if the change destroys nothing
 	resume           string // what does the rest, if not the same command
 
@@ -34,9 +35,9 @@ type resultJSON struct {
 	DryRun  bool `json:"dry_run"`
 }
 
-func (ch *change) run(ctx context.Context, c *console, apply func(inspect.Options) (inspect.Result, error)) error {
+func (ch *change) run(ctx context.Context, c *console, apply func(inspect.ChangeOptions) (inspect.Result, error)) error {
 	began := false
-	opts := inspect.Options{DryRun: ch.dryRun, Progress: func(sofar inspect.Result) {
+	opts := inspect.ChangeOptions{DryRun: ch.dryRun, Progress: func(sofar inspect.Result) {
 		began = true
 		c.progress(ch.doing, sofar.Done, sofar.Matched-sofar.Skipped)
 	}}
@@ -58,6 +59,9 @@ func (ch *change) run(ctx context.Context, c *console, apply func(inspect.Option
 		c.notef("To do the rest, run %s.", cmp.Or(ch.resume, "the same command"))
 	default:
 		c.printf("%s %s.", ch.did, count(result.Done, ch.noun))
+	}
+	if err == nil && result.Matched == 0 && ch.whyNone != "" {
+		c.notef("%s", ch.whyNone)
 	}
 	if result.Skipped > 0 {
 		c.notef("Skipped %d: %s.", result.Skipped, ch.whySkipped)

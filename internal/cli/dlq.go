@@ -72,7 +72,7 @@ func (a *app) dlqList() *cobra.Command {
 
 func (a *app) dlqShow() *cobra.Command {
 	var raw bool
-	filter := inspect.Filter{State: inspect.AnyState}
+	filter := inspect.Filter{State: inspect.LetterAny}
 	cmd := &cobra.Command{
 		Use:   "show [QUEUE] ID",
 		Short: "Show each dead letter of a job in full, replayed ones too",
@@ -178,10 +178,10 @@ func (a *app) printLetter(l inspect.Letter, another bool) error {
 func (a *app) dlqReplay() *cobra.Command {
 	var filter inspect.Filter
 	var opts inspect.ReplayOptions
-	var again bool
 	ch := change{
 		verb: "replay", doing: "Replaying", did: "Replayed", noun: "dead letter",
 		whySkipped: "the payload is gone or past a limit, or another replay or a purge came first",
+		whyNone:    "No pending letter matches. With --again, replayed ones count too.",
 	}
 	cmd := onQueue(&cobra.Command{
 		Use:   "replay [QUEUE]",
@@ -194,18 +194,19 @@ an interruption the same command does the rest.`,
   shareq dlq replay mail --kind email.send --since 2h --rate 50
   shareq dlq replay mail --id 5MZQ3KXW7TUVJ2HN4RCDYB6EAF --again`,
 	}, func(ctx context.Context, in *inspect.Inspector) error {
-		if again {
-			filter.State, ch.resume = inspect.AnyState, "the same command without --again"
+		if opts.Again {
+			ch.resume = "the same command without --again"
+			ch.whyNone = "No letter matches."
 		}
-		return ch.run(ctx, &a.console, func(common inspect.Options) (inspect.Result, error) {
-			opts.Options = common
+		return ch.run(ctx, &a.console, func(common inspect.ChangeOptions) (inspect.Result, error) {
+			opts.ChangeOptions = common
 			return in.Replay(ctx, filter, opts)
 		})
 	})
 	addLetterFilter(cmd, &filter)
 	ch.addFlags(cmd)
 	cmd.Flags().Var(parsedFlag(&opts.PerSecond, parseRate), "rate", "replay at most this `number` of jobs a second (default: no limit)")
-	cmd.Flags().BoolVar(&again, "again", false, "include letters that were replayed before")
+	cmd.Flags().BoolVar(&opts.Again, "again", false, "include letters that were replayed before")
 	cmd.Flags().BoolVar(&opts.ToQueue, "to-queue", false, "write to the queue's topic, where every group that reads it runs the jobs")
 	return cmd
 }
@@ -231,7 +232,7 @@ until all letters before it are purged too, or retention takes them.`,
 		Example: `  shareq dlq purge mail --reason expired
   shareq dlq purge mail --state all --until 30d --yes`,
 	}, func(ctx context.Context, in *inspect.Inspector) error {
-		return ch.run(ctx, &a.console, func(opts inspect.Options) (inspect.Result, error) { return in.Purge(ctx, filter, opts) })
+		return ch.run(ctx, &a.console, func(opts inspect.ChangeOptions) (inspect.Result, error) { return in.Purge(ctx, filter, opts) })
 	})
 	addLetterFilter(cmd, &filter)
 	addStateFlag(cmd, &filter)

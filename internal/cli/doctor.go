@@ -41,7 +41,7 @@ why that worker does not start. The exit code is 1 if there is a fault.`,
 		fixable := slices.DeleteFunc(slices.Clone(findings), func(f inspect.Finding) bool { return f.Fix == nil })
 		faults := 0
 		for _, f := range findings {
-			if f.Severity == inspect.Fault && (!fix || f.Fix == nil) {
+			if f.Severity == inspect.SeverityFault && (!fix || f.Fix == nil) {
 				faults++
 			}
 		}

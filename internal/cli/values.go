@@ -117,7 +117,7 @@ func addLetterFilter(cmd *cobra.Command, filter *inspect.Filter) {
 }
 
 func addStateFlag(cmd *cobra.Command, filter *inspect.Filter) {
-	states := []inspect.State{inspect.Pending, inspect.Replayed, inspect.AnyState}
+	states := []inspect.LetterState{inspect.LetterPending, inspect.LetterReplayed, inspect.LetterAny}
 	addChoiceFlag(cmd, "state", "only letters in this `state`: pending (the default), replayed or all", []string{"pending", "replayed", "all"},
 		func(i int) { filter.State = states[i] })
 }

@@ -21,7 +21,8 @@ import (
 )
 
 const (
-	scanBytes = 1 << 20
+	// scanBytes is small because records that are much alike grow many times over when decoded.
+	scanBytes = 128 << 10
 	maxTries  = 8
 )
 
@@ -76,6 +77,11 @@ func Read(ctx context.Context, client *kgo.Client, topic string, span Span) iter
 	return func(yield func(*kgo.Record, error) bool) {
 		for offset := span.Start; offset < span.End; {
 			records, next, err := Fetch(ctx, client, wire.Position{Topic: topic, Partition: span.Partition, Offset: offset}, scanBytes)
+			if errors.Is(err, kerr.OffsetOutOfRange) { // retention or a purge may have overtaken the reader
+				if now, _ := Spans(ctx, client, topic); int(span.Partition) < len(now) && now[span.Partition].Start > offset {
+					next, err = now[span.Partition].Start, nil
+				}
+			}
 			if err != nil {
 				yield(nil, err)
 				return
