@@ -74,7 +74,7 @@ func (d *decoder) decode(data []byte, acquired []acquiredRange) []*Record {
 	slices.SortFunc(acquired, func(a, b acquiredRange) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
 	batches := splitBatches(data)
 	for _, want := range acquired {
-		next := want.FirstOffset
+		next, begin := want.FirstOffset, len(d.out)
 		for next <= want.LastOffset {
 			for len(batches) > 0 && batches[0].last < next {
 				batches = batches[1:]
@@ -94,6 +94,9 @@ func (d *decoder) decode(data []byte, acquired []acquiredRange) []*Record {
 			last := min(b.last, want.LastOffset)
 			d.take(b, next, last, int(want.DeliveryCount))
 			next = last + 1
+		}
+		for i, r := range d.out[begin:] {
+			r.inRange = i > 0
 		}
 	}
 	return d.out

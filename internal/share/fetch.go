@@ -16,8 +16,7 @@ import (
 const (
 	recordLimit = 1 // the acquire mode that keeps to MaxRecords
 
-	// The broker tracks acquired records in batches of this size, and each record
-	// singly once a batch is settled in part.
+	// The broker tracks acquired records in ranges of about this size.
 	trackedBatch = 500
 )
 
@@ -41,7 +40,7 @@ func (s *session) fetch(ctx context.Context, routed []partitionID, demand Demand
 	s.named = routed
 	s.learnLock(resp.AcquisitionLockTimeoutMillis)
 
-	records, failure := s.receive(resp, lists, sentAt)
+	records, failure := s.receive(resp, lists, sentAt, demand.Roughly)
 	s.resend(lists)
 	s.emptyPolls++
 	switch throttle := time.Duration(resp.ThrottleMillis) * time.Millisecond; {
@@ -118,7 +117,7 @@ func (s *session) fetchRequest(routed []partitionID, lists map[partitionID][]ent
 }
 
 // receive enters a response in the ledgers, and removes each list that it answers.
-func (s *session) receive(resp *kmsg.ShareFetchResponse, lists map[partitionID][]entry, sentAt time.Duration) (records []*Record, failure error) {
+func (s *session) receive(resp *kmsg.ShareFetchResponse, lists map[partitionID][]entry, sentAt time.Duration, roughly bool) (records []*Record, failure error) {
 	for _, topic := range resp.Topics {
 		for _, answer := range topic.Partitions {
 			id := partitionID{topic.TopicID, answer.Partition}
@@ -138,7 +137,7 @@ func (s *session) receive(resp *kmsg.ShareFetchResponse, lists map[partitionID][
 			acquired := d.decode(answer.Records, answer.AcquiredRecords)
 			records = slices.Grow(records, len(acquired))
 			for _, r := range acquired {
-				r.ledger = l
+				r.ledger, r.patient = l, roughly && !r.inRange
 				r.lock(sentAt, s.lock)
 				if r.Record != nil {
 					records = append(records, r)

@@ -97,7 +97,14 @@ func (l *ledger) expire(now time.Duration) {
 // fresh lists the verdicts, and a renewal for each lock taken before renewBefore.
 func (l *ledger) fresh(renewBefore time.Duration) []entry {
 	var list []entry
-	for i, r := range l.held {
+	for i := 0; i < len(l.held); i++ {
+		r := l.held[i]
+		if r.patient {
+			if n := l.sitsOut(l.held[i:], renewBefore); n > 0 {
+				i += n - 1
+				continue
+			}
+		}
 		if ack := r.ack(); !r.inPart && (ack != Renew || r.lockedAt < renewBefore) {
 			if list == nil {
 				list = make([]entry, 0, len(l.held)-i)
@@ -106,6 +113,30 @@ func (l *ledger) fresh(renewBefore time.Duration) []entry {
 		}
 	}
 	return list
+}
+
+// sitsOut returns how many records to leave out of a list, given those from a patient
+// one on. Once a range is settled in part, the broker tracks each of its offsets with a
+// timer of its own, which doubles its work. So an unfinished range misses one request.
+func (l *ledger) sitsOut(from []*Record, renewBefore time.Duration) int {
+	n, settled, pressing := 0, 0, false
+	for ; n < len(from) && (n == 0 || from[n].inRange); n++ {
+		r := from[n]
+		ack := r.ack()
+		if ack != Renew {
+			settled++
+		}
+		pressing = pressing || ack == Release || r.waiter.Load() != nil || r.lockedAt < renewBefore
+	}
+	if settled == 0 && !pressing {
+		return n
+	}
+	from[0].patient = false
+	if settled == n || pressing {
+		return 0
+	}
+	l.mail.post(false)
+	return n
 }
 
 // next is fresh, but takes turns with the parts so that neither starves.

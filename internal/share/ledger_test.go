@@ -104,3 +104,35 @@ func TestLocksAreRenewedWhileVerdictsCannotBeStored(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnfinishedRangeMissesOneRequest(t *testing.T) {
+	const never, due = 0, time.Hour
+	for name, test := range map[string]struct {
+		settle        func(second []*Record)
+		renewBefore   time.Duration
+		first, second []ackRange
+	}{
+		"unfinished": {func(rs []*Record) { rs[1].Settle(Accept) }, never, []ackRange{{0, 1, Accept}}, []ackRange{{3, 3, Accept}}},
+		"finished":   {func(rs []*Record) { rs[0].Settle(Accept); rs[1].Settle(Accept) }, never, []ackRange{{0, 3, Accept}}, nil},
+		"released":   {func(rs []*Record) { rs[1].Settle(Release) }, never, []ackRange{{0, 1, Accept}, {3, 3, Release}}, nil},
+		"awaited":    {func(rs []*Record) { rs[0].waiter.Store(new(make(chan struct{}))); rs[0].Settle(Accept) }, never, []ackRange{{0, 2, Accept}}, nil},
+		"to renew":   {func([]*Record) {}, due, []ackRange{{0, 1, Accept}, {2, 3, Renew}}, nil},
+	} {
+		l := newLedger()
+		records := acquire(l, 0, 1, 2, 3)
+		records[0].patient, records[1].inRange, records[2].patient, records[3].inRange = true, true, true, true
+		records[0].Settle(Accept)
+		records[1].Settle(Accept)
+		test.settle(records[2:])
+		l.mail.settled.Store(false)
+
+		list := l.fresh(test.renewBefore)
+		l.confirm(list, 0, time.Minute)
+		if got, again := coalesce(list), l.mail.settled.Load(); !slices.Equal(got, test.first) || again != (test.second != nil) {
+			t.Errorf("%s: first sends %v, want %v; asks for another request: %t", name, got, test.first, again)
+		}
+		if got := coalesce(l.fresh(never)); !slices.Equal(got, test.second) {
+			t.Errorf("%s: then sends %v, want %v", name, got, test.second)
+		}
+	}
+}

@@ -43,6 +43,8 @@ type Record struct {
 	first, last int64         // differ only for offsets that have no record
 	lockedAt    time.Duration // on the consumer's clock; never later than the broker's
 	inPart      bool          // waits in one of the ledger's parts
+	inRange     bool          // follows a record of the same acquired range
+	patient     bool          // begins a range that should be settled whole
 
 	expires atomic.Int64
 	verdict atomic.Int32 // the Ack plus one, so that zero is none
