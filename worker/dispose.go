@@ -33,8 +33,9 @@ func (w *Worker) dispose(j *job, v verdict) {
 		}
 		if v.action == release || v.action == hold {
 			if v.action = w.sitOut(j, v); v.action == run {
-				j.Due = v.due
-				w.admit(j)
+				if j.Due = v.due; w.admit(j, time.Now()) {
+					w.enqueueOne(j)
+				}
 				return
 			}
 		}

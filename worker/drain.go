@@ -16,7 +16,7 @@ func (w *Worker) drain(timeout time.Duration) {
 	close(w.draining)
 	w.pool.close()
 	w.setAbsent(true)
-	w.passOn(w.pool.takeQueued(time.Now()))
+	w.passOnQueued(w.pool.takeQueued(time.Now()))
 
 	// Jobs move from fetches to slots to tasks aside, so they are looked for in that order.
 	idle := func() bool { return w.pool.snapshot().busy == 0 }
@@ -26,7 +26,7 @@ func (w *Worker) drain(timeout time.Duration) {
 		return
 	}
 
-	w.pool.eachRunning(func(j *job) { j.interrupt(shareq.ErrShutdown) })
+	w.pool.eachRunning(func(j *job) { j.run.Load().interrupt(shareq.ErrShutdown) })
 	if await(cancelGrace, idle) {
 		_ = w.slots.Wait()
 	}

@@ -6,10 +6,7 @@ import (
 	"github.com/shareq-go/shareq/internal/share"
 )
 
-const (
-	maxWriting  = 4096 // jobs whose successors are on their way
-	jobsPerSlab = 32   // allocated together, and kept alive by the slowest
-)
+const maxWriting = 4096 // jobs whose successors are on their way
 
 // demand is the pool's, unless a fetch would only spend deliveries.
 func (w *Worker) demand() share.Demand {
@@ -22,50 +19,56 @@ func (w *Worker) demand() share.Demand {
 // deliver takes the records of one fetch.
 func (w *Worker) deliver(records []*share.Record) {
 	w.metrics.backlog.noteDelivered(records)
-	jobs := make([]*job, len(records))
-	var slab []job
-	for i, r := range records {
-		if len(slab) == 0 {
-			slab = make([]job, min(len(records)-i, jobsPerSlab))
-		}
-		jobs[i], slab = &slab[0], slab[1:]
-		w.readJob(jobs[i], r)
-	}
-	w.admit(jobs...)
-}
-
-// admit queues the jobs that may run now, and sends the others on their way.
-func (w *Worker) admit(jobs ...*job) {
 	now := time.Now()
-	ready := jobs[:0]
-	for _, j := range jobs {
-		switch v := w.rules.admit(&j.delivery, now); {
-		case v.action != run:
-			if w.rules.late(j.deliveries) {
-				// No handler may start, and perhaps crash, until this one is safe.
-				j.safe = w.pool.pause()
+	ready := make([]waiting, 0, len(records))
+	for _, r := range records {
+		next := waiting{record: r}
+		if r.Topic == w.names.Retry || w.rules.late(r.Deliveries) { // it may have killed a process
+			if next.job = w.newJob(r); !w.admit(next.job, now) {
+				continue
 			}
-			w.dispose(j, v)
-		case j.Suspicion >= suspect:
-			w.goAside(func() { w.admitSuspect(j) })
-		default:
-			ready = append(ready, j)
 		}
+		ready = append(ready, next)
 	}
-	w.enqueue(ready, len(jobs)-len(ready), now)
+	w.enqueue(ready, len(records)-len(ready), now)
 }
 
-func (w *Worker) enqueue(jobs []*job, elsewhere int, now time.Time) {
+// admit reports whether a job may queue for a slot. If not, it sends the job on its way.
+func (w *Worker) admit(j *job, now time.Time) bool {
+	switch v := w.rules.admit(&j.delivery, now); {
+	case v.action != run:
+		if w.rules.late(j.deliveries) {
+			// No handler may start, and perhaps crash, until this one is safe.
+			j.safe = w.pool.pause()
+		}
+		w.dispose(j, v)
+	case j.Suspicion >= suspect:
+		w.goAside(func() { w.admitSuspect(j) })
+	default:
+		return true
+	}
+	return false
+}
+
+func (w *Worker) enqueue(jobs []waiting, elsewhere int, now time.Time) {
 	if !w.pool.push(jobs, elsewhere, now) {
-		w.passOn(jobs)
+		w.passOnQueued(jobs)
 	}
 	w.nudgeSupervisor()
 }
 
-// passOn gives up jobs that have not started.
-func (w *Worker) passOn(jobs []*job) {
-	for _, j := range jobs {
-		w.dispose(j, w.rules.passOn(&j.delivery))
+func (w *Worker) enqueueOne(j *job) { w.enqueue([]waiting{{record: j.record, job: j}}, 0, time.Now()) }
+
+// passOn gives up a job that has not started.
+func (w *Worker) passOn(j *job) { w.dispose(j, w.rules.passOn(&j.delivery)) }
+
+func (w *Worker) passOnQueued(jobs []waiting) {
+	for _, q := range jobs {
+		if q.job != nil {
+			w.passOn(q.job)
+		} else if j := w.newJob(q.record); w.admit(j, time.Now()) {
+			w.passOn(j)
+		}
 	}
 }
 

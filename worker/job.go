@@ -1,9 +1,8 @@
 package worker
 
 import (
-	"context"
+	"errors"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,21 +17,21 @@ type job struct {
 	delivery
 	record *share.Record
 	kind   *kind
-	first  shareq.Message // of its first run here
 
-	queuedAt time.Time
-	seenAt   time.Time             // when the supervisor first saw it running
-	lease    atomic.Pointer[lease] // set once, before the job leaves its slot
-	left     func()                // if set, called when the job has left the pool
-	safe     func()                // if set, called when its successor is written, or will not be
-
-	mu          sync.Mutex
-	cancel      context.CancelCauseFunc
-	interrupted error
-	overdueAt   time.Time // when the handler was told to stop
-	stuck       bool      // and has been reported for not doing so
+	run    atomic.Pointer[handlerRun] // the latest, set as the job enters a slot
+	seenAt time.Time                  // when the supervisor first saw it running
+	lease  atomic.Pointer[lease]      // set once, before the job leaves its slot
+	left   func()                     // if set, called when the job has left the pool
+	safe   func()                     // if set, called when its successor is written, or will not be
 }
 
+func (w *Worker) newJob(r *share.Record) *job {
+	j := new(job)
+	w.readJob(j, r)
+	return j
+}
+
+// readJob fills in a zero job.
 func (w *Worker) readJob(j *job, r *share.Record) {
 	if r.Topic == w.names.Retry {
 		j.Copy, j.malformed = wire.ParseCopy(r.Record)
@@ -45,8 +44,6 @@ func (w *Worker) readJob(j *job, r *share.Record) {
 	j.record, j.kind = r, w.kinds.find(j.Kind)
 	j.deliveries, j.maxAttempts = r.Deliveries, j.kind.retry.MaxAttempts
 }
-
-func (j *job) size() int { return len(j.Key) + len(j.Value) }
 
 // owned reports whether the job is still this worker's, by lock or by lease.
 func (j *job) owned(now time.Time) bool {
@@ -66,16 +63,6 @@ func (j *job) message(queue string) shareq.Message {
 	}
 }
 
-// nextMessage returns the message for a run, which the handler may keep.
-func (j *job) nextMessage(queue string) *shareq.Message {
-	msg := &j.first
-	if msg.Attempt > 0 {
-		msg = new(shareq.Message)
-	}
-	*msg = j.message(queue)
-	return msg
-}
-
 // successor returns the job as a verdict leaves it.
 func (j *job) successor(v verdict) *wire.Copy {
 	next := wire.Copy{Job: j.Job, Attempts: v.attempts, Suspicion: v.suspicion, Error: v.message, Verdict: string(v.reason)}
@@ -83,55 +70,10 @@ func (j *job) successor(v verdict) *wire.Copy {
 	return &next
 }
 
-// begin returns the handler's context.
-func (j *job) begin(parent context.Context) (context.Context, context.CancelCauseFunc) {
-	ctx, cancel := context.WithCancelCause(parent)
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.cancel = cancel; j.interrupted != nil {
-		cancel(j.interrupted)
-	} else {
-		j.overdueAt = time.Time{} // from a run before a snooze
-	}
-	return ctx, cancel
-}
-
-// interrupt cancels the handler, and reports whether it was the first to.
-func (j *job) interrupt(cause error) bool {
-	j.Overdue()
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.interrupted != nil {
-		return false
-	}
-	if j.interrupted = cause; j.cancel != nil {
-		j.cancel(cause)
-	}
-	return true
-}
-
-func (j *job) interruption() error {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.interrupted
-}
-
-// Overdue notes that the handler should return now.
-func (j *job) Overdue() {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.overdueAt.IsZero() {
-		j.overdueAt = time.Now()
-	}
-}
-
-// checkStuck reports whether the handler is long overdue, and whether that is news.
-func (j *job) checkStuck(now time.Time) (stuck, news bool) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	stuck = !j.overdueAt.IsZero() && now.Sub(j.overdueAt) >= stuckAfter
-	news, j.stuck = stuck && !j.stuck, stuck
-	return stuck, news
+// lockLost reports whether a run was cancelled because the job is no longer ours.
+func (j *job) lockLost() bool {
+	r := j.run.Load()
+	return r != nil && errors.Is(r.interruption(), shareq.ErrLockLost)
 }
 
 // LogValue names the job, and leaves out its key and payload.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/timer"
 )
@@ -61,7 +60,7 @@ func (w *Worker) extend(j *job, l *lease, lapsed verdict, quit <-chan struct{}) 
 	fires := ends.Add(w.cfg.Lease / 10) // the timers' owner has a clock of its own
 	lapsed.due = fires
 	err := w.attemptWrite(func(ctx context.Context) error { return w.store.setTimer(ctx, l.key, fires, true, j.successor(lapsed)) })
-	if l.tooLarge = errors.Is(err, kerr.MessageTooLarge); l.tooLarge || !j.owned(time.Now()) || errors.Is(j.interruption(), shareq.ErrLockLost) {
+	if l.tooLarge = errors.Is(err, kerr.MessageTooLarge); l.tooLarge || !j.owned(time.Now()) || j.lockLost() {
 		return false
 	}
 	pause := writePause

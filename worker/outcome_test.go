@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -191,4 +192,36 @@ func TestAnOldWorkerLeavesANewKindForTheNext(t *testing.T) {
 	r.drain()
 	runs.want(t, ids, 4)
 	r.noLetters()
+}
+
+func TestAHandlerMayKeepItsMessageAndContext(t *testing.T) {
+	inBothModes(t, 1, func(t *testing.T, r *rig) {
+		type kept struct {
+			ctx context.Context
+			msg *shareq.Message
+		}
+		r.cfg.Concurrency = 1
+		ids := r.add("good", 200)
+		runs := make(chan kept, len(ids))
+		w := r.start(stepMux(func(context.Context, stepJob) error { return nil }, func(next shareq.Handler) shareq.Handler {
+			return shareq.HandlerFunc(func(ctx context.Context, msg *shareq.Message) error {
+				runs <- kept{ctx, msg}
+				return next.Handle(ctx, msg)
+			})
+		}))
+		r.drain()
+		w.stop()
+
+		close(runs)
+		var found []string
+		for run := range runs {
+			args, err := stepTask.Decode(run.msg)
+			if found = append(found, run.msg.ID); err != nil || ids[args.N] != run.msg.ID || run.ctx.Err() == nil {
+				t.Fatalf("job %q now has %+v, %v, and its context's error is %v", run.msg.ID, args, err, run.ctx.Err())
+			}
+		}
+		if slices.Sort(found); !slices.Equal(found, slices.Sorted(slices.Values(ids))) {
+			t.Errorf("kept %v, want %v", found, ids)
+		}
+	})
 }

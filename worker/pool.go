@@ -9,39 +9,15 @@ import (
 	"github.com/shareq-go/shareq/internal/share"
 )
 
-const (
-	// The pool fetches ahead about what it has finished in the last horizon: thousands
-	// when jobs take microseconds, and none when they take seconds. It fetches again
-	// when half are left, which must last for an acknowledgement and a fetch.
-	minHorizon      = 50 * time.Millisecond
-	maxHorizon      = passOnAfter / 2
-	roundTripsAhead = 6
-
-	maxPrefetch      = 6000
-	maxPrefetchBytes = 16 << 20
-
-	// At this prefetch the rest of a producer batch will start soon as well.
-	roughPrefetch = 1000
-)
-
-// load is the plain state that the demand follows from.
-type load struct {
-	slots, busy         int
-	queued, queuedBytes int
-	prefetch            int
+// waiting is a place in the pool's queue. Most records wait unread: a slot reads them
+// into memory of its own, so that thousands fetched ahead add little garbage.
+type waiting struct {
+	record *share.Record
+	job    *job // nil while the record is unread
+	since  time.Time
 }
 
-func (l load) demand() share.Demand {
-	prefetch := l.prefetch
-	if l.queuedBytes > maxPrefetchBytes {
-		prefetch = 0
-	}
-	room := l.slots + prefetch - l.busy - l.queued
-	if room <= prefetch/2 { // a larger fetch a little later costs less
-		return share.Demand{}
-	}
-	return share.Demand{Records: room, Roughly: prefetch >= roughPrefetch}
-}
+func (q waiting) size() int { return len(q.record.Key) + len(q.record.Value) }
 
 // pool is the slots and the jobs that wait for one.
 type pool struct {
@@ -50,7 +26,7 @@ type pool struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	load
-	queue    []*job
+	queue    []waiting
 	running  []*job // by slot
 	finished int    // since the last measure
 	recent   float64
@@ -76,7 +52,7 @@ func (p *pool) demand() share.Demand {
 
 // push queues jobs, unless the pool has closed. elsewhere is how many others came
 // with them and needed no slot, which is throughput too.
-func (p *pool) push(jobs []*job, elsewhere int, now time.Time) bool {
+func (p *pool) push(jobs []waiting, elsewhere int, now time.Time) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
@@ -85,9 +61,9 @@ func (p *pool) push(jobs []*job, elsewhere int, now time.Time) bool {
 	if p.busy+p.queued+len(jobs) < p.slots {
 		p.finished += elsewhere
 	}
-	for _, j := range jobs {
-		j.queuedAt = now
-		p.queuedBytes += j.size()
+	for i := range jobs {
+		jobs[i].since = now
+		p.queuedBytes += jobs[i].size()
 	}
 	p.queue = append(p.queue, jobs...)
 	p.queued = len(p.queue)
@@ -98,25 +74,26 @@ func (p *pool) push(jobs []*job, elsewhere int, now time.Time) bool {
 }
 
 // next waits for a job for the slot. It returns nil once the pool has closed.
-func (p *pool) next(slot int) *job {
+// It calls enter under the lock, so that nobody sees a job half read.
+func (p *pool) next(slot int, enter func(waiting) *job) *job {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for !p.closed {
 		i := 0
 		if p.reserved {
-			i = slices.IndexFunc(p.queue, func(j *job) bool { return j.Suspicion >= alone })
+			i = slices.IndexFunc(p.queue, func(q waiting) bool { return q.job != nil && q.job.Suspicion >= alone })
 		}
 		if p.pauses > 0 || i < 0 || len(p.queue) == 0 {
 			p.changed.Wait()
 			continue
 		}
-		j := p.queue[i]
+		next := p.queue[i]
 		copy(p.queue[1:], p.queue[:i])
-		p.queue[0] = nil
-		p.queue, p.queued, p.queuedBytes = p.queue[1:], p.queued-1, p.queuedBytes-j.size()
-		p.running[slot] = j
+		p.queue[0] = waiting{}
+		p.queue, p.queued, p.queuedBytes = p.queue[1:], p.queued-1, p.queuedBytes-next.size()
+		p.running[slot] = enter(next)
 		p.busy++
-		return j
+		return p.running[slot]
 	}
 	return nil
 }
@@ -140,14 +117,14 @@ func (p *pool) free(slot int, handOver func()) {
 
 // takeQueued removes the jobs that were queued at or before a time. A paused pool
 // keeps them: it is waiting for a write, and passing them on would add many more.
-func (p *pool) takeQueued(by time.Time) []*job {
+func (p *pool) takeQueued(by time.Time) []waiting {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.pauses > 0 && !p.closed {
 		return nil
 	}
 	n := 0
-	for ; n < len(p.queue) && !p.queue[n].queuedAt.After(by); n++ {
+	for ; n < len(p.queue) && !p.queue[n].since.After(by); n++ {
 		p.queuedBytes -= p.queue[n].size()
 	}
 	taken := slices.Clone(p.queue[:n])

@@ -3,13 +3,17 @@ package worker
 import (
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/share"
 )
 
 func TestAPausedPoolNeitherFetchesNorPassesOn(t *testing.T) {
 	p, woken := newPool(10), false
 	p.onRoom = func() { woken = true }
 	resume := p.pause()
-	p.push([]*job{{}}, 0, time.Now())
+	p.push([]waiting{{record: &share.Record{Record: new(kgo.Record)}}}, 0, time.Now())
 	if demand, taken := p.demand(), p.takeQueued(time.Now()); demand.Records > 0 || len(taken) > 0 {
 		t.Errorf("it asks for %d records and gives up %d", demand.Records, len(taken))
 	}

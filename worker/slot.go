@@ -6,56 +6,61 @@ import (
 	"fmt"
 	"reflect"
 	"runtime/debug"
-	"sync/atomic"
 	"time"
 
 	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/internal/overdue"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
 var errGoexit = errors.New("the handler called runtime.Goexit")
 
-// slot runs one job after another. It is the parent of their contexts, with the
-// values of Run's context and none of its cancellation.
+// slot runs one job after another.
 type slot struct {
-	context.Context
-	w       *Worker
-	index   int
-	current atomic.Pointer[job]
-}
-
-func (s *slot) Value(key any) any {
-	if _, ok := key.(overdue.Key); ok {
-		if j := s.current.Load(); j != nil {
-			return j
-		}
-	}
-	return s.Context.Value(key)
+	w      *Worker
+	index  int
+	values context.Context // of Run's context, with none of its cancellation
+	spare  *job            // memory for the next job that is still unread
 }
 
 func (s *slot) serve() error {
-	for j := s.w.pool.next(s.index); j != nil; j = s.w.pool.next(s.index) {
+	for {
+		j := s.w.pool.next(s.index, s.enter(&handlerRun{parent: s.values}))
+		if j == nil {
+			return nil
+		}
 		s.work(j)
 	}
-	return nil
+}
+
+// enter returns the function that readies a waiting job for a run.
+func (s *slot) enter(r *handlerRun) func(waiting) *job {
+	return func(next waiting) *job {
+		j := next.job
+		if j == nil {
+			if s.spare == nil {
+				s.spare = new(job)
+			}
+			j = s.spare
+			s.w.readJob(j, next.record)
+		}
+		j.run.Store(r)
+		return j
+	}
 }
 
 func (s *slot) work(j *job) {
-	w, start := s.w, time.Now()
-	switch {
-	case !j.owned(start):
+	w, r, start := s.w, j.run.Load(), time.Now()
+	if !j.owned(start) {
 		s.finish(j, verdict{action: forget})
 		return
-	case !j.Deadline.IsZero() && !start.Before(j.Deadline):
-		s.finish(j, w.rules.admit(&j.delivery, start))
+	}
+	if v := w.rules.admit(&j.delivery, start); v.action != run {
+		s.finish(j, v)
 		return
 	}
 	j.kind.metrics.started(&j.delivery, start)
 
-	s.current.Store(j)
-	ctx, cancel := j.begin(s)
 	var res result
 	returned := false
 	defer func() {
@@ -66,9 +71,7 @@ func (s *slot) work(j *job) {
 			}
 			res = w.recovered(j, panicked)
 		}
-		res.interrupted = j.interruption()
-		cancel(nil)
-		s.current.Store(nil)
+		res.interrupted = r.end()
 		end := time.Now()
 		if res.interrupted == nil && res.outcome != shareq.Succeeded && !j.owned(end) {
 			res.interrupted = shareq.ErrLockLost
@@ -76,7 +79,8 @@ func (s *slot) work(j *job) {
 		j.kind.metrics.ran(res, end.Sub(start))
 		s.finish(j, w.rules.conclude(&j.delivery, res, end))
 	}()
-	res = w.classify(j, w.mux.Handle(ctx, j.nextMessage(w.cfg.Queue)))
+	r.message = j.message(w.cfg.Queue)
+	res = w.classify(j, w.mux.Handle(r, &r.message))
 	returned = true
 }
 
@@ -92,14 +96,22 @@ func (w *Worker) recovered(j *job, panicked any) result {
 }
 
 func (s *slot) finish(j *job, v verdict) {
-	w := s.w
+	w, unshared := s.w, false
 	w.pool.free(s.index, func() {
 		if v.action == accept && j.lease.Load() == nil {
 			j.record.Settle(share.Accept)
+			unshared = j.seenAt.IsZero() // or else the supervisor may still be reading it
 		} else {
 			w.dispose(j, v)
 		}
 	})
+	switch {
+	case j != s.spare:
+	case unshared:
+		*j = job{}
+	default:
+		s.spare = nil
+	}
 }
 
 // classify reads a handler's error, whose methods are the user's code and may panic.

@@ -33,7 +33,7 @@ func (w *Worker) supervise(ctx context.Context) {
 		now := time.Now()
 		young := w.checkRunning(now)
 		if w.rules.timers {
-			w.passOn(w.pool.takeQueued(now.Add(-passOnAfter)))
+			w.passOnQueued(w.pool.takeQueued(now.Add(-passOnAfter)))
 		}
 		state, full := w.pool.measure(now.Sub(last), w.budget.RoundTrip())
 		full = full || w.unwritable.Load() > 0
@@ -85,14 +85,14 @@ func (w *Worker) checkRunning(now time.Time) (young bool) {
 		}
 		age := now.Sub(j.seenAt)
 		young = young || age < slowJob
-		if isStuck, news := j.checkStuck(now); isStuck {
+		if isStuck, news := j.run.Load().checkStuck(now); isStuck {
 			if stuck++; news {
 				newlyStuck = append(newlyStuck, j)
 			}
 		}
 		switch {
 		case !j.owned(now):
-			if j.interrupt(shareq.ErrLockLost) {
+			if j.run.Load().interrupt(shareq.ErrLockLost) {
 				lost = append(lost, j)
 			}
 		case w.rules.timers && j.lease.Load() == nil:

@@ -51,15 +51,15 @@ func (w *Worker) admitSuspect(j *job) {
 	}
 
 	if w.isDraining() || !j.owned(time.Now()) { // a lease would only lapse, and count against it
-		w.passOn([]*job{j})
+		w.passOn(j)
 		return
 	}
 	l := w.startLease(j)
 	select {
 	case <-l.handedOff:
-		w.enqueue([]*job{j}, 0, time.Now())
+		w.enqueueOne(j)
 	case <-w.draining:
-		w.passOn([]*job{j})
+		w.passOn(j)
 	case <-l.done:
 		v := verdict{action: forget}
 		if l.tooLarge {

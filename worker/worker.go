@@ -139,7 +139,7 @@ func (w *Worker) work(ctx context.Context) error {
 	w.log.Info("the worker has started", "concurrency", w.cfg.Concurrency, "timers", w.rules.timers)
 
 	for i := range w.cfg.Concurrency {
-		w.slots.Go((&slot{Context: detached, w: w, index: i}).serve)
+		w.slots.Go((&slot{values: detached, w: w, index: i}).serve)
 	}
 	loops, untilStop := errgroup.WithContext(ctx)
 	for _, c := range w.consumers {
