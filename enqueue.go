@@ -2,7 +2,6 @@ package shareq
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -36,11 +35,10 @@ func (t Task[T]) EnqueueMany(ctx context.Context, queue *Queue, args []T, opts .
 	if o.id != "" && len(args) > 1 {
 		return nil, errors.New("shareq: the ID option would give many jobs one id; call Enqueue for each")
 	}
-	ids = make([]string, len(args))
-	records := make([]*kgo.Record, len(args))
+	records, ids := o.newRecords(queue.name, t.kind, len(args))
 	report := make([]func(error), len(args))
 	for i := range args {
-		if records[i], ids[i], report[i], err = t.prepare(ctx, queue, args[i], o); err != nil {
+		if report[i], err = t.complete(ctx, queue, records[i], args[i]); err != nil {
 			if len(args) > 1 {
 				err = fmt.Errorf("%w (at index %d)", err, i)
 			}
@@ -67,48 +65,28 @@ func (t Task[T]) Record(ctx context.Context, queue *Queue, args T, opts ...Enque
 	if err != nil {
 		return nil, "", err
 	}
-	record, id, report, err := t.prepare(ctx, queue, args, o)
+	records, ids := o.newRecords(queue.name, t.kind, 1)
+	report, err := t.complete(ctx, queue, records[0], args)
 	if err != nil {
 		return nil, "", err
 	}
 	report(nil)
-	return record, id, nil
+	return records[0], ids[0], nil
 }
 
-// prepare builds a record and runs the hooks. The limits come last, because a
-// worker counts the headers that hooks add.
-func (t Task[T]) prepare(ctx context.Context, queue *Queue, args T, o *enqueueOptions) (record *kgo.Record, id string, report func(error), err error) {
-	if record, id, err = t.newRecord(queue, args, o); err != nil {
-		return nil, "", nil, err
+// complete gives a record its value and runs the hooks. The limits come last, because
+// a worker counts the headers that hooks add.
+func (t Task[T]) complete(ctx context.Context, queue *Queue, record *kgo.Record, args T) (report func(error), err error) {
+	if record.Value, err = t.codec.encode(args); err != nil {
+		return nil, fmt.Errorf("shareq: encode the arguments of %q: %w", t.kind, err)
 	}
 	report = queue.runHooks(ctx, record)
 	if err := wire.CheckLimits(record.Key, record.Value, record.Headers); err != nil {
 		err = fmt.Errorf("shareq: job of kind %q: %w", t.kind, err)
 		report(err)
-		return nil, "", nil, err
+		return nil, err
 	}
-	return record, id, report, nil
-}
-
-func (t Task[T]) newRecord(queue *Queue, args T, o *enqueueOptions) (*kgo.Record, string, error) {
-	value, err := t.codec.encode(args)
-	if err != nil {
-		return nil, "", fmt.Errorf("shareq: encode the arguments of %q: %w", t.kind, err)
-	}
-	id := o.id
-	if id == "" {
-		id = rand.Text()
-	}
-	idBytes := []byte(id)
-	record := &kgo.Record{Topic: queue.name, Key: o.key, Value: value, Headers: make([]kgo.RecordHeader, 0, 2+len(o.headers))}
-	if len(record.Key) == 0 {
-		record.Key = idBytes // kgo would send a burst without keys to one partition, and so to one worker
-	}
-	if t.kind != NoKind {
-		record.Headers = append(record.Headers, kgo.RecordHeader{Key: wire.HeaderKind, Value: []byte(t.kind)})
-	}
-	record.Headers = append(append(record.Headers, kgo.RecordHeader{Key: wire.HeaderID, Value: idBytes}), o.headers...)
-	return record, id, nil
+	return report, nil
 }
 
 // EnqueueError says which jobs of an [Task.EnqueueMany] were not confirmed.

@@ -193,3 +193,19 @@ func TestAHookCannotPushAJobPastTheLimits(t *testing.T) {
 	}
 	checkEqual(t, 0, len(c.Records(queue.Name())))
 }
+
+func TestAHookThatAppendsChangesNoOtherJob(t *testing.T) {
+	c := kafkatest.Start(t)
+	queue := queueOn(t, c.Client, c.Topic(1), shareq.WithEnqueueHook(func(_ context.Context, record *kgo.Record) func(error) {
+		record.Key, record.Headers = append(record.Key, '!'), append(record.Headers, kgo.RecordHeader{Key: "hook", Value: record.Value})
+		return nil
+	}))
+	ids, err := rawTask.EnqueueMany(t.Context(), queue, [][]byte{[]byte("0"), []byte("1")})
+	kafkatest.Must(t, err)
+	records := c.Records(queue.Name())
+	checkEqual(t, len(ids), len(records))
+	for i, record := range records {
+		checkEqual(t, ids[i]+"!", string(record.Key))
+		checkEqual(t, []string{"shareq-kind:" + rawTask.Kind(), "shareq-id:" + ids[i], fmt.Sprint("hook:", i)}, recordLines(record)[2:])
+	}
+}
