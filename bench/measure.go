@@ -160,7 +160,7 @@ func idle(ctx context.Context, t trial) (figures, error) {
 // latency times jobs from the call that enqueues them to their handler.
 func latency(ctx context.Context, t trial) (figures, error) {
 	const interval, warmJobs, timedJobs = 5 * time.Millisecond, 300, 1000
-	q, err := t.newQueue(ctx, t.system, t.backlog.partitions)
+	q, err := t.newQueue(ctx, t.entrant, t.backlog.partitions)
 	if err != nil {
 		return nil, err
 	}
@@ -210,7 +210,7 @@ func enqueueOne(ctx context.Context, t trial) (figures, error) {
 
 // enqueue times callers in this process, from the first call to the last answer.
 func (t trial) enqueue(ctx context.Context, callers int, call func(q queue, number int) (jobs int, err error)) (_ figures, err error) {
-	q, err := t.newQueue(ctx, t.system, t.backlog.partitions)
+	q, err := t.newQueue(ctx, t.entrant, t.backlog.partitions)
 	if err != nil {
 		return nil, err
 	}

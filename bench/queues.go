@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ import (
 	"github.com/shareq-go/shareq/bench/internal/job"
 	"github.com/shareq-go/shareq/bench/internal/riverconfig"
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 const (
@@ -38,14 +40,14 @@ type queue struct {
 	close          func()
 }
 
-func (b *bench) newQueue(ctx context.Context, s system, partitions int) (queue, error) {
-	switch s {
+func (b *bench) newQueue(ctx context.Context, e entrant, partitions int) (queue, error) {
+	switch e.system {
 	case riverSystem:
 		return b.riverQueue(ctx)
 	case asynqSystem:
 		return b.asynqQueue(ctx)
 	case bareSystem:
-		return b.bareQueue(ctx, partitions)
+		return b.bareQueue(ctx, partitions, e.keyed)
 	default:
 		return b.shareqQueue(ctx, partitions)
 	}
@@ -98,12 +100,13 @@ func (b *bench) shareqQueue(ctx context.Context, partitions int, opts ...kgo.Opt
 	}, err
 }
 
-// bareQueue sends the JSON alone, with no key and no headers.
-func (b *bench) bareQueue(ctx context.Context, partitions int) (queue, error) {
+// bareQueue sends the JSON alone or, if keyed, with a random id and a kind.
+func (b *bench) bareQueue(ctx context.Context, partitions int, keyed bool) (queue, error) {
 	client, topic, err := b.newTopic(ctx, partitions)
 	if err != nil {
 		return queue{}, err
 	}
+	kind := []byte(job.Kind)
 	many := func(ctx context.Context, jobs []job.Args) error {
 		records := make([]*kgo.Record, len(jobs))
 		for i := range jobs {
@@ -112,6 +115,10 @@ func (b *bench) bareQueue(ctx context.Context, partitions int) (queue, error) {
 				return err
 			}
 			records[i] = &kgo.Record{Topic: topic, Value: value}
+			if keyed {
+				id := []byte(rand.Text())
+				records[i].Key, records[i].Headers = id, []kgo.RecordHeader{{Key: wire.HeaderKind, Value: kind}, {Key: wire.HeaderID, Value: id}}
+			}
 		}
 		return client.ProduceSync(ctx, records...).FirstErr()
 	}
@@ -210,7 +217,7 @@ func (l backlog) fill(ctx context.Context, q queue) error {
 // once and read by a new group in every run, so all consumers get the same batches.
 func (b *bench) filledQueue(ctx context.Context, s system, l backlog) (queue, error) {
 	if !s.onKafka() {
-		q, err := b.newQueue(ctx, s, l.partitions)
+		q, err := b.newQueue(ctx, entrant{system: s}, l.partitions)
 		if err == nil {
 			err = l.fill(ctx, q)
 		}

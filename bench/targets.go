@@ -1,8 +1,11 @@
 package main
 
 import (
+	"encoding/json"
+	"fmt"
 	"math"
 	"slices"
+	"testing"
 
 	"github.com/shareq-go/shareq/bench/internal/job"
 )
@@ -25,13 +28,20 @@ type target struct {
 	rivals         []entrant
 }
 
+// decoding is the allocations that are the user's type's, and depend on the Go version.
+var decoding = func() float64 {
+	data, _ := json.Marshal(job.New(0, 0))
+	return testing.AllocsPerRun(100, func() { _ = json.Unmarshal(data, new(job.Args)) })
+}()
+
 var targets = []target{
 	{"noop", "rate ÷ the bare loop's best", rate, atLeast, 0.7, bareLoops},
 	{"noop", "rate ÷ the Java consumer's best", rate, atLeast, 1, javaLoops},
 	{"noop", "rate ÷ the better of River and Asynq", rate, atLeast, 15, peers},
 	{"noop", "peak resident MiB", memory, under, 64, nil},
-	{"noop", "allocations per job, 2 of them the arguments' own", allocations, atMost, 6 + job.OwnAllocations, nil},
+	{"noop", fmt.Sprint("allocations per job, ", decoding, " of them in json.Unmarshal of the arguments"), allocations, atMost, 6 + decoding, nil},
 	{"enqueue-many", "rate ÷ the bare producer's", rate, atLeast, 0.8, bareProducer},
+	{"enqueue-many", "rate ÷ the bare producer's with the same records", rate, atLeast, 0.8, keyedProducer},
 	{"enqueue-many", "rate ÷ the better of River and Asynq", rate, atLeast, 3, peers},
 	{"enqueue-one", "rate ÷ the better of River and Asynq", rate, atLeast, 3, peers},
 	{"mixed", "slots busy, %", slotsBusy, atLeast, 97, nil},

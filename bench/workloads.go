@@ -33,13 +33,16 @@ func (s system) onKafka() bool { return s != riverSystem && s != asynqSystem }
 type entrant struct {
 	system      system
 	pollRecords int
-	workers     int // 0 is one, and not worth saying
+	workers     int  // 0 is one, and not worth saying
+	keyed       bool // a bare producer gives its records the key and headers that shareq does
 }
 
 func (e entrant) variant() string {
 	switch {
 	case e.pollRecords > 0:
 		return " at " + number(float64(e.pollRecords)) + " a poll"
+	case e.keyed:
+		return " with keys and headers"
 	case e.workers > 0:
 		return fmt.Sprint(" x", e.workers)
 	}
@@ -68,6 +71,7 @@ var (
 	shareqAlone   = []entrant{shareqEntrant}
 	peers         = []entrant{{system: riverSystem}, {system: asynqSystem}}
 	bareProducer  = []entrant{{system: bareSystem}}
+	keyedProducer = []entrant{{system: bareSystem, keyed: true}}
 	bareLoop      = polling(bareSystem, windowPoll)
 	bareLoops     = polling(bareSystem, windowPoll, widestPoll)
 	javaLoops     = polling(javaSystem, windowPoll, widestPoll)
@@ -111,11 +115,11 @@ func workloads(scale float64) []workload {
 	}, {
 		name: "enqueue-many", heading: "Enqueue, 5,000 at once from 4 goroutines", measure: enqueueMany,
 		backlog:  backlog{partitions: 8},
-		entrants: slices.Concat(shareqAlone, bareProducer, peers),
+		entrants: slices.Concat(shareqAlone, bareProducer, keyedProducer, peers),
 	}, {
 		name: "enqueue-one", heading: "Enqueue, one at a time from 100 goroutines", measure: enqueueOne,
 		backlog:  backlog{partitions: 8},
-		entrants: slices.Concat(shareqAlone, bareProducer, peers),
+		entrants: slices.Concat(shareqAlone, bareProducer, keyedProducer, peers),
 	}, {
 		name: "mixed", heading: "Jobs of 10 ms, one in a hundred of 1 s, 100 slots", measure: steady,
 		slots: slots, backlog: backlog{jobs: 100_000, partitions: 8, usual: short, slow: time.Second}, peerJobs: 35_000,

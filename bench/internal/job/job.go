@@ -17,9 +17,6 @@ type Args struct {
 	To          string `json:"to"`
 }
 
-// OwnAllocations is what a decoded Args needs: itself and its string.
-const OwnAllocations = 2
-
 // New returns the job with the given number.
 func New(seq int, sleep time.Duration) Args {
 	scrambled := uint64(seq+1) * 0x9e3779b97f4a7c15 // or batches would compress to nothing
