@@ -23,7 +23,7 @@ func (o *enqueueOptions) newRecords(topic, kind string, n int) ([]*kgo.Record, [
 	}
 	var kindHeader []kgo.RecordHeader
 	if kind != NoKind {
-		kindHeader = []kgo.RecordHeader{{Key: wire.HeaderKind, Value: []byte(kind)}}
+		kindHeader = []kgo.RecordHeader{{Key: wire.HeaderKind, Value: slices.Clip([]byte(kind))}}
 	}
 	idText, size := string(idBytes), len(idBytes)/max(n, 1)
 	slab, records, ids := make([]kgo.Record, n), make([]*kgo.Record, n), make([]string, n)

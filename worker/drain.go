@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"math"
 	"time"
 
 	"github.com/shareq-go/shareq"
@@ -16,7 +17,7 @@ func (w *Worker) drain(timeout time.Duration) {
 	close(w.draining)
 	w.pool.close()
 	w.setAbsent(true)
-	w.passOnQueued(w.pool.takeQueued(time.Now()))
+	w.passOnQueued(w.pool.takeQueued(time.Now(), math.MaxInt))
 
 	// Jobs move from fetches to slots to tasks aside, so they are looked for in that order.
 	idle := func() bool { return w.pool.snapshot().busy == 0 }

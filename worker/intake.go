@@ -22,8 +22,10 @@ func (w *Worker) deliver(records []*share.Record) {
 	now := time.Now()
 	ready := make([]waiting, 0, len(records))
 	for _, r := range records {
-		next := waiting{record: r}
-		if r.Topic == w.names.Retry || w.rules.late(r.Deliveries) { // it may have killed a process
+		next := newWaiting(r)
+		// A job that may have killed a process must not queue. Without timers, nothing
+		// would take a job that needs no slot out of a full pool's queue.
+		if r.Topic == w.names.Retry || w.rules.late(r.Deliveries) || !w.rules.timers {
 			if next.job = w.newJob(r); !w.admit(next.job, now) {
 				continue
 			}
@@ -57,7 +59,11 @@ func (w *Worker) enqueue(jobs []waiting, elsewhere int, now time.Time) {
 	w.nudgeSupervisor()
 }
 
-func (w *Worker) enqueueOne(j *job) { w.enqueue([]waiting{{record: j.record, job: j}}, 0, time.Now()) }
+func (w *Worker) enqueueOne(j *job) {
+	next := newWaiting(j.record)
+	next.job = j
+	w.enqueue([]waiting{next}, 0, time.Now())
+}
 
 // passOn gives up a job that has not started.
 func (w *Worker) passOn(j *job) { w.dispose(j, w.rules.passOn(&j.delivery)) }

@@ -14,10 +14,17 @@ import (
 type waiting struct {
 	record *share.Record
 	job    *job // nil while the record is unread
+	size   int
 	since  time.Time
 }
 
-func (q waiting) size() int { return len(q.record.Key) + len(q.record.Value) }
+func newWaiting(r *share.Record) waiting {
+	size := len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	return waiting{record: r, size: size}
+}
 
 // pool is the slots and the jobs that wait for one.
 type pool struct {
@@ -63,7 +70,7 @@ func (p *pool) push(jobs []waiting, elsewhere int, now time.Time) bool {
 	}
 	for i := range jobs {
 		jobs[i].since = now
-		p.queuedBytes += jobs[i].size()
+		p.queuedBytes += jobs[i].size
 	}
 	p.queue = append(p.queue, jobs...)
 	p.queued = len(p.queue)
@@ -90,7 +97,7 @@ func (p *pool) next(slot int, enter func(waiting) *job) *job {
 		next := p.queue[i]
 		copy(p.queue[1:], p.queue[:i])
 		p.queue[0] = waiting{}
-		p.queue, p.queued, p.queuedBytes = p.queue[1:], p.queued-1, p.queuedBytes-next.size()
+		p.queue, p.queued, p.queuedBytes = p.queue[1:], p.queued-1, p.queuedBytes-next.size
 		p.running[slot] = enter(next)
 		p.busy++
 		return p.running[slot]
@@ -115,17 +122,17 @@ func (p *pool) free(slot int, handOver func()) {
 	}
 }
 
-// takeQueued removes the jobs that were queued at or before a time. A paused pool
-// keeps them: it is waiting for a write, and passing them on would add many more.
-func (p *pool) takeQueued(by time.Time) []waiting {
+// takeQueued removes up to most jobs that were queued at or before a time. A paused
+// pool keeps them: it is waiting for a write, and passing them on would add many more.
+func (p *pool) takeQueued(by time.Time, most int) []waiting {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.pauses > 0 && !p.closed {
 		return nil
 	}
 	n := 0
-	for ; n < len(p.queue) && !p.queue[n].since.After(by); n++ {
-		p.queuedBytes -= p.queue[n].size()
+	for ; n < min(len(p.queue), most) && !p.queue[n].since.After(by); n++ {
+		p.queuedBytes -= p.queue[n].size
 	}
 	taken := slices.Clone(p.queue[:n])
 	clear(p.queue[:n])

@@ -3,18 +3,14 @@ package worker
 import (
 	"testing"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/shareq-go/shareq/internal/share"
 )
 
 func TestAPausedPoolNeitherFetchesNorPassesOn(t *testing.T) {
 	p, woken := newPool(10), false
 	p.onRoom = func() { woken = true }
 	resume := p.pause()
-	p.push([]waiting{{record: &share.Record{Record: new(kgo.Record)}}}, 0, time.Now())
-	if demand, taken := p.demand(), p.takeQueued(time.Now()); demand.Records > 0 || len(taken) > 0 {
+	p.push([]waiting{{}}, 0, time.Now())
+	if demand, taken := p.demand(), p.takeQueued(time.Now(), 10); demand.Records > 0 || len(taken) > 0 {
 		t.Errorf("it asks for %d records and gives up %d", demand.Records, len(taken))
 	}
 	if resume(); !woken || p.demand().Records != 9 {
@@ -23,7 +19,7 @@ func TestAPausedPoolNeitherFetchesNorPassesOn(t *testing.T) {
 
 	p.pause()
 	p.close()
-	if taken := p.takeQueued(time.Now()); len(taken) != 1 {
+	if taken := p.takeQueued(time.Now(), 10); len(taken) != 1 {
 		t.Errorf("a drain gets %d jobs, want 1", len(taken))
 	}
 }

@@ -5,15 +5,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/overdue"
 )
 
-// handlerRun is one call of a handler: its message and its context. The handler may
-// keep both, so neither leads back to the job, whose memory is used again.
+// handlerRun is the context of one call of a handler. The handler may keep it, so it
+// leads back neither to the payload nor to the job, whose memory is used again.
 type handlerRun struct {
-	parent  context.Context // has values, and never ends
-	message shareq.Message
+	parent context.Context // has values, and never ends
 
 	mu          sync.Mutex
 	ctx         context.Context // made when the handler first looks at it
@@ -35,7 +33,7 @@ func (r *handlerRun) Value(key any) any {
 	return r.context().Value(key)
 }
 
-// String keeps the payload out of a context that is printed.
+// String keeps a printer from reading the fields without the lock.
 func (r *handlerRun) String() string { return "shareq.job" }
 
 func (r *handlerRun) context() context.Context {

@@ -3,8 +3,6 @@ package worker
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/shareq-go/shareq"
@@ -38,12 +36,5 @@ func TestARunsContextEndsAlikeWheneverItIsFirstLookedAt(t *testing.T) {
 				}
 			}
 		}
-	}
-}
-
-func TestAPrintedContextHasNoPayload(t *testing.T) {
-	var ctx context.Context = &handlerRun{message: shareq.Message{Value: []byte("secret")}}
-	if text := fmt.Sprintf("%s %+v", ctx, ctx); strings.Contains(text, "secret") {
-		t.Error(text)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -15,38 +16,46 @@ import (
 
 var errGoexit = errors.New("the handler called runtime.Goexit")
 
+const runsPerSlab = 8
+
 // slot runs one job after another.
 type slot struct {
 	w      *Worker
 	index  int
 	values context.Context // of Run's context, with none of its cancellation
 	spare  *job            // memory for the next job that is still unread
+	runs   []handlerRun    // allocated together
 }
 
 func (s *slot) serve() error {
-	for {
-		j := s.w.pool.next(s.index, s.enter(&handlerRun{parent: s.values}))
-		if j == nil {
-			return nil
-		}
+	for j := s.w.pool.next(s.index, s.enter); j != nil; j = s.w.pool.next(s.index, s.enter) {
 		s.work(j)
+		if len(s.runs) == 0 {
+			// Slots that never block would else be preempted in mid-job, and a job
+			// that waits behind them all for a processor pins its partition's window.
+			runtime.Gosched()
+		}
 	}
+	return nil
 }
 
-// enter returns the function that readies a waiting job for a run.
-func (s *slot) enter(r *handlerRun) func(waiting) *job {
-	return func(next waiting) *job {
-		j := next.job
-		if j == nil {
-			if s.spare == nil {
-				s.spare = new(job)
-			}
-			j = s.spare
-			s.w.readJob(j, next.record)
+// enter readies a waiting job for a run.
+func (s *slot) enter(next waiting) *job {
+	j := next.job
+	if j == nil {
+		if s.spare == nil {
+			s.spare = new(job)
 		}
-		j.run.Store(r)
-		return j
+		j = s.spare
+		s.w.readJob(j, next.record)
 	}
+	if len(s.runs) == 0 {
+		s.runs = make([]handlerRun, runsPerSlab)
+	}
+	s.runs[0].parent = s.values
+	j.run.Store(&s.runs[0])
+	s.runs = s.runs[1:]
+	return j
 }
 
 func (s *slot) work(j *job) {
@@ -79,8 +88,7 @@ func (s *slot) work(j *job) {
 		j.kind.metrics.ran(res, end.Sub(start))
 		s.finish(j, w.rules.conclude(&j.delivery, res, end))
 	}()
-	r.message = j.message(w.cfg.Queue)
-	res = w.classify(j, w.mux.Handle(r, &r.message))
+	res = w.classify(j, w.mux.Handle(r, new(j.message(w.cfg.Queue))))
 	returned = true
 }
 

@@ -33,7 +33,7 @@ func (w *Worker) supervise(ctx context.Context) {
 		now := time.Now()
 		young := w.checkRunning(now)
 		if w.rules.timers {
-			w.passOnQueued(w.pool.takeQueued(now.Add(-passOnAfter)))
+			w.passOnQueued(w.pool.takeQueued(now.Add(-passOnAfter), maxWriting-int(w.writing.Load())))
 		}
 		state, full := w.pool.measure(now.Sub(last), w.budget.RoundTrip())
 		full = full || w.unwritable.Load() > 0
