@@ -29,14 +29,14 @@ const (
 )
 
 // DeadLetter is a job that failed for good. Its Attempt is the number of attempts
-// that were spent; MaxAttempts is not kept.
+// that were spent. The record does not keep MaxAttempts.
 type DeadLetter struct {
 	Message
 	Group    string // the group that gave up on it
 	Reason   Reason
 	Error    string // at most 2 KiB of the last error
 	FailedAt time.Time
-	Position Position // in the dead-letter topic; zero if it was not read from there
+	Position Position // in the dead-letter topic; zero if there is none
 
 	// PayloadAtSource means that Key, Value and Headers are not the job's, which
 	// did not fit in the letter and are in the record at Source.

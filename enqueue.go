@@ -12,7 +12,7 @@ import (
 )
 
 // Enqueue adds a job and returns its id once every in-sync replica has it. If
-// ctx ends first, it returns the id with an error that matches [ErrOutcomeUnknown].
+// ctx ends first, it returns the id with an error that matches [ErrEnqueueUnconfirmed].
 func (t Task[T]) Enqueue(ctx context.Context, queue *Queue, args T, opts ...EnqueueOption) (id string, err error) {
 	ids, err := t.EnqueueMany(ctx, queue, []T{args}, opts...)
 	if partial, ok := errors.AsType[*EnqueueError](err); ok {

@@ -96,7 +96,7 @@ func TestEnqueueManySaysWhichJobsFailed(t *testing.T) {
 	ids, err := rawTask.EnqueueMany(t.Context(), queue, [][]byte{{1}, make([]byte, 2<<20), {3}})
 	partial, ok := errors.AsType[*shareq.EnqueueError](err)
 	if !ok || len(ids) != 3 || partial.Errs[0] != nil || partial.Errs[2] != nil ||
-		!errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, shareq.ErrOutcomeUnknown) {
+		!errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, shareq.ErrEnqueueUnconfirmed) {
 		t.Fatalf("got %v, %v", ids, err)
 	}
 	checkError(t, err, "1 of 3 jobs failed")
@@ -131,7 +131,7 @@ func TestBadInputIsRefusedAndNothingIsSent(t *testing.T) {
 
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err = shipOrder.Enqueue(cancelled, queue, order{}); !errors.Is(err, context.Canceled) || errors.Is(err, shareq.ErrOutcomeUnknown) {
+	if _, err = shipOrder.Enqueue(cancelled, queue, order{}); !errors.Is(err, context.Canceled) || errors.Is(err, shareq.ErrEnqueueUnconfirmed) {
 		t.Errorf("a context that had ended gave %v", err)
 	}
 	_, err = shipOrder.Enqueue(t.Context(), queue, order{})

@@ -43,7 +43,7 @@ func ExampleTask_Enqueue() {
 	defer cancel()
 	id, err := SendEmail.Enqueue(ctx, queue, Email{To: "ada@example.com"}, shareq.ID("welcome-17"), shareq.After(time.Hour))
 	switch {
-	case errors.Is(err, shareq.ErrOutcomeUnknown):
+	case errors.Is(err, shareq.ErrEnqueueUnconfirmed):
 		fmt.Println(id, "may or may not run")
 	case err != nil:
 		fmt.Println("not enqueued:", err)

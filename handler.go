@@ -23,7 +23,7 @@ func (f HandlerFunc) Handle(ctx context.Context, msg *Message) error { return f(
 type Middleware func(Handler) Handler
 
 // Why a worker ends a handler's context, as [context.Cause] reports it. An error
-// that the handler returns afterwards is no failure and costs no attempt.
+// that the handler returns afterwards is no failure: the job runs again, with no backoff.
 var (
 	// ErrShutdown means that the job outlasted the shutdown timeout. It will start again.
 	ErrShutdown = errors.New("shareq: the worker is shutting down")

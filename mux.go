@@ -43,8 +43,8 @@ func (m *Mux) Handle(ctx context.Context, msg *Message) error {
 	return m.chain.Handle(ctx, msg)
 }
 
-// Kinds returns each registered kind with its task's own retry policy.
-func (m *Mux) Kinds() map[string]RetryPolicy { return maps.Clone(m.policies) }
+// RetryPolicies returns each registered kind with its task's own retry policy.
+func (m *Mux) RetryPolicies() map[string]RetryPolicy { return maps.Clone(m.policies) }
 
 func (m *Mux) dispatch(ctx context.Context, msg *Message) error {
 	h, ok := m.handlers[msg.Kind]

@@ -48,12 +48,12 @@ func TestAnUnknownKindIsRetried(t *testing.T) {
 	checkEqual(t, shareq.Failed, outcome)
 }
 
-func TestKindsIsACopyWithEachPolicy(t *testing.T) {
+func TestRetryPoliciesIsACopyWithEachKind(t *testing.T) {
 	mux := shareq.NewMux()
 	shareq.NewTask[int]("a", shareq.WithRetry(shareq.RetryPolicy{MaxAttempts: 3})).Handle(mux, ignore)
 	shareq.NewTask[int]("b").Handle(mux, ignore)
-	clear(mux.Kinds())
-	checkEqual(t, map[string]shareq.RetryPolicy{"a": {MaxAttempts: 3}, "b": {}}, mux.Kinds())
+	clear(mux.RetryPolicies())
+	checkEqual(t, map[string]shareq.RetryPolicy{"a": {MaxAttempts: 3}, "b": {}}, mux.RetryPolicies())
 }
 
 func TestBadRegistrationsPanic(t *testing.T) {

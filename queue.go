@@ -13,9 +13,9 @@ import (
 	"github.com/shareq-go/shareq/internal/names"
 )
 
-// ErrOutcomeUnknown means that an enqueue ended before Kafka answered, so the job
+// ErrEnqueueUnconfirmed means that an enqueue ended before Kafka answered, so the job
 // may or may not run. Enqueue it again with the same [ID] if a handler can tell.
-var ErrOutcomeUnknown = errors.New("the job may or may not have been enqueued")
+var ErrEnqueueUnconfirmed = errors.New("the job may or may not have been enqueued")
 
 // Queue is the topic that jobs are enqueued to. It is safe for concurrent use.
 type Queue struct {
@@ -95,7 +95,7 @@ func (q *Queue) send(ctx context.Context, records []*kgo.Record) []error {
 	case errs := <-answered:
 		return errs
 	case <-ctx.Done():
-		return slices.Repeat([]error{q.explain(fmt.Errorf("%w: %w", ErrOutcomeUnknown, ctx.Err()))}, len(records))
+		return slices.Repeat([]error{q.explain(fmt.Errorf("%w: %w", ErrEnqueueUnconfirmed, ctx.Err()))}, len(records))
 	}
 }
 
@@ -111,7 +111,7 @@ func (q *Queue) produce(ctx context.Context, records []*kgo.Record) []error {
 				// When one record's context ends, kgo fails all that wait behind it.
 				pending = append(pending, result.Record)
 			case cancelled || errors.Is(result.Err, kgo.ErrRecordTimeout) || errors.Is(result.Err, kgo.ErrClientClosed):
-				failed[result.Record] = q.explain(fmt.Errorf("%w: %w", ErrOutcomeUnknown, result.Err))
+				failed[result.Record] = q.explain(fmt.Errorf("%w: %w", ErrEnqueueUnconfirmed, result.Err))
 			default:
 				failed[result.Record] = q.explain(result.Err)
 			}

@@ -41,7 +41,7 @@ func TestAMissingTopicNamesTheRemedy(t *testing.T) {
 	queue := queueOn(t, kafkatest.Start(t).NewClient(kgo.UnknownTopicRetries(1)), topic)
 	_, err := shipOrder.Enqueue(t.Context(), queue, order{})
 	checkError(t, err, "shareq setup "+topic)
-	if !errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, shareq.ErrOutcomeUnknown) {
+	if !errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, shareq.ErrEnqueueUnconfirmed) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -81,7 +81,7 @@ func TestEnqueueToAFrozenBrokerEndsAtItsDeadline(t *testing.T) {
 		start := time.Now()
 		id, err := shipOrder.Enqueue(ctx, queue, order{})
 		checkEqual(t, 2*time.Second, time.Since(start))
-		if id == "" || !errors.Is(err, shareq.ErrOutcomeUnknown) || !errors.Is(err, context.DeadlineExceeded) {
+		if id == "" || !errors.Is(err, shareq.ErrEnqueueUnconfirmed) || !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("got %q, %v", id, err)
 		}
 	})
@@ -116,7 +116,7 @@ func TestAnUnknownOutcomeMayBeAJobThatArrived(t *testing.T) {
 	result := enqueueInBackground(ctx, queue, "unanswered")
 	kafkatest.Eventually(t, "the job has arrived", func() bool { return len(c.Records(queue.Name())) == 2 })
 	cancel()
-	if err := kafkatest.Receive(t, "the enqueue to return", result); !errors.Is(err, shareq.ErrOutcomeUnknown) {
+	if err := kafkatest.Receive(t, "the enqueue to return", result); !errors.Is(err, shareq.ErrEnqueueUnconfirmed) {
 		t.Errorf("got %v", err)
 	}
 }

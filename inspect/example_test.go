@@ -82,7 +82,7 @@ func ExampleInspector_Replay() {
 	check(err)
 	fmt.Println("replayed", result.Done)
 
-	result, err = in.Purge(ctx, inspect.Filter{State: inspect.LetterReplayed}, inspect.ChangeOptions{})
+	result, err = in.Purge(ctx, inspect.Filter{LetterState: inspect.LetterReplayed}, inspect.ChangeOptions{})
 	check(err)
 	fmt.Println("purged", result.Done)
 	// Output:

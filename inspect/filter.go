@@ -18,8 +18,8 @@ type Filter struct {
 	Since, Until time.Time
 
 	// The rest is for dead letters only.
-	Reasons []shareq.Reason
-	State   LetterState
+	Reasons     []shareq.Reason
+	LetterState LetterState
 }
 
 // LetterState selects dead letters by whether they were replayed.
@@ -42,7 +42,7 @@ func (f Filter) matchesLetter(l *Letter) bool {
 }
 
 func (f Filter) allowsState(replayed bool) bool {
-	return f.State == LetterAny || replayed == (f.State == LetterReplayed)
+	return f.LetterState == LetterAny || replayed == (f.LetterState == LetterReplayed)
 }
 
 func allows[T comparable](list []T, value T) bool {

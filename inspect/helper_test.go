@@ -163,7 +163,7 @@ func (r *rig) work(handle func(context.Context, shareq.Job[[]byte]) error) (stop
 	return stop
 }
 
-func wantResult(t *testing.T, got Result, err error, want Result) {
+func wantResult(t *testing.T, got ChangeResult, err error, want ChangeResult) {
 	t.Helper()
 	if err != nil || got != want {
 		t.Fatalf("got %+v, %v; want %+v", got, err, want)

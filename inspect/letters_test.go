@@ -40,7 +40,7 @@ func TestFilters(t *testing.T) {
 	wantIDs(t, r.letterIDs(Filter{Kinds: []string{"odd"}, IDs: []string{"job-2", "job-3"}}), 3)
 	wantIDs(t, r.letterIDs(Filter{Reasons: []shareq.Reason{shareq.ReasonExpired}}), 6)
 	wantIDs(t, r.letterIDs(Filter{Since: failedAt.Add(2 * time.Second), Until: failedAt.Add(4 * time.Second)}), 2, 3)
-	wantIDs(t, r.letterIDs(Filter{State: LetterReplayed}))
+	wantIDs(t, r.letterIDs(Filter{LetterState: LetterReplayed}))
 }
 
 func TestPurgeTouchesOnlyItsFilter(t *testing.T) {
@@ -57,7 +57,7 @@ func TestPurgeTouchesOnlyItsFilter(t *testing.T) {
 	even := Filter{Kinds: []string{"even"}}
 
 	result, err := r.Purge(t.Context(), even, ChangeOptions{DryRun: true})
-	wantResult(t, result, err, Result{Matched: 2})
+	wantResult(t, result, err, ChangeResult{Matched: 2})
 	if _, err := r.Purge(t.Context(), even, ChangeOptions{Confirm: func(int) bool { return false }}); !errors.Is(err, ErrDeclined) {
 		t.Fatalf("a declined purge returned %v", err)
 	}
@@ -67,17 +67,17 @@ func TestPurgeTouchesOnlyItsFilter(t *testing.T) {
 		r.kafka.Produce(r.letter(5, "even").Record(r.letterTopic)) // nobody has confirmed this one
 		return true
 	}})
-	wantResult(t, result, err, Result{Matched: 2, Done: 2})
-	wantIDs(t, r.letterIDs(Filter{State: LetterAny}), 1, 3, 5)
+	wantResult(t, result, err, ChangeResult{Matched: 2, Done: 2})
+	wantIDs(t, r.letterIDs(Filter{LetterState: LetterAny}), 1, 3, 5)
 	wantHeld(5)
 
 	result, err = r.Purge(t.Context(), Filter{}, ChangeOptions{})
-	wantResult(t, result, err, Result{Matched: 3, Done: 3})
+	wantResult(t, result, err, ChangeResult{Matched: 3, Done: 3})
 	wantIDs(t, other.letterIDs(Filter{}), 4)
 	wantHeld(2)
 
 	result, err = other.Purge(t.Context(), Filter{}, ChangeOptions{})
-	wantResult(t, result, err, Result{Matched: 1, Done: 1})
+	wantResult(t, result, err, ChangeResult{Matched: 1, Done: 1})
 	wantHeld(0)
 }
 
@@ -93,7 +93,7 @@ func TestForeignRecordIsReportedAndKept(t *testing.T) {
 		t.Fatalf("the listing gave %v", errs)
 	}
 	result, err := r.Purge(t.Context(), Filter{}, ChangeOptions{})
-	wantResult(t, result, err, Result{Matched: 1, Done: 1})
+	wantResult(t, result, err, ChangeResult{Matched: 1, Done: 1})
 	if len(r.kafka.Records(r.letterTopic)) != 2 {
 		t.Fatal("the purge cut off a record that is no letter")
 	}
@@ -103,7 +103,7 @@ func TestLedgerOfAnEarlierTopicDoesNotCount(t *testing.T) {
 	r := readyRig(t)
 	r.bury(2)
 	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{})
-	wantResult(t, result, err, Result{Matched: 2, Done: 2})
+	wantResult(t, result, err, ChangeResult{Matched: 2, Done: 2})
 
 	_, err = r.kafka.Admin.DeleteTopic(t.Context(), r.letterTopic)
 	must(t, err)
@@ -130,7 +130,7 @@ func TestLedgerFormat(t *testing.T) {
 	write(`{"version":1,"event":"reopened","topic_id":"ID","offsets":{"0":[[1,2]]}}`)
 	write(`{"version":1,"event":"purged","topic_id":"ID","offsets":{"0":[[2,4],[5,9223372036854775807]]}}`)
 	wantIDs(t, r.letterIDs(Filter{}), 1, 4)
-	wantIDs(t, r.letterIDs(Filter{State: LetterReplayed}), 0)
+	wantIDs(t, r.letterIDs(Filter{LetterState: LetterReplayed}), 0)
 
 	write(`{"version":2}`)
 	if _, err := r.Replay(t.Context(), Filter{}, ReplayOptions{}); err == nil || !strings.Contains(err.Error(), "upgrade shareq") {
@@ -149,7 +149,7 @@ func TestPayloadAtSource(t *testing.T) {
 	r.dropQueueBefore(1)
 
 	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{})
-	wantResult(t, result, err, Result{Matched: 2, Done: 1, Skipped: 1})
+	wantResult(t, result, err, ChangeResult{Matched: 2, Done: 1, Skipped: 1})
 	if copies := r.copies(); len(copies) != 1 || string(copies["job-1"][0].Value) != `{"n":1}` {
 		t.Errorf("replayed %+v", copies)
 	}
@@ -238,12 +238,12 @@ func TestBrokerLetters(t *testing.T) {
 
 	// The purge cuts the worker's letter off, and its twin must not take its place.
 	result, err := r.Purge(t.Context(), Filter{IDs: []string{"job-1"}}, ChangeOptions{})
-	wantResult(t, result, err, Result{Matched: 1, Done: 1})
+	wantResult(t, result, err, ChangeResult{Matched: 1, Done: 1})
 	if ids := r.letterIDs(Filter{}); slices.Contains(ids, "job-1") {
 		t.Fatalf("after the purge there are %v", ids)
 	}
 	result, err = r.Replay(t.Context(), Filter{}, ReplayOptions{})
-	wantResult(t, result, err, Result{Matched: 4, Done: 3, Skipped: 1})
+	wantResult(t, result, err, ChangeResult{Matched: 4, Done: 3, Skipped: 1})
 	if again := r.copies()["job-9"]; len(again) != 2 || again[1].Attempts != 0 || again[1].Source != again[0].Source {
 		t.Errorf("the retry's copies are %+v", again)
 	}

@@ -16,8 +16,8 @@ import (
 // A purged letter is at once gone for every Inspector. Kafka can only cut off the
 // start of a partition, so its bytes stay until all before it is purged too, or
 // retention takes it.
-func (in *Inspector) Purge(ctx context.Context, filter Filter, opts ChangeOptions) (Result, error) {
-	var result Result
+func (in *Inspector) Purge(ctx context.Context, filter Filter, opts ChangeOptions) (ChangeResult, error) {
+	var result ChangeResult
 	view, err := in.viewLetters(ctx)
 	if err != nil {
 		return result, err

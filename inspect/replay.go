@@ -45,24 +45,24 @@ type ReplayOptions struct {
 // [ReplayOptions.Again] is set. After an interruption, a replay without it does the
 // rest. A letter is skipped if its payload is gone or too large, or if another
 // replay or a purge took it meanwhile.
-func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptions) (Result, error) {
+func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptions) (ChangeResult, error) {
 	r := replay{in: in, opts: opts, target: in.names.Retry, batchJobs: replayBatchJobs, limiter: rate.NewLimiter(rate.Inf, 0)}
 	switch {
 	case opts.PerSecond < 0 || math.IsNaN(opts.PerSecond):
-		return Result{}, fmt.Errorf("the rate %v is not a positive number", opts.PerSecond)
-	case filter.State != LetterPending:
-		return Result{}, errors.New("a replay's filter takes no State; set Again to include letters that were replayed before")
+		return ChangeResult{}, fmt.Errorf("the rate %v is not a positive number", opts.PerSecond)
+	case filter.LetterState != LetterPending:
+		return ChangeResult{}, errors.New("a replay's filter takes no LetterState; set Again to include letters that were replayed before")
 	case opts.ToQueue:
 		r.target = in.names.Queue
 	case in.cfg.DisableTimers:
-		return Result{}, errors.New("workers without timers have no retry topic; replay to the queue (--to-queue), where every group that reads it runs the jobs")
+		return ChangeResult{}, errors.New("workers without timers have no retry topic; replay to the queue (--to-queue), where every group that reads it runs the jobs")
 	}
 	if opts.PerSecond > 0 {
 		r.batchJobs = int(min(math.Ceil(opts.PerSecond/4), replayBatchJobs))
 		r.limiter = rate.NewLimiter(rate.Limit(opts.PerSecond), r.batchJobs)
 	}
 	if opts.Again {
-		filter.State = LetterAny
+		filter.LetterState = LetterAny
 	}
 	err := r.run(ctx, filter)
 	return r.result, err
@@ -74,7 +74,7 @@ type replay struct {
 	target    string
 	batchJobs int
 	limiter   *rate.Limiter
-	result    Result
+	result    ChangeResult
 }
 
 func (r *replay) run(ctx context.Context, filter Filter) error {
@@ -105,11 +105,11 @@ func (r *replay) run(ctx context.Context, filter Filter) error {
 	}
 	if r.opts.Again {
 		// Reopened letters are pending, so that an interrupted replay of them can go on like any other.
-		filter.State = LetterReplayed
+		filter.LetterState = LetterReplayed
 		if err := view.mark(ctx, filter, eventReopened, nil); err != nil {
 			return err
 		}
-		filter.State = LetterPending
+		filter.LetterState = LetterPending
 	}
 	for _, box := range view.boxes {
 		if err := r.drain(ctx, view, box, filter); err != nil {

@@ -30,7 +30,7 @@ func TestReplayedJob(t *testing.T) {
 		r.kafka.Produce(letter.Record(r.letterTopic))
 	}
 	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{})
-	wantResult(t, result, err, Result{Matched: 2, Done: 2})
+	wantResult(t, result, err, ChangeResult{Matched: 2, Done: 2})
 
 	want := wire.Copy{Job: failed.Job}
 	want.Headers = want.Headers[:4]
@@ -52,25 +52,25 @@ func TestReplayedJob(t *testing.T) {
 func TestReplayOnlyOnceUnlessTold(t *testing.T) {
 	r := readyRig(t)
 	r.bury(10)
-	replay := func(filter Filter, opts ChangeOptions, want Result) {
+	replay := func(filter Filter, opts ChangeOptions, want ChangeResult) {
 		t.Helper()
 		result, err := r.Replay(t.Context(), filter, ReplayOptions{ChangeOptions: opts})
 		wantResult(t, result, err, want)
 	}
-	replay(Filter{}, ChangeOptions{DryRun: true}, Result{Matched: 10})
-	replay(Filter{Kinds: []string{"odd"}}, ChangeOptions{}, Result{Matched: 5, Done: 5})
+	replay(Filter{}, ChangeOptions{DryRun: true}, ChangeResult{Matched: 10})
+	replay(Filter{Kinds: []string{"odd"}}, ChangeOptions{}, ChangeResult{Matched: 5, Done: 5})
 	if got := r.stats(); got.DeadLetters != 5 || got.RetryBacklog != 5 {
 		t.Errorf("the stats are %+v", got)
 	}
-	replay(Filter{}, ChangeOptions{}, Result{Matched: 5, Done: 5})
-	replay(Filter{}, ChangeOptions{}, Result{})
+	replay(Filter{}, ChangeOptions{}, ChangeResult{Matched: 5, Done: 5})
+	replay(Filter{}, ChangeOptions{}, ChangeResult{})
 	r.wantEachReplayedOnce(10)
 
-	if _, err := r.Replay(t.Context(), Filter{State: LetterAny}, ReplayOptions{}); err == nil {
+	if _, err := r.Replay(t.Context(), Filter{LetterState: LetterAny}, ReplayOptions{}); err == nil {
 		t.Error("a filter alone could replay letters again")
 	}
 	result, err := r.Replay(t.Context(), Filter{IDs: []string{"job-3"}}, ReplayOptions{Again: true})
-	wantResult(t, result, err, Result{Matched: 1, Done: 1})
+	wantResult(t, result, err, ChangeResult{Matched: 1, Done: 1})
 	if copies := r.copies(); len(copies["job-3"]) != 2 || len(copies["job-4"]) != 1 || len(r.letters(Filter{})) > 0 {
 		t.Errorf("after a second replay of one job there are %+v", copies)
 	}
@@ -81,7 +81,7 @@ func TestReplayGoesOnAfterAnInterruption(t *testing.T) {
 	const letters = 2*replayBatchJobs + 1
 	r.bury(letters)
 	ctx, interrupt := context.WithCancel(t.Context())
-	first, err := r.Replay(ctx, Filter{}, ReplayOptions{ChangeOptions: ChangeOptions{Progress: func(sofar Result) {
+	first, err := r.Replay(ctx, Filter{}, ReplayOptions{ChangeOptions: ChangeOptions{Progress: func(sofar ChangeResult) {
 		if sofar.Done > 0 {
 			interrupt()
 		}
@@ -90,7 +90,7 @@ func TestReplayGoesOnAfterAnInterruption(t *testing.T) {
 		t.Fatalf("the interrupted replay returned %+v, %v", first, err)
 	}
 	rest, err := r.Replay(t.Context(), Filter{}, ReplayOptions{})
-	wantResult(t, rest, err, Result{Matched: letters - first.Done, Done: letters - first.Done})
+	wantResult(t, rest, err, ChangeResult{Matched: letters - first.Done, Done: letters - first.Done})
 	r.wantEachReplayedOnce(letters)
 }
 
@@ -108,7 +108,7 @@ func TestReplayAfterOneDiedBetweenItsWrites(t *testing.T) {
 	r.kafka.Produce((&replay{target: r.names.Retry}).revive(&r.letters(Filter{})[1]))
 
 	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{})
-	wantResult(t, result, err, Result{Matched: 3, Done: 3})
+	wantResult(t, result, err, ChangeResult{Matched: 3, Done: 3})
 	r.wantEachReplayedOnce(4)
 }
 
@@ -143,7 +143,7 @@ func TestReplayKeepsToItsRate(t *testing.T) {
 		began = time.Now()
 		return true
 	}}})
-	wantResult(t, result, err, Result{Matched: 30, Done: 30})
+	wantResult(t, result, err, ChangeResult{Matched: 30, Done: 30})
 	if took := time.Since(began); took < 1200*time.Millisecond {
 		t.Errorf("30 jobs at 20 a second took only %v", took)
 	}
@@ -159,7 +159,7 @@ func TestReplayWithoutTimers(t *testing.T) {
 		t.Fatal("a replay went to the queue's topic unasked")
 	}
 	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{ToQueue: true})
-	wantResult(t, result, err, Result{Matched: 1, Done: 1})
+	wantResult(t, result, err, ChangeResult{Matched: 1, Done: 1})
 
 	ran := make(chan string, 9)
 	r.work(func(_ context.Context, job shareq.Job[[]byte]) error { ran <- job.ID; return nil })

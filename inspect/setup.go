@@ -28,8 +28,8 @@ type SetupOptions struct {
 	DryRun     bool // return the steps, and take none
 }
 
-// Step is what [Inspector.Setup] does about one topic or group.
-type Step struct {
+// SetupStep is what [Inspector.Setup] does about one topic or group.
+type SetupStep struct {
 	Resource   string // "topic" or "group"
 	Name       string
 	Changed    bool              // false if it was there already, and is left as it is
@@ -41,7 +41,7 @@ type Step struct {
 // Setup creates the topics that are missing, and gives the groups the settings
 // that nobody has chosen yet. It changes nothing else, so it is safe to repeat;
 // [Inspector.Diagnose] judges what was there. The steps taken are valid beside an error too.
-func (in *Inspector) Setup(ctx context.Context, opts SetupOptions) ([]Step, error) {
+func (in *Inspector) Setup(ctx context.Context, opts SetupOptions) ([]SetupStep, error) {
 	if opts.Partitions < 0 || opts.Partitions > maxPartitions {
 		return nil, fmt.Errorf("%d partitions are not between 1 and %d", opts.Partitions, maxPartitions)
 	}
@@ -58,7 +58,7 @@ func (in *Inspector) Setup(ctx context.Context, opts SetupOptions) ([]Step, erro
 	if opts.Partitions != 0 && opts.Partitions != queue.Partitions {
 		queue.Warnings = []string{fmt.Sprintf("topic %q keeps its %d partitions", queue.Name, queue.Partitions)}
 	}
-	steps := []Step{queue}
+	steps := []SetupStep{queue}
 	for _, topic := range in.ownTopics() {
 		partitions := 1
 		if topic.spread {
@@ -114,25 +114,25 @@ func (in *Inspector) workloads() []workload {
 	return []workload{{in.names.Group, in.names.Queue, in.cfg.StartAtLatest}, {in.names.Retry, in.names.Retry, false}}
 }
 
-func (in *Inspector) setupTopic(ctx context.Context, name string, partitions int, settings map[string]string, dryRun bool) (Step, error) {
-	create := Step{Resource: "topic", Name: name, Changed: true, Partitions: partitions, Settings: settings}
+func (in *Inspector) setupTopic(ctx context.Context, name string, partitions int, settings map[string]string, dryRun bool) (SetupStep, error) {
+	create := SetupStep{Resource: "topic", Name: name, Changed: true, Partitions: partitions, Settings: settings}
 	have, err := admin.CheckTopic(ctx, in.client, name)
 	switch {
 	case err == nil:
-		return Step{Resource: "topic", Name: name, Partitions: have}, nil
+		return SetupStep{Resource: "topic", Name: name, Partitions: have}, nil
 	case admin.Denied(err) && dryRun: // the run that prints the ACLs may come before them
 		create.Warnings = []string{fmt.Sprintf("topic %q may exist already: this login may not describe it", name)}
 		return create, nil
 	case !errors.Is(err, kerr.UnknownTopicOrPartition) && !admin.Denied(err):
-		return Step{}, err
+		return SetupStep{}, err
 	case dryRun:
 		return create, nil
 	}
 	return create, admin.CreateTopic(ctx, in.client, name, partitions, settings)
 }
 
-func (in *Inspector) setupGroup(ctx context.Context, work workload, dryRun bool) (Step, error) {
-	step := Step{Resource: "group", Name: work.group, Settings: map[string]string{admin.OffsetReset: "earliest", admin.Isolation: "read_committed"}}
+func (in *Inspector) setupGroup(ctx context.Context, work workload, dryRun bool) (SetupStep, error) {
+	step := SetupStep{Resource: "group", Name: work.group, Settings: map[string]string{admin.OffsetReset: "earliest", admin.Isolation: "read_committed"}}
 	before, err := admin.GroupSettings(ctx, in.client, work.group)
 	if err != nil && !admin.Denied(err) {
 		return step, err

@@ -37,7 +37,7 @@ const (
 )
 
 // Timer is a job in the timers topic. Its Attempt is the number of attempts that
-// were spent. A delayed job becomes one when a worker has first fetched it.
+// were spent. A delayed job becomes one soon after a worker has fetched it.
 type Timer struct {
 	shareq.Message
 	State TimerState
@@ -60,7 +60,7 @@ func (in *Inspector) Timers(ctx context.Context, filter Filter) iter.Seq2[Timer,
 
 // CancelTimers removes the waiting jobs that pass the filter. They never run and
 // leave no dead letter. A timer in another state, or about to be due, is skipped.
-func (in *Inspector) CancelTimers(ctx context.Context, filter Filter, opts ChangeOptions) (Result, error) {
+func (in *Inspector) CancelTimers(ctx context.Context, filter Filter, opts ChangeOptions) (ChangeResult, error) {
 	return in.changeTimers(ctx, filter, opts, func(ctx context.Context, w *timer.Writer, entry timer.Entry, _ wire.Copy) error {
 		return w.Delete(ctx, entry.Key)
 	})
@@ -68,7 +68,7 @@ func (in *Inspector) CancelTimers(ctx context.Context, filter Filter, opts Chang
 
 // RunTimersNow makes the waiting jobs that pass the filter due now, with the
 // attempts that they have left. It skips what [Inspector.CancelTimers] does.
-func (in *Inspector) RunTimersNow(ctx context.Context, filter Filter, opts ChangeOptions) (Result, error) {
+func (in *Inspector) RunTimersNow(ctx context.Context, filter Filter, opts ChangeOptions) (ChangeResult, error) {
 	return in.changeTimers(ctx, filter, opts, func(ctx context.Context, w *timer.Writer, entry timer.Entry, job wire.Copy) error {
 		// Replacing the timer is one write, so an interruption neither loses nor doubles the job.
 		job.Due = time.Time{}
@@ -80,7 +80,7 @@ func (in *Inspector) checkTimers(ctx context.Context, filter Filter, rights ...k
 	switch {
 	case in.cfg.DisableTimers:
 		return errors.New("timers are disabled for this queue")
-	case len(filter.Reasons) > 0 || filter.State != LetterPending:
+	case len(filter.Reasons) > 0 || filter.LetterState != LetterPending:
 		return errors.New("timers cannot be filtered by a dead letter's reason or state")
 	}
 	if err := admin.CheckCluster(ctx, in.client); err != nil {
@@ -120,8 +120,8 @@ type timerChange func(context.Context, *timer.Writer, timer.Entry, wire.Copy) er
 
 func changeable(t Timer) bool { return t.State == TimerWaiting && time.Until(t.Due) > dueMargin }
 
-func (in *Inspector) changeTimers(ctx context.Context, filter Filter, opts ChangeOptions, change timerChange) (Result, error) {
-	var result Result
+func (in *Inspector) changeTimers(ctx context.Context, filter Filter, opts ChangeOptions, change timerChange) (ChangeResult, error) {
+	var result ChangeResult
 	rights := []kmsg.ACLOperation{kmsg.ACLOperationRead}
 	if !opts.DryRun {
 		rights = append(rights, kmsg.ACLOperationWrite)

@@ -46,14 +46,14 @@ func TestOnlyWaitingTimersAreChanged(t *testing.T) {
 	soon := Filter{Until: time.Now().Add(2 * time.Hour)}
 
 	result, err := r.CancelTimers(t.Context(), soon, ChangeOptions{DryRun: true})
-	wantResult(t, result, err, Result{Matched: 4, Skipped: 3})
+	wantResult(t, result, err, ChangeResult{Matched: 4, Skipped: 3})
 	result, err = r.CancelTimers(t.Context(), soon, ChangeOptions{Confirm: func(int) bool {
 		r.setTimer(5, time.Hour, false, "") // nobody has confirmed this one
 		return true
 	}})
-	wantResult(t, result, err, Result{Matched: 4, Done: 1, Skipped: 3})
+	wantResult(t, result, err, ChangeResult{Matched: 4, Done: 1, Skipped: 3})
 	result, err = r.RunTimersNow(t.Context(), soon, ChangeOptions{})
-	wantResult(t, result, err, Result{Matched: 4, Done: 1, Skipped: 3})
+	wantResult(t, result, err, ChangeResult{Matched: 4, Done: 1, Skipped: 3})
 
 	want := map[string]TimerState{"job-1": TimerRunning, "job-2": TimerDead, "job-3": TimerDue, "job-4": TimerWaiting, "job-5": TimerDue}
 	if diff := cmp.Diff(want, r.timerStates(Filter{})); diff != "" {
@@ -65,7 +65,7 @@ func TestRunNowKeepsTheAttempts(t *testing.T) {
 	r := readyRig(t)
 	r.setTimer(0, day, false, "")
 	result, err := r.RunTimersNow(t.Context(), Filter{IDs: []string{"job-0"}}, ChangeOptions{})
-	wantResult(t, result, err, Result{Matched: 1, Done: 1})
+	wantResult(t, result, err, ChangeResult{Matched: 1, Done: 1})
 
 	attempts := make(chan int, 9)
 	r.work(func(_ context.Context, job shareq.Job[[]byte]) error { attempts <- job.Attempt; return nil })

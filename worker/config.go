@@ -132,11 +132,11 @@ func badField(name string, err error) error { return fmt.Errorf("%s: %w", name, 
 
 // checkMux reports what the mux asks for that this configuration cannot give.
 func (c Config) checkMux(mux *shareq.Mux) error {
-	if mux == nil || len(mux.Kinds()) == 0 {
+	if mux == nil || len(mux.RetryPolicies()) == 0 {
 		return errors.New("the mux has no handlers; register them before calling New")
 	}
 	var problems []error
-	for kind, policy := range mux.Kinds() {
+	for kind, policy := range mux.RetryPolicies() {
 		if kind == shareq.NoKind && c.Group == "" {
 			problems = append(problems, badField("Group", errors.New("is needed for a task of kind NoKind; name the group after your service")))
 		}

@@ -30,7 +30,7 @@ type kinds struct {
 
 func newKinds(mux *shareq.Mux, fallback shareq.RetryPolicy, m *metrics) kinds {
 	k := kinds{known: map[string]*kind{}, names: wire.Kinds{}, unknown: &kind{fallback, m.forKind(unknownKindLabel)}}
-	for name, policy := range mux.Kinds() {
+	for name, policy := range mux.RetryPolicies() {
 		k.names[name] = name
 		k.known[name] = &kind{merge(policy, fallback), m.forKind(cmp.Or(name, noKindLabel))}
 	}

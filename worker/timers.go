@@ -26,7 +26,7 @@ func (w *Worker) newOwner() (*timer.Owner, error) {
 			letter := wire.Copy{Job: job, Verdict: string(shareq.ReasonMalformed), Error: "unreadable timer: " + err.Error()}
 			return letter.Record(w.names.Retry)
 		},
-		OnFire: func(late time.Duration, _ bool) { w.metrics.timerLateness.Observe(late.Seconds()) },
+		OnFire: func(late time.Duration) { w.metrics.timerLateness.Observe(late.Seconds()) },
 	})
 }
 

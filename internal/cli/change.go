@@ -35,9 +35,9 @@ type resultJSON struct {
 	DryRun  bool `json:"dry_run"`
 }
 
-func (ch *change) run(ctx context.Context, c *console, apply func(inspect.ChangeOptions) (inspect.Result, error)) error {
+func (ch *change) run(ctx context.Context, c *console, apply func(inspect.ChangeOptions) (inspect.ChangeResult, error)) error {
 	began := false
-	opts := inspect.ChangeOptions{DryRun: ch.dryRun, Progress: func(sofar inspect.Result) {
+	opts := inspect.ChangeOptions{DryRun: ch.dryRun, Progress: func(sofar inspect.ChangeResult) {
 		began = true
 		c.progress(ch.doing, sofar.Done, sofar.Matched-sofar.Skipped)
 	}}

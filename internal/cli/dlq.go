@@ -72,7 +72,7 @@ func (a *app) dlqList() *cobra.Command {
 
 func (a *app) dlqShow() *cobra.Command {
 	var raw bool
-	filter := inspect.Filter{State: inspect.LetterAny}
+	filter := inspect.Filter{LetterState: inspect.LetterAny}
 	cmd := &cobra.Command{
 		Use:   "show [QUEUE] ID",
 		Short: "Show each dead letter of a job in full, replayed ones too",
@@ -198,7 +198,7 @@ an interruption the same command does the rest.`,
 			ch.resume = "the same command without --again"
 			ch.whyNone = "No letter matches."
 		}
-		return ch.run(ctx, &a.console, func(common inspect.ChangeOptions) (inspect.Result, error) {
+		return ch.run(ctx, &a.console, func(common inspect.ChangeOptions) (inspect.ChangeResult, error) {
 			opts.ChangeOptions = common
 			return in.Replay(ctx, filter, opts)
 		})
@@ -232,7 +232,7 @@ until all letters before it are purged too, or retention takes them.`,
 		Example: `  shareq dlq purge mail --reason expired
   shareq dlq purge mail --state all --until 30d --yes`,
 	}, func(ctx context.Context, in *inspect.Inspector) error {
-		return ch.run(ctx, &a.console, func(opts inspect.ChangeOptions) (inspect.Result, error) { return in.Purge(ctx, filter, opts) })
+		return ch.run(ctx, &a.console, func(opts inspect.ChangeOptions) (inspect.ChangeResult, error) { return in.Purge(ctx, filter, opts) })
 	})
 	addLetterFilter(cmd, &filter)
 	addStateFlag(cmd, &filter)

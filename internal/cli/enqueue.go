@@ -184,7 +184,7 @@ func (a *app) enqueueOne(ctx context.Context, p *producer, spec jobSpec) error {
 	defer cancel()
 	id, err := task.Enqueue(ctx, p.queue, spec.args, opts...)
 	switch {
-	case errors.Is(err, shareq.ErrOutcomeUnknown):
+	case errors.Is(err, shareq.ErrEnqueueUnconfirmed):
 		return fmt.Errorf("%w; its id is %s", err, id)
 	case err != nil:
 		return err

@@ -76,7 +76,7 @@ What exists already is left as it is, so it is safe to repeat.`,
 	return cmd
 }
 
-func (a *app) printSteps(steps []inspect.Step, dryRun bool) error {
+func (a *app) printSteps(steps []inspect.SetupStep, dryRun bool) error {
 	did := map[string]string{"topic": "created", "group": "configured"}
 	if dryRun {
 		did = map[string]string{"topic": "to create", "group": "to configure"}

@@ -73,7 +73,7 @@ A delayed job is in the backlog, and not here, until a worker has first fetched 
 	return cmd
 }
 
-type timerMethod func(*inspect.Inspector, context.Context, inspect.Filter, inspect.ChangeOptions) (inspect.Result, error)
+type timerMethod func(*inspect.Inspector, context.Context, inspect.Filter, inspect.ChangeOptions) (inspect.ChangeResult, error)
 
 func (a *app) timersChange(cmd *cobra.Command, method timerMethod, ch change) *cobra.Command {
 	var filter inspect.Filter
@@ -83,6 +83,6 @@ func (a *app) timersChange(cmd *cobra.Command, method timerMethod, ch change) *c
 		if ch.question == "" && len(filter.Kinds)+len(filter.IDs) == 0 && filter.Since.IsZero() && filter.Until.IsZero() {
 			ch.question = "With no filter, this is every waiting job. Run %s now?"
 		}
-		return ch.run(ctx, &a.console, func(opts inspect.ChangeOptions) (inspect.Result, error) { return method(in, ctx, filter, opts) })
+		return ch.run(ctx, &a.console, func(opts inspect.ChangeOptions) (inspect.ChangeResult, error) { return method(in, ctx, filter, opts) })
 	})
 }

@@ -119,7 +119,7 @@ func addLetterFilter(cmd *cobra.Command, filter *inspect.Filter) {
 func addStateFlag(cmd *cobra.Command, filter *inspect.Filter) {
 	states := []inspect.LetterState{inspect.LetterPending, inspect.LetterReplayed, inspect.LetterAny}
 	addChoiceFlag(cmd, "state", "only letters in this `state`: pending (the default), replayed or all", []string{"pending", "replayed", "all"},
-		func(i int) { filter.State = states[i] })
+		func(i int) { filter.LetterState = states[i] })
 }
 
 func addChoiceFlag(cmd *cobra.Command, name, usage string, choices []string, choose func(index int)) {

@@ -34,7 +34,7 @@ type lateness struct {
 }
 
 func (l *lateness) observe(cfg *OwnerConfig) {
-	cfg.OnFire = func(late time.Duration, _ bool) {
+	cfg.OnFire = func(late time.Duration) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.late = append(l.late, late)

@@ -114,7 +114,7 @@ func (p *partition) deliver(raw *kgo.Record) error {
 	if err := p.owner.target.writeSpread(p.writes, t.Record); err != nil {
 		return err
 	}
-	cfg.OnFire(time.Since(t.Due), t.Lease)
+	cfg.OnFire(time.Since(t.Due))
 	return nil
 }
 

@@ -36,7 +36,7 @@ type OwnerConfig struct {
 	Malformed func(raw *kgo.Record, err error) *kgo.Record
 
 	// OnFire, if set, is called once Target has a timer's record or a tick.
-	OnFire func(late time.Duration, lease bool)
+	OnFire func(late time.Duration)
 
 	// Session is how long the partitions of an owner that died go without one. The
 	// default is 10 s, and a broker refuses less than 6 s unless told otherwise.
@@ -71,7 +71,7 @@ func NewOwner(cfg OwnerConfig) (*Owner, error) {
 		cfg.Malformed = func(raw *kgo.Record, _ error) *kgo.Record { return raw }
 	}
 	if cfg.OnFire == nil {
-		cfg.OnFire = func(time.Duration, bool) {}
+		cfg.OnFire = func(time.Duration) {}
 	}
 	return &Owner{
 		cfg: cfg, timers: newProducer(nil, cfg.Topic), target: newProducer(nil, cfg.Target),

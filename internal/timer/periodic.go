@@ -52,7 +52,7 @@ func (p *partition) runSchedule(ctx context.Context, schedule Periodic, last tim
 			sleep(ctx, retryPause)
 			continue
 		}
-		p.owner.cfg.OnFire(time.Since(tick), false)
+		p.owner.cfg.OnFire(time.Since(tick))
 		advance(tick)
 	}
 }

@@ -114,7 +114,7 @@ func fail(span trace.Span, err error, text string) {
 // errorType is one of a few words, because backends group spans by it.
 func errorType(err error) string {
 	switch {
-	case errors.Is(err, shareq.ErrOutcomeUnknown):
+	case errors.Is(err, shareq.ErrEnqueueUnconfirmed):
 		return "outcome_unknown"
 	case errors.Is(err, shareq.ErrUnknownKind):
 		return "unknown_kind"
