@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -87,22 +85,27 @@ func ExampleConfigFromEnv() {
 }
 
 func ExampleWorker_Readiness() {
-	mux := shareq.NewMux()
+	mux, registry := shareq.NewMux(), prometheus.NewRegistry()
 	shareq.NewTask[string]("email.send").Handle(mux, func(context.Context, shareq.Job[string]) error { return nil })
-	w, err := worker.New(worker.Config{Brokers: []string{"localhost:9092"}, Queue: "mail", Metrics: prometheus.DefaultRegisterer}, mux)
+	w, err := worker.New(worker.Config{Brokers: []string{"localhost:9092"}, Queue: "mail", Metrics: registry}, mux)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
-	http.Handle("/metrics", promhttp.Handler())
-	http.Handle("/livez", w.Liveness())
-	http.Handle("/readyz", w.Readiness())
-	go func() { log.Print(http.ListenAndServe("localhost:8080", nil)) }()
+	routes := http.NewServeMux()
+	routes.Handle("/metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	routes.Handle("/livez", w.Liveness())
+	routes.Handle("/readyz", w.Readiness())
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	if err := w.Run(ctx); err != nil {
-		log.Print(err)
+	// Until it runs, a worker is alive but not ready.
+	for _, path := range []string{"/metrics", "/livez", "/readyz"} {
+		response := httptest.NewRecorder()
+		routes.ServeHTTP(response, httptest.NewRequestWithContext(context.Background(), http.MethodGet, path, nil))
+		fmt.Println(path, response.Code)
 	}
+	// Output:
+	// /metrics 200
+	// /livez 200
+	// /readyz 503
 }
 
 // Another team's topic is worked as it is, with the right to read and no other.
