@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
+
+	"github.com/shareq-go/shareq/internal/share"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 )
@@ -58,7 +61,7 @@ func (w *Worker) unready() error {
 	if err := w.problems(); err != nil {
 		return err
 	}
-	if !w.consumers[0].Started() {
+	if !w.consumers[0].Started() || slices.ContainsFunc(w.consumers, (*share.Consumer).Joining) {
 		return errors.New("the worker is waiting for its first partitions")
 	}
 	return nil

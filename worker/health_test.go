@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -59,6 +60,25 @@ func TestReadinessNamesALostRightAndRecovers(t *testing.T) {
 	w.awaitUnready(`grant Read on group "` + r.cfg.Queue + `"`)
 	w.scrape().want(t, series{"shareq_worker_ready": 0})
 	denial.Remove()
+	w.awaitReady()
+}
+
+func TestAWorkerIsNotReadyBeforeItsRetryGroupHasTakenIt(t *testing.T) {
+	t.Parallel()
+	r := newRigOn(t, kafkatest.StartFake(t), 1)
+	loading := r.Fake.Fault(kfake.Fault{
+		Keys: []kmsg.Key{kmsg.ShareGroupHeartbeat}, Err: kerr.CoordinatorLoadInProgress, Count: -1,
+		When: func(req kmsg.Request) bool { return req.(*kmsg.ShareGroupHeartbeatRequest).GroupID == r.names().Retry },
+	})
+	var runs journal
+	r.add("good", 1)
+	w := r.start(stepMux(func(_ context.Context, job stepJob) error {
+		runs.note(job)
+		return nil
+	}))
+	runs.await(t, 1)
+	mustContain(t, askProbe(w.Readiness()), "503")
+	loading.Remove()
 	w.awaitReady()
 }
 

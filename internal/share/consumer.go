@@ -44,6 +44,7 @@ type Consumer struct {
 	assignment      atomic.Pointer[[]partitionID]
 	reassigned      signal
 	staleRoutes     signal
+	everJoined      atomic.Bool
 	everRouted      atomic.Bool
 
 	groupTrouble, routeTrouble trouble
@@ -111,6 +112,9 @@ func (c *Consumer) SetAbsent(absent bool) {
 		c.presenceChanged.send()
 	}
 }
+
+// Joining reports whether the consumer is asking a group that may yet refuse it for good.
+func (c *Consumer) Joining() bool { return !c.everJoined.Load() && !c.absent.Load() }
 
 // Started reports whether the consumer has ever had a partition to fetch from.
 func (c *Consumer) Started() bool { return c.everRouted.Load() }

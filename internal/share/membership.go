@@ -31,7 +31,6 @@ type membership struct {
 	assigned []partitionID
 	last     []partitionID // the latest assignment that was not empty
 	emptyFor time.Duration
-	accepted bool // the coordinator has taken us at least once
 
 	coordinator *kgo.Broker // nil until it is looked up, and after any error
 }
@@ -72,7 +71,7 @@ func (m *membership) heartbeat(ctx context.Context, absent bool) (time.Duration,
 	case errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.FencedMemberEpoch), m.epoch > 0 && errors.Is(err, kerr.GroupIDNotFound):
 		m.epoch = 0
 		return eagerHeartbeat, nil
-	case !m.accepted && (admin.Denied(err) || errors.Is(err, kerr.GroupIDNotFound) || errors.Is(err, kerr.UnsupportedVersion)):
+	case !m.everJoined.Load() && (admin.Denied(err) || errors.Is(err, kerr.GroupIDNotFound) || errors.Is(err, kerr.UnsupportedVersion)):
 		return 0, m.explain(err)
 	default:
 		// Fetches go on meanwhile: the broker does not check membership for them.
@@ -80,7 +79,8 @@ func (m *membership) heartbeat(ctx context.Context, absent bool) (time.Duration,
 		return 5 * eagerHeartbeat, nil
 	}
 
-	m.epoch, m.accepted = resp.MemberEpoch, true
+	m.epoch = resp.MemberEpoch
+	m.everJoined.Store(true)
 	if resp.Assignment != nil && !absent {
 		var assigned []partitionID
 		for _, topic := range resp.Assignment.TopicPartitions {
