@@ -106,15 +106,25 @@ func enqueueInBackground(ctx context.Context, queue *shareq.Queue, id string) <-
 	return result
 }
 
-func TestAnUnknownOutcomeMayBeAJobThatArrived(t *testing.T) {
+// answerHolder keeps the answers to produce requests from a client until it is closed.
+// Freezing every connection could stop the request too: kgo sends none to a broker
+// while it opens another connection there.
+type answerHolder chan struct{}
+
+func (h answerHolder) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
+	if key == kmsg.Produce.Int16() {
+		<-h
+	}
+}
+
+func TestAnUnconfirmedJobMayHaveArrived(t *testing.T) {
 	c := kafkatest.Start(t)
-	queue, _, frozen := freezableQueue(t, c)
-	kafkatest.Must(t, <-enqueueInBackground(t.Context(), queue, "first"))
-	frozen.Lock()
-	defer frozen.Unlock()
+	answers := make(answerHolder)
+	defer close(answers)
+	queue := queueOn(t, c.NewClient(kgo.WithHooks(answers)), c.Topic(1))
 	ctx, cancel := context.WithCancel(t.Context())
 	result := enqueueInBackground(ctx, queue, "unanswered")
-	kafkatest.Eventually(t, "the job has arrived", func() bool { return len(c.Records(queue.Name())) == 2 })
+	kafkatest.Eventually(t, "the job has arrived", func() bool { return len(c.Records(queue.Name())) == 1 })
 	cancel()
 	if err := kafkatest.Receive(t, "the enqueue to return", result); !errors.Is(err, shareq.ErrEnqueueUnconfirmed) {
 		t.Errorf("got %v", err)
