@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/worker"
 )
@@ -88,6 +90,7 @@ func (c *children) spawn() child {
 	go func() {
 		defer close(exited)
 		_ = cmd.Wait() // it is killed, or exits on purpose
+		c.evictTimerOwners()
 	}()
 	kill := func() { cancel(); <-exited }
 	c.t.Cleanup(func() {
@@ -96,6 +99,22 @@ func (c *children) spawn() child {
 		}
 	})
 	return child{kill, exited}
+}
+
+// evictTimerOwners empties the timers' group on kfake, which may start no session for a
+// member that died while joining, and would leave it its partitions for ever.
+func (c *children) evictTimerOwners() {
+	if c.Fake == nil {
+		return
+	}
+	leave := kmsg.LeaveGroupRequest{Group: c.names().Timers}
+	groups, _ := c.Admin.DescribeGroups(c.t.Context(), leave.Group) // it fails once the test is over
+	for _, member := range groups[leave.Group].Members {
+		leave.Members = append(leave.Members, kmsg.LeaveGroupRequestMember{MemberID: member.MemberID})
+	}
+	if len(leave.Members) > 0 {
+		_, _ = leave.RequestWith(c.t.Context(), c.Client)
+	}
 }
 
 // count returns how often each id has the event, "start" or "done".

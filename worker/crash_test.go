@@ -46,14 +46,18 @@ func TestAKilledWorkersLeasedJobsRunAgain(t *testing.T) {
 // respawnUntilDrained starts a worker process again each time that it exits.
 func (c *children) respawnUntilDrained() {
 	process := c.spawn()
-	for deadline := time.Now().Add(2 * kafkatest.Patience); admin.CheckDrained(c.t.Context(), c.Client, c.names()) != nil; {
+	for deadline := time.Now().Add(2 * kafkatest.Patience); ; {
+		left := admin.CheckDrained(c.t.Context(), c.Client, c.names())
+		if left == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			c.t.Fatal("the queue was never drained:", left)
+		}
 		select {
 		case <-process.exited:
 			process = c.spawn()
 		case <-time.After(200 * time.Millisecond):
-		}
-		if time.Now().After(deadline) {
-			c.t.Fatal("the queue was never drained")
 		}
 	}
 }
