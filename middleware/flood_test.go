@@ -220,6 +220,8 @@ func checkBucket(t *testing.T, starts []time.Time, size int, interval time.Durat
 	}
 }
 
+// With random run times the result depends on the order in which goroutines wake, which no
+// seed fixes. So those bounds are wide: "about 10 ms" reaches 0.85 on average, and now and then 0.66.
 func TestFloodPastAConcurrencyLimit(t *testing.T) {
 	const ms = time.Millisecond
 	for _, c := range []struct {
@@ -230,15 +232,15 @@ func TestFloodPastAConcurrencyLimit(t *testing.T) {
 		snoozes, throughput float64
 	}{
 		{"10 ms", 5, 1, 0, always(10 * ms), 1.2, 0.75},
-		{"about 10 ms", 5, 1, 0, around(10 * ms), 1.5, 0.7},
+		{"about 10 ms", 5, 1, 0, around(10 * ms), 1.8, 0.5},
 		{"200 ms", 5, 1, 0, always(200 * ms), 2, 0.85},
-		{"about 200 ms", 5, 1, 0, around(200 * ms), 2.2, 0.75},
+		{"about 200 ms", 5, 1, 0, around(200 * ms), 2.6, 0.75},
 		{"1 s", 5, 1, 0, always(time.Second), 2.3, 0.85},
-		{"about 1 s", 5, 1, 0, around(time.Second), 2.7, 0.7},
+		{"about 1 s", 5, 1, 0, around(time.Second), 3, 0.7},
 		{"about 1 s, arriving steadily", 5, 1, 50 * ms, around(time.Second), 1.7, 0.7},
 		{"200 ms, one at a time", 1, 1, 0, always(200 * ms), 2, 0.8},
-		{"about 10 s, for hours", 5, 1, 0, around(10 * time.Second), 4, 0.7},
-		{"about 200 ms, four workers", 5, 4, 0, around(200 * ms), 2.7, 0.6},
+		{"about 10 s, for hours", 5, 1, 0, around(10 * time.Second), 4.4, 0.7},
+		{"about 200 ms, four workers", 5, 4, 0, around(200 * ms), 2.7, 0.55},
 		{"20 ms and then 100 ms", 5, 1, 0, changing(20*ms, 2*time.Second, 100*ms), 2.3, 0.8},
 	} {
 		t.Run(c.name, func(t *testing.T) {
