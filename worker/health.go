@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shareq-go/shareq/internal/share"
-
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/shareq-go/shareq/internal/share"
 )
 
 // Liveness answers 503, with the reason, when only a restart can help: Run has
