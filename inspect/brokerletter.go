@@ -46,7 +46,7 @@ func (in *Inspector) ownsBrokerLetter(b brokerLetter) bool {
 
 // completeBrokerLetter joins a broker's letter with the record that it is about,
 // which is nil if it is gone.
-func (in *Inspector) completeBrokerLetter(b brokerLetter, record, source *kgo.Record) Letter {
+func (in *Inspector) completeBrokerLetter(b brokerLetter, record, source *kgo.Record) storedLetter {
 	job := wire.Copy{Job: wire.Job{ID: b.about.String(), Key: record.Key, Value: record.Value, Source: b.about}}
 	if source != nil {
 		job = in.parseLive(source)
@@ -57,8 +57,9 @@ func (in *Inspector) completeBrokerLetter(b brokerLetter, record, source *kgo.Re
 	}
 	message := in.message(job.Job)
 	message.Attempt = job.Attempts + b.deliveries
-	return Letter{ByBroker: true, DeadLetter: shareq.DeadLetter{
+	letter := Letter{ByBroker: true, DeadLetter: shareq.DeadLetter{
 		Message: message, Group: in.names.Group, Reason: reason, Error: b.message, FailedAt: record.Timestamp,
 		Position: shareq.Position(wire.PositionOf(record)), PayloadAtSource: source == nil,
 	}}
+	return storedLetter{letter, job.Unknown}
 }

@@ -20,8 +20,6 @@ import (
 // batch in the ledger, and only the oldest open claim on a target may write. Once
 // a claim has lapsed, the next replay looks in the target for what arrived.
 const (
-	headerReplayOf = "shareq-replay-of" // the position of the letter
-
 	claimLife  = 15 * time.Second
 	claimWrite = 10 * time.Second // the part of it in which jobs may be written
 	claimPoll  = 50 * time.Millisecond
@@ -146,7 +144,7 @@ func (l *ledger) closeLapsed(ctx context.Context, claim entry) error {
 			if record.Timestamp.After(claim.writtenAt.Add(claimReach)) {
 				break
 			}
-			if last := len(record.Headers) - 1; last >= 0 && record.Headers[last].Key == headerReplayOf {
+			if last := len(record.Headers) - 1; last >= 0 && record.Headers[last].Key == wire.HeaderReplayOf {
 				if at, ok := claimed[string(record.Headers[last].Value)]; ok {
 					arrived.add(at.Partition, at.Offset)
 				}

@@ -31,6 +31,12 @@ type Letter struct {
 	ByBroker bool // Kafka wrote it, and no worker did
 }
 
+// storedLetter is a letter with what only a replay needs of it.
+type storedLetter struct {
+	Letter
+	unknown []kgo.RecordHeader // see wire.Copy
+}
+
 // DeadLetters yields the group's letters, oldest first in each partition. It reads
 // the dead-letter topic, and the one to which the broker writes the group's, if any.
 // Any error but [ErrUnreadable] is the last.
@@ -43,7 +49,7 @@ func (in *Inspector) DeadLetters(ctx context.Context, filter Filter) iter.Seq2[L
 		}
 		for _, box := range view.boxes {
 			for letter, err := range view.scan(ctx, box, filter) {
-				if !yield(letter, err) || err != nil && !errors.Is(err, ErrUnreadable) {
+				if !yield(letter.Letter, err) || err != nil && !errors.Is(err, ErrUnreadable) {
 					return
 				}
 			}
@@ -137,8 +143,8 @@ func (in *Inspector) openMailbox(ctx context.Context, topic string) (*mailbox, e
 }
 
 // scan yields a mailbox's letters that pass the filter. Any error but ErrUnreadable is the last.
-func (v *letterView) scan(ctx context.Context, box *mailbox, filter Filter) iter.Seq2[Letter, error] {
-	return func(yield func(Letter, error) bool) {
+func (v *letterView) scan(ctx context.Context, box *mailbox, filter Filter) iter.Seq2[storedLetter, error] {
+	return func(yield func(storedLetter, error) bool) {
 		unwanted := func(partition int32, offset int64) bool {
 			return box.ledger.purged.has(partition, offset) || !filter.allowsState(box.ledger.replayed.has(partition, offset))
 		}
@@ -148,7 +154,7 @@ func (v *letterView) scan(ctx context.Context, box *mailbox, filter Filter) iter
 			}
 			for record, err := range kafkalog.Read(ctx, v.in.client, box.topic, span) {
 				if err != nil {
-					yield(Letter{}, err)
+					yield(storedLetter{}, err)
 					return
 				}
 				if unwanted(record.Partition, record.Offset) {
@@ -156,11 +162,11 @@ func (v *letterView) scan(ctx context.Context, box *mailbox, filter Filter) iter
 				}
 				letter, ours, err := v.parse(ctx, record)
 				letter.Replayed = box.ledger.replayed.has(record.Partition, record.Offset)
-				if err == nil && (!ours || !filter.matchesLetter(&letter)) {
+				if err == nil && (!ours || !filter.matchesLetter(&letter.Letter)) {
 					continue
 				}
 				if err == nil && letter.PayloadAtSource && !letter.ByBroker {
-					err = v.fetchPayload(ctx, &letter)
+					err = v.fetchPayload(ctx, &letter.Letter)
 				}
 				if !yield(letter, err) || err != nil && !errors.Is(err, ErrUnreadable) {
 					return
@@ -171,7 +177,7 @@ func (v *letterView) scan(ctx context.Context, box *mailbox, filter Filter) iter
 }
 
 // each is scan for a change, which passes over what it cannot read.
-func (v *letterView) each(ctx context.Context, box *mailbox, filter Filter, visit func(*Letter) error) error {
+func (v *letterView) each(ctx context.Context, box *mailbox, filter Filter, visit func(*storedLetter) error) error {
 	for letter, err := range v.scan(ctx, box, filter) {
 		if err == nil {
 			err = visit(&letter)
@@ -184,8 +190,10 @@ func (v *letterView) each(ctx context.Context, box *mailbox, filter Filter, visi
 }
 
 // parse reads a worker's letter or a broker's. A twin is not ours: its worker's letter is.
-func (v *letterView) parse(ctx context.Context, record *kgo.Record) (letter Letter, ours bool, err error) {
+func (v *letterView) parse(ctx context.Context, record *kgo.Record) (letter storedLetter, ours bool, err error) {
 	if letter.DeadLetter, err = shareq.ParseDeadLetter(record); err == nil {
+		stored, _ := wire.ParseLetter(record) // it has just been read without an error
+		letter.unknown = stored.Unknown
 		return letter, letter.Queue == v.in.names.Queue && letter.Group == v.in.names.Group, nil
 	}
 	b, ok := parseBrokerLetter(record)
@@ -249,7 +257,7 @@ func (v *letterView) prepareChange(ctx context.Context) error {
 func (v *letterView) mark(ctx context.Context, filter Filter, e event, written func(count int)) error {
 	for _, box := range v.boxes {
 		mark := marker{ledger: box.ledger, event: e, written: written}
-		err := v.each(ctx, box, filter, func(l *Letter) error { return mark.add(ctx, l.Position.Partition, l.Position.Offset) })
+		err := v.each(ctx, box, filter, func(l *storedLetter) error { return mark.add(ctx, l.Position.Partition, l.Position.Offset) })
 		if err != nil {
 			return err
 		}

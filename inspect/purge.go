@@ -26,7 +26,7 @@ func (in *Inspector) Purge(ctx context.Context, filter Filter, opts ChangeOption
 		if _, err := admin.CheckTopic(ctx, in.client, box.topic, kmsg.ACLOperationDelete); err != nil && !opts.DryRun {
 			return result, err
 		}
-		if err := view.each(ctx, box, filter, func(*Letter) error { result.Matched++; return nil }); err != nil {
+		if err := view.each(ctx, box, filter, func(*storedLetter) error { result.Matched++; return nil }); err != nil {
 			return result, err
 		}
 	}

@@ -120,7 +120,7 @@ func (r *replay) run(ctx context.Context, filter Filter) error {
 	return nil
 }
 
-func (r *replay) count(letter *Letter) error {
+func (r *replay) count(letter *storedLetter) error {
 	r.result.Matched++
 	if !replayable(letter) {
 		r.result.Skipped++
@@ -128,7 +128,7 @@ func (r *replay) count(letter *Letter) error {
 	return nil
 }
 
-func replayable(l *Letter) bool {
+func replayable(l *storedLetter) bool {
 	return !l.PayloadAtSource && wire.CheckLimits(l.Key, l.Value, l.Headers) == nil
 }
 
@@ -145,16 +145,13 @@ func (r *replay) drain(ctx context.Context, view *letterView, box *mailbox, filt
 		batch, size = nil, 0
 		return err
 	}
-	err := view.each(ctx, box, filter, func(letter *Letter) error {
+	err := view.each(ctx, box, filter, func(letter *storedLetter) error {
 		if !replayable(letter) {
 			return nil
 		}
 		record := r.revive(letter)
 		batch = append(batch, revival{letter.Position.Partition, letter.Position.Offset, record})
-		size += len(record.Key) + len(record.Value)
-		for _, h := range record.Headers {
-			size += len(h.Key) + len(h.Value)
-		}
+		size += wire.Size(record.Key, record.Value, record.Headers)
 		if len(batch) < r.batchJobs && size < replayBatchBytes {
 			return nil
 		}
@@ -168,34 +165,43 @@ func (r *replay) drain(ctx context.Context, view *letterView, box *mailbox, filt
 
 // revive returns the record that runs a letter's job again. It shares no memory
 // with the letter, which would keep a whole fetch alive.
-func (r *replay) revive(letter *Letter) *kgo.Record {
+func (r *replay) revive(letter *storedLetter) *kgo.Record {
 	job := wire.Job{
 		Key: bytes.Clone(letter.Key), Value: bytes.Clone(letter.Value),
 		EnqueuedAt: letter.EnqueuedAt, Source: wire.Position(letter.Source),
 	}
 	for _, h := range letter.Headers {
 		switch name := strings.ToLower(strings.TrimSpace(h.Key)); {
-		case name == wire.HeaderDeadline, name == headerReplayOf:
+		case name == wire.HeaderDeadline, name == wire.HeaderReplayOf:
 			continue
 		case name == wire.HeaderAt && neverRan(letter):
 			job.Due, _ = wire.ParseTime(h.Value) // a bad time makes the job malformed again
 		case r.opts.ToQueue && (name == wire.HeaderAt || name == wire.HeaderID):
 			continue
 		}
-		job.Headers = append(job.Headers, kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)})
+		job.Headers = append(job.Headers, cloneHeader(h))
 	}
 	if now := time.Now(); job.Due.Before(now) {
 		job.Due = now // from when its wait is measured
 	}
-	record := (&wire.Copy{Job: job}).Record(r.target)
+	next := wire.Copy{Job: job}
+	for _, h := range letter.unknown {
+		next.Unknown = append(next.Unknown, cloneHeader(h))
+	}
+	record := next.Record(r.target)
 	if r.opts.ToQueue {
+		// The whole trailer goes: it is one group's state, and here would pass for the job's own headers.
 		record.Headers = append(slices.Clip(job.Headers), kgo.RecordHeader{Key: wire.HeaderID, Value: []byte(letter.ID)})
 	}
-	record.Headers = append(record.Headers, kgo.RecordHeader{Key: headerReplayOf, Value: []byte(letter.Position.String())})
+	record.Headers = append(record.Headers, kgo.RecordHeader{Key: wire.HeaderReplayOf, Value: []byte(letter.Position.String())})
 	return record
 }
 
+func cloneHeader(h kgo.RecordHeader) kgo.RecordHeader {
+	return kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)}
+}
+
 // neverRan reports whether a job's delay may still be ahead of it.
-func neverRan(l *Letter) bool {
+func neverRan(l *storedLetter) bool {
 	return l.Attempt == 0 || l.ByBroker || l.Reason == shareq.ReasonWaitTooLong || l.Reason == shareq.ReasonDeliveryLimit
 }

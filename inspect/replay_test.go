@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -105,7 +106,7 @@ func TestReplayAfterOneDiedBetweenItsWrites(t *testing.T) {
 	})
 	must(t, err)
 	r.kafka.Produce(&kgo.Record{Topic: ledgerTopic(r.letterTopic), Value: claim, Timestamp: time.Now().Add(-2 * claimLife)})
-	r.kafka.Produce((&replay{target: r.names.Retry}).revive(&r.letters(Filter{})[1]))
+	r.kafka.Produce((&replay{target: r.names.Retry}).revive(&storedLetter{Letter: r.letters(Filter{})[1]}))
 
 	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 3, Done: 3})
@@ -165,5 +166,24 @@ func TestReplayWithoutTimers(t *testing.T) {
 	r.work(func(_ context.Context, job shareq.Job[[]byte]) error { ran <- job.ID; return nil })
 	if id := kafkatest.Receive(t, "the replayed job", ran); id != letter.Source.String() {
 		t.Errorf("it ran as %q", id)
+	}
+}
+
+func TestReplayCarriesUnknownHeadersToTheRetryTopicOnly(t *testing.T) {
+	r := readyRig(t)
+	letter := r.letter(0, "even")
+	letter.Unknown = []kgo.RecordHeader{{Key: "shareq-later", Value: []byte("x")}}
+	r.kafka.Produce(letter.Record(r.letterTopic))
+
+	for topic, want := range map[string][]string{r.names.Retry: {"shareq-later", wire.HeaderReplayOf}, r.names.Queue: {wire.HeaderID, wire.HeaderReplayOf}} {
+		result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{Again: true, ToQueue: topic == r.names.Queue})
+		wantResult(t, result, err, ChangeResult{Matched: 1, Done: 1})
+		var got []string
+		for _, h := range r.kafka.Records(topic)[0].Headers {
+			got = append(got, h.Key)
+		}
+		if !slices.Equal(got[len(got)-2:], want) || slices.Contains(got[:len(got)-2], "shareq-later") {
+			t.Errorf("the replay in %s has the headers %v", topic, got)
+		}
 	}
 }

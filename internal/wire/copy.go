@@ -8,19 +8,27 @@ import (
 )
 
 const (
-	markerCopy      = "shareq-copy"
-	headerDue       = "shareq-due"
-	headerSuspicion = "shareq-suspicion"
+	markerCopy         = "shareq-copy"
+	headerDue          = "shareq-due"
+	headerSuspicion    = "shareq-suspicion"
+	headerSuspectLimit = "shareq-suspect-limit"
 )
+
+var copyFormat = format{markerCopy, []string{headerDue, headerSuspicion, headerSuspectLimit}}
 
 // Copy is a job on its way through the worker's own topics. Its Due replaces
 // the time in the job's header.
 type Copy struct {
 	Job
-	Attempts  int    // spent before this copy was written
-	Suspicion int    // grows each time that a process dies with the job
-	Error     string // of the last failure
-	Verdict   string // if set, the job is a dead letter for this reason that has yet to be written
+	Attempts     int    // spent before this copy was written
+	Suspicion    int    // grows each time that a process dies with the job
+	SuspectLimit int    // how many suspects may run together with the job; 0 if that is not set
+	Error        string // of the last failure
+	Verdict      string // if set, the job is a dead letter for this reason that has yet to be written
+
+	// Unknown is the headers after the marker that this release does not know.
+	// Whoever writes the job's next copy or its letter passes them on.
+	Unknown []kgo.RecordHeader
 }
 
 // Record returns the copy as a record for the retry topic.
@@ -32,27 +40,33 @@ func (c *Copy) Record(topic string) *kgo.Record {
 	if c.Suspicion > 0 {
 		more = append(more, header(headerSuspicion, strconv.Itoa(c.Suspicion)))
 	}
+	if c.SuspectLimit > 0 {
+		more = append(more, header(headerSuspectLimit, strconv.Itoa(c.SuspectLimit)))
+	}
 	if c.Error != "" {
 		more = append(more, header(headerError, ClipError(c.Error)))
 	}
 	if c.Verdict != "" {
 		more = append(more, header(headerReason, c.Verdict))
 	}
-	return c.record(topic, markerCopy, more...)
+	return c.record(topic, copyFormat, more, c.Unknown)
 }
 
 // ParseCopy reads a record of the retry topic. On an error the copy is still
-// whole enough to become a dead letter.
+// whole enough to become a dead letter. With [ErrNewerVersion] it has the record's
+// key, value and headers, trailer included, so that it can be passed on unchanged.
 func ParseCopy(r *kgo.Record) (Copy, error) {
 	job, t := splitTrailer(r, markerCopy)
 	err := job.readHeaders(nil)
 	job.Due = t.time(headerDue)
 	c := Copy{
-		Job:       job,
-		Attempts:  t.count(headerAttempts),
-		Suspicion: t.count(headerSuspicion),
-		Error:     t.text(headerError),
-		Verdict:   t.text(headerReason),
+		Job:          job,
+		Attempts:     t.count(headerAttempts),
+		Suspicion:    t.count(headerSuspicion),
+		SuspectLimit: t.count(headerSuspectLimit),
+		Error:        t.text(headerError),
+		Verdict:      t.text(headerReason),
+		Unknown:      copyFormat.unknown(t.headers),
 	}
 	return c, cmp.Or(t.err, err)
 }

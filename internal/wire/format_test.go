@@ -109,7 +109,11 @@ func TestCopyFormat(t *testing.T) {
 	c.Due = later
 	same(t, show(fetched(sampleCopy)), show(c.Record("retry")))
 	reads(t, wire.ParseCopy, moved(fetched(sampleCopy)), c)
-	reads(t, wire.ParseCopy, moved(fetched(sampleCopy+"shareq-from-a-later-release:x")), c)
+
+	c.SuspectLimit = 16
+	limited := strings.Replace(sampleCopy, "shareq-error", "shareq-suspect-limit:16\nshareq-error", 1)
+	same(t, show(fetched(limited)), show(c.Record("retry")))
+	reads(t, wire.ParseCopy, moved(fetched(limited)), c)
 }
 
 func TestLetterFormat(t *testing.T) {

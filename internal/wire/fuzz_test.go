@@ -10,7 +10,7 @@ import (
 )
 
 func fuzzRecords(f *testing.F, check func(*testing.T, *kgo.Record)) {
-	for _, headers := range []string{"", sampleJob, sampleCopy, sampleLetter, samplePointer, sampleLetter + sampleCopy, "shareq-kind:\xff\nshareq-at:2030-01-02 15:04:05,5+23:59"} {
+	for _, headers := range []string{"", sampleJob, sampleCopy, sampleLetter, samplePointer, sampleLetter + sampleCopy, sampleCopy + laterHeaders, sampleCopy + letterTrailer, newerCopy, "shareq-kind:\xff\nshareq-at:2030-01-02 15:04:05,5+23:59"} {
 		f.Add(headers, []byte(sampleValue))
 	}
 	f.Fuzz(func(t *testing.T, headers string, value []byte) {

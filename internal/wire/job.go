@@ -4,6 +4,8 @@
 // A copy or a letter keeps the job's key, value and headers as they were, and
 // appends headers of its own after a marker. Readers look for the last marker,
 // so no header of the job can be mistaken for one of these.
+//
+// Everything here is a plain value. What is parsed shares memory with its record.
 package wire
 
 import (

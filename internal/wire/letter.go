@@ -16,6 +16,8 @@ const (
 	headerPointer  = "shareq-payload-at-source"
 )
 
+var letterFormat = format{markerLetter, []string{headerGroup, headerQueue, headerFailedAt, headerRejected, headerPointer}}
+
 // Letter is a job that has failed for good.
 type Letter struct {
 	Job
@@ -30,6 +32,10 @@ type Letter struct {
 
 	// Pointer means that the key, value and headers stayed at the source.
 	Pointer bool
+
+	// Unknown is as in a [Copy]. A pointer must be small, so it leaves them out if
+	// they are over MaxHeaderBytes.
+	Unknown []kgo.RecordHeader
 }
 
 // Record returns the letter as a record for the dead-letter topic.
@@ -43,13 +49,16 @@ func (l *Letter) Record(topic string) *kgo.Record {
 		{Key: headerFailedAt, Value: FormatTime(l.FailedAt)},
 		header(headerRejected, l.Rejected.String()),
 	}
-	job := l.Job
+	job, unknown := l.Job, l.Unknown
 	if l.Pointer {
 		job.Key, job.Value = []byte(l.ID), []byte{}
 		job.Headers = []kgo.RecordHeader{header(HeaderKind, l.Kind), header(HeaderID, l.ID)}
 		more = append(more, header(headerPointer, "true"))
+		if Size(nil, nil, unknown) > MaxHeaderBytes {
+			unknown = nil
+		}
 	}
-	return job.record(topic, markerLetter, more...)
+	return job.record(topic, letterFormat, more, unknown)
 }
 
 // ParseLetter reads a record of a dead-letter topic.
@@ -68,6 +77,7 @@ func ParseLetter(r *kgo.Record) (Letter, error) {
 		FailedAt: t.time(headerFailedAt),
 		Rejected: rejected,
 		Pointer:  t.text(headerPointer) != "",
+		Unknown:  letterFormat.unknown(t.headers),
 	}
 	return l, t.err
 }

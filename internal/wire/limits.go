@@ -22,19 +22,24 @@ const (
 	maxErrorBytes = 2 << 10
 )
 
+// Size is the bytes in a record's key, value, and headers' names and values.
+func Size(key, value []byte, headers []kgo.RecordHeader) int {
+	size := len(key) + len(value)
+	for _, h := range headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	return size
+}
+
 // CheckLimits reports the first limit that a job exceeds.
 func CheckLimits(key, value []byte, headers []kgo.RecordHeader) error {
-	if size := len(key) + len(value); size > MaxJobBytes {
+	if size := Size(key, value, nil); size > MaxJobBytes {
 		return fmt.Errorf("key and value are %d bytes, over the limit of %d", size, MaxJobBytes)
 	}
 	if len(headers) > MaxHeaders {
 		return fmt.Errorf("%d headers, over the limit of %d", len(headers), MaxHeaders)
 	}
-	size := 0
-	for _, h := range headers {
-		size += len(h.Key) + len(h.Value)
-	}
-	if size > MaxHeaderBytes {
+	if size := Size(nil, nil, headers); size > MaxHeaderBytes {
 		return fmt.Errorf("headers are %d bytes, over the limit of %d", size, MaxHeaderBytes)
 	}
 	return nil

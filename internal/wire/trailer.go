@@ -11,8 +11,12 @@ import (
 )
 
 // formatVersion is the value of a marker header. Adding a header needs no new
-// version, because readers skip those that they do not know.
-const formatVersion = "1"
+// version, because readers carry on those that they do not know.
+const formatVersion = 1
+
+// HeaderReplayOf is the last header of a replay's own record, and holds the position
+// of the letter. No later copy or letter has it after its marker.
+const HeaderReplayOf = "shareq-replay-of"
 
 // The headers that follow a marker.
 const (
@@ -26,6 +30,36 @@ const (
 // ErrNoMarker means that a record is not the copy or letter that was expected.
 var ErrNoMarker = errors.New("the record was not written by a shareq worker")
 
+// ErrNewerVersion means that a later release wrote a record, in a format that this one cannot read.
+var ErrNewerVersion = errors.New("upgrade shareq")
+
+// format is one kind of trailer.
+type format struct {
+	marker  string
+	headers []string // those that only this kind has
+}
+
+// knows reports whether a header has a meaning in the format. Both markers count,
+// because a marker that was carried on would hide the trailer before it.
+func (f format) knows(key string) bool {
+	switch key {
+	case markerCopy, markerLetter, headerSource, headerEnqueued, headerAttempts, headerReason, headerError, HeaderReplayOf:
+		return true
+	}
+	return slices.Contains(f.headers, key)
+}
+
+// unknown returns the headers that have no meaning in the format, or nil.
+func (f format) unknown(headers []kgo.RecordHeader) []kgo.RecordHeader {
+	var unknown []kgo.RecordHeader
+	for _, h := range headers {
+		if !f.knows(h.Key) {
+			unknown = append(unknown, h)
+		}
+	}
+	return unknown
+}
+
 // trailer is the headers after a marker. Its readers keep the first error.
 type trailer struct {
 	headers []kgo.RecordHeader
@@ -36,36 +70,56 @@ func header(key, value string) kgo.RecordHeader {
 	return kgo.RecordHeader{Key: key, Value: []byte(value)}
 }
 
-// record returns the job with the marker, its origin and more appended.
-func (j *Job) record(topic, marker string, more ...kgo.RecordHeader) *kgo.Record {
+// record returns the job with a trailer: the marker, the job's origin, the format's
+// own headers, and those of the carried ones that cannot be mistaken for these.
+func (j *Job) record(topic string, f format, own, carried []kgo.RecordHeader) *kgo.Record {
 	origin := []kgo.RecordHeader{
-		header(marker, formatVersion),
+		header(f.marker, strconv.Itoa(formatVersion)),
 		header(headerSource, j.Source.String()),
 		{Key: headerEnqueued, Value: FormatTime(j.EnqueuedAt)},
 	}
-	return &kgo.Record{Topic: topic, Key: j.Key, Value: j.Value, Headers: slices.Concat(j.Headers, origin, more)}
+	return &kgo.Record{Topic: topic, Key: j.Key, Value: j.Value, Headers: slices.Concat(j.Headers, origin, own, f.unknown(carried))}
 }
 
 // splitTrailer undoes record, leaving the job's own headers unread. Without a
-// marker all of the record is the job.
+// marker of this version, all of the record is the job.
 func splitTrailer(r *kgo.Record, marker string) (Job, *trailer) {
 	job := Job{Key: r.Key, Value: r.Value, Headers: r.Headers, EnqueuedAt: r.Timestamp, Source: PositionOf(r)}
 	for i, h := range slices.Backward(r.Headers) {
 		if h.Key != marker {
 			continue
 		}
-		if string(h.Value) != formatVersion {
-			return job, &trailer{err: fmt.Errorf("header %s: version %.20q is unknown; upgrade shareq", marker, h.Value)}
-		}
 		t := &trailer{headers: r.Headers[i+1:]}
+		versionErr := checkVersion(h.Value)
+		t.check(marker, versionErr)
+		if versionErr == nil || errors.Is(versionErr, ErrNewerVersion) {
+			t.readSource(&job) // a job with no id of its own is named by it
+		}
+		if versionErr != nil {
+			return job, &trailer{err: t.err}
+		}
 		job.Headers = r.Headers[:i:i]
 		job.EnqueuedAt = t.time(headerEnqueued)
-		if source, err := ParsePosition(t.text(headerSource)); t.check(headerSource, err) {
-			job.Source = source
-		}
 		return job, t
 	}
 	return job, &trailer{err: ErrNoMarker}
+}
+
+func checkVersion(value []byte) error {
+	if string(value) == strconv.Itoa(formatVersion) {
+		return nil
+	}
+	if version, err := strconv.ParseUint(string(value), 10, 31); err == nil && version > formatVersion {
+		return fmt.Errorf("version %.20q is unknown; %w", value, ErrNewerVersion)
+	}
+	return fmt.Errorf("%.20q is not a version", value)
+}
+
+func (t *trailer) readSource(job *Job) {
+	source, err := ParsePosition(t.text(headerSource))
+	if t.check(headerSource, err) {
+		job.Source = source
+	}
 }
 
 func (t *trailer) check(key string, err error) bool {
