@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/shareq-go/shareq/internal/names"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // ErrEnqueueUnconfirmed means that an enqueue ended before Kafka answered, so the job
@@ -44,7 +44,7 @@ func WithEnqueueHook(hook EnqueueHook) QueueOption {
 // that it called enqueued could vanish with a broker.
 func NewQueue(client *kgo.Client, name string, opts ...QueueOption) (*Queue, error) {
 	name = strings.TrimSpace(name)
-	if err := names.CheckTopic(name); err != nil {
+	if err := wire.CheckTopicName(name); err != nil {
 		return nil, fmt.Errorf("shareq: queue: %w", err)
 	}
 	switch {

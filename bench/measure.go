@@ -14,6 +14,7 @@ import (
 	"github.com/shareq-go/shareq/bench/internal/job"
 	"github.com/shareq-go/shareq/bench/internal/profile"
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 // trial is one run of one entrant on one workload.
@@ -47,7 +48,7 @@ type shift struct {
 func (t trial) work(ctx context.Context, q queue, observe func(shift) (figures, error)) (_ figures, err error) {
 	spec := job.Spec{Address: q.address, Topic: q.topic, Group: t.newName(), Slots: t.slots, PollRecords: t.pollRecords, Timed: t.timed, Profile: t.profilePath()}
 	if t.system.onKafka() && t.system != shareqSystem {
-		settings := map[string]string{admin.OffsetReset: "earliest"}
+		settings := map[string]string{topology.OffsetReset: "earliest"}
 		if !t.timesStart { // saves five seconds before the clock starts
 			settings["share.heartbeat.interval.ms"] = "1000"
 		}

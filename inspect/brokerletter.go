@@ -15,7 +15,7 @@ import (
 const ReasonUnrecorded shareq.Reason = "unrecorded"
 
 const (
-	brokerTopicSetting = "errors.deadletterqueue.topic.name"
+	brokerTopicSetting = "errors.deadletterqueue.topic.Name"
 	brokerHeaderPrefix = "__dlq.errors."
 )
 

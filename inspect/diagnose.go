@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 // Severity ranks a [Finding].
@@ -53,14 +54,14 @@ func (in *Inspector) Diagnose(ctx context.Context) ([]Finding, error) {
 		return findings, ctx.Err()
 	}
 	usable := map[string]bool{}
-	for _, topic := range in.topicRoles() {
-		examine("topic "+topic.name, "keeps its "+topic.holds, func(r *report) { usable[topic.name] = in.examineTopic(ctx, r, topic) })
+	for _, topic := range in.names.Topics() {
+		examine("topic "+topic.Name, "keeps its "+topic.Holds, func(r *report) { usable[topic.Name] = in.examineTopic(ctx, r, topic) })
 	}
-	for _, work := range in.workloads() {
+	for _, work := range in.names.ShareGroups() {
 		var limits admin.Limits
-		passed := examine("group "+work.group, "skips no job", func(r *report) { limits = in.examineGroup(ctx, r, work) })
-		if passed && usable[work.topic] {
-			examine("backlog of "+work.topic, "no partition is blocked", func(r *report) { in.examineBacklog(ctx, r, work, limits) })
+		passed := examine("group "+work.Name, "skips no job", func(r *report) { limits = in.examineGroup(ctx, r, work) })
+		if passed && usable[work.Topic] {
+			examine("backlog of "+work.Topic, "no partition is blocked", func(r *report) { in.examineBacklog(ctx, r, work, limits) })
 		}
 	}
 	if usable[in.names.Timers] {
@@ -122,13 +123,13 @@ func (in *Inspector) examineCluster(ctx context.Context, r *report) {
 	}
 }
 
-func (in *Inspector) examineGroup(ctx context.Context, r *report, work workload) admin.Limits {
-	if r.fail(in.checkGroupRead(ctx, work.group)) || r.fail(admin.CheckGroupTypes(ctx, in.client, work.group)) {
+func (in *Inspector) examineGroup(ctx context.Context, r *report, work topology.ShareGroup) admin.Limits {
+	if r.fail(in.checkGroupRead(ctx, work.Name)) || r.fail(admin.CheckGroupTypes(ctx, in.client, work.Name)) {
 		return admin.Limits{}
 	}
-	settings, err := admin.GroupSettings(ctx, in.client, work.group)
+	settings, err := admin.GroupSettings(ctx, in.client, work.Name)
 	if admin.Denied(err) {
-		remedy := fmt.Sprintf("grant DescribeConfigs on group %q", work.group)
+		remedy := fmt.Sprintf("grant DescribeConfigs on group %q", work.Name)
 		if in.cfg.DisableTimers {
 			remedy += ", or else workers without timers start only with SHAREQ_DELIVERY_LIMIT"
 		}
@@ -141,12 +142,12 @@ func (in *Inspector) examineGroup(ctx context.Context, r *report, work workload)
 	limits := admin.ReadLimits(ctx, in.client, settings)
 	for _, flaw := range judgeGroup(settings, limits) {
 		r.add(flaw.severity, flaw.detail, flaw.remedy(), func(ctx context.Context) error {
-			if flaw.setting == admin.OffsetReset { // where the group starts is settled first, as a worker would
-				if _, _, err := admin.PrepareGroup(ctx, in.client, work.group, work.topic, work.atLatest); err != nil {
+			if flaw.setting == topology.OffsetReset { // where the group starts is settled first, as a worker would
+				if _, _, err := admin.PrepareGroup(ctx, in.client, work); err != nil {
 					return err
 				}
 			}
-			return nameGroupRight(admin.SetGroupSettings(ctx, in.client, work.group, map[string]string{flaw.setting: flaw.want}), "AlterConfigs", work.group)
+			return nameGroupRight(admin.SetGroupSettings(ctx, in.client, work.Name, map[string]string{flaw.setting: flaw.want}), "AlterConfigs", work.Name)
 		})
 	}
 	return limits
@@ -164,60 +165,37 @@ func (in *Inspector) checkGroupRead(ctx context.Context, group string) error {
 	return nameGroupRight(err, "Read", group)
 }
 
-// topicRole is what a topic is for.
-type topicRole struct {
-	name, holds string
-	rights      []kmsg.ACLOperation // that a worker needs
-	want        map[string]string   // nil for the queue's topic, which is the user's to change
-}
-
-func (in *Inspector) topicRoles() []topicRole {
-	read, write := kmsg.ACLOperationRead, kmsg.ACLOperationWrite
-	roles := []topicRole{{in.names.Queue, "jobs", []kmsg.ACLOperation{read}, nil}}
-	for _, topic := range in.ownTopics() {
-		role := topicRole{topic.name, "waiting jobs", []kmsg.ACLOperation{read, write}, topic.settings}
-		switch topic.name {
-		case in.letterTopic:
-			role.holds, role.rights = "dead letters", []kmsg.ACLOperation{write}
-		case ledgerTopic(in.letterTopic):
-			role.holds, role.rights = "record of replays", nil
-		}
-		roles = append(roles, role)
-	}
-	return roles
-}
-
-func (in *Inspector) examineTopic(ctx context.Context, r *report, topic topicRole) (usable bool) {
-	partitions, err := admin.CheckTopic(ctx, in.client, topic.name, topic.rights...)
-	missing, isLedger := errors.Is(err, kerr.UnknownTopicOrPartition), topic.name == ledgerTopic(in.letterTopic)
+func (in *Inspector) examineTopic(ctx context.Context, r *report, topic topology.Topic) (usable bool) {
+	partitions, err := admin.CheckTopic(ctx, in.client, topic.Name, topic.Access[topology.Worker].Required()...)
+	missing, isLedger := errors.Is(err, kerr.UnknownTopicOrPartition), topic.Kind == topology.LedgerTopic
 	switch {
 	case isLedger && (missing || admin.Denied(err)):
 		r.add(SeverityOK, "workers do not need it", "", nil)
 		return false
-	case (missing || admin.Denied(err)) && topic.name == in.letterTopic && in.cfg.DeadLetterTopic == "":
+	case (missing || admin.Denied(err)) && topic.Kind == topology.DeadLetterTopic && in.cfg.DeadLetterTopic == "":
 		r.add(SeverityWarning, "it does not exist, or this login may not write to it; workers with no dead-letter topic log and drop the jobs that fail for good",
 			"name the workers' dead-letter topic, or run `shareq setup` and give them this one", nil)
 		return false
-	case missing && (topic.name == in.names.Retry || topic.name == in.names.Timers):
+	case missing && topic.Kind == topology.WorkerTopic:
 		r.add(SeverityWarning, "it does not exist, so the first worker needs the right to create it", "run `shareq setup`", nil)
 		return false
-	case r.fail(err), isLedger && r.fail(checkLedgerPartitions(topic.name, partitions)):
+	case r.fail(err), isLedger && r.fail(checkLedgerPartitions(topic.Name, partitions)):
 		return false
 	}
 
-	settings, err := admin.TopicSettings(ctx, in.client, topic.name)
+	settings, err := admin.TopicSettings(ctx, in.client, topic.Name)
 	if admin.Denied(err) {
-		r.add(SeverityWarning, "its settings cannot be read", fmt.Sprintf("grant DescribeConfigs on topic %q", topic.name), nil)
+		r.add(SeverityWarning, "its settings cannot be read", fmt.Sprintf("grant DescribeConfigs on topic %q", topic.Name), nil)
 		return true
 	}
-	details, listErr := kadm.NewClient(in.client).ListTopics(ctx, topic.name)
+	details, listErr := kadm.NewClient(in.client).ListTopics(ctx, topic.Name)
 	if r.fail(errors.Join(err, listErr)) {
 		return false
 	}
-	for _, flaw := range judgeTopic(topic, settings, details[topic.name].Partitions.NumReplicas()) {
+	for _, flaw := range judgeTopic(topic, settings, details[topic.Name].Partitions.NumReplicas()) {
 		var fix func(context.Context) error
-		if topic.want != nil {
-			fix = func(ctx context.Context) error { return in.setTopicSetting(ctx, topic.name, flaw.setting, flaw.want) }
+		if topic.Kind != topology.QueueTopic {
+			fix = func(ctx context.Context) error { return in.setTopicSetting(ctx, topic.Name, flaw.setting, flaw.want) }
 		}
 		r.add(flaw.severity, flaw.detail, flaw.remedy(), fix)
 	}

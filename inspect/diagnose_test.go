@@ -15,7 +15,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkatest"
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 // troubles returns the findings that are not OK, each of which must have a remedy.
@@ -86,8 +86,8 @@ func TestDiagnoseAndFixSettings(t *testing.T) {
 
 	kafka.CreateTopic(r.names.Queue, 1, "cleanup.policy=compact")
 	kafka.CreateTopic(r.names.Timers, 1, "cleanup.policy=delete")
-	kafka.CreateTopic(r.letterTopic, 1, "retention.ms=60000")
-	kafka.SetGroup(r.names.Group, admin.Isolation+"=read_uncommitted", admin.OffsetReset+"=latest")
+	kafka.CreateTopic(r.names.DeadLetters, 1, "retention.ms=60000")
+	kafka.SetGroup(r.names.Group, topology.Isolation+"=read_uncommitted", topology.OffsetReset+"=latest")
 	r.setUp(0)
 	r.awaitFinding(SeverityFault, "cleanup.policy=delete removes waiting jobs")
 	r.awaitFinding(SeverityWarning, "removes its dead letters after 1m0s")
@@ -115,35 +115,37 @@ func TestJudge(t *testing.T) {
 		return settings
 	}
 	group := func(bad string) []flaw {
-		settings := with(map[string]string{admin.OffsetReset: "EARLIEST", admin.Isolation: "read_committed"}, bad)
-		return judgeGroup(settings, admin.Limits{Deliveries: settings.Int(admin.DeliveryLimit), Window: settings.Int(admin.Window)})
+		settings := with(map[string]string{topology.OffsetReset: "EARLIEST", topology.Isolation: "read_committed"}, bad)
+		return judgeGroup(settings, admin.Limits{Deliveries: settings.Int(topology.DeliveryLimit), Window: settings.Int(topology.Window)})
 	}
-	topic := func(want map[string]string, replicas int) func(string) []flaw {
-		return func(bad string) []flaw { return judgeTopic(topicRole{want: want}, with(want, bad), replicas) }
+	topic := func(topic topology.Topic, replicas int) func(string) []flaw {
+		return func(bad string) []flaw { return judgeTopic(topic, with(topic.Settings, bad), replicas) }
 	}
+	own := topology.For("q", "").WorkerTopics()
+	retry, timers := own[0], own[1]
 	for _, test := range []struct {
 		judge   func(string) []flaw
 		setting string
 		want    Severity
 	}{
 		{group, "", SeverityOK},
-		{group, admin.Renewal + "=false", SeverityFault},
-		{group, admin.OffsetReset + "=by_duration:PT1H", SeverityWarning},
-		{group, admin.DeliveryLimit + "=2", SeverityWarning},
-		{group, admin.DeliveryLimit + "=5", SeverityOK},
-		{group, admin.Window + "=100", SeverityWarning},
-		{topic(admin.RetrySettings(), 3), "cleanup.policy=compact,delete", SeverityFault},
-		{topic(admin.RetrySettings(), 3), "retention.ms=0", SeverityWarning},
-		{topic(admin.RetrySettings(), 3), "retention.ms=604800000", SeverityOK},
-		{topic(admin.RetrySettings(), 3), "retention.ms=-1", SeverityOK},
-		{topic(admin.RetrySettings(), 3), "retention.bytes=1000000", SeverityWarning},
-		{topic(admin.RetrySettings(), 3), "max.message.bytes=1048588", SeverityWarning},
-		{topic(admin.RetrySettings(), 3), "min.insync.replicas=1", SeverityWarning},
-		{topic(admin.RetrySettings(), 1), "min.insync.replicas=1", SeverityOK},
-		{topic(admin.RetrySettings(), 3), "unclean.leader.election.enable=true", SeverityWarning},
-		{topic(ledgerSettings(), 3), "retention.ms=604800000", SeverityWarning},
-		{topic(timer.TopicSettings(), 3), "retention.ms=1", SeverityOK},
-		{topic(timer.TopicSettings(), 3), "delete.retention.ms=0", SeverityWarning},
+		{group, topology.Renewal + "=false", SeverityFault},
+		{group, topology.OffsetReset + "=by_duration:PT1H", SeverityWarning},
+		{group, topology.DeliveryLimit + "=2", SeverityWarning},
+		{group, topology.DeliveryLimit + "=5", SeverityOK},
+		{group, topology.Window + "=100", SeverityWarning},
+		{topic(retry, 3), "cleanup.policy=compact,delete", SeverityFault},
+		{topic(retry, 3), "retention.ms=0", SeverityWarning},
+		{topic(retry, 3), "retention.ms=604800000", SeverityOK},
+		{topic(retry, 3), "retention.ms=-1", SeverityOK},
+		{topic(retry, 3), "retention.bytes=1000000", SeverityWarning},
+		{topic(retry, 3), "max.message.bytes=1048588", SeverityWarning},
+		{topic(retry, 3), "min.insync.replicas=1", SeverityWarning},
+		{topic(retry, 1), "min.insync.replicas=1", SeverityOK},
+		{topic(retry, 3), "unclean.leader.election.enable=true", SeverityWarning},
+		{topic(topology.Ledger("q.dlq"), 3), "retention.ms=604800000", SeverityWarning},
+		{topic(timers, 3), "retention.ms=1", SeverityOK},
+		{topic(timers, 3), "delete.retention.ms=0", SeverityWarning},
 	} {
 		flaws := test.judge(test.setting)
 		if test.want == SeverityOK && len(flaws) > 0 || test.want != SeverityOK && (len(flaws) != 1 || flaws[0].severity != test.want || !strings.HasPrefix(flaws[0].detail, test.setting)) {

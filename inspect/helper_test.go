@@ -19,6 +19,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+const day = 24 * time.Hour
+
 var (
 	must    = kafkatest.Must
 	rawTask = shareq.NewTask[[]byte]("raw")
@@ -78,7 +80,7 @@ func (r *rig) bury(n int) {
 	r.t.Helper()
 	records := make([]*kgo.Record, n)
 	for i := range records {
-		records[i] = r.letter(i, []string{"even", "odd"}[i%2]).Record(r.letterTopic)
+		records[i] = r.letter(i, []string{"even", "odd"}[i%2]).Record(r.names.DeadLetters)
 	}
 	r.kafka.Produce(records...)
 }
@@ -146,7 +148,7 @@ func (r *rig) work(handle func(context.Context, shareq.Job[[]byte]) error) (stop
 	mux := shareq.NewMux()
 	rawTask.Handle(mux, handle)
 	w, err := worker.New(worker.Config{
-		Brokers: r.kafka.Brokers, Queue: r.names.Queue, Group: r.names.Group, DeadLetterTopic: r.letterTopic,
+		Brokers: r.kafka.Brokers, Queue: r.names.Queue, Group: r.names.Group, DeadLetterTopic: r.names.DeadLetters,
 		DisableTimers: r.cfg.DisableTimers, DeliveryLimit: 5, ShutdownTimeout: time.Second, Logger: slog.New(slog.DiscardHandler),
 	}, mux)
 	must(r.t, err)

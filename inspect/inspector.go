@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/names"
+	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -42,12 +42,11 @@ type Config struct {
 // Inspector reads and changes the state of one queue for one group. It is safe
 // for concurrent use.
 type Inspector struct {
-	cfg         Config
-	names       names.Set
-	letterTopic string
-	connection  []kgo.Opt
-	client      *kgo.Client
-	census      census
+	cfg        Config
+	names      topology.Set
+	connection []kgo.Opt
+	client     *kgo.Client
+	census     census
 }
 
 // New returns an Inspector, without connecting yet.
@@ -55,21 +54,19 @@ func New(cfg Config) (*Inspector, error) {
 	if len(cfg.Brokers) == 0 {
 		return nil, errors.New("no brokers are given")
 	}
-	in := &Inspector{cfg: cfg, names: names.For(strings.TrimSpace(cfg.Queue), strings.TrimSpace(cfg.Group))}
-	if err := names.CheckTopic(in.names.Queue); err != nil {
+	in := &Inspector{cfg: cfg, names: topology.For(strings.TrimSpace(cfg.Queue), strings.TrimSpace(cfg.Group))}
+	if err := wire.CheckTopicName(in.names.Queue); err != nil {
 		return nil, fmt.Errorf("queue: %w", err)
 	}
 	in.cfg.DeadLetterTopic = strings.TrimSpace(cfg.DeadLetterTopic)
-	in.letterTopic = cmp.Or(in.cfg.DeadLetterTopic, strings.TrimSuffix(in.names.Retry, ".retry")+".dlq")
-	if slices.Contains([]string{in.names.Queue, in.names.Retry, in.names.Timers}, in.letterTopic) {
-		return nil, fmt.Errorf("the dead-letter topic cannot be %q, which holds live jobs", in.letterTopic)
+	in.names.DeadLetters = cmp.Or(in.cfg.DeadLetterTopic, in.names.DeadLetters)
+	in.names.DisableTimers = cfg.DisableTimers
+	in.names.StartAtLatest = cfg.StartAtLatest
+	if slices.Contains([]string{in.names.Queue, in.names.Retry, in.names.Timers}, in.names.DeadLetters) {
+		return nil, fmt.Errorf("the dead-letter topic cannot be %q, which holds live jobs", in.names.DeadLetters)
 	}
-	topics := []string{in.letterTopic, ledgerTopic(in.letterTopic)}
-	if !cfg.DisableTimers {
-		topics = append(topics, in.names.Timers)
-	}
-	for _, topic := range topics {
-		if err := names.CheckTopic(topic); err != nil {
+	for _, topic := range in.names.Topics() {
+		if err := wire.CheckTopicName(topic.Name); err != nil {
 			return nil, err
 		}
 	}
@@ -94,7 +91,7 @@ func New(cfg Config) (*Inspector, error) {
 func (in *Inspector) Close() { in.client.Close() }
 
 // DeadLetterTopic returns the configured topic's name, or the default one.
-func (in *Inspector) DeadLetterTopic() string { return in.letterTopic }
+func (in *Inspector) DeadLetterTopic() string { return in.names.DeadLetters }
 
 // exists tells a missing topic from one that cannot be read.
 func (in *Inspector) exists(ctx context.Context, topic string) (bool, error) {

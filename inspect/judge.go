@@ -8,7 +8,11 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/topology"
 )
+
+// minRetention lets jobs outlast a weekend without workers.
+const minRetention = 3 * 24 * time.Hour
 
 // flaw is a setting that can lose or stall jobs, and the value that it should have.
 type flaw struct {
@@ -38,28 +42,25 @@ func (j *judge) flag(flawed bool, severity Severity, setting, harm, want string)
 
 func judgeGroup(settings admin.Settings, limits admin.Limits) []flaw {
 	j := judge{settings: settings}
-	j.flag(j.is(admin.Renewal, "false"), SeverityFault, admin.Renewal, "would run slow jobs twice, so workers do not start", "true")
-	j.flag(!j.is(admin.OffsetReset, "earliest"), SeverityWarning, admin.OffsetReset, "skips the first jobs of a partition that the group has no start in", "earliest")
-	j.flag(!j.is(admin.Isolation, "read_committed"), SeverityWarning, admin.Isolation, "runs the jobs of aborted transactions", "read_committed")
-	j.flag(limits.Deliveries > 0 && limits.Deliveries < 4, SeverityWarning, admin.DeliveryLimit, "lets a few crashes in a row archive a job unseen", "5")
-	j.flag(limits.Window > 0 && limits.Window < 1000, SeverityWarning, admin.Window, "lets one slow job hold up its partition early", "2000")
+	j.flag(j.is(topology.Renewal, "false"), SeverityFault, topology.Renewal, "would run slow jobs twice, so workers do not start", "true")
+	j.flag(!j.is(topology.OffsetReset, "earliest"), SeverityWarning, topology.OffsetReset, "skips the first jobs of a partition that the group has no start in", "earliest")
+	j.flag(!j.is(topology.Isolation, "read_committed"), SeverityWarning, topology.Isolation, "runs the jobs of aborted transactions", "read_committed")
+	j.flag(limits.Deliveries > 0 && limits.Deliveries < 4, SeverityWarning, topology.DeliveryLimit, "lets a few crashes in a row archive a job unseen", "5")
+	j.flag(limits.Window > 0 && limits.Window < 1000, SeverityWarning, topology.Window, "lets one slow job hold up its partition early", "2000")
 	return j.flaws
 }
 
-func judgeTopic(topic topicRole, settings admin.Settings, replicas int) []flaw {
+func judgeTopic(topic topology.Topic, settings admin.Settings, replicas int) []flaw {
 	j := judge{settings: settings}
-	want := topic.want
-	if want == nil {
-		want = keptFor(14 * day)
-	}
-	_, wrongPolicy := admin.CompareTopic(topic.name, settings, want)
-	j.flag(wrongPolicy != nil, SeverityFault, "cleanup.policy", "removes "+topic.holds, want["cleanup.policy"])
+	want := topic.Settings
+	_, wrongPolicy := admin.CompareTopic(topic.Name, settings, want)
+	j.flag(wrongPolicy != nil, SeverityFault, "cleanup.policy", "removes "+topic.Holds, want["cleanup.policy"])
 
 	if want["cleanup.policy"] == "delete" {
 		retention := time.Duration(settings.Int("retention.ms")) * time.Millisecond
-		tooShort := retention > 0 && (retention < 3*day || want["retention.ms"] == "-1") || j.is("retention.ms", "0")
-		j.flag(tooShort, SeverityWarning, "retention.ms", "removes its "+topic.holds+" after "+retention.String(), want["retention.ms"])
-		j.flag(settings.Int("retention.bytes") > 0, SeverityWarning, "retention.bytes", "removes its oldest "+topic.holds+" when it grows", "-1")
+		tooShort := retention > 0 && (retention < minRetention || want["retention.ms"] == "-1") || j.is("retention.ms", "0")
+		j.flag(tooShort, SeverityWarning, "retention.ms", "removes its "+topic.Holds+" after "+retention.String(), want["retention.ms"])
+		j.flag(settings.Int("retention.bytes") > 0, SeverityWarning, "retention.bytes", "removes its oldest "+topic.Holds+" when it grows", "-1")
 	}
 	below := func(setting string) bool {
 		least, err := strconv.Atoi(want[setting])

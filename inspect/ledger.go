@@ -12,6 +12,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -42,12 +43,6 @@ type entry struct {
 	writtenAt time.Time
 }
 
-func ledgerTopic(letterTopic string) string { return letterTopic + ".ledger" }
-
-func ledgerSettings() map[string]string {
-	return map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
-}
-
 // ledger says which letters of a dead-letter topic were replayed or purged. Kafka
 // cannot change a record, so that is a log of its own, in a topic of one partition.
 type ledger struct {
@@ -76,7 +71,7 @@ func (l *ledger) load(ctx context.Context) error {
 func (l *ledger) prepare(ctx context.Context) error {
 	found, err := l.in.exists(ctx, l.topic)
 	if err == nil && !found {
-		err = admin.CreateTopic(ctx, l.in.client, l.topic, 1, ledgerSettings())
+		err = admin.CreateTopic(ctx, l.in.client, l.topic, 1, topology.Ledger(l.letterTopic).Settings)
 	}
 	if err != nil {
 		return err

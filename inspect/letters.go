@@ -14,6 +14,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -95,16 +96,16 @@ func (in *Inspector) viewLetters(ctx context.Context) (*letterView, error) {
 // letterTopics returns the broker's dead-letter topics, and then the workers'.
 func (in *Inspector) letterTopics(ctx context.Context) ([]string, error) {
 	var named, topics []string
-	for _, group := range in.shareGroups() {
+	for _, group := range in.names.ShareGroupNames() {
 		settings, err := admin.GroupSettings(ctx, in.client, group)
 		if err != nil && !admin.Denied(err) {
 			return nil, err
 		}
-		if topic := settings[brokerTopicSetting].Value; topic != "" && topic != in.letterTopic && !slices.Contains(named, topic) {
+		if topic := settings[brokerTopicSetting].Value; topic != "" && topic != in.names.DeadLetters && !slices.Contains(named, topic) {
 			named = append(named, topic)
 		}
 	}
-	for _, topic := range append(named, in.letterTopic) {
+	for _, topic := range append(named, in.names.DeadLetters) {
 		found, err := in.exists(ctx, topic)
 		if err != nil {
 			return nil, err
@@ -114,16 +115,9 @@ func (in *Inspector) letterTopics(ctx context.Context) ([]string, error) {
 		}
 	}
 	if len(topics) == 0 {
-		return nil, fmt.Errorf("%w %q; name the one that the workers use, or create it with `shareq setup`", errNoLetterTopic, in.letterTopic)
+		return nil, fmt.Errorf("%w %q; name the one that the workers use, or create it with `shareq setup`", errNoLetterTopic, in.names.DeadLetters)
 	}
 	return topics, nil
-}
-
-func (in *Inspector) shareGroups() []string {
-	if in.cfg.DisableTimers {
-		return []string{in.names.Group}
-	}
-	return []string{in.names.Group, in.names.Retry}
 }
 
 func (in *Inspector) openMailbox(ctx context.Context, topic string) (*mailbox, error) {
@@ -138,7 +132,7 @@ func (in *Inspector) openMailbox(ctx context.Context, topic string) (*mailbox, e
 	if err != nil {
 		return nil, err
 	}
-	box := &mailbox{topic, spans, &ledger{in: in, topic: ledgerTopic(topic), letterTopic: topic, topicID: details[topic].ID.String(), spans: spans}}
+	box := &mailbox{topic, spans, &ledger{in: in, topic: topology.Ledger(topic).Name, letterTopic: topic, topicID: details[topic].ID.String(), spans: spans}}
 	return box, box.ledger.load(ctx)
 }
 

@@ -33,7 +33,7 @@ func TestFilters(t *testing.T) {
 	r.bury(6)
 	expired := r.letter(6, "even")
 	expired.Reason = string(shareq.ReasonExpired)
-	r.kafka.Produce(expired.Record(r.letterTopic))
+	r.kafka.Produce(expired.Record(r.names.DeadLetters))
 
 	wantIDs(t, r.letterIDs(Filter{}), 0, 1, 2, 3, 4, 5, 6)
 	wantIDs(t, r.letterIDs(Filter{Kinds: []string{"odd"}}), 1, 3, 5)
@@ -45,12 +45,12 @@ func TestFilters(t *testing.T) {
 
 func TestPurgeTouchesOnlyItsFilter(t *testing.T) {
 	r := readyRig(t)
-	other := newRig(t, r.kafka, Config{Queue: r.names.Queue, Group: kafkatest.Name(), DeadLetterTopic: r.letterTopic})
+	other := newRig(t, r.kafka, Config{Queue: r.names.Queue, Group: kafkatest.Name(), DeadLetterTopic: r.names.DeadLetters})
 	r.bury(4)
-	r.kafka.Produce(other.letter(4, "even").Record(r.letterTopic))
+	r.kafka.Produce(other.letter(4, "even").Record(r.names.DeadLetters))
 	wantHeld := func(want int) {
 		t.Helper()
-		if got := len(r.kafka.Records(r.letterTopic)); got != want {
+		if got := len(r.kafka.Records(r.names.DeadLetters)); got != want {
 			t.Fatalf("the topic holds %d records, want %d", got, want)
 		}
 	}
@@ -64,7 +64,7 @@ func TestPurgeTouchesOnlyItsFilter(t *testing.T) {
 	wantIDs(t, r.letterIDs(Filter{}), 0, 1, 2, 3)
 
 	result, err = r.Purge(t.Context(), even, ChangeOptions{Confirm: func(int) bool {
-		r.kafka.Produce(r.letter(5, "even").Record(r.letterTopic)) // nobody has confirmed this one
+		r.kafka.Produce(r.letter(5, "even").Record(r.names.DeadLetters)) // nobody has confirmed this one
 		return true
 	}})
 	wantResult(t, result, err, ChangeResult{Matched: 2, Done: 2})
@@ -83,7 +83,7 @@ func TestPurgeTouchesOnlyItsFilter(t *testing.T) {
 
 func TestForeignRecordIsReportedAndKept(t *testing.T) {
 	r := readyRig(t)
-	r.kafka.Produce(&kgo.Record{Topic: r.letterTopic, Value: []byte("not a letter")})
+	r.kafka.Produce(&kgo.Record{Topic: r.names.DeadLetters, Value: []byte("not a letter")})
 	r.bury(1)
 	var errs []error
 	for _, err := range r.DeadLetters(t.Context(), Filter{}) {
@@ -94,7 +94,7 @@ func TestForeignRecordIsReportedAndKept(t *testing.T) {
 	}
 	result, err := r.Purge(t.Context(), Filter{}, ChangeOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 1, Done: 1})
-	if len(r.kafka.Records(r.letterTopic)) != 2 {
+	if len(r.kafka.Records(r.names.DeadLetters)) != 2 {
 		t.Fatal("the purge cut off a record that is no letter")
 	}
 }
@@ -105,11 +105,11 @@ func TestLedgerOfAnEarlierTopicDoesNotCount(t *testing.T) {
 	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 2, Done: 2})
 
-	_, err = r.kafka.Admin.DeleteTopic(t.Context(), r.letterTopic)
+	_, err = r.kafka.Admin.DeleteTopic(t.Context(), r.names.DeadLetters)
 	must(t, err)
 	r = newRig(t, kafkatest.Connect(t, r.kafka.Brokers), r.cfg)
 	kafkatest.Eventually(t, "the topic is gone", func() bool {
-		found, _ := r.exists(t.Context(), r.letterTopic)
+		found, _ := r.exists(t.Context(), r.names.DeadLetters)
 		return !found
 	})
 	r.setUp(2).bury(2)
@@ -120,11 +120,11 @@ func TestLedgerOfAnEarlierTopicDoesNotCount(t *testing.T) {
 func TestLedgerFormat(t *testing.T) {
 	r := readyRig(t)
 	r.bury(6)
-	topics, err := r.kafka.Admin.ListTopics(t.Context(), r.letterTopic)
+	topics, err := r.kafka.Admin.ListTopics(t.Context(), r.names.DeadLetters)
 	must(t, err)
 	write := func(entry string) {
-		entry = strings.ReplaceAll(entry, "ID", topics[r.letterTopic].ID.String())
-		r.kafka.Produce(&kgo.Record{Topic: r.letterTopic + ".ledger", Value: []byte(entry)})
+		entry = strings.ReplaceAll(entry, "ID", topics[r.names.DeadLetters].ID.String())
+		r.kafka.Produce(&kgo.Record{Topic: r.names.DeadLetters + ".ledger", Value: []byte(entry)})
 	}
 	write(`{"version":1,"event":"replayed","topic_id":"ID","offsets":{"0":[[0,3]],"7":[[0,9]]},"later":true}`)
 	write(`{"version":1,"event":"reopened","topic_id":"ID","offsets":{"0":[[1,2]]}}`)
@@ -144,7 +144,7 @@ func TestPayloadAtSource(t *testing.T) {
 	for n := range 2 {
 		letter := r.letter(n, "big")
 		letter.Pointer = true
-		r.kafka.Produce(&kgo.Record{Topic: r.names.Queue, Value: letter.Value, Headers: letter.Headers}, letter.Record(r.letterTopic))
+		r.kafka.Produce(&kgo.Record{Topic: r.names.Queue, Value: letter.Value, Headers: letter.Headers}, letter.Record(r.names.DeadLetters))
 	}
 	r.dropQueueBefore(1)
 
@@ -164,7 +164,7 @@ func TestUndecodableSourceStopsNothing(t *testing.T) {
 	must(t, producer.ProduceSync(t.Context(), bomb).FirstErr())
 	letter := r.letter(0, "big")
 	letter.Pointer = true
-	r.kafka.Produce(letter.Record(r.letterTopic), r.letter(1, "small").Record(r.letterTopic))
+	r.kafka.Produce(letter.Record(r.names.DeadLetters), r.letter(1, "small").Record(r.names.DeadLetters))
 
 	wantIDs(t, r.letterIDs(Filter{}), 0, 1)
 	if got := r.stats(); got.Backlog != 1 {
@@ -182,7 +182,7 @@ func (r *rig) dropQueueBefore(offset int64) {
 
 // brokerRecord is a letter as Kafka 4.4 writes it.
 func (r *rig) brokerRecord(topic, group string, offset int, message string) *kgo.Record {
-	record := &kgo.Record{Topic: r.letterTopic}
+	record := &kgo.Record{Topic: r.names.DeadLetters}
 	for name, value := range map[string]string{
 		"topic": topic, "partition": "0", "offset": strconv.Itoa(offset), "group": group, "delivery.count": "5", "message": message,
 	} {
@@ -203,7 +203,7 @@ func TestBrokerLetters(t *testing.T) {
 	r.dropQueueBefore(1)
 	r.kafka.Produce((&wire.Copy{Job: r.letter(9, "k").Job, Attempts: 2}).Record(r.names.Retry))
 	r.kafka.Produce(
-		r.letter(1, "k").Record(r.letterTopic),
+		r.letter(1, "k").Record(r.names.DeadLetters),
 		r.brokerRecord(queue, group, 0, archived),
 		r.brokerRecord(queue, group, 1, rejected),
 		r.brokerRecord(queue, group, 2, archived),

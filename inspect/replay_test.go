@@ -14,6 +14,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -28,7 +29,7 @@ func TestReplayedJob(t *testing.T) {
 			kgo.RecordHeader{Key: "tenant", Value: []byte("7")},
 			kgo.RecordHeader{Key: wire.HeaderAt, Value: wire.FormatTime(tomorrow)},
 			kgo.RecordHeader{Key: " Shareq-Deadline", Value: wire.FormatTime(tomorrow)})
-		r.kafka.Produce(letter.Record(r.letterTopic))
+		r.kafka.Produce(letter.Record(r.names.DeadLetters))
 	}
 	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 2, Done: 2})
@@ -105,7 +106,7 @@ func TestReplayAfterOneDiedBetweenItsWrites(t *testing.T) {
 		Claim: "dead", Offsets: runs{0: {{0, 3}}}, Target: r.names.Retry,
 	})
 	must(t, err)
-	r.kafka.Produce(&kgo.Record{Topic: ledgerTopic(r.letterTopic), Value: claim, Timestamp: time.Now().Add(-2 * claimLife)})
+	r.kafka.Produce(&kgo.Record{Topic: topology.Ledger(r.names.DeadLetters).Name, Value: claim, Timestamp: time.Now().Add(-2 * claimLife)})
 	r.kafka.Produce((&replay{target: r.names.Retry}).revive(&storedLetter{Letter: r.letters(Filter{})[1]}))
 
 	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{})
@@ -155,7 +156,7 @@ func TestReplayWithoutTimers(t *testing.T) {
 	r := newRig(t, kafkatest.Start(t), Config{DisableTimers: true}).setUp(1)
 	letter := r.letter(5, rawTask.Kind())
 	letter.Headers = letter.Headers[:1] // so its id comes from its position
-	r.kafka.Produce(letter.Record(r.letterTopic))
+	r.kafka.Produce(letter.Record(r.names.DeadLetters))
 	if _, err := r.Replay(t.Context(), Filter{}, ReplayOptions{}); err == nil {
 		t.Fatal("a replay went to the queue's topic unasked")
 	}
@@ -173,7 +174,7 @@ func TestReplayCarriesUnknownHeadersToTheRetryTopicOnly(t *testing.T) {
 	r := readyRig(t)
 	letter := r.letter(0, "even")
 	letter.Unknown = []kgo.RecordHeader{{Key: "shareq-later", Value: []byte("x")}}
-	r.kafka.Produce(letter.Record(r.letterTopic))
+	r.kafka.Produce(letter.Record(r.names.DeadLetters))
 
 	for topic, want := range map[string][]string{r.names.Retry: {"shareq-later", wire.HeaderReplayOf}, r.names.Queue: {wire.HeaderID, wire.HeaderReplayOf}} {
 		result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{Again: true, ToQueue: topic == r.names.Queue})

@@ -6,20 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strconv"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/timer"
-	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 const (
 	defaultPartitions = 8
 	maxPartitions     = 10_000
-	day               = 24 * time.Hour
 )
 
 // SetupOptions steers [Inspector.Setup].
@@ -48,10 +44,11 @@ func (in *Inspector) Setup(ctx context.Context, opts SetupOptions) ([]SetupStep,
 	if err := admin.CheckCluster(ctx, in.client); err != nil {
 		return nil, err
 	}
-	if err := admin.CheckGroupTypes(ctx, in.client, in.shareGroups()...); err != nil {
+	if err := admin.CheckGroupTypes(ctx, in.client, in.names.ShareGroupNames()...); err != nil {
 		return nil, err
 	}
-	queue, err := in.setupTopic(ctx, in.names.Queue, cmp.Or(opts.Partitions, defaultPartitions), keptFor(14*day), opts.DryRun)
+	topics := in.names.Topics()
+	queue, err := in.setupTopic(ctx, topics[0], cmp.Or(opts.Partitions, defaultPartitions), opts.DryRun)
 	if err != nil {
 		return nil, err
 	}
@@ -59,18 +56,14 @@ func (in *Inspector) Setup(ctx context.Context, opts SetupOptions) ([]SetupStep,
 		queue.Warnings = []string{fmt.Sprintf("topic %q keeps its %d partitions", queue.Name, queue.Partitions)}
 	}
 	steps := []SetupStep{queue}
-	for _, topic := range in.ownTopics() {
-		partitions := 1
-		if topic.spread {
-			partitions = admin.OwnPartitions(queue.Partitions)
-		}
-		step, err := in.setupTopic(ctx, topic.name, partitions, topic.settings, opts.DryRun)
+	for _, topic := range topics[1:] {
+		step, err := in.setupTopic(ctx, topic, topic.Partitions(queue.Partitions), opts.DryRun)
 		if err != nil {
 			return steps, err
 		}
 		steps = append(steps, step)
 	}
-	for _, work := range in.workloads() {
+	for _, work := range in.names.ShareGroups() {
 		step, err := in.setupGroup(ctx, work, opts.DryRun)
 		if err != nil {
 			return steps, err
@@ -80,42 +73,9 @@ func (in *Inspector) Setup(ctx context.Context, opts SetupOptions) ([]SetupStep,
 	return steps, nil
 }
 
-// ownTopic is a topic that only shareq writes, and so knows the right settings of.
-type ownTopic struct {
-	name     string
-	settings map[string]string
-	spread   bool // has partitions for the workers to share
-}
-
-func (in *Inspector) ownTopics() []ownTopic {
-	letters := keptFor(90 * day)
-	letters["max.message.bytes"] = strconv.Itoa(wire.MaxRecordBytes)
-	topics := []ownTopic{{in.letterTopic, letters, false}, {ledgerTopic(in.letterTopic), ledgerSettings(), false}}
-	if in.cfg.DisableTimers {
-		return topics
-	}
-	return append(topics, ownTopic{in.names.Retry, admin.RetrySettings(), true}, ownTopic{in.names.Timers, timer.TopicSettings(), true})
-}
-
-func keptFor(retention time.Duration) map[string]string {
-	return map[string]string{"cleanup.policy": "delete", "retention.ms": strconv.FormatInt(retention.Milliseconds(), 10), "retention.bytes": "-1"}
-}
-
-// workload is a share group and the topic that it works.
-type workload struct {
-	group, topic string
-	atLatest     bool
-}
-
-func (in *Inspector) workloads() []workload {
-	if in.cfg.DisableTimers {
-		return []workload{{in.names.Group, in.names.Queue, in.cfg.StartAtLatest}}
-	}
-	return []workload{{in.names.Group, in.names.Queue, in.cfg.StartAtLatest}, {in.names.Retry, in.names.Retry, false}}
-}
-
-func (in *Inspector) setupTopic(ctx context.Context, name string, partitions int, settings map[string]string, dryRun bool) (SetupStep, error) {
-	create := SetupStep{Resource: "topic", Name: name, Changed: true, Partitions: partitions, Settings: settings}
+func (in *Inspector) setupTopic(ctx context.Context, topic topology.Topic, partitions int, dryRun bool) (SetupStep, error) {
+	name := topic.Name
+	create := SetupStep{Resource: "topic", Name: name, Changed: true, Partitions: partitions, Settings: topic.Settings}
 	have, err := admin.CheckTopic(ctx, in.client, name)
 	switch {
 	case err == nil:
@@ -128,22 +88,22 @@ func (in *Inspector) setupTopic(ctx context.Context, name string, partitions int
 	case dryRun:
 		return create, nil
 	}
-	return create, admin.CreateTopic(ctx, in.client, name, partitions, settings)
+	return create, admin.CreateTopic(ctx, in.client, name, partitions, topic.Settings)
 }
 
-func (in *Inspector) setupGroup(ctx context.Context, work workload, dryRun bool) (SetupStep, error) {
-	step := SetupStep{Resource: "group", Name: work.group, Settings: map[string]string{admin.OffsetReset: "earliest", admin.Isolation: "read_committed"}}
-	before, err := admin.GroupSettings(ctx, in.client, work.group)
+func (in *Inspector) setupGroup(ctx context.Context, work topology.ShareGroup, dryRun bool) (SetupStep, error) {
+	step := SetupStep{Resource: "group", Name: work.Name, Settings: topology.ShareGroupSettings()}
+	before, err := admin.GroupSettings(ctx, in.client, work.Name)
 	if err != nil && !admin.Denied(err) {
 		return step, err
 	}
 	maps.DeleteFunc(step.Settings, func(name, _ string) bool { return before[name].Chosen })
 	if !dryRun {
-		if _, step.Warnings, err = admin.PrepareGroup(ctx, in.client, work.group, work.topic, work.atLatest); err != nil {
+		if _, step.Warnings, err = admin.PrepareGroup(ctx, in.client, work); err != nil {
 			return step, err
 		}
 		if len(step.Warnings) > 0 { // it may have lacked the right to set them
-			after, _ := admin.GroupSettings(ctx, in.client, work.group)
+			after, _ := admin.GroupSettings(ctx, in.client, work.Name)
 			maps.DeleteFunc(step.Settings, func(name, _ string) bool { return !after[name].Chosen })
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -25,19 +26,19 @@ func crowded(p admin.Progress, window int64) bool {
 	return p.SettledAhead() >= window/2 && p.End-p.Unsettled > window && p.Lag > 1
 }
 
-func (in *Inspector) examineBacklog(ctx context.Context, r *report, work workload, limits admin.Limits) {
+func (in *Inspector) examineBacklog(ctx context.Context, r *report, work topology.ShareGroup, limits admin.Limits) {
 	window := int64(cmp.Or(limits.Window, defaultWindow))
-	progress, err := in.progress(ctx, work.group, work.topic)
+	progress, err := in.progress(ctx, work.Name, work.Topic)
 	if r.fail(err) {
 		return
 	}
-	members, err := in.members(ctx, work.group)
+	members, err := in.members(ctx, work.Name, work.Topic)
 	if r.fail(err) {
 		return
 	}
 	// examineGroup and examineTopic have reported settings that cannot be read.
-	group, _ := admin.GroupSettings(ctx, in.client, work.group)
-	topic, _ := admin.TopicSettings(ctx, in.client, work.topic)
+	group, _ := admin.GroupSettings(ctx, in.client, work.Name)
+	topic, _ := admin.TopicSettings(ctx, in.client, work.Topic)
 	retention := time.Duration(topic.Int("retention.ms")) * time.Millisecond
 
 	var backlog int64
@@ -49,18 +50,19 @@ func (in *Inspector) examineBacklog(ctx context.Context, r *report, work workloa
 			r.add(SeverityFault, fmt.Sprintf("partition %d: retention has removed %d unfinished jobs, before offset %d", p.Partition, lost, p.Start),
 				"enqueue them again from their origin, and raise retention.ms or keep workers running", nil)
 		}
-		age, err := in.age(ctx, work.topic, p)
+		age, err := in.age(ctx, work.Topic, p)
 		if r.fail(err) {
 			return
 		}
 		oldest = max(oldest, age)
 		stalled := false
-		if p.Backlog() > 0 && !strings.EqualFold(group[admin.Isolation].Value, "read_uncommitted") {
+		if p.Backlog() > 0 && !strings.EqualFold(group[topology.Isolation].Value, "read_uncommitted") {
 			if stalled, err = in.examineTransactions(ctx, r, work, p, window); r.fail(err) {
 				return
 			}
 		}
-		if !stalled && members > 0 && crowded(p, window) {
+		// A partition also stands still while all its workers are full, which is no fault.
+		if !stalled && members.subscribed > 0 && crowded(p, window) {
 			suspects = append(suspects, p)
 		}
 	}
@@ -68,8 +70,8 @@ func (in *Inspector) examineBacklog(ctx context.Context, r *report, work workloa
 		r.add(SeverityWarning, fmt.Sprintf("the oldest unfinished job is %v old, and retention removes it at %v", oldest.Round(time.Second), retention),
 			"raise retention.ms, and add workers", nil)
 	}
-	if members == 0 && backlog > 0 {
-		r.add(SeverityWarning, fmt.Sprintf("the backlog is %d, and no worker with a free slot is in the group", backlog), "start a worker", nil)
+	if members.workers == 0 && backlog > 0 {
+		r.add(SeverityWarning, fmt.Sprintf("the backlog is %d, and no worker is in the group", backlog), "start a worker", nil)
 	}
 	if len(suspects) > 0 {
 		r.fail(in.watchWindows(ctx, r, work, suspects, window))
@@ -77,13 +79,13 @@ func (in *Inspector) examineBacklog(ctx context.Context, r *report, work workloa
 }
 
 // watchWindows reports the partitions that still stand where they stood.
-func (in *Inspector) watchWindows(ctx context.Context, r *report, work workload, suspects []admin.Progress, window int64) error {
+func (in *Inspector) watchWindows(ctx context.Context, r *report, work topology.ShareGroup, suspects []admin.Progress, window int64) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-time.After(stallWatch):
 	}
-	now, err := in.progress(ctx, work.group, work.topic)
+	now, err := in.progress(ctx, work.Name, work.Topic)
 	if err != nil {
 		return err
 	}
@@ -94,7 +96,7 @@ func (in *Inspector) watchWindows(ctx context.Context, r *report, work workload,
 			continue
 		}
 		// The start is exact here: had the last acknowledgement moved it, more jobs would have run since.
-		record, err := in.firstFrom(ctx, work.topic, p, p.Unsettled)
+		record, err := in.firstFrom(ctx, work.Topic, p, p.Unsettled)
 		if err != nil {
 			return err
 		}

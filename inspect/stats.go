@@ -15,13 +15,14 @@ import (
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 // Stats is a queue's state as the brokers have it, with or without workers.
 type Stats struct {
 	Queue, Group string
 
-	// Workers counts the group's members.
+	// Workers counts the group's members that work this queue, full and draining ones too.
 	Workers int
 
 	// Backlog is the jobs in the queue's topic that are waiting or running, and
@@ -65,9 +66,11 @@ func (in *Inspector) Stats(ctx context.Context) (Stats, error) {
 	if stats.Backlog, stats.OldestAge, err = in.backlog(ctx, in.names.Group, in.names.Queue); err != nil {
 		return Stats{}, err
 	}
-	if stats.Workers, err = in.members(ctx, in.names.Group); err != nil {
+	members, err := in.members(ctx, in.names.Group, in.names.Queue)
+	if err != nil {
 		return Stats{}, err
 	}
+	stats.Workers = members.workers
 	if !in.cfg.DisableTimers {
 		if err := in.addOwnTopics(ctx, &stats); err != nil {
 			return Stats{}, err
@@ -146,16 +149,25 @@ func (in *Inspector) firstFrom(ctx context.Context, topic string, p admin.Progre
 	return nil, nil
 }
 
-func (in *Inspector) members(ctx context.Context, group string) (int, error) {
+// membership counts the workers of one topic in a share group.
+type membership struct {
+	workers    int
+	subscribed int // of those, the ones that are neither full nor draining
+}
+
+func (in *Inspector) members(ctx context.Context, group, topic string) (membership, error) {
 	described, err := kadm.NewClient(in.client).DescribeShareGroups(ctx, group)
 	if err = errors.Join(err, described[group].Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return 0, nameGroupRight(fmt.Errorf("describe group %q: %w", group, err), "Describe", group)
+		return membership{}, nameGroupRight(fmt.Errorf("describe group %q: %w", group, err), "Describe", group)
 	}
-	count := 0
+	var count membership
 	for _, member := range described[group].Members {
-		// One group may work several queues.
-		if group == in.names.Retry || slices.Contains(member.SubscribedTopicNames, in.names.Queue) {
-			count++
+		switch {
+		case slices.Contains(member.SubscribedTopicNames, topic):
+			count.workers++
+			count.subscribed++
+		case topology.MemberWorks(member.MemberID, topic), group == in.names.Retry: // only the queue's group may work other topics
+			count.workers++
 		}
 	}
 	return count, nil

@@ -2,13 +2,17 @@ package inspect
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 func TestStatsBeforeDuringAndAfterWork(t *testing.T) {
@@ -60,5 +64,37 @@ func TestFinishedJobDoesNotCountAsOldest(t *testing.T) {
 	r.enqueue(1)
 	if got := r.stats(); got.Backlog != 1 || got.OldestAge >= time.Hour {
 		t.Errorf("the stats are %+v", got)
+	}
+}
+
+// joinFull adds a member to the group that then subscribes to nothing, as a full worker does.
+func (r *rig) joinFull(topic string) {
+	r.t.Helper()
+	req := kmsg.NewPtrShareGroupHeartbeatRequest()
+	req.GroupID, req.MemberID = r.names.Group, topology.NewMemberID(topic)
+	for _, subscription := range [][]string{{topic}, {}} {
+		req.SubscribedTopicNames = subscription
+		resp, err := req.RequestWith(r.t.Context(), r.client)
+		must(r.t, err)
+		must(r.t, kerr.ErrorForCode(resp.ErrorCode))
+		req.MemberEpoch = resp.MemberEpoch
+	}
+}
+
+func TestAFullWorkerCountsForItsOwnQueue(t *testing.T) {
+	r := readyRig(t)
+	r.enqueue(1)
+	missesWorkers := func() bool {
+		findings, err := r.Diagnose(t.Context())
+		must(t, err)
+		return slices.ContainsFunc(findings, func(f Finding) bool { return f.Remedy == "start a worker" })
+	}
+	r.joinFull(r.kafka.Topic(1))
+	if workers, missed := r.stats().Workers, missesWorkers(); workers != 0 || !missed {
+		t.Errorf("with another queue's worker, %d are counted; a worker is asked for: %v", workers, missed)
+	}
+	r.joinFull(r.names.Queue)
+	if workers, missed := r.stats().Workers, missesWorkers(); workers != 1 || missed {
+		t.Errorf("with a full worker, %d are counted; a worker is asked for: %v", workers, missed)
 	}
 }

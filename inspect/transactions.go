@@ -15,6 +15,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -24,14 +25,14 @@ const (
 )
 
 // examineTransactions reports a transaction that holds a partition up.
-func (in *Inspector) examineTransactions(ctx context.Context, r *report, work workload, p admin.Progress, window int64) (stalled bool, err error) {
-	stable, err := kadm.NewClient(in.client).ListCommittedOffsets(ctx, work.topic)
+func (in *Inspector) examineTransactions(ctx context.Context, r *report, work topology.ShareGroup, p admin.Progress, window int64) (stalled bool, err error) {
+	stable, err := kadm.NewClient(in.client).ListCommittedOffsets(ctx, work.Topic)
 	if err = errors.Join(err, stable.Error()); err != nil {
-		return false, fmt.Errorf("list the stable offsets of topic %q: %w", work.topic, err)
+		return false, fmt.Errorf("list the stable offsets of topic %q: %w", work.Topic, err)
 	}
-	decided := kafkalog.Span{Partition: p.Partition, Start: max(p.Start, p.Unsettled), End: min(stable[work.topic][p.Partition].Offset, p.End)}
+	decided := kafkalog.Span{Partition: p.Partition, Start: max(p.Start, p.Unsettled), End: min(stable[work.Topic][p.Partition].Offset, p.End)}
 	if decided.End < p.End {
-		open, err := kafkalog.At(ctx, in.client, wire.Position{Topic: work.topic, Partition: p.Partition, Offset: decided.End})
+		open, err := kafkalog.At(ctx, in.client, wire.Position{Topic: work.Topic, Partition: p.Partition, Offset: decided.End})
 		if err == nil && time.Since(open.Timestamp) > longTransaction {
 			r.add(SeverityWarning, fmt.Sprintf("partition %d is held at offset %d by a transaction of producer %d that has been open for %v",
 				p.Partition, decided.End, open.ProducerID, time.Since(open.Timestamp).Round(time.Second)),
@@ -41,13 +42,13 @@ func (in *Inspector) examineTransactions(ctx context.Context, r *report, work wo
 	if decided.End-decided.Start < window {
 		return false, nil
 	}
-	if next, err := in.firstFrom(ctx, work.topic, p, frontier(p)); next == nil || !next.Attrs.IsTransactional() {
+	if next, err := in.firstFrom(ctx, work.Topic, p, frontier(p)); next == nil || !next.Attrs.IsTransactional() {
 		return false, err
 	}
 
 	// The jobs before the run have most likely finished, but the broker does not say which.
 	run, inDoubt := decided, 0
-	for record, err := range in.committed(ctx, work.topic, decided) {
+	for record, err := range in.committed(ctx, work.Topic, decided) {
 		if err != nil {
 			return false, err
 		}
@@ -104,18 +105,18 @@ func (in *Inspector) committed(ctx context.Context, topic string, span kafkalog.
 }
 
 // skipAborted moves a group's start past a run, once the jobs that this passes over are in the retry topic.
-func (in *Inspector) skipAborted(ctx context.Context, work workload, run kafkalog.Span) error {
-	hasMembers := fmt.Errorf("group %q still has members; stop its workers first", work.group)
-	if members, err := in.members(ctx, work.group); err != nil || members > 0 {
+func (in *Inspector) skipAborted(ctx context.Context, work topology.ShareGroup, run kafkalog.Span) error {
+	hasMembers := fmt.Errorf("group %q still has members; stop its workers first", work.Name)
+	if members, err := in.members(ctx, work.Name, work.Topic); err != nil || members.workers > 0 {
 		return cmp.Or(err, hasMembers)
 	}
-	progress, err := in.progress(ctx, work.group, work.topic)
+	progress, err := in.progress(ctx, work.Name, work.Topic)
 	if err != nil || progress[run.Partition].Unsettled >= run.End {
 		return err
 	}
 	p := progress[run.Partition]
 	passed := kafkalog.Span{Partition: run.Partition, Start: max(p.Start, p.Unsettled), End: run.Start}
-	for record, err := range in.committed(ctx, work.topic, passed) {
+	for record, err := range in.committed(ctx, work.Topic, passed) {
 		if err == nil {
 			err = in.runAgain(ctx, record)
 		}
@@ -124,13 +125,13 @@ func (in *Inspector) skipAborted(ctx context.Context, work workload, run kafkalo
 		}
 	}
 	starts := kadm.Offsets{}
-	starts.AddOffset(work.topic, run.Partition, run.End, -1)
-	altered, err := kadm.NewClient(in.client).AlterShareGroupOffsets(ctx, work.group, starts)
+	starts.AddOffset(work.Topic, run.Partition, run.End, -1)
+	altered, err := kadm.NewClient(in.client).AlterShareGroupOffsets(ctx, work.Name, starts)
 	switch err = cmp.Or(err, altered.Error()); {
 	case errors.Is(err, kerr.NonEmptyGroup):
 		return hasMembers
 	case err != nil:
-		return nameGroupRight(fmt.Errorf("move the start of group %q: %w", work.group, err), "Read", work.group)
+		return nameGroupRight(fmt.Errorf("move the start of group %q: %w", work.Name, err), "Read", work.Name)
 	}
 	return nil
 }

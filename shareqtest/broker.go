@@ -29,7 +29,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/names"
+	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/worker"
 )
 
@@ -120,7 +120,7 @@ func (b *Broker) Work(cfg worker.Config, mux *shareq.Mux) (stop func()) {
 // worker fails, the error says what is left.
 func (b *Broker) Drain(ctx context.Context, cfg worker.Config) error {
 	for start := time.Now(); ; {
-		left := admin.CheckDrained(context.WithoutCancel(ctx), b.client, names.For(cfg.Queue, cfg.Group))
+		left := admin.CheckDrained(context.WithoutCancel(ctx), b.client, topology.For(cfg.Queue, cfg.Group))
 		if left == nil {
 			return nil
 		}

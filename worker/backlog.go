@@ -14,6 +14,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 const (
@@ -133,7 +134,7 @@ func (b *backlog) refresh() reading {
 }
 
 func (b *backlog) read(ctx context.Context, delivered map[partition]int64) reading {
-	groups := b.w.shareGroups()
+	groups := b.w.names.ShareGroups()
 	progress := make([][]admin.Progress, len(groups))
 	var reads errgroup.Group
 	for i, group := range groups {
@@ -148,7 +149,7 @@ func (b *backlog) read(ctx context.Context, delivered map[partition]int64) readi
 	r := reading{at: time.Now(), jobs: map[string]int64{}, windows: map[partition]float64{}}
 	for i, group := range groups {
 		for _, p := range progress[i] {
-			at := partition{b.w.topicOf(group), p.Partition}
+			at := partition{group.Topic, p.Partition}
 			r.jobs[at.topic] += p.Backlog()
 			r.windows[at] = min(float64(windowUsed(p, delivered[at]))/float64(b.w.window), 1)
 		}
@@ -157,8 +158,8 @@ func (b *backlog) read(ctx context.Context, delivered map[partition]int64) readi
 }
 
 // readGroup reads a group's progress, and counts the jobs that it shows deleted.
-func (b *backlog) readGroup(ctx context.Context, group string) ([]admin.Progress, error) {
-	topic := b.w.topicOf(group)
+func (b *backlog) readGroup(ctx context.Context, of topology.ShareGroup) ([]admin.Progress, error) {
+	group, topic := of.Name, of.Topic
 	first, err := admin.ReadProgress(ctx, b.w.store.client, group, topic)
 	if err != nil || !slices.ContainsFunc(first, func(p admin.Progress) bool { return p.Deleted() > 0 }) {
 		return first, err

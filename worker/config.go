@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/internal/names"
 	"github.com/shareq-go/shareq/internal/settings"
+	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -104,19 +104,19 @@ func (c Config) check(label func(field string) string) error {
 			problems = append(problems, badField(label(field), fmt.Errorf(format, args...)))
 		}
 	}
-	own := names.For(c.Queue, c.Group)
-	queueErr := names.CheckTopic(c.Queue)
+	own := topology.For(c.Queue, c.Group)
+	queueErr := wire.CheckTopicName(c.Queue)
 	switch {
 	case c.Queue == "":
 		require(false, "Queue", "is not set; give the topic that holds the jobs")
 	case queueErr != nil:
 		require(false, "Queue", "%v", queueErr)
 	case !c.DisableTimers:
-		err := names.CheckTopic(own.Timers)
+		err := wire.CheckTopicName(own.Timers)
 		require(err == nil, "Group", "the worker's own topics are named after it and the queue, but %v", err)
 	}
 	if c.DeadLetterTopic != "" {
-		err := names.CheckTopic(c.DeadLetterTopic)
+		err := wire.CheckTopicName(c.DeadLetterTopic)
 		require(err == nil, "DeadLetterTopic", "%v", err)
 		require(!slices.Contains([]string{own.Queue, own.Retry, own.Timers}, c.DeadLetterTopic), "DeadLetterTopic", "%q is a topic that the worker reads", c.DeadLetterTopic)
 	}
@@ -167,4 +167,13 @@ func (c Config) clientOptions() ([]kgo.Opt, error) {
 		return nil, badField("KafkaOptions", err)
 	}
 	return opts, nil
+}
+
+// topology returns the topics and groups that the worker uses.
+func (c *Config) topology() topology.Set {
+	set := topology.For(c.Queue, c.Group)
+	set.DeadLetters = cmp.Or(c.DeadLetterTopic, set.DeadLetters)
+	set.DisableTimers = c.DisableTimers
+	set.StartAtLatest = c.StartAtLatest
+	return set
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkatest"
-	"github.com/shareq-go/shareq/internal/names"
+	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/worker"
 )
 
@@ -106,7 +106,7 @@ func (r *rig) add(do string, n int, opts ...shareq.EnqueueOption) []string {
 	return ids
 }
 
-func (r *rig) names() names.Set { return names.For(r.cfg.Queue, r.cfg.Group) }
+func (r *rig) names() topology.Set { return topology.For(r.cfg.Queue, r.cfg.Group) }
 
 // drain waits until no job is queued, running or waiting.
 func (r *rig) drain() {

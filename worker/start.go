@@ -5,12 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 // Kafka's defaults, for a worker that may not read the settings in force.
@@ -32,28 +33,24 @@ func (w *Worker) prepare(ctx context.Context) error {
 	} else if w.cfg.OnDeadLetter == nil {
 		w.log.Warn("there is no dead-letter topic, so a job that fails for good is only logged; set DeadLetterTopic (SHAREQ_DEAD_LETTER_TOPIC)")
 	}
-	if err = errors.Join(err, admin.CheckGroupTypes(ctx, client, w.shareGroups()...)); err != nil {
+	if err = errors.Join(err, admin.CheckGroupTypes(ctx, client, w.names.ShareGroupNames()...)); err != nil {
 		return err
 	}
 
-	if !w.cfg.DisableTimers {
-		err := errors.Join(
-			w.prepareOwnTopic(ctx, w.names.Timers, partitions, timer.TopicSettings()),
-			w.prepareOwnTopic(ctx, w.names.Retry, partitions, admin.RetrySettings()),
-		)
-		if admin.Denied(err) {
-			return fmt.Errorf("%w\n`shareq setup %s --group %s --dry-run` lists every right; or run without these topics: set DisableTimers (SHAREQ_DISABLE_TIMERS=true)",
-				err, w.names.Queue, w.names.Group)
-		}
-		if err != nil {
-			return err
-		}
+	for _, topic := range slices.Backward(w.names.WorkerTopics()) {
+		err = errors.Join(err, w.prepareOwnTopic(ctx, topic, partitions))
+	}
+	if admin.Denied(err) {
+		return fmt.Errorf("%w\n`shareq setup %s --group %s --dry-run` lists every right; or run without these topics: set DisableTimers (SHAREQ_DISABLE_TIMERS=true)",
+			err, w.names.Queue, w.names.Group)
+	}
+	if err != nil {
+		return err
 	}
 
 	w.rules = rules{timers: !w.cfg.DisableTimers}
-	for _, group := range w.shareGroups() {
-		topic := w.topicOf(group)
-		limits, warnings, err := admin.PrepareGroup(ctx, client, group, topic, w.cfg.StartAtLatest && topic == w.names.Queue)
+	for _, group := range w.names.ShareGroups() {
+		limits, warnings, err := admin.PrepareGroup(ctx, client, group)
 		if err != nil {
 			return err
 		}
@@ -61,7 +58,7 @@ func (w *Worker) prepare(ctx context.Context) error {
 		limit := cmp.Or(limits.Deliveries, w.cfg.DeliveryLimit)
 		if limit == 0 && w.cfg.DisableTimers {
 			return fmt.Errorf("cannot read the delivery limit of group %q, past which the broker drops a job; "+
-				"state it as DeliveryLimit (SHAREQ_DELIVERY_LIMIT; Kafka's default is %d), or grant DescribeConfigs on the group", group, usualDeliveryLimit)
+				"state it as DeliveryLimit (SHAREQ_DELIVERY_LIMIT; Kafka's default is %d), or grant DescribeConfigs on the group", group.Name, usualDeliveryLimit)
 		}
 		limit, window := cmp.Or(limit, usualDeliveryLimit), cmp.Or(limits.Window, usualWindow)
 		w.rules.deliveryLimit, w.window = min(limit, cmp.Or(w.rules.deliveryLimit, limit)), min(window, cmp.Or(w.window, window))
@@ -69,28 +66,14 @@ func (w *Worker) prepare(ctx context.Context) error {
 	return w.kinds.complete(w.rules)
 }
 
-func (w *Worker) shareGroups() []string {
-	if w.cfg.DisableTimers {
-		return []string{w.names.Group}
-	}
-	return []string{w.names.Group, w.names.Retry}
-}
-
-func (w *Worker) topicOf(group string) string {
-	if group == w.names.Group {
-		return w.names.Queue
-	}
-	return w.names.Retry
-}
-
-func (w *Worker) prepareOwnTopic(ctx context.Context, topic string, queuePartitions int, want map[string]string) error {
+func (w *Worker) prepareOwnTopic(ctx context.Context, topic topology.Topic, queuePartitions int) error {
 	client := w.store.client
-	rights := []kmsg.ACLOperation{kmsg.ACLOperationRead, kmsg.ACLOperationWrite}
-	_, err := admin.CheckTopic(ctx, client, topic, rights...)
+	needed := topic.Access[topology.Worker].Required()
+	_, err := admin.CheckTopic(ctx, client, topic.Name, needed...)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
-		if err = admin.CreateTopic(ctx, client, topic, admin.OwnPartitions(queuePartitions), want); err == nil {
-			w.log.Info("created a topic", "topic", topic)
-			if _, err = admin.CheckTopic(ctx, client, topic, rights...); !admin.Denied(err) {
+		if err = admin.CreateTopic(ctx, client, topic.Name, topic.Partitions(queuePartitions), topic.Settings); err == nil {
+			w.log.Info("created a topic", "topic", topic.Name)
+			if _, err = admin.CheckTopic(ctx, client, topic.Name, needed...); !admin.Denied(err) {
 				return nil // a broker that has not heard of it yet soon will
 			}
 		}
@@ -98,12 +81,12 @@ func (w *Worker) prepareOwnTopic(ctx context.Context, topic string, queuePartiti
 	if err != nil {
 		return err
 	}
-	have, err := admin.TopicSettings(ctx, client, topic)
+	have, err := admin.TopicSettings(ctx, client, topic.Name)
 	if err != nil {
-		w.log.Warn("cannot check a topic's settings; grant DescribeConfigs on it", "topic", topic, "error", err)
+		w.log.Warn("cannot check a topic's settings; grant DescribeConfigs on it", "topic", topic.Name, "error", err)
 		return nil
 	}
-	warnings, err := admin.CompareTopic(topic, have, want)
+	warnings, err := admin.CompareTopic(topic.Name, have, topic.Settings)
 	w.warn(warnings)
 	return err
 }

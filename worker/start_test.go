@@ -17,6 +17,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 // refuses checks that a worker does not start, and says why.
@@ -47,11 +48,11 @@ func TestStartUpNamesTheCauseAndTheRemedy(t *testing.T) {
 			r.refuses("taken by a consumer group", "another Group")
 		},
 		"renewal is off": func(t *testing.T, r *rig) {
-			if settings, _ := admin.GroupSettings(t.Context(), r.Client, r.cfg.Queue); settings[admin.Renewal].Value == "" {
+			if settings, _ := admin.GroupSettings(t.Context(), r.Client, r.cfg.Queue); settings[topology.Renewal].Value == "" {
 				t.Skip("the broker has no such setting")
 			}
-			kafkatest.Must(t, admin.SetGroupSettings(t.Context(), r.Client, r.cfg.Queue, map[string]string{admin.Renewal: "false"}))
-			r.refuses(admin.Renewal, "set it to true")
+			kafkatest.Must(t, admin.SetGroupSettings(t.Context(), r.Client, r.cfg.Queue, map[string]string{topology.Renewal: "false"}))
+			r.refuses(topology.Renewal, "set it to true")
 		},
 		"the timer topic is not compacted": func(_ *testing.T, r *rig) {
 			r.CreateTopic(r.names().Timers, 1, "cleanup.policy=delete")
@@ -170,7 +171,7 @@ func TestStartingAtTheLatestSkipsOnlyWhatCameBefore(t *testing.T) {
 	for name, choose := range map[string]func(*rig){
 		"by the worker's setting": func(r *rig) { r.cfg.StartAtLatest = true },
 		"by the group's": func(r *rig) {
-			kafkatest.Must(r.t, admin.SetGroupSettings(r.t.Context(), r.Client, r.cfg.Queue, map[string]string{admin.OffsetReset: "latest", admin.Isolation: "read_uncommitted"}))
+			kafkatest.Must(r.t, admin.SetGroupSettings(r.t.Context(), r.Client, r.cfg.Queue, map[string]string{topology.OffsetReset: "latest", topology.Isolation: "read_uncommitted"}))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -191,7 +192,7 @@ func TestStartingAtTheLatestSkipsOnlyWhatCameBefore(t *testing.T) {
 			settings, err := admin.GroupSettings(t.Context(), r.Client, r.cfg.Queue)
 			kafkatest.Must(t, err)
 			want := map[bool]string{true: "earliest read_committed", false: "latest read_uncommitted"}[r.cfg.StartAtLatest]
-			if got := settings[admin.OffsetReset].Value + " " + settings[admin.Isolation].Value; got != want {
+			if got := settings[topology.OffsetReset].Value + " " + settings[topology.Isolation].Value; got != want {
 				t.Errorf("the group has %s, want %s", got, want)
 			}
 		})

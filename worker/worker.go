@@ -12,16 +12,16 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/internal/names"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 // Worker runs the jobs of one queue. Make one with [New].
 type Worker struct {
 	cfg     Config
 	mux     *shareq.Mux
-	names   names.Set
+	names   topology.Set
 	kafka   []kgo.Opt
 	log     *slog.Logger
 	metrics *metrics
@@ -70,7 +70,7 @@ func New(cfg Config, mux *shareq.Mux) (*Worker, error) {
 	}
 	w := &Worker{
 		cfg: cfg, mux: mux, kafka: kafka,
-		names:       names.For(cfg.Queue, cfg.Group),
+		names:       cfg.topology(),
 		pool:        newPool(cfg.Concurrency),
 		draining:    make(chan struct{}),
 		nudge:       make(chan struct{}, 1),
@@ -120,9 +120,9 @@ func (w *Worker) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	for _, group := range w.shareGroups() {
+	for _, group := range w.names.ShareGroups() {
 		w.consumers = append(w.consumers, share.NewConsumer(share.Config{
-			Kafka: w.kafka, Group: group, Topic: w.topicOf(group), Window: w.window,
+			Kafka: w.kafka, Group: group.Name, Topic: group.Topic, Window: w.window,
 			Budget: w.budget, Deliver: w.deliver, Report: w.metrics.tally,
 		}))
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/cli"
 	"github.com/shareq-go/shareq/internal/kafkatest"
-	"github.com/shareq-go/shareq/internal/names"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 // TestMain lets the test binary stand in for the two programs of the image.
@@ -123,7 +123,7 @@ func TestSIGTERMDrainsWhileTheProbesStillAnswer(t *testing.T) {
 		t.Errorf("liveness during the drain: %s", answer)
 	}
 	kafkatest.Must(t, service.Wait())
-	kafkatest.Must(t, admin.CheckDrained(t.Context(), d.Client, names.For(d.reports, "")))
+	kafkatest.Must(t, admin.CheckDrained(t.Context(), d.Client, topology.For(d.reports, "")))
 }
 
 func TestAMissingTopicEndsTheService(t *testing.T) {

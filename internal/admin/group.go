@@ -11,15 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-)
 
-// The group settings that shareq reads or writes.
-const (
-	OffsetReset   = "share.auto.offset.reset"
-	Isolation     = "share.isolation.level"
-	Renewal       = "share.renew.acknowledge.enable"
-	DeliveryLimit = "share.delivery.count.limit"
-	Window        = "share.partition.max.record.locks"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 // Limits is what the broker allows a share group; 0 where that cannot be read.
@@ -29,19 +22,19 @@ type Limits struct {
 
 // ReadLimits takes the limits from a group's settings or, before Kafka 4.3, the broker's.
 func ReadLimits(ctx context.Context, client *kgo.Client, group Settings) Limits {
-	limits := Limits{group.Int(DeliveryLimit), group.Int(Window)}
+	limits := Limits{group.Int(topology.DeliveryLimit), group.Int(topology.Window)}
 	if limits.Deliveries == 0 || limits.Window == 0 {
 		broker, _ := BrokerSettings(ctx, client) // commonly denied
-		limits.Deliveries = cmp.Or(limits.Deliveries, broker.Int("group."+DeliveryLimit))
-		limits.Window = cmp.Or(limits.Window, broker.Int("group."+Window))
+		limits.Deliveries = cmp.Or(limits.Deliveries, broker.Int("group."+topology.DeliveryLimit))
+		limits.Window = cmp.Or(limits.Window, broker.Int("group."+topology.Window))
 	}
 	return limits
 }
 
 // CheckRenewal reports a group whose locks cannot be renewed.
 func CheckRenewal(group string, settings Settings) error {
-	if strings.EqualFold(settings[Renewal].Value, "false") {
-		return fmt.Errorf("group %q has %s=false, so slow jobs would run twice; set it to true", group, Renewal)
+	if strings.EqualFold(settings[topology.Renewal].Value, "false") {
+		return fmt.Errorf("group %q has %s=false, so slow jobs would run twice; set it to true", group, topology.Renewal)
 	}
 	return nil
 }
@@ -49,7 +42,8 @@ func CheckRenewal(group string, settings Settings) error {
 // PrepareGroup fixes where a share group starts in a topic, which Kafka would
 // leave open until the first acknowledgement, and hides aborted transactions from
 // it. A setting that somebody chose stays, and so does the group's progress.
-func PrepareGroup(ctx context.Context, client *kgo.Client, group, topic string, atLatest bool) (limits Limits, warnings []string, err error) {
+func PrepareGroup(ctx context.Context, client *kgo.Client, of topology.ShareGroup) (limits Limits, warnings []string, err error) {
+	group, topic, atLatest := of.Name, of.Topic, of.StartAtLatest
 	settings, err := GroupSettings(ctx, client, group)
 	if err != nil && !Denied(err) {
 		return limits, nil, err
@@ -59,7 +53,7 @@ func PrepareGroup(ctx context.Context, client *kgo.Client, group, topic string, 
 		return limits, nil, err
 	}
 
-	reset := settings[OffsetReset]
+	reset := settings[topology.OffsetReset]
 	if reset.Chosen && strings.EqualFold(reset.Value, "latest") || !reset.Chosen && atLatest {
 		if warnings, err = seed(ctx, client, group, topic, true); err != nil {
 			return limits, nil, err
@@ -67,7 +61,7 @@ func PrepareGroup(ctx context.Context, client *kgo.Client, group, topic string, 
 	}
 	// After seeding at the latest, "earliest" is left to cover partitions added later.
 	wanted := map[string]string{}
-	for name, value := range map[string]string{OffsetReset: "earliest", Isolation: "read_committed"} {
+	for name, value := range topology.ShareGroupSettings() {
 		if !settings[name].Chosen {
 			wanted[name] = value
 		}
@@ -81,15 +75,15 @@ func PrepareGroup(ctx context.Context, client *kgo.Client, group, topic string, 
 	}
 
 	const remedy = "group %q may %s: set %s on it, or grant DescribeConfigs and AlterConfigs on the group"
-	if wanted[Isolation] != "" {
-		warnings = append(warnings, fmt.Sprintf(remedy, group, "run the jobs of aborted transactions", Isolation+"=read_committed"))
+	if wanted[topology.Isolation] != "" {
+		warnings = append(warnings, fmt.Sprintf(remedy, group, "run the jobs of aborted transactions", topology.Isolation+"=read_committed"))
 	}
-	if wanted[OffsetReset] != "" {
+	if wanted[topology.OffsetReset] != "" {
 		more, err := seed(ctx, client, group, topic, atLatest)
 		if err != nil {
 			return limits, nil, err
 		}
-		warnings = append(append(warnings, more...), fmt.Sprintf(remedy, group, "skip the first jobs of partitions that are added later", OffsetReset+"=earliest"))
+		warnings = append(append(warnings, more...), fmt.Sprintf(remedy, group, "skip the first jobs of partitions that are added later", topology.OffsetReset+"=earliest"))
 	}
 	return ReadLimits(ctx, client, settings), warnings, nil
 }
@@ -136,7 +130,7 @@ func seed(ctx context.Context, client *kgo.Client, group, topic string, atLatest
 			return errors.Join(errNotYet, err) // another worker may have seeded it and joined just now
 		case errors.Is(err, kerr.NonEmptyGroup):
 			warnings = []string{fmt.Sprintf("group %q has no start in %d partitions of %q, and cannot be given one while it has members; set %s=earliest on it",
-				group, len(starts[topic]), topic, OffsetReset)}
+				group, len(starts[topic]), topic, topology.OffsetReset)}
 			return nil
 		}
 		return err
@@ -145,7 +139,7 @@ func seed(ctx context.Context, client *kgo.Client, group, topic string, atLatest
 	case errors.Is(err, kerr.GroupAuthorizationFailed):
 		return nil, fmt.Errorf("a right is missing: grant Read on group %q: %w", group, err)
 	case err != nil:
-		return nil, fmt.Errorf("cannot fix where group %q starts, so it could skip jobs; set %s on it: %w", group, OffsetReset, err)
+		return nil, fmt.Errorf("cannot fix where group %q starts, so it could skip jobs; set %s on it: %w", group, topology.OffsetReset, err)
 	}
 	return warnings, nil
 }

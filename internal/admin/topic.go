@@ -14,12 +14,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/kafkalog"
-	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 // CheckTopic returns a topic's number of partitions, or an error if it is missing
-// (kerr.UnknownTopicOrPartition) or a right is (see Denied).
-func CheckTopic(ctx context.Context, client *kgo.Client, topic string, rights ...kmsg.ACLOperation) (partitions int, err error) {
+// (kerr.UnknownTopicOrPartition) or an ACL is (see Denied).
+func CheckTopic(ctx context.Context, client *kgo.Client, topic string, needed ...kmsg.ACLOperation) (partitions int, err error) {
 	req := kmsg.NewPtrMetadataRequest()
 	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
 	req.IncludeTopicAuthorizedOperations = true
@@ -30,27 +30,22 @@ func CheckTopic(ctx context.Context, client *kgo.Client, topic string, rights ..
 	if err == nil {
 		err = kerr.ErrorForCode(resp.Topics[0].ErrorCode)
 	}
-	var missing []string
-	for _, right := range rights {
+	var missing topology.Operations
+	for _, op := range needed {
 		// Without Describe the broker tells nothing. A negative mask means that it did not say.
-		if Denied(err) || err == nil && resp.Topics[0].AuthorizedOperations >= 0 && resp.Topics[0].AuthorizedOperations&(1<<right) == 0 {
-			missing = append(missing, rightName(right))
+		if Denied(err) || err == nil && resp.Topics[0].AuthorizedOperations >= 0 && resp.Topics[0].AuthorizedOperations&(1<<op) == 0 {
+			missing = append(missing, op)
 		}
 	}
 	switch {
 	case len(missing) > 0:
-		return 0, fmt.Errorf("a right is missing: grant %s on topic %q: %w", strings.Join(missing, " and "), topic, kerr.TopicAuthorizationFailed)
+		return 0, fmt.Errorf("a right is missing: grant %s on topic %q: %w", strings.Join(missing.Names(), " and "), topic, kerr.TopicAuthorizationFailed)
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
 		return 0, fmt.Errorf("topic %q does not exist; create it, for example with `shareq setup`: %w", topic, err)
 	case err != nil:
 		return 0, fmt.Errorf("describe topic %q: %w", topic, err)
 	}
 	return len(resp.Topics[0].Partitions), nil
-}
-
-func rightName(right kmsg.ACLOperation) string {
-	name := right.String()
-	return name[:1] + strings.ToLower(name[1:])
 }
 
 // CreateTopic creates a topic with the cluster's replication, unless it exists,
@@ -81,19 +76,6 @@ func messageError(message string) error {
 		return nil
 	}
 	return errors.New(message)
-}
-
-// OwnPartitions is how many partitions the worker's own topics get.
-func OwnPartitions(queuePartitions int) int { return min(queuePartitions, 16) }
-
-// RetrySettings is what the retry topic is created with.
-func RetrySettings() map[string]string {
-	return map[string]string{
-		"cleanup.policy":    "delete",
-		"retention.ms":      "1209600000", // 14 days
-		"retention.bytes":   "-1",
-		"max.message.bytes": strconv.Itoa(wire.MaxRecordBytes),
-	}
 }
 
 // CompareTopic checks one of the worker's own topics against what it would be

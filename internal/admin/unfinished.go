@@ -9,21 +9,21 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/kafkalog"
-	"github.com/shareq-go/shareq/internal/names"
 	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 // CheckDrained returns nil if no job of a group is queued, running or waiting.
-func CheckDrained(ctx context.Context, client *kgo.Client, of names.Set) error {
+func CheckDrained(ctx context.Context, client *kgo.Client, of topology.Set) error {
 	before, err := written(ctx, client, of)
 	if err != nil {
 		return err
 	}
-	for group, topic := range map[string]string{of.Group: of.Queue, of.Retry: of.Retry} {
-		if before[topic] == 0 {
+	for _, group := range of.ShareGroups() {
+		if before[group.Topic] == 0 {
 			continue
 		}
-		progress, err := ReadProgress(ctx, client, group, topic)
+		progress, err := ReadProgress(ctx, client, group.Name, group.Topic)
 		if err != nil {
 			return err
 		}
@@ -32,7 +32,7 @@ func CheckDrained(ctx context.Context, client *kgo.Client, of names.Set) error {
 			backlog += p.Backlog()
 		}
 		if backlog > 0 {
-			return fmt.Errorf("%d jobs are queued or running in %q", backlog, topic)
+			return fmt.Errorf("%d jobs are queued or running in %q", backlog, group.Topic)
 		}
 	}
 	if before[of.Timers] > 0 {
@@ -55,7 +55,7 @@ func CheckDrained(ctx context.Context, client *kgo.Client, of names.Set) error {
 }
 
 // written returns how many records each topic has ever had; 0 if it does not exist.
-func written(ctx context.Context, client *kgo.Client, of names.Set) (map[string]int64, error) {
+func written(ctx context.Context, client *kgo.Client, of topology.Set) (map[string]int64, error) {
 	counts := map[string]int64{}
 	for _, topic := range []string{of.Queue, of.Retry, of.Timers} {
 		if _, err := CheckTopic(ctx, client, topic); topic != of.Queue && errors.Is(err, kerr.UnknownTopicOrPartition) {

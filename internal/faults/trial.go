@@ -12,7 +12,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/names"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 // trial is one queue with its workers, its load and its ledger.
 type trial struct {
 	*suite
-	names      names.Set
+	names      topology.Set
 	partitions int
 	ledger     ledger
 	load       *load
@@ -41,7 +41,7 @@ type script struct {
 
 // try runs a script, lets the workers finish, and checks and reports what they did.
 func (s *suite) try(ctx context.Context, sc script) ([]event, error) {
-	t := &trial{suite: s, names: names.For(sc.queue, ""), partitions: firstPartitions}
+	t := &trial{suite: s, names: topology.For(sc.queue, ""), partitions: firstPartitions}
 	defer t.close()
 	if err := t.prepare(ctx); err != nil {
 		return nil, err

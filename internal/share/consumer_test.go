@@ -17,6 +17,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 func TestMain(m *testing.M) {
@@ -39,7 +40,7 @@ type reader struct {
 func startReader(t *testing.T, cluster *kafkatest.Cluster, partitions int32, records int) *reader {
 	r := &reader{cluster: cluster, t: t, topic: cluster.Topic(partitions), records: make(chan *Record, 10*records), ended: make(chan error, 1)}
 	cluster.Shorten(r.topic)
-	_, _, err := admin.PrepareGroup(t.Context(), cluster.Client, r.topic, r.topic, false)
+	_, _, err := admin.PrepareGroup(t.Context(), cluster.Client, topology.ShareGroup{Name: r.topic, Topic: r.topic})
 	kafkatest.Must(t, err)
 	for i := range records {
 		cluster.Produce(&kgo.Record{Topic: r.topic, Key: []byte{byte(i)}})
@@ -191,12 +192,12 @@ func TestThrottledFetchesSlowDownAndAreAProblem(t *testing.T) {
 func TestARefusedRenewalEndsTheConsumer(t *testing.T) {
 	t.Parallel()
 	r := startReader(t, kafkatest.Start(t), 1, 1)
-	if settings, _ := admin.GroupSettings(t.Context(), r.cluster.Client, r.topic); settings[admin.Renewal].Value == "" {
+	if settings, _ := admin.GroupSettings(t.Context(), r.cluster.Client, r.topic); settings[topology.Renewal].Value == "" {
 		t.Skip("the broker cannot turn renewal off")
 	}
-	r.cluster.SetGroup(r.topic, admin.Renewal+"=false")
+	r.cluster.SetGroup(r.topic, topology.Renewal+"=false")
 	r.take(1)
-	if err := kafkatest.Receive(t, "the consumer to fail", r.ended); err == nil || !strings.Contains(err.Error(), admin.Renewal) {
+	if err := kafkatest.Receive(t, "the consumer to fail", r.ended); err == nil || !strings.Contains(err.Error(), topology.Renewal) {
 		t.Errorf("Run = %v", err)
 	}
 }

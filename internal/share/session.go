@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 // partitionID tells a topic from an earlier one of the same name.
@@ -228,7 +229,7 @@ func (s *session) conclude(l *ledger, list []entry, sentAt time.Duration, err er
 	case err == nil:
 		l.confirm(list, sentAt, s.lock)
 	case errors.Is(err, kerr.InvalidRecordState) && strings.Contains(err.Error(), "Renewing acquisition locks is not enabled"):
-		s.fatal = fmt.Errorf("group %q does not allow locks to be renewed, so slow jobs would run twice; set %s=true on it", s.cfg.Group, admin.Renewal)
+		s.fatal = fmt.Errorf("group %q does not allow locks to be renewed, so slow jobs would run twice; set %s=true on it", s.cfg.Group, topology.Renewal)
 		l.refuse(list)
 	case errors.Is(err, kerr.InvalidRecordState), errors.Is(err, kerr.InvalidRequest):
 		l.refuse(list)

@@ -251,3 +251,16 @@ func TestClipErrorKeepsWholeCharacters(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckTopicName(t *testing.T) {
+	for name, legal := range map[string]bool{
+		"a": true, "Mail.v2_x-y": true, "...": true, strings.Repeat("a", 249): true,
+		"": false, ".": false, "..": false, "a b": false, "a/b": false, "mail\n": false, "é": false,
+		strings.Repeat("a", 250): false, strings.Repeat("a", 1<<20): false,
+	} {
+		err := wire.CheckTopicName(name)
+		if (err == nil) != legal || err != nil && len(err.Error()) > 200 {
+			t.Errorf("%.20q: %.300v", name, err)
+		}
+	}
+}

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -49,6 +50,16 @@ func CheckLimits(key, value []byte, headers []kgo.RecordHeader) error {
 func CheckTime(t time.Time) error {
 	if year := t.UTC().Year(); year < 1 || year > 9999 {
 		return fmt.Errorf("the year %d is not between 1 and 9999", year)
+	}
+	return nil
+}
+
+var legalTopic = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+
+// CheckTopicName refuses a name that Kafka would.
+func CheckTopicName(name string) error {
+	if !legalTopic.MatchString(name) || name == "." || name == ".." {
+		return fmt.Errorf("%.80q is not a topic name: use 1 to 249 letters, digits, dots, dashes or underscores", name)
 	}
 	return nil
 }

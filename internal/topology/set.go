@@ -1,0 +1,24 @@
+package topology
+
+import "cmp"
+
+// Set is the topics and groups that one group's workers use for one queue.
+type Set struct {
+	Queue, Group  string
+	Retry, Timers string // each names a topic and also the group that reads it
+	DeadLetters   string
+
+	DisableTimers bool // the lists leave out Retry and Timers
+	StartAtLatest bool // a new Group starts after the jobs that are in Queue
+}
+
+// For returns the default set for a queue and its group, which defaults to the queue.
+// Another group's topics begin with its own name, to fall under its ACL prefix.
+func For(queue, group string) Set {
+	group = cmp.Or(group, queue)
+	prefix := queue
+	if group != queue {
+		prefix = group + "." + queue
+	}
+	return Set{Queue: queue, Group: group, Retry: prefix + ".retry", Timers: prefix + ".timers", DeadLetters: prefix + ".dlq"}
+}

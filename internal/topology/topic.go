@@ -1,0 +1,102 @@
+package topology
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+const (
+	day = 24 * time.Hour
+
+	// maxWorkerPartitions keeps a wide queue from tripling the cluster's partitions.
+	maxWorkerPartitions = 16
+)
+
+// TopicKind says who creates and writes a topic.
+type TopicKind int
+
+// The kinds of topic.
+const (
+	QueueTopic      TopicKind = iota // the user's: shareq never changes its settings
+	DeadLetterTopic                  // created by set-up, and written by workers
+	LedgerTopic                      // created and written by operators alone
+	WorkerTopic                      // created by the first worker that misses it
+)
+
+// Topic is one of a queue's topics.
+type Topic struct {
+	Name     string
+	Kind     TopicKind
+	Holds    string            // its records, as a diagnosis calls them
+	Settings map[string]string // what it is created with
+	Access   Access
+}
+
+// Partitions returns how many partitions the topic is created with.
+func (t Topic) Partitions(queuePartitions int) int {
+	switch t.Kind {
+	case QueueTopic:
+		return queuePartitions
+	case WorkerTopic:
+		return min(queuePartitions, maxWorkerPartitions)
+	default:
+		return 1
+	}
+}
+
+// Topics returns all the topics, the queue's first.
+func (s Set) Topics() []Topic {
+	topics := []Topic{
+		{
+			Name: s.Queue, Kind: QueueTopic, Holds: "jobs", Settings: keptFor(14 * day),
+			Access: Access{Producer: Operations{write}, Worker: Operations{read}, Operator: Operations{create, read, write, describeConfigs}},
+		},
+		{
+			Name: s.DeadLetters, Kind: DeadLetterTopic, Holds: "dead letters", Settings: withRoomForAnyJob(keptFor(90 * day)),
+			Access: Access{Worker: Operations{write}, Operator: Operations{create, read, write, deleteRecords, describeConfigs, alterConfigs}},
+		},
+		Ledger(s.DeadLetters),
+	}
+	if s.DisableTimers {
+		return topics
+	}
+	return append(topics,
+		workerTopic(s.Retry, "waiting jobs", withRoomForAnyJob(keptFor(14*day))),
+		workerTopic(s.Timers, "waiting jobs", timer.TopicSettings()),
+	)
+}
+
+// WorkerTopics returns the topics of the kind [WorkerTopic].
+func (s Set) WorkerTopics() []Topic {
+	return slices.DeleteFunc(s.Topics(), func(t Topic) bool { return t.Kind != WorkerTopic })
+}
+
+// Ledger returns the topic that says which letters of a dead-letter topic, the
+// workers' or the broker's, were replayed or purged.
+func Ledger(deadLetters string) Topic {
+	return Topic{
+		Name: deadLetters + ".ledger", Kind: LedgerTopic, Holds: "record of replays",
+		Settings: map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"},
+		Access:   Access{Operator: Operations{create, read, write, describeConfigs, alterConfigs}},
+	}
+}
+
+func workerTopic(name, holds string, settings map[string]string) Topic {
+	return Topic{
+		Name: name, Kind: WorkerTopic, Holds: holds, Settings: settings,
+		Access: Access{Worker: Operations{read, write, describeConfigs}, Operator: Operations{create, read, write, describeConfigs, alterConfigs}},
+	}
+}
+
+func keptFor(retention time.Duration) map[string]string {
+	return map[string]string{"cleanup.policy": "delete", "retention.ms": strconv.FormatInt(retention.Milliseconds(), 10), "retention.bytes": "-1"}
+}
+
+func withRoomForAnyJob(settings map[string]string) map[string]string {
+	settings["max.message.bytes"] = strconv.Itoa(wire.MaxRecordBytes)
+	return settings
+}

@@ -1,0 +1,84 @@
+package topology_test
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/shareq-go/shareq/internal/topology"
+)
+
+func TestFor(t *testing.T) {
+	own := topology.Set{Queue: "mail", Group: "mail", Retry: "mail.retry", Timers: "mail.timers", DeadLetters: "mail.dlq"}
+	for group, want := range map[string]topology.Set{
+		"":        own,
+		"mail":    own,
+		"billing": {Queue: "mail", Group: "billing", Retry: "billing.mail.retry", Timers: "billing.mail.timers", DeadLetters: "billing.mail.dlq"},
+	} {
+		if got := topology.For("mail", group); got != want {
+			t.Errorf("group %q: got %+v, want %+v", group, got, want)
+		}
+	}
+}
+
+// Deployments have granted exactly these, so a release that needs more breaks them.
+const releasedACLs = `producer topic mail Write
+worker topic mail Read
+worker topic mail.dlq Write
+worker topic mail.retry Read Write DescribeConfigs
+worker topic mail.timers Read Write DescribeConfigs
+worker group mail Read DescribeConfigs
+worker group mail.retry Read DescribeConfigs
+worker group mail.timers Read
+operator topic mail Create Read Write DescribeConfigs
+operator topic mail.dlq Create Read Write Delete DescribeConfigs AlterConfigs
+operator topic mail.dlq.ledger Create Read Write DescribeConfigs AlterConfigs
+operator topic mail.retry Create Read Write DescribeConfigs AlterConfigs
+operator topic mail.timers Create Read Write DescribeConfigs AlterConfigs
+operator group mail Read DescribeConfigs AlterConfigs
+operator group mail.retry Read DescribeConfigs AlterConfigs
+operator group mail.timers Read
+`
+
+func TestACLs(t *testing.T) {
+	withoutTimers := regexp.MustCompile(`.*\.(retry|timers) .*\n`).ReplaceAllString(releasedACLs, "")
+	for disabled, want := range map[bool]string{false: releasedACLs, true: withoutTimers} {
+		set := topology.For("mail", "")
+		set.DisableTimers = disabled
+		var got strings.Builder
+		for _, acl := range set.ACLs() {
+			fmt.Fprintln(&got, acl.Role, acl.Resource, acl.Name, strings.Join(acl.Operations.Names(), " "))
+		}
+		if diff := cmp.Diff(want, got.String()); diff != "" {
+			t.Errorf("DisableTimers %v: -want +got:\n%s", disabled, diff)
+		}
+	}
+}
+
+func TestPartitions(t *testing.T) {
+	got := map[string][2]int{}
+	for _, topic := range topology.For("q", "").Topics() {
+		got[topic.Name] = [2]int{topic.Partitions(4), topic.Partitions(200)}
+	}
+	want := map[string][2]int{"q": {4, 200}, "q.dlq": {1, 1}, "q.dlq.ledger": {1, 1}, "q.retry": {4, 16}, "q.timers": {4, 16}}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("-want +got:\n%s", diff)
+	}
+}
+
+func TestAMemberIDTellsItsTopic(t *testing.T) {
+	id := topology.NewMemberID("mail")
+	if !regexp.MustCompile(`^[\w-]{22}$`).MatchString(id) || id == topology.NewMemberID("mail") {
+		t.Errorf("%q is not a unique UUID in URL-safe base64", id)
+	}
+	// Inspectors and workers of different releases must agree on the hash.
+	const stored = "ANjT8QAAAAAAAAAAAAAAAA"
+	for member, want := range map[string]bool{id: true, stored: true, topology.NewMemberID("other"): false, id[:20]: false, "": false, "not base64!": false} {
+		if got := topology.MemberWorks(member, "mail"); got != want {
+			t.Errorf("%q: got %v", member, got)
+		}
+	}
+}
