@@ -55,12 +55,17 @@ func appendField(data, field []byte) []byte {
 
 func encodeTick(tick time.Time) []byte { return appendHead(nil, kindTick, tick) }
 
+// encodedBytes is about the length of what encode returns.
+func encodedBytes(t Timer) int {
+	return headBytes + recordBytes(t.Record) + 16 + 4*len(t.Record.Headers)
+}
+
 func encode(t Timer) []byte {
 	k := kindWait
 	if t.Lease {
 		k = kindLease
 	}
-	data := make([]byte, 0, headBytes+recordBytes(t.Record)+16+4*len(t.Record.Headers))
+	data := make([]byte, 0, encodedBytes(t))
 	data = appendField(appendField(appendHead(data, k, t.Due), t.Record.Key), t.Record.Value)
 	data = binary.AppendVarint(data, int64(len(t.Record.Headers)))
 	for _, h := range t.Record.Headers {

@@ -38,6 +38,10 @@ type OwnerConfig struct {
 	// OnFire, if set, is called once Target has a timer's record or a tick.
 	OnFire func(late time.Duration)
 
+	// Memory bounds the bytes that the owner fetches, caches and is firing, over all
+	// its partitions. The default is 8 MiB.
+	Memory int
+
 	// Session is how long the partitions of an owner that died go without one. The
 	// default is 10 s, and a broker refuses less than 6 s unless told otherwise.
 	Session time.Duration

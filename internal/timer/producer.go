@@ -112,15 +112,6 @@ func partitionOf(key []byte, partitions int) int32 {
 	return int32(crc32.ChecksumIEEE(key) % uint32(partitions))
 }
 
-// writeKeyed writes to the partition of the record's key.
-func (p *producer) writeKeyed(ctx context.Context, record *kgo.Record) error {
-	lanes, err := p.lanes(ctx)
-	if err != nil {
-		return p.explain(err)
-	}
-	return lanes[partitionOf(record.Key, len(lanes))].write(ctx, record)
-}
-
 // writeSpread writes to the partitions in turn, passing over those that do not answer.
 func (p *producer) writeSpread(ctx context.Context, record *kgo.Record) error {
 	lanes, err := p.lanes(ctx)

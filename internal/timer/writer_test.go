@@ -3,6 +3,7 @@ package timer
 import (
 	"context"
 	"errors"
+	"runtime"
 	"testing"
 	"time"
 
@@ -86,6 +87,94 @@ func TestWriterErrors(t *testing.T) {
 		time.AfterFunc(time.Second, r.writer.Close)
 		if err := r.writer.Set(t.Context(), named("a", time.Now())); !errors.Is(err, kgo.ErrClientClosed) {
 			t.Errorf("closed meanwhile: %v", err)
+		}
+	})
+}
+
+func TestAsyncWritesOfOneKeyStayInOrder(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, kafkatest.Start(t), 2)
+	const n = 300
+	results := make(chan error, n+1)
+	for i := range n {
+		timer := random(1+i%3*40_000, time.Unix(int64(i), 0)) // some travel alone
+		timer.Key = "key"
+		r.writer.SetAsync(t.Context(), timer, func(err error) {
+			results <- err
+			if i == n-1 {
+				r.writer.DeleteAsync(t.Context(), "key", func(err error) { results <- err })
+			}
+		})
+	}
+	for range n + 1 {
+		must(t, kafkatest.Receive(t, "a write's result", results))
+	}
+	records := r.Records(r.topic)
+	for i, raw := range records[:n] {
+		if timer, err := decode(raw); err != nil || timer.Due.Unix() != int64(i) {
+			t.Fatalf("record %d is the timer for %d, %v", i, timer.Due.Unix(), err)
+		}
+	}
+	if len(records) != n+1 || records[n].Value != nil {
+		t.Errorf("%d records, want %d timers and then a tombstone", len(records), n)
+	}
+}
+
+func TestWaitingWritesCostNoGoroutineAndAreDroppedWithTheirContext(t *testing.T) {
+	inFakeTime(t, 16, func(t *testing.T, r *rig) {
+		const n, size = 1000, 500_000
+		outage := r.failWrites(r.topic, kerr.NotEnoughReplicas)
+		ctx, cancel := context.WithCancel(t.Context())
+		results := make(chan error, 2*n)
+		timer := random(size, time.Now())
+		before := runtime.NumGoroutine()
+		for range n {
+			timer.Key = NewKey()
+			r.writer.SetAsync(ctx, timer, func(err error) { results <- err })
+		}
+		time.Sleep(time.Second)
+		if more := runtime.NumGoroutine() - before; more > n/4 {
+			t.Errorf("%d waiting writes took %d goroutines", n, more)
+		}
+		cancel()
+		for range n {
+			if err := <-results; !errors.Is(err, context.Canceled) {
+				t.Fatalf("got %v", err)
+			}
+		}
+		outage.Remove()
+		time.Sleep(time.Minute)
+		if sent := r.count().Due; sent == 0 || sent*size > 4<<20 || len(results) > 0 {
+			t.Errorf("%d timers were in flight, and %d results came twice", sent, len(results))
+		}
+	})
+}
+
+func TestLargeWritesToASilentPartitionHoldUpNoSmallOneElsewhere(t *testing.T) {
+	inFakeTime(t, 3, func(t *testing.T, r *rig) {
+		defer r.failWrites(r.topic, kerr.NotEnoughReplicas, 0, 1).Remove()
+		for partition := range int32(2) {
+			large := random(5<<20, time.Now())
+			large.Key = keyIn(partition, 3)
+			r.writer.SetAsync(t.Context(), large, func(error) {})
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		must(t, r.writer.Set(ctx, named(keyIn(2, 3), time.Now())))
+	})
+}
+
+func TestRefusedWriteIsNotAnsweredOnTheCallersGoroutine(t *testing.T) {
+	inFakeTime(t, 1, func(t *testing.T, r *rig) {
+		results := make(chan error) // unbuffered, so a call on this goroutine is a deadlock
+		r.writer.DeleteAsync(t.Context(), "", func(err error) { results <- err })
+		if err := <-results; !errors.Is(err, errNoKey) {
+			t.Errorf("without a key: %v", err)
+		}
+		r.writer.Close()
+		r.writer.DeleteAsync(t.Context(), "a", func(err error) { results <- err })
+		if err := <-results; !errors.Is(err, kgo.ErrClientClosed) {
+			t.Errorf("after Close: %v", err)
 		}
 	})
 }
