@@ -12,7 +12,7 @@ const forever = 100 * 365 * 24 * time.Hour
 type forecast struct {
 	opensIn time.Duration // until it has room for a job
 	spacing time.Duration // between jobs from then on
-	reach   time.Duration // beyond which all this is guesswork
+	reach   time.Duration // beyond which no place is booked, and no job is snoozed
 }
 
 // withSlack books a little under the limit, so that jobs which return in a bunch catch up.

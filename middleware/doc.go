@@ -17,7 +17,8 @@
 // A job over its limit waits in its slot for a quarter of a second at most.
 // Otherwise it is snoozed, which costs no attempt and frees the slot for other
 // keys. Each snoozed job is given its own place in time, so a flood comes back at
-// the pace of the limit and not all at once.
+// the pace of the limit and not all at once. On a worker without timers, which holds
+// a job for five minutes at most, one whose place is further off returns to ask again.
 //
 // # Your own
 //

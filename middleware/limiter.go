@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/runctx"
 )
 
 const (
@@ -102,7 +103,9 @@ func (l *limiter) admit(ctx context.Context, lane *lane, job uint64) error {
 	}
 	// A job whose context ended while it waited is snoozed too: it has not failed.
 	now = time.Now()
-	wait, hasPlace := lane.calendar.book(now, lane.gate.forecast(now))
+	expected := lane.gate.forecast(now)
+	expected.reach = runctx.CapSnooze(ctx, expected.reach)
+	wait, hasPlace := lane.calendar.book(now, expected)
 	if hasPlace {
 		l.places.put(job, now.Add(wait))
 	}

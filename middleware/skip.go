@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/runctx"
 )
 
 const markTimeout = 5 * time.Second
@@ -35,7 +36,8 @@ func SkipDone(store DoneStore, logger *slog.Logger) shareq.Middleware {
 		return shareq.HandlerFunc(func(ctx context.Context, msg *shareq.Message) error {
 			key := msg.Queue + "/" + url.PathEscape(msg.Kind) + "/" + msg.ID
 			if start, busy := running.LoadOrStore(key, time.Now()); busy {
-				return shareq.Snooze(max(time.Second, time.Since(start.(time.Time)))) // so the waits double
+				wait := max(time.Second, time.Since(start.(time.Time))) // so the waits double
+				return shareq.Snooze(runctx.CapSnooze(ctx, wait))
 			}
 			defer running.Delete(key)
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/internal/overdue"
+	"github.com/shareq-go/shareq/internal/runctx"
 )
 
 // Timeout ends the handler's context after d, or never if d is 0. The innermost
@@ -67,7 +67,7 @@ func (t *timeout) report(ctx context.Context) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !t.retired && t.ended(ctx) {
-		overdue.Report(ctx)
+		runctx.ReportOverdue(ctx)
 	}
 }
 

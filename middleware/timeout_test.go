@@ -10,13 +10,15 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/internal/overdue"
+	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/middleware"
 )
 
 type watcher struct{ reports atomic.Int32 }
 
 func (w *watcher) Overdue() { w.reports.Add(1) }
+
+func (w *watcher) MaxSnooze() time.Duration { return 0 }
 
 func deriving(derive func(context.Context) (context.Context, context.CancelFunc)) shareq.Middleware {
 	return func(next shareq.Handler) shareq.Handler {
@@ -56,7 +58,7 @@ func TestTheInnermostTimeoutCounts(t *testing.T) {
 					t.Errorf("%v: reported as overdue %d times", all, w.reports.Load())
 				}
 				return ctx.Err()
-			}, timeouts(all...)...).Handle(context.WithValue(t.Context(), overdue.Key{}, w), &shareq.Message{})
+			}, timeouts(all...)...).Handle(context.WithValue(t.Context(), runctx.Key{}, w), &shareq.Message{})
 			if text := fmt.Sprintf("timed out after %v: context deadline exceeded", want); !errors.Is(err, context.DeadlineExceeded) || err.Error() != text {
 				t.Errorf("%v: got %v, want %s", all, err, text)
 			}
@@ -71,7 +73,7 @@ func TestTheWorkersCancellationGetsThroughTimeouts(t *testing.T) {
 	for _, all := range [][]time.Duration{{time.Hour}, {time.Second, time.Hour}, {time.Second, 0}, {time.Hour, time.Hour}} {
 		synctest.Test(t, func(t *testing.T) {
 			w := new(watcher)
-			ctx, cancel := context.WithCancelCause(context.WithValue(t.Context(), overdue.Key{}, w))
+			ctx, cancel := context.WithCancelCause(context.WithValue(t.Context(), runctx.Key{}, w))
 			err := chain(func(ctx context.Context, _ *shareq.Message) error {
 				if _, has := ctx.Deadline(); has != (all[len(all)-1] > 0) {
 					t.Errorf("%v: has a deadline: %v", all, has)
@@ -139,7 +141,7 @@ func TestALateResultStands(t *testing.T) {
 func TestAJobInTimeIsNeverReported(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := new(watcher)
-		err := chain(succeed, timeouts(time.Second, time.Minute)...).Handle(context.WithValue(t.Context(), overdue.Key{}, w), &shareq.Message{})
+		err := chain(succeed, timeouts(time.Second, time.Minute)...).Handle(context.WithValue(t.Context(), runctx.Key{}, w), &shareq.Message{})
 		time.Sleep(time.Hour)
 		if err != nil || w.reports.Load() != 0 {
 			t.Errorf("got %v and %d reports", err, w.reports.Load())

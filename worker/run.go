@@ -5,13 +5,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shareq-go/shareq/internal/overdue"
+	"github.com/shareq-go/shareq/internal/runctx"
 )
 
 // handlerRun is the context of one call of a handler. The handler may keep it, so it
 // leads back neither to the payload nor to the job, whose memory is used again.
 type handlerRun struct {
-	parent context.Context // has values, and never ends
+	parent    context.Context // has values, and never ends
+	maxSnooze time.Duration
 
 	mu          sync.Mutex
 	ctx         context.Context // made when the handler first looks at it
@@ -27,7 +28,7 @@ func (r *handlerRun) Done() <-chan struct{}                   { return r.context
 func (r *handlerRun) Err() error                              { return r.context().Err() }
 
 func (r *handlerRun) Value(key any) any {
-	if _, ok := key.(overdue.Key); ok {
+	if _, ok := key.(runctx.Key); ok {
 		return r
 	}
 	return r.context().Value(key)
@@ -86,6 +87,9 @@ func (r *handlerRun) Overdue() {
 		r.overdueAt = time.Now()
 	}
 }
+
+// MaxSnooze tells middleware how long a snooze may be; 0 for no limit.
+func (r *handlerRun) MaxSnooze() time.Duration { return r.maxSnooze }
 
 // checkStuck reports whether the handler is long overdue, and whether that is news.
 func (r *handlerRun) checkStuck(now time.Time) (stuck, news bool) {

@@ -53,6 +53,9 @@ func (s *slot) enter(next waiting) *job {
 		s.runs = make([]handlerRun, runsPerSlab)
 	}
 	s.runs[0].parent = s.values
+	if !s.w.rules.timers {
+		s.runs[0].maxSnooze = maxHold
+	}
 	j.run.Store(&s.runs[0])
 	s.runs = s.runs[1:]
 	return j

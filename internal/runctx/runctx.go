@@ -1,0 +1,36 @@
+// Package runctx is how the worker and middleware speak about one run of a handler,
+// through its context. It keeps no state, and any goroutine of the run may call it.
+package runctx
+
+import (
+	"context"
+	"time"
+)
+
+// Key is the context key under which the worker offers a Run.
+type Key struct{}
+
+// Run is the worker's view of one call of a handler. It is safe for concurrent use.
+type Run interface {
+	// Overdue notes that the handler has been cancelled, so that the worker can
+	// report one that keeps running.
+	Overdue()
+
+	// MaxSnooze is the longest snooze that does not make the job a dead letter; 0 for no limit.
+	MaxSnooze() time.Duration
+}
+
+// ReportOverdue says that the run which ctx belongs to should have ended now.
+func ReportOverdue(ctx context.Context) {
+	if run, ok := ctx.Value(Key{}).(Run); ok {
+		run.Overdue()
+	}
+}
+
+// CapSnooze shortens a wait to the MaxSnooze of the run which ctx belongs to.
+func CapSnooze(ctx context.Context, wait time.Duration) time.Duration {
+	if run, ok := ctx.Value(Key{}).(Run); ok && run.MaxSnooze() > 0 {
+		return min(wait, run.MaxSnooze())
+	}
+	return wait
+}
