@@ -1,6 +1,6 @@
 package inspect
 
-// ACL is the rights that one role needs on one resource, by Kafka's names for them.
+// ACL is the operations that one role needs on one resource, by Kafka's names for them.
 type ACL struct {
 	Role       string // "producer", "worker", or "operator" for all that an Inspector does
 	Resource   string // "topic" or "group"
@@ -8,7 +8,7 @@ type ACL struct {
 	Operations []string
 }
 
-// ACLs returns the rights that each role needs. Those of a worker suffice once
+// ACLs returns what each role needs. Those of a worker suffice once
 // [Inspector.Setup] has run. It does not connect.
 func (in *Inspector) ACLs() []ACL {
 	var acls []ACL

@@ -16,7 +16,7 @@ import (
 // worker's. It is kept between calls, so that watching a queue reads each letter once.
 type census struct {
 	mu       sync.Mutex
-	basis    string // the topics and their starts; when those change, the census begins anew
+	basis    string // the topics and their starts; when those change, the census starts over
 	read     map[topicPartition]int64
 	byWorker map[string]offsetSet
 	byBroker map[topicPartition][]pointer

@@ -36,7 +36,7 @@ type Finding struct {
 }
 
 // Diagnose runs the checks that a worker runs at its start, with this login's
-// rights, and looks for settings and states that lose or stall jobs. Each subject
+// ACLs, and looks for settings and states that lose or stall jobs. Each subject
 // with nothing to report has one finding of [SeverityOK]. If a partition may be blocked,
 // it watches that for a few seconds. It fails only when ctx ends.
 func (in *Inspector) Diagnose(ctx context.Context) ([]Finding, error) {
@@ -113,7 +113,7 @@ func (in *Inspector) examineCluster(ctx context.Context, r *report) {
 	if r.fail(admin.CheckCluster(ctx, in.client)) {
 		return
 	}
-	// Reading these takes rights on the cluster that few logins have, so they count only if they can be read.
+	// Reading these takes ACLs on the cluster that few logins have, so they count only if they can be read.
 	const replicas = "share.coordinator.state.topic.replication.factor"
 	settings, _ := admin.BrokerSettings(ctx, in.client)
 	cluster, err := kadm.NewClient(in.client).Metadata(ctx, "__share_group_state")
@@ -147,14 +147,14 @@ func (in *Inspector) examineGroup(ctx context.Context, r *report, work topology.
 					return err
 				}
 			}
-			return nameGroupRight(admin.SetGroupSettings(ctx, in.client, work.Name, map[string]string{flaw.setting: flaw.want}), "AlterConfigs", work.Name)
+			return nameGroupACL(admin.SetGroupSettings(ctx, in.client, work.Name, map[string]string{flaw.setting: flaw.want}), "AlterConfigs", work.Name)
 		})
 	}
 	return limits
 }
 
 // checkGroupRead sends the heartbeat of a member that does not exist. The broker
-// checks the right first, whether or not the group exists, and changes nothing.
+// checks the ACL first, whether or not the group exists, and changes nothing.
 func (in *Inspector) checkGroupRead(ctx context.Context, group string) error {
 	req := kmsg.NewPtrHeartbeatRequest()
 	req.Group, req.MemberID = group, "shareq-inspect"
@@ -162,7 +162,7 @@ func (in *Inspector) checkGroupRead(ctx context.Context, group string) error {
 	if err == nil && resp.ErrorCode == kerr.GroupAuthorizationFailed.Code {
 		err = kerr.GroupAuthorizationFailed
 	}
-	return nameGroupRight(err, "Read", group)
+	return nameGroupACL(err, "Read", group)
 }
 
 func (in *Inspector) examineTopic(ctx context.Context, r *report, topic topology.Topic) (usable bool) {
@@ -177,7 +177,7 @@ func (in *Inspector) examineTopic(ctx context.Context, r *report, topic topology
 			"name the workers' dead-letter topic, or run `shareq setup` and give them this one", nil)
 		return false
 	case missing && topic.Kind == topology.WorkerTopic:
-		r.add(SeverityWarning, "it does not exist, so the first worker needs the right to create it", "run `shareq setup`", nil)
+		r.add(SeverityWarning, "it does not exist, so the first worker needs an ACL to create it", "run `shareq setup`", nil)
 		return false
 	case r.fail(err), isLedger && r.fail(checkLedgerPartitions(topic.Name, partitions)):
 		return false

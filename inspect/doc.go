@@ -1,4 +1,4 @@
-// Package inspect looks at a queue from outside its workers, and mends it. It is
+// Package inspect looks at a queue from outside its workers, and fixes it. It is
 // what the shareq command runs on.
 //
 // An [Inspector] stands for one queue and the group that works it:

@@ -32,7 +32,7 @@ const (
 type entry struct {
 	Version int    `json:"version"`
 	Event   event  `json:"event"`
-	TopicID string `json:"topic_id"` // a topic that is made anew uses the same offsets again
+	TopicID string `json:"topic_id"` // a topic that is recreated uses the same offsets again
 	Offsets runs   `json:"offsets,omitempty"`
 	Claim   string `json:"claim,omitempty"`
 

@@ -216,7 +216,7 @@ func (v *letterView) fetchPayload(ctx context.Context, letter *Letter) error {
 	if source == nil {
 		return err
 	}
-	// A topic that was made anew has another job at that offset.
+	// A topic that was recreated has another job at that offset.
 	if job, _ := wire.ParseJob(source); job.ID == letter.ID {
 		letter.Key, letter.Value, letter.Headers, letter.PayloadAtSource = job.Key, job.Value, job.Headers, false
 	}

@@ -102,7 +102,7 @@ func (in *Inspector) setupGroup(ctx context.Context, work topology.ShareGroup, d
 		if _, step.Warnings, err = admin.PrepareGroup(ctx, in.client, work); err != nil {
 			return step, err
 		}
-		if len(step.Warnings) > 0 { // it may have lacked the right to set them
+		if len(step.Warnings) > 0 { // it may have lacked the ACL to set them
 			after, _ := admin.GroupSettings(ctx, in.client, work.Name)
 			maps.DeleteFunc(step.Settings, func(name, _ string) bool { return !after[name].Chosen })
 		}

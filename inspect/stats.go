@@ -119,7 +119,7 @@ func (in *Inspector) progress(ctx context.Context, group, topic string) ([]admin
 		return nil, err
 	}
 	progress, err := admin.ReadProgress(ctx, in.client, group, topic)
-	return progress, nameGroupRight(err, "Describe", group)
+	return progress, nameGroupACL(err, "Describe", group)
 }
 
 // frontier is the offset at or before which a job is sure to be unfinished. The start
@@ -158,7 +158,7 @@ type membership struct {
 func (in *Inspector) members(ctx context.Context, group, topic string) (membership, error) {
 	described, err := kadm.NewClient(in.client).DescribeShareGroups(ctx, group)
 	if err = errors.Join(err, described[group].Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return membership{}, nameGroupRight(fmt.Errorf("describe group %q: %w", group, err), "Describe", group)
+		return membership{}, nameGroupACL(fmt.Errorf("describe group %q: %w", group, err), "Describe", group)
 	}
 	var count membership
 	for _, member := range described[group].Members {
@@ -173,9 +173,9 @@ func (in *Inspector) members(ctx context.Context, group, topic string) (membersh
 	return count, nil
 }
 
-func nameGroupRight(err error, right, group string) error {
+func nameGroupACL(err error, operation, group string) error {
 	if errors.Is(err, kerr.GroupAuthorizationFailed) {
-		return fmt.Errorf("a right is missing: grant %s on group %q: %w", right, group, kerr.GroupAuthorizationFailed)
+		return fmt.Errorf("a right is missing: grant %s on group %q: %w", operation, group, kerr.GroupAuthorizationFailed)
 	}
 	return err
 }

@@ -131,7 +131,7 @@ func (in *Inspector) skipAborted(ctx context.Context, work topology.ShareGroup, 
 	case errors.Is(err, kerr.NonEmptyGroup):
 		return hasMembers
 	case err != nil:
-		return nameGroupRight(fmt.Errorf("move the start of group %q: %w", work.Name, err), "Read", work.Name)
+		return nameGroupACL(fmt.Errorf("move the start of group %q: %w", work.Name, err), "Read", work.Name)
 	}
 	return nil
 }

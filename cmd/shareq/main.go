@@ -1,4 +1,4 @@
-// Command shareq sets up, feeds, watches and mends job queues on Kafka share groups.
+// Command shareq sets up, feeds, watches and fixes job queues on Kafka share groups.
 package main
 
 import (
@@ -7,7 +7,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/shareq-go/shareq/internal/cli"
+	"github.com/shareq-go/shareq/cmd/shareq/internal/cli"
 )
 
 func main() {

@@ -39,7 +39,7 @@ type acl struct {
 }
 
 // secureCluster is real Kafka with ACLs, and a listener that wants TLS and SCRAM.
-// Its plain listener, which the test itself uses, has all rights.
+// Its plain listener, which the test itself uses, needs no ACLs.
 type secureCluster struct {
 	*kafkatest.Cluster
 	t               *testing.T
@@ -104,7 +104,7 @@ func (c secureCluster) rule(a acl, operations ...string) *kadm.ACLBuilder {
 	return rule.Topics(a.Name)
 }
 
-// set grants or revokes rights, and waits until the broker goes by them.
+// set grants or revokes ACLs, and waits until the broker goes by them.
 func (c secureCluster) set(a acl, granted bool, operations ...string) {
 	rule, want := c.rule(a, operations...), 0
 	var err error

@@ -2,33 +2,42 @@ package main
 
 import (
 	"bytes"
-	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/cli"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/internal/topology"
 )
 
-// TestMain lets the test binary stand in for the two programs of the image.
+// programs has the path of each program of the image.
+var programs = map[string]string{"service": os.Args[0]}
+
+// TestMain lets the test binary stand in for the service, and builds the command.
 func TestMain(m *testing.M) {
-	switch os.Getenv("RUN_AS") {
-	case "service":
+	if os.Getenv("RUN_AS") == "service" {
 		main()
-	case "shareq":
-		os.Exit(cli.Run(context.Background(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
-	default:
-		m.Run()
+		return
 	}
+	dir, err := os.MkdirTemp("", "shareq-service-")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	programs["shareq"] = filepath.Join(dir, "shareq")
+	if out, err := exec.Command("go", "build", "-o", programs["shareq"], "../../cmd/shareq").CombinedOutput(); err != nil {
+		panic(fmt.Sprintf("build the command: %v\n%s", err, out))
+	}
+	m.Run()
 }
 
 // deployment is what compose.yaml describes, as processes on loopback.
@@ -49,7 +58,7 @@ func deploy(t *testing.T) *deployment {
 }
 
 func (d *deployment) command(program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(d.t.Context(), os.Args[0], args...)
+	cmd := exec.CommandContext(d.t.Context(), programs[program], args...)
 	cmd.Env = append(os.Environ(), "RUN_AS="+program, "SHAREQ_BROKERS="+strings.Join(d.Brokers, ","),
 		"MAIL_QUEUE="+d.mail, "MAIL_DEAD_LETTER_TOPIC="+d.mail+".dlq", "REPORTS_QUEUE="+d.reports, "REPORTS_DEAD_LETTER_TOPIC="+d.reports+".dlq")
 	return cmd

@@ -70,7 +70,7 @@ func CheckGroupTypes(ctx context.Context, client *kgo.Client, groups ...string) 
 	return nil
 }
 
-// Denied reports whether err is a missing right.
+// Denied reports whether err is a missing ACL.
 func Denied(err error) bool {
 	return errors.Is(err, kerr.TopicAuthorizationFailed) || errors.Is(err, kerr.GroupAuthorizationFailed) ||
 		errors.Is(err, kerr.ClusterAuthorizationFailed)

@@ -88,7 +88,7 @@ func PrepareGroup(ctx context.Context, client *kgo.Client, of topology.ShareGrou
 	return ReadLimits(ctx, client, settings), warnings, nil
 }
 
-// seed gives a start to each partition that has none. It needs only Read rights,
+// seed gives a start to each partition that has none. It needs only Read ACLs,
 // but an empty group.
 func seed(ctx context.Context, client *kgo.Client, group, topic string, atLatest bool) (warnings []string, err error) {
 	// The broker also says "no start" when it fails to read one, so of a group that

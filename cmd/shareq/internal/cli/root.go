@@ -58,8 +58,8 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "shareq",
-		Short: "Set up, feed, watch and mend job queues on Kafka share groups",
-		Long: `Set up, feed, watch and mend job queues on Kafka share groups.
+		Short: "Set up, feed, watch and fix job queues on Kafka share groups",
+		Long: `Set up, feed, watch and fix job queues on Kafka share groups.
 
 The command reads the workers' SHAREQ_ variables, so in a worker's environment it
 needs no arguments. A flag overrides its variable: --brokers is SHAREQ_BROKERS.`,

@@ -133,7 +133,7 @@ func (t *trial) work(ctx context.Context, during func(context.Context, *trial) e
 	log.Printf("%d jobs are enqueued; waiting for the last", t.load.sent.Load())
 	left := t.awaitDrain(ctx)
 	if left != nil && during != nil && ctx.Err() == nil {
-		// A partition's lag is as old as its last write. New jobs renew it, and do not mend a stall.
+		// A partition's lag is as old as its last write. New jobs renew it, and do not fix a stall.
 		log.Printf("%v; looking again after a job in each partition", left)
 		if left = t.underLoad(ctx, func(context.Context, *trial) error { return nil }); left == nil {
 			left = t.awaitDrain(ctx)

@@ -99,7 +99,7 @@ func (a *app) printStats(s inspect.Stats) error {
 	number("Due timers", s.DueTimers)
 	number("Leases", s.Leases)
 	if s.DeadLetters < 0 {
-		t.row("Dead letters", "unknown; `shareq dlq list` names the right that is missing")
+		t.row("Dead letters", "unknown; `shareq dlq list` names the ACL that is missing")
 	} else {
 		number("Dead letters", s.DeadLetters)
 	}

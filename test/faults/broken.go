@@ -49,7 +49,7 @@ func workerBinary(ctx context.Context, dir, broken string) (string, error) {
 	if err := errors.Join(err, os.WriteFile(file, []byte(changed), 0o600), os.WriteFile(overlay, replacements, 0o600)); err != nil {
 		return "", err
 	}
-	if out, err := exec.CommandContext(ctx, "go", "build", "-overlay", overlay, "-o", binary, "./internal/faults").CombinedOutput(); err != nil {
+	if out, err := exec.CommandContext(ctx, "go", "build", "-overlay", overlay, "-o", binary, "./test/faults").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build the broken worker: %w\n%s", err, out)
 	}
 	return binary, nil

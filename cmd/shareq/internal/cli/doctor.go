@@ -23,10 +23,10 @@ func (a *app) doctorCommand() *cobra.Command {
 	var fix, yes bool
 	cmd := onQueue(&cobra.Command{
 		Use:   "doctor [QUEUE]",
-		Short: "Find what can lose or stall a queue's jobs, and say how to mend it",
-		Long: `Find what can lose or stall a queue's jobs, and say how to mend it.
+		Short: "Find what can lose or stall a queue's jobs, and say how to fix it",
+		Long: `Find what can lose or stall a queue's jobs, and say how to fix it.
 
-It checks the rights of the login that it runs with, so give it a worker's to see
+It checks the ACLs of the login that it runs with, so give it a worker's to see
 why that worker does not start. The exit code is 1 if there is a fault.`,
 		Example: `  shareq doctor mail
   shareq doctor mail --fix`,

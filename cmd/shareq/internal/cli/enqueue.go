@@ -138,7 +138,7 @@ func newProducer(ctx context.Context, cfg inspect.Config) (*producer, error) {
 		p.client.Close()
 		return nil, err
 	}
-	settings, _ := admin.TopicSettings(ctx, p.client, cfg.Queue) // a producer need not have the right
+	settings, _ := admin.TopicSettings(ctx, p.client, cfg.Queue) // a producer need not have the ACL
 	if most := settings.Int("max.message.bytes"); most > 0 {
 		p.maxBytes.Store(int32(min(max(most, 512), wire.MaxRecordBytes)))
 	}
@@ -164,11 +164,7 @@ func (p *producer) build(ctx context.Context, spec jobSpec) (*kgo.Record, error)
 // recordSize is at least the size of a batch that holds only the record.
 func recordSize(record *kgo.Record) int {
 	const batchFraming, headerFraming = 100, 6
-	size := batchFraming + len(record.Key) + len(record.Value)
-	for _, h := range record.Headers {
-		size += headerFraming + len(h.Key) + len(h.Value)
-	}
-	return size
+	return batchFraming + headerFraming*len(record.Headers) + wire.Size(record.Key, record.Value, record.Headers)
 }
 
 type enqueuedJSON struct {
