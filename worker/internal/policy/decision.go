@@ -1,0 +1,54 @@
+package policy
+
+import (
+	"time"
+
+	"github.com/shareq-go/shareq"
+)
+
+// Action is what is to be done with a job.
+type Action uint8
+
+// The actions.
+const (
+	Continue        Action = iota // go on as before
+	Run                           // start it as soon as there is a slot
+	AwaitTurn                     // start it under a lease, when its turn among the suspects comes
+	TakeLease                     // trade its lock for a lease
+	Accept                        // ACCEPT
+	Release                       // RELEASE
+	LetExpire                     // leave its lock to run out after the worker has stopped
+	Hold                          // keep the lock until due, then ask again
+	HoldThenRelease               // keep the lock until due, then RELEASE
+	SetTimer                      // timer, then ACCEPT
+	Requeue                       // copy to the retry topic, then ACCEPT
+	DeadLetter                    // dead letter, then REJECT
+	Forget                        // it is no longer this worker's
+)
+
+// Decision is an action, and the job as the record that follows it is to have it.
+type Decision struct {
+	Action       Action
+	Running      bool // the timer stands for a run, as a lease does
+	Attempts     int
+	Suspicion    int
+	SuspectLimit int
+	Due          time.Time
+	Reason       shareq.Reason
+	Message      string
+}
+
+func (d Decision) with(action Action) Decision {
+	d.Action = action
+	return d
+}
+
+func (d Decision) timerAt(due time.Time) Decision {
+	d.Action, d.Due = SetTimer, due
+	return d
+}
+
+func (d Decision) deadLetter(reason shareq.Reason, message string) Decision {
+	d.Action, d.Reason, d.Message = DeadLetter, reason, message
+	return d
+}

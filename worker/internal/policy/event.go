@@ -1,0 +1,50 @@
+package policy
+
+import (
+	"time"
+
+	"github.com/shareq-go/shareq"
+)
+
+// EventKind says what has happened to a job.
+type EventKind uint8
+
+// The events. Each names the fields of [Event] that it uses, beside Now.
+const (
+	CanStart    EventKind = iota // it was fetched, its hold has ended, or it has a slot
+	NotStarted                   // it has waited too long for a slot, or the worker is stopping
+	NoTurn                       // a suspect has waited too long for its turn: Jitter
+	StillBusy                    // its handler or its dead-letter hook has yet to return: Age, Behind
+	Returned                     // its handler has returned: Result, MayHold
+	Outlived                     // the worker is stopping, and its handler has not returned
+	Lost                         // neither a lock nor a lease covers it
+	StillHeld                    // it is being held: Pending, Behind
+	HoldCut                      // the worker is stopping while it is held: Pending
+	LeaseDue                     // its lease is to be written: Suspects, and Pending during the hook
+	TooLarge                     // what follows it does not fit its topic: Pending, Err
+	LetterStuck                  // its dead letter could not be written: Pending
+)
+
+// Event is something that has happened to a job.
+type Event struct {
+	Kind EventKind
+	Now  time.Time
+
+	Result   Result
+	Pending  *Decision // the decision that is being carried out
+	Age      time.Duration
+	Behind   int64   // offsets that its partition has come past it
+	Suspects int     // that this worker runs or is about to
+	Jitter   float64 // at random from 0 to 1
+	MayHold  bool    // there is memory to keep it waiting
+	Err      error
+}
+
+// Result is how a run ended.
+type Result struct {
+	Outcome     shareq.Outcome
+	Wait        time.Duration // until the next run
+	Undecodable bool
+	Message     string
+	Interrupted error // why the worker cancelled the handler, if it did
+}

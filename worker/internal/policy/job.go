@@ -1,0 +1,24 @@
+package policy
+
+import "time"
+
+// Job is all that the policy knows of a job.
+type Job struct {
+	// As its record has them.
+	Attempts      int // spent before the record was written
+	Suspicion     int
+	SuspectLimit  int
+	Due, Deadline time.Time
+	Error         string
+	Verdict       string // if set, the reason of a dead letter that has yet to be written
+
+	Deliveries  int // of the record, this one included
+	MaxAttempts int
+	Malformed   error
+	Unreadable  bool // not even its bytes could be read, so no copy of it can be made
+	Newer       bool // a newer release wrote the record
+	Leased      bool // a lease has been begun, so there may be no lock to release
+}
+
+// Attempt returns the number of the next run. A crash may have cost some.
+func (j *Job) Attempt() int { return min(j.Attempts+j.Deliveries, j.MaxAttempts) }

@@ -1,0 +1,222 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+const (
+	// MaxHold is the longest wait of a worker without timers.
+	MaxHold = 5 * time.Minute
+
+	// LetterRetry is how long a dead letter waits as a timer for its topic.
+	LetterRetry = 10 * time.Second
+
+	// quickRetry is the longest wait that is spent holding the lock, to save a timer's writes.
+	quickRetry = time.Second
+
+	// newerRetry is how often a record of a newer release is offered to the workers again.
+	newerRetry = 30 * time.Second
+
+	// minLeaseAge spares the jobs that would end before a lease could be written.
+	minLeaseAge = 20 * time.Millisecond
+
+	// A process with handlers still running gets this to end its drain, and then to exit.
+	drainTime, exitTime = 4 * time.Second, 15 * time.Second
+
+	// A held job that is due sooner is released at shutdown. A later one's lock is left to
+	// run out, or each worker that a rolling deploy stops would cost it a delivery.
+	releaseWithin = 5 * time.Second
+)
+
+// Policy is the settings that decisions depend on.
+type Policy struct {
+	Timers        bool
+	DeliveryLimit int
+	Window        int // offsets that a partition delivers past its oldest unsettled record
+	Lease         time.Duration
+}
+
+// Step decides what follows an event.
+func (p *Policy) Step(job *Job, e Event) Decision {
+	switch e.Kind {
+	case CanStart:
+		return p.admit(job, e.Now)
+	case NotStarted:
+		if d := p.admit(job, e.Now); d.Action != Run && d.Action != AwaitTurn {
+			return d
+		}
+		return p.passOn(job)
+	case NoTurn:
+		return p.deferSuspect(job, e.Now, e.Jitter)
+	case StillBusy:
+		slow := e.Age >= p.Lease || (e.Age >= minLeaseAge && p.fillsWindow(e.Behind))
+		if slow && p.Timers && !job.Leased && !job.Unreadable && !job.Newer {
+			return Decision{Action: TakeLease}
+		}
+	case Returned:
+		return p.conclude(job, &e.Result, e.Now, e.MayHold)
+	case Outlived:
+		if p.Timers { // or else its lock is released when the worker stops
+			d := p.unchanged(job).timerAt(e.Now.Add(drainTime + min(p.Lease, exitTime)))
+			d.Running = true
+			return d
+		}
+	case Lost:
+		return Decision{Action: Forget}
+	case StillHeld:
+		if p.Timers && p.fillsWindow(e.Behind) {
+			return e.Pending.with(SetTimer)
+		}
+	case HoldCut:
+		return p.cutHold(e.Pending, e.Now)
+	case LeaseDue:
+		return p.lease(job, e)
+	case TooLarge:
+		d := p.unchanged(job)
+		if e.Pending != nil {
+			d = *e.Pending
+		}
+		return d.deadLetter(shareq.ReasonMalformed, "the job does not fit in the worker's own topics: "+e.Err.Error())
+	case LetterStuck:
+		if p.Timers && !job.Unreadable {
+			return e.Pending.timerAt(e.Now.Add(LetterRetry))
+		}
+	}
+	return Decision{Action: Continue}
+}
+
+// Late reports whether a record must leave its topic before more crashes can make
+// the broker archive it, which it would do without a word.
+func (p *Policy) Late(deliveries int) bool {
+	if p.Timers {
+		return deliveries >= min(3, p.DeliveryLimit)
+	}
+	return deliveries >= p.DeliveryLimit
+}
+
+// Last reports whether the broker archives the record if this delivery is not settled.
+func (p *Policy) Last(deliveries int) bool { return deliveries >= p.DeliveryLimit }
+
+func (p *Policy) fillsWindow(behind int64) bool { return behind >= int64(p.Window/2) }
+
+// unchanged is a decision that costs the job nothing.
+func (p *Policy) unchanged(job *Job) Decision {
+	return Decision{Attempts: job.Attempt() - 1, Suspicion: p.suspicion(job), SuspectLimit: job.SuspectLimit, Due: job.Due, Message: job.Error}
+}
+
+// admit decides whether a job may run now.
+func (p *Policy) admit(job *Job, now time.Time) Decision {
+	d, late := p.unchanged(job), p.Late(job.Deliveries)
+	switch {
+	case job.Newer:
+		return d.timerAt(now.Add(newerRetry))
+	case job.Verdict != "":
+		d.Attempts = job.Attempts
+		return d.deadLetter(shareq.Reason(job.Verdict), job.Error)
+	case job.Malformed != nil:
+		return d.deadLetter(shareq.ReasonMalformed, job.Malformed.Error())
+	case job.Suspicion >= crashed:
+		return d.deadLetter(shareq.ReasonCrashed, "the job's process died each time that it ran, the last time with no other job beside it")
+	case late && !p.Timers:
+		d.Attempts = job.Deliveries - 1
+		return d.deadLetter(shareq.ReasonDeliveryLimit, fmt.Sprintf("delivered %d times without a result, as happens when processes crash or restart", d.Attempts))
+	case !job.Deadline.IsZero() && !now.Before(job.Deadline):
+		message := "the deadline passed at " + string(wire.FormatTime(job.Deadline))
+		if job.Error != "" {
+			message += "; the last error was: " + job.Error
+		}
+		return d.deadLetter(shareq.ReasonExpired, message)
+	case job.Due.After(now):
+		return p.postpone(job, d.with(Hold), job.Due.Sub(now), now)
+	case late:
+		return d.with(Requeue)
+	case job.Suspicion >= suspect && !job.Leased:
+		return d.with(AwaitTurn)
+	}
+	return d.with(Run)
+}
+
+// conclude decides what follows a run.
+func (p *Policy) conclude(job *Job, res *Result, now time.Time, mayHold bool) Decision {
+	switch {
+	case res.Outcome == shareq.Succeeded:
+		return Decision{Action: Accept}
+	case errors.Is(res.Interrupted, shareq.ErrLockLost):
+		return Decision{Action: Forget}
+	case res.Interrupted != nil:
+		return p.passOn(job)
+	case res.Outcome == shareq.Snoozed:
+		// The suspicion stays: a limiter may have snoozed the job before its handler ran.
+		return p.postpone(job, p.unchanged(job).with(Hold), res.Wait, now)
+	}
+
+	// The suspicion goes: the process has survived a run, and attempts are bounded.
+	d := Decision{Action: HoldThenRelease, Attempts: job.Attempt(), Due: job.Due, Message: res.Message}
+	switch {
+	case res.Outcome == shareq.Rejected && res.Undecodable:
+		return d.deadLetter(shareq.ReasonUndecodable, res.Message)
+	case res.Outcome == shareq.Rejected:
+		return d.deadLetter(shareq.ReasonPermanent, res.Message)
+	case job.Attempt() >= job.MaxAttempts:
+		return d.deadLetter(shareq.ReasonExhausted, res.Message)
+	}
+	d = p.postpone(job, d, res.Wait, now)
+	keepsLock := mayHold && !job.Leased && job.Suspicion == 0 && !p.Late(job.Deliveries+1)
+	if p.Timers && keepsLock && res.Wait <= quickRetry {
+		return d.with(HoldThenRelease)
+	}
+	return d
+}
+
+// passOn gives up a job that has not failed.
+func (p *Policy) passOn(job *Job) Decision {
+	if p.Timers {
+		return p.unchanged(job).with(Requeue)
+	}
+	return p.unchanged(job).with(Release)
+}
+
+// postpone makes a job wait by a timer or, where there are none, as d says.
+func (p *Policy) postpone(job *Job, d Decision, pause time.Duration, now time.Time) Decision {
+	d.Due = now.Add(pause)
+	if d.Due.Before(job.Due) { // a pause too long for a Duration
+		d.Due = job.Due
+	}
+	if !job.Deadline.IsZero() && d.Due.After(job.Deadline) {
+		d.Due = job.Deadline // when it expires
+	}
+	switch {
+	case p.Timers:
+		return d.with(SetTimer)
+	case d.Due.Sub(now) > MaxHold:
+		return d.deadLetter(shareq.ReasonWaitTooLong, fmt.Sprintf("due at %s, but a worker without timers waits at most %v", wire.FormatTime(d.Due), MaxHold))
+	}
+	return d
+}
+
+func (p *Policy) cutHold(held *Decision, now time.Time) Decision {
+	switch {
+	case p.Timers:
+		return held.with(SetTimer)
+	case held.Due.Sub(now) > releaseWithin:
+		return held.with(LetExpire)
+	}
+	return held.with(Release)
+}
+
+// lease returns the timer that is to bring a job back if this worker dies.
+func (p *Policy) lease(job *Job, e Event) Decision {
+	var d Decision
+	if e.Pending != nil { // the letter is written, so all that a crash can leave undone is the hook
+		d = *e.Pending
+	} else {
+		d = p.lapsed(job, e.Suspects)
+	}
+	d.Running = true
+	return d.timerAt(e.Now.Add(p.Lease + p.Lease/10)) // the timers' owner has a clock of its own
+}

@@ -1,0 +1,69 @@
+package policy
+
+import (
+	"math"
+	"time"
+)
+
+// The levels of suspicion. They are stored, and every release reads them alike.
+const (
+	suspect = 2 // runs under a lease, so that a crash is counted against it
+	halving = 3 // and beside a limited number of suspects, which each lapse halves
+	alone   = 4 // and with no other job in its worker
+	crashed = 5 // is a dead letter
+)
+
+const (
+	// leastSuspects is assumed however few a worker has seen, because the first of
+	// a crowd must not be taken for a lone one.
+	leastSuspects = 8
+
+	// turnRetry is about how long a suspect that got no turn stays away.
+	turnRetry = 5 * time.Second
+)
+
+// MostSuspects returns how many suspects, this one included, may run while it does.
+func (j *Job) MostSuspects() int {
+	switch {
+	case j.Suspicion < halving:
+		return math.MaxInt
+	case j.Suspicion == halving:
+		return max(j.SuspectLimit, 1)
+	}
+	return 1
+}
+
+// RunsAlone reports whether no other job may run in the worker while this one does.
+func (j *Job) RunsAlone() bool { return j.Suspicion >= alone }
+
+// suspicion counts in the record's earlier deliveries, which a copy would lose.
+func (p *Policy) suspicion(job *Job) int {
+	if p.Late(job.Deliveries) {
+		return max(job.Suspicion, suspect)
+	}
+	return max(job.Suspicion, min(job.Suspicion+job.Deliveries-1, suspect))
+}
+
+// lapsed returns the job as it is to be if its process dies among so many suspects.
+func (p *Policy) lapsed(job *Job, suspects int) Decision {
+	d := p.unchanged(job)
+	if most := job.MostSuspects(); job.Suspicion >= suspect && most > 1 {
+		d.Suspicion, d.SuspectLimit = halving, min(most, max(suspects, leastSuspects))/2
+		return d
+	}
+	d.SuspectLimit = 0
+	if job.Suspicion < suspect { // it did not run as a suspect, so it can only become one
+		d.Suspicion = min(d.Suspicion+1, suspect)
+	} else {
+		d.Suspicion++
+	}
+	return d
+}
+
+func (p *Policy) deferSuspect(job *Job, now time.Time, jitter float64) Decision {
+	pause := turnRetry
+	if job.RunsAlone() { // each try stops a worker's other jobs from starting
+		pause = p.Lease
+	}
+	return p.unchanged(job).timerAt(now.Add(pause/2 + time.Duration(jitter*float64(pause))))
+}
