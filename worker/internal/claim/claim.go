@@ -1,0 +1,194 @@
+package claim
+
+import (
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/worker/internal/policy"
+)
+
+// Claim is a worker's hold on one delivery of a job.
+type Claim struct {
+	// Job and Facts are filled in before [Manager.Open]. The caller may read them while
+	// the claim is open, except Facts.Leased.
+	Job   wire.Copy
+	Facts policy.Job
+
+	// OnSafe, if set, is called once a crash can no longer make the broker archive the job.
+	OnSafe func()
+
+	// OnLeave, if set, is called when the job will not run here, or not any more.
+	OnLeave func()
+
+	m    *Manager
+	lock Lock
+
+	mu      sync.Mutex
+	state   state
+	charged int
+	since   time.Time       // of the hook's start
+	pending policy.Decision // what is being carried out
+	settled bool            // the lock has its acknowledgement
+	hold    *time.Timer
+	lease   *lease
+}
+
+// Open makes c, whose Job and Facts are set, the claim on a lock.
+func (m *Manager) Open(c *Claim, lock Lock) { c.m, c.lock = m, lock }
+
+// Step asks the policy what follows an event, and carries that out. The claim must be
+// open, and stays so if the action is Continue, Run, AwaitTurn or TakeLease.
+func (c *Claim) Step(e policy.Event) policy.Action {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if e.Kind == policy.Returned && e.Result.Outcome != shareq.Succeeded {
+		e.MayHold = c.m.mayHold(c.Bytes())
+	}
+	return c.step(e)
+}
+
+func (c *Claim) step(e policy.Event) policy.Action {
+	d := c.m.cfg.Policy.Step(&c.Facts, e)
+	switch d.Action {
+	case policy.Continue, policy.Run, policy.AwaitTurn:
+		return d.Action
+	case policy.TakeLease:
+		c.takeLease()
+		return d.Action
+	}
+
+	c.pending = d
+	callOnce(&c.OnLeave)
+	switch d.Action {
+	case policy.Accept:
+		c.acknowledge(share.Accept)
+	case policy.Release:
+		c.acknowledge(share.Release)
+	case policy.LetExpire:
+		c.acknowledge(share.Renew)
+	case policy.Hold, policy.HoldThenRelease:
+		c.holdUntilDue()
+	case policy.SetTimer, policy.Requeue, policy.DeadLetter:
+		c.writeNextRecord()
+	default:
+		c.forget()
+	}
+	return d.Action
+}
+
+// acknowledge settles the lock, once all that must come before is written.
+func (c *Claim) acknowledge(ack share.Ack) {
+	switch {
+	case c.settled: // it was accepted when the lease began
+	case c.OnSafe != nil:
+		// The worker waits for this job, so that a crash right after does not double it.
+		c.settled = true
+		c.enter(acknowledging)
+		c.lock.SettleThen(ack, func(bool) { c.locked(c.endLease) })
+		return
+	default:
+		c.settled = true
+		c.lock.Settle(ack)
+	}
+	c.endLease()
+}
+
+// forget lets go of a job that will come back, by its record or else by its lease.
+func (c *Claim) forget() {
+	if c.settled {
+		c.end()
+		return
+	}
+	// A lock that seemed lost may yet be confirmed, and would be renewed for ever.
+	c.settled = true
+	c.lock.Settle(share.Release)
+	c.endLease() // or it would add a copy with a crash to its name
+}
+
+func (c *Claim) end() {
+	c.lease.stop()
+	c.enter(ended)
+	callOnce(&c.OnSafe)
+}
+
+// check asks whether a job that is neither running nor being written holds up its partition.
+func (c *Claim) check(now time.Time, behind func(*Claim, time.Duration) int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch c.state {
+	case holding:
+		c.step(policy.Event{Kind: policy.StillHeld, Now: now, Pending: &c.pending, Behind: behind(c, 0)})
+	case callingHook:
+		age := now.Sub(c.since)
+		c.step(policy.Event{Kind: policy.StillBusy, Now: now, Age: age, Behind: behind(c, age)})
+	}
+}
+
+// stop ends a wait, because the worker is stopping.
+func (c *Claim) stop() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch c.state {
+	case holding:
+		c.step(policy.Event{Kind: policy.HoldCut, Now: time.Now(), Pending: &c.pending})
+	case leasing:
+		c.step(policy.Event{Kind: policy.NotStarted, Now: time.Now()})
+	}
+}
+
+// Owned reports whether the job is still this worker's, and whether it has had a lease.
+func (c *Claim) Owned(now time.Time) (owned, leased bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.owned(now), c.lease.confirmed()
+}
+
+func (c *Claim) owned(now time.Time) bool {
+	return c.lock.Remaining(now) > 0 || (c.lease.confirmed() && now.Before(c.lease.ends))
+}
+
+// Reusable reports whether the claim has ended with no callback or timer that leads to it.
+func (c *Claim) Reusable() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.state == ended && c.pending.Action == policy.Accept && c.lease == nil && c.hold == nil
+}
+
+// Lock returns the claim's lock, to be read and not settled.
+func (c *Claim) Lock() Lock { return c.lock }
+
+// Bytes returns the size of the job's key, value and headers.
+func (c *Claim) Bytes() int { return wire.Size(c.Job.Key, c.Job.Value, c.Job.Headers) }
+
+// Message returns the job as a handler sees it.
+func (c *Claim) Message() shareq.Message {
+	j := &c.Job
+	return shareq.Message{
+		ID: j.ID, Kind: j.Kind, Queue: c.m.cfg.Queue, Key: j.Key, Value: j.Value, Headers: j.Headers,
+		Attempt: c.Facts.Attempt(), MaxAttempts: c.Facts.MaxAttempts,
+		EnqueuedAt: j.EnqueuedAt, Deadline: j.Deadline, Source: shareq.Position(j.Source),
+	}
+}
+
+// LogValue names the job, and leaves out its key and payload.
+func (c *Claim) LogValue() slog.Value {
+	return slog.GroupValue(slog.String("id", c.Job.ID), slog.String("kind", c.Job.Kind), slog.Int("attempt", c.Facts.Attempt()), slog.String("source", c.Job.Source.String()))
+}
+
+// locked runs a callback's work under the claim's lock.
+func (c *Claim) locked(work func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	work()
+}
+
+func callOnce(f *func()) {
+	if call := *f; call != nil {
+		*f = nil
+		call()
+	}
+}

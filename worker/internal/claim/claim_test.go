@@ -1,0 +1,193 @@
+package claim
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/worker/internal/policy"
+)
+
+var mostFaults = flag.Int("faults", 2, "how many faults one life of a claim may meet")
+
+func scenarios() map[string]scenario {
+	first, suspect := policy.Job{Deliveries: 1}, policy.Job{Deliveries: 1, Suspicion: 2}
+	all := map[string]scenario{}
+	for name, s := range map[string]scenario{
+		"succeeds":             {facts: first},
+		"fails briefly":        {facts: first, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
+		"fails":                {facts: first, result: policy.Result{Outcome: shareq.Failed, Wait: 6 * time.Second}},
+		"snoozes":              {facts: first, result: policy.Result{Outcome: shareq.Snoozed, Wait: time.Second}},
+		"is cancelled":         {facts: first, result: policy.Result{Outcome: shareq.Failed, Interrupted: shareq.ErrShutdown}},
+		"is delayed":           {facts: first, delay: 6 * time.Second},
+		"is late":              {facts: policy.Job{Deliveries: 3}},
+		"is rejected":          {facts: first, result: policy.Result{Outcome: shareq.Rejected}},
+		"is malformed":         {facts: policy.Job{Deliveries: 1, Malformed: errors.New("bad")}},
+		"is on its last try":   {facts: policy.Job{Deliveries: 5}},
+		"is last and bad":      {facts: policy.Job{Deliveries: 5, Malformed: errors.New("bad"), Unreadable: true}},
+		"is newer":             {facts: policy.Job{Deliveries: 1, Malformed: wire.ErrNewerVersion, Newer: true}},
+		"is a healthy suspect": {facts: suspect},
+		"is a failing suspect": {facts: suspect, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
+	} {
+		dies := s.result.Outcome == shareq.Rejected || s.facts.Deliveries == 5 || (s.facts.Malformed != nil && !s.facts.Newer)
+		for variant := range 8 {
+			s.timers, s.letters, s.hook = variant&1 == 0, variant&2 == 0, variant&4 != 0
+			needsTimers := s.facts.Suspicion > 0 || s.facts.Newer
+			if (s.timers || !needsTimers) && (dies || variant < 2) {
+				all[fmt.Sprintf("%s, timers %t, letters %t, hook %t", name, s.timers, s.letters, s.hook)] = s
+			}
+		}
+	}
+	return all
+}
+
+// TestNoCrashLosesAJob tries every order of a claim's events, with every choice of up to
+// two faults, and after each event looks at what a crash would leave.
+func TestNoCrashLosesAJob(t *testing.T) {
+	total := 0
+	for name, s := range scenarios() {
+		synctest.Test(t, func(t *testing.T) {
+			for choices, more := []int{}, true; more; total++ {
+				var w *world
+				w, choices, more = live(s, choices)
+				if w.problem != nil {
+					t.Fatalf("a job that %s: %v after:\n%s", name, w.problem, strings.Join(w.history, "\n"))
+				}
+			}
+		})
+	}
+	t.Logf("%d lives", total)
+}
+
+// live follows the choices, and then always the first move. It returns the next choices to try.
+func live(s scenario, choices []int) (w *world, next []int, more bool) {
+	w = newWorld(s)
+	defer w.manager.Close() // silences its timers
+	var widths []int
+	for w.problem == nil {
+		var moves []move
+		for _, m := range w.moves() {
+			if !m.fault || w.faults < *mostFaults {
+				moves = append(moves, m)
+			}
+		}
+		if len(moves) == 0 {
+			w.checkEnd()
+			break
+		}
+		if len(widths) == len(choices) {
+			choices = append(choices, 0)
+		}
+		m := moves[choices[len(widths)]]
+		widths = append(widths, len(moves))
+		if w.history = append(w.history, m.name); m.fault {
+			w.faults++
+		}
+		m.make()
+		w.pass(time.Microsecond) // or timers of different moves would fire together, in any order
+		w.checkCrash()
+		w.require(len(w.history) < 50, "the claim never ends")
+	}
+	for i := len(widths) - 1; i >= 0; i-- {
+		if choices[i]+1 < widths[i] {
+			return w, append(choices[:i], choices[i]+1), true
+		}
+	}
+	return w, nil, false
+}
+
+// timerLog is a store that keeps the timers and leases that it is given.
+type timerLog struct {
+	*world
+	timers []timer.Timer
+}
+
+func (l *timerLog) SetLease(t timer.Timer, done func(error)) {
+	l.timers = append(l.timers, t)
+	l.world.SetLease(t, done)
+}
+
+func (l *timerLog) SetTimer(t timer.Timer, done func(error)) {
+	l.timers = append(l.timers, t)
+	l.world.SetTimer(t, done)
+}
+
+func logTimers(s scenario) *timerLog {
+	l := &timerLog{world: newWorld(s)}
+	l.manager.cfg.Store = l
+	return l
+}
+
+func (w *world) do(t *testing.T, names ...string) {
+	t.Helper()
+next:
+	for _, name := range names {
+		for _, m := range w.moves() {
+			if m.name == name {
+				m.make()
+				continue next
+			}
+		}
+		t.Fatalf("%q cannot happen", name)
+	}
+}
+
+func TestALeaseLastsThroughTheHookAndThenBringsBackOnlyTheLetter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := logTimers(scenario{timers: true, letters: true, hook: true, facts: policy.Job{Deliveries: 1}, result: policy.Result{Outcome: shareq.Rejected}})
+		l.do(t, "it gets a slot", "it fills the window", "lease is done", "ack is done", "it returns", "letter is done")
+		for range 8 {
+			l.do(t, "time passes", "lease is done")
+		}
+		last := l.timers[len(l.timers)-1]
+		job, err := wire.ParseCopy(last.Record)
+		if owned, _ := l.claim.Owned(time.Now()); !owned || err != nil || job.Verdict != "permanent" || job.Attempts != 1 {
+			t.Errorf("owned: %t; the lease has %+v: %v", owned, job, err)
+		}
+		l.do(t, "hook is done", "tombstone is done")
+		if l.checkEnd(); l.problem != nil {
+			t.Error(l.problem)
+		}
+	})
+}
+
+func TestANewerRecordIsWrittenAsItCame(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := logTimers(scenario{timers: true, facts: policy.Job{Deliveries: 3, Malformed: wire.ErrNewerVersion, Newer: true}})
+		l.claim.Job.Headers = []kgo.RecordHeader{{Key: "shareq-copy", Value: []byte("2")}}
+		l.do(t, "it gets a slot")
+		if headers := l.timers[0].Record.Headers; len(headers) != 1 || string(headers[0].Value) != "2" {
+			t.Errorf("the timer has the headers %q", headers)
+		}
+	})
+}
+
+func TestHoldsAndWritesKeepToTheirSharesOfTheBudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(scenario{timers: true})
+		limit := w.budget.Limit()
+		fail := policy.Event{Kind: policy.Returned, Now: time.Now(), Result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}}
+		actions := map[policy.Action]int{}
+		for !w.manager.Congested() && w.budget.Free() > 0 {
+			c := &Claim{Facts: policy.Job{Deliveries: 1, MaxAttempts: 2}, Job: wire.Copy{Job: wire.Job{Value: make([]byte, limit/10)}}}
+			w.manager.Open(c, w)
+			actions[c.Step(fail)]++
+		}
+		if actions[policy.HoldThenRelease] != 2 || actions[policy.SetTimer] != 4 {
+			t.Errorf("%d jobs are held and %d are written", actions[policy.HoldThenRelease], actions[policy.SetTimer])
+		}
+		w.do(t, "timer is done", "timer is done", "timer is done")
+		if w.manager.Congested() {
+			t.Error("one write is still too much")
+		}
+	})
+}

@@ -1,0 +1,14 @@
+// Package claim keeps a worker's hold on each job, by lock or by lease, from its
+// fetch to its acknowledgement. It is the only code that ends a job, and always in
+// this order: the record that follows the job, the acknowledgement, the end of the lease.
+//
+//	open ──────────────────────────────────────┐
+//	 ↑↓ leasing (a suspect, before it starts)  │
+//	 ↑↓ holding (a wait under the lock)        ↓
+//	 └─ writing ─ calling the hook ─ acknowledging ─ ending the lease ─ ended
+//
+// An open claim is its caller's, who reports events with [Claim.Step]. In every other
+// state the [Manager] has it and counts its memory. A claim has no goroutine: it moves
+// on in the callbacks of its writes and timers, each under the claim's own lock, which
+// is taken before the manager's.
+package claim

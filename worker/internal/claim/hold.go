@@ -1,0 +1,33 @@
+package claim
+
+import (
+	"time"
+
+	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/worker/internal/policy"
+)
+
+// holdUntilDue keeps the lock, and no slot, until the pending decision's time.
+func (c *Claim) holdUntilDue() {
+	if c.pending.Action == policy.HoldThenRelease && !c.m.cfg.Policy.Timers {
+		c.Job.Key, c.Job.Value, c.Job.Headers = nil, nil, nil // the next delivery brings them again
+	}
+	c.enter(holding)
+	if c.m.stopping.Load() { // read after the claim is among the watched, so that Stop cannot miss it
+		c.step(policy.Event{Kind: policy.HoldCut, Now: time.Now(), Pending: &c.pending})
+		return
+	}
+	c.hold = time.AfterFunc(time.Until(c.pending.Due), func() { c.m.reopen(c, c.endHold) })
+}
+
+func (c *Claim) endHold() (reopens bool) {
+	switch {
+	case c.state != holding:
+		return false
+	case c.pending.Action == policy.HoldThenRelease:
+		c.acknowledge(share.Release)
+		return false
+	}
+	c.Facts.Due = c.pending.Due
+	return true
+}

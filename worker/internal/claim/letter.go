@@ -1,0 +1,74 @@
+package claim
+
+import (
+	"time"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/worker/internal/policy"
+)
+
+// tryLetter writes a dead letter or, while its topic takes none, a timer that brings it back.
+func (w *write) tryLetter() {
+	cfg := &w.m.cfg
+	letter := &wire.Letter{
+		Job: w.Job.Job, Unknown: w.Job.Unknown, Queue: cfg.Queue, Group: cfg.Group,
+		Reason: string(w.pending.Reason), Error: wire.ClipError(w.pending.Message), Attempts: w.pending.Attempts,
+		FailedAt: time.Now(), Rejected: w.lock.Position(), Pointer: w.Facts.Unreadable,
+	}
+	if !cfg.KeepsLetters {
+		cfg.Log.Error("a job failed for good, and there is no dead-letter topic to keep it", "job", w.Claim, "reason", letter.Reason, "error", letter.Error)
+		w.reject(letter, wire.Position{})
+		return
+	}
+	cfg.Store.WriteLetter(letter, func(at wire.Position, err error) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if err != nil {
+			w.parkLetter(err)
+			return
+		}
+		cfg.Log.Warn("a job became a dead letter", "job", w.Claim, "reason", letter.Reason, "error", letter.Error, "letter", at.String())
+		w.reject(letter, at)
+	})
+}
+
+func (w *write) parkLetter(letterErr error) {
+	d := w.m.cfg.Policy.Step(&w.Facts, policy.Event{Kind: policy.LetterStuck, Now: time.Now(), Pending: &w.pending})
+	if d.Action != policy.SetTimer {
+		w.retry(letterErr)
+		return
+	}
+	w.m.cfg.Store.SetTimer(w.timer(w.timerKey, &d), func(err error) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if err != nil {
+			w.retry(letterErr)
+			return
+		}
+		w.finish()
+		w.acknowledge(share.Accept)
+	})
+}
+
+// reject follows a letter that is written. The claim lasts through the hook, so that a
+// crash repeats the call.
+func (w *write) reject(l *wire.Letter, at wire.Position) {
+	c, cfg := w.Claim, &w.m.cfg
+	w.finish()
+	cfg.Events.DeadLettered(c.pending.Reason)
+	if cfg.OnDeadLetter == nil {
+		c.acknowledge(share.Reject)
+		return
+	}
+	letter := shareq.DeadLetter{
+		Message: c.Message(), Group: l.Group, Reason: shareq.Reason(l.Reason), Error: l.Error,
+		FailedAt: l.FailedAt, Position: shareq.Position(at), PayloadAtSource: l.Pointer,
+	}
+	letter.Attempt = l.Attempts
+	c.since = time.Now()
+	c.enter(callingHook)
+	callOnce(&c.OnSafe)
+	cfg.OnDeadLetter(c, letter, func() { c.locked(func() { c.acknowledge(share.Reject) }) })
+}

@@ -1,0 +1,181 @@
+package claim
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/worker/internal/policy"
+	"github.com/shareq-go/shareq/worker/internal/pool"
+)
+
+// Lock is a record's lock, as [share.Lock] describes it.
+type Lock interface {
+	Position() wire.Position
+	Remaining(now time.Time) time.Duration
+	Behind() int64
+	Settle(share.Ack)
+	SettleThen(ack share.Ack, done func(confirmed bool))
+}
+
+// Store writes what follows jobs. No method blocks, and each calls done once, on another
+// goroutine and in bounded time. A write that reports an error may arrive all the same.
+// A record that can never fit gives an error that matches kerr.MessageTooLarge.
+type Store interface {
+	SetTimer(t timer.Timer, done func(error))
+	Requeue(job *wire.Copy, done func(error))
+	WriteLetter(letter *wire.Letter, done func(wire.Position, error))
+
+	// The writes of one lease arrive in order, and wait behind none of the above.
+	SetLease(t timer.Timer, done func(error))
+	DeleteLease(key string, done func(error))
+}
+
+// Events is told what claims have done.
+type Events interface {
+	Leased()
+	Requeued(asSuspect bool)
+	DeadLettered(shareq.Reason)
+}
+
+// Config is what the claims of one queue share. Its functions must not block.
+type Config struct {
+	Policy       *policy.Policy
+	Store        Store
+	Budget       *pool.Budget
+	Events       Events
+	Log          *slog.Logger
+	Queue, Group string
+	KeepsLetters bool // there is a dead-letter topic
+
+	// OnDeadLetter, if set, starts the user's hook, and calls done on another goroutine when that is over.
+	OnDeadLetter func(c *Claim, letter shareq.DeadLetter, done func())
+
+	// Reopened takes back a claim that is open again, after a hold or a suspect's lease.
+	Reopened func(*Claim)
+
+	// Changed is called whenever the manager's answers may have changed.
+	Changed func()
+
+	// Suspects returns how many the worker runs or is about to.
+	Suspects func() int
+}
+
+// Manager has the claims that are neither open nor ended.
+type Manager struct {
+	cfg Config
+
+	bytes      [ended]atomic.Int64 // by state
+	unwritable atomic.Int64        // claims whose write has failed
+	congested  atomic.Bool
+	stopping   atomic.Bool
+	closed     atomic.Bool
+
+	mu      sync.Mutex
+	count   int
+	watched map[*Claim]struct{} // those whose state ends only with time, or when the worker stops
+}
+
+// NewManager returns a manager with no claims.
+func NewManager(cfg Config) *Manager { return &Manager{cfg: cfg, watched: map[*Claim]struct{}{}} }
+
+// Idle reports whether every claim is open or has ended.
+func (m *Manager) Idle() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.count == 0
+}
+
+// Unwritable reports whether a write has failed and is being tried again.
+func (m *Manager) Unwritable() bool { return m.unwritable.Load() > 0 }
+
+// Congested reports whether writes have their share of the budget, so that no more should be caused.
+func (m *Manager) Congested() bool { return m.congested.Load() }
+
+// mayHold keeps held jobs from using up the budget, which would stop the fetching of others.
+func (m *Manager) mayHold(bytes int) bool {
+	return int(m.bytes[holding].Load())+bytes <= m.cfg.Budget.Limit()/4
+}
+
+// Check moves the claims out of the way that would hold up their partitions, and reports
+// whether any is left to check. behind says how far a claim's partition has come.
+func (m *Manager) Check(now time.Time, behind func(c *Claim, age time.Duration) int64) (more bool) {
+	if !m.cfg.Policy.Timers {
+		return false
+	}
+	claims := m.watchedClaims()
+	for _, c := range claims {
+		c.check(now, behind)
+	}
+	return len(claims) > 0
+}
+
+// Stop ends every hold and every wait for a lease, now and from now on.
+func (m *Manager) Stop() {
+	m.stopping.Store(true)
+	for _, c := range m.watchedClaims() {
+		c.stop()
+	}
+}
+
+// Close gives up the writes that fail from now on, so that the manager is soon idle.
+func (m *Manager) Close() { m.closed.Store(true) }
+
+// reopen gives a claim back to the caller if ready, which runs under the claim's lock, says so.
+func (m *Manager) reopen(c *Claim, ready func() bool) {
+	c.mu.Lock()
+	if !ready() {
+		c.mu.Unlock()
+		return
+	}
+	m.addCount(+1) // the manager is not idle until the caller has the claim
+	defer m.addCount(-1)
+	c.enter(open)
+	c.mu.Unlock()
+	m.cfg.Reopened(c)
+}
+
+func (m *Manager) addCount(change int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.count += change
+}
+
+func (m *Manager) watchedClaims() []*Claim {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Keys(m.watched))
+}
+
+// move accounts for a claim's change of state.
+func (m *Manager) move(c *Claim, from, to state, oldBytes, newBytes int) {
+	m.mu.Lock()
+	if from.managed() {
+		m.bytes[from].Add(int64(-oldBytes))
+		m.count--
+	}
+	if to.managed() {
+		m.bytes[to].Add(int64(newBytes))
+		m.count++
+	}
+	if to.watched() {
+		m.watched[c] = struct{}{}
+	} else if from.watched() {
+		delete(m.watched, c)
+	}
+	most := int64(m.cfg.Budget.Limit() / 3)
+	if m.congested.Load() {
+		most /= 2 // or each write would change the answer
+	}
+	m.congested.Store(m.bytes[writing].Load() > most)
+	m.mu.Unlock()
+	m.cfg.Budget.Add(newBytes - oldBytes)
+	m.cfg.Changed()
+}

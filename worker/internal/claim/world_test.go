@@ -1,0 +1,316 @@
+package claim
+
+import (
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/worker/internal/policy"
+	"github.com/shareq-go/shareq/worker/internal/pool"
+)
+
+const term = 8 * time.Second
+
+// scenario is a job, its worker, and what its handler does.
+type scenario struct {
+	timers, letters, hook bool
+	facts                 policy.Job
+	delay                 time.Duration
+	result                policy.Result
+}
+
+// world is Kafka and the runner, as one claim sees them. It assumes the worst of a crash:
+// an acknowledgement or a tombstone arrives as soon as it is sent, and any other write
+// only when it is confirmed.
+type world struct {
+	scenario
+	claim   *Claim
+	manager *Manager
+	budget  *pool.Budget
+
+	mu       sync.Mutex // against the claim's timers
+	requests []*request
+	history  []string
+	faults   int
+
+	// In Kafka.
+	ack             share.Ack // Gap for none
+	lockLost        bool
+	timerKeys       map[string]bool
+	leaseKeys       map[string]bool
+	copies, written int // in the retry topic; letters
+
+	// In the worker.
+	offered, running, slow bool
+	runs, hookCalls        int
+	succeeded, hookDone    bool
+	safe, left             int
+	stopped, closed        bool
+	problem                error
+}
+
+// request is a write, an acknowledgement or a call of the hook that awaits its answer.
+type request struct {
+	name    string
+	isLease bool // answered in order with its like
+	mayFail bool
+	answer  func(error)
+}
+
+func newWorld(s scenario) *world {
+	w := &world{scenario: s, budget: pool.NewBudget(1 << 20), timerKeys: map[string]bool{}, leaseKeys: map[string]bool{}, offered: true}
+	cfg := Config{
+		Policy: &policy.Policy{Timers: s.timers, DeliveryLimit: 5, Window: 2000, Lease: term},
+		Store:  w, Budget: w.budget, Events: w, Log: slog.New(slog.DiscardHandler), KeepsLetters: s.letters,
+		Reopened: func(*Claim) { w.offered = true }, Changed: func() {}, Suspects: func() int { return 1 },
+	}
+	if s.hook {
+		cfg.OnDeadLetter = func(_ *Claim, _ shareq.DeadLetter, done func()) {
+			w.hookCalls++
+			w.require(!s.letters || w.written > 0, "the hook is called before the letter is written")
+			w.send(&request{name: "hook", answer: func(error) {
+				w.hookDone = true
+				done()
+			}})
+		}
+	}
+	w.manager = NewManager(cfg)
+	w.claim = &Claim{Facts: s.facts, Job: wire.Copy{Job: wire.Job{Value: []byte("payload")}}, OnLeave: func() { w.left++ }}
+	w.claim.Facts.MaxAttempts = 4
+	if s.delay > 0 {
+		w.claim.Facts.Due = time.Now().Add(s.delay)
+	}
+	if cfg.Policy.Late(s.facts.Deliveries) {
+		w.claim.OnSafe = func() {
+			w.safe++
+			w.require(w.hasFollower() || w.hookCalls+w.faults > 0 || !s.letters, "a late job is called safe before it is")
+		}
+	}
+	w.manager.Open(w.claim, w)
+	return w
+}
+
+func (w *world) require(holds bool, problem string) {
+	if !holds && w.problem == nil {
+		w.problem = errors.New(problem)
+	}
+}
+
+func (w *world) send(r *request) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.requests = append(w.requests, r)
+}
+
+func (w *world) write(name string, isLease bool, arrive func(), done func(error)) {
+	w.send(&request{name: name, isLease: isLease, mayFail: true, answer: func(err error) {
+		if err == nil {
+			arrive()
+		}
+		done(err)
+	}})
+}
+
+func (w *world) requirePayload(value []byte) {
+	w.require(string(value) == "payload", "the job is written without its payload")
+}
+
+func (w *world) SetTimer(t timer.Timer, done func(error)) {
+	w.requirePayload(t.Record.Value)
+	w.write("timer", false, func() { w.timerKeys[t.Key] = true }, done)
+}
+
+func (w *world) Requeue(job *wire.Copy, done func(error)) {
+	w.requirePayload(job.Value)
+	w.write("copy", false, func() { w.copies++ }, done)
+}
+
+func (w *world) WriteLetter(l *wire.Letter, done func(wire.Position, error)) {
+	w.requirePayload(l.Value)
+	w.write("letter", false, func() { w.written++ }, func(err error) { done(wire.Position{}, err) })
+}
+
+func (w *world) SetLease(t timer.Timer, done func(error)) {
+	w.requirePayload(t.Record.Value)
+	_, deleted := w.leaseKeys["deleted "+t.Key]
+	w.require(!deleted, "a lease is extended after its tombstone")
+	w.write("lease", true, func() {
+		_, deleted := w.leaseKeys["deleted "+t.Key]
+		w.leaseKeys[t.Key] = !deleted
+	}, done)
+}
+
+func (w *world) DeleteLease(key string, done func(error)) {
+	w.leaseKeys[key], w.leaseKeys["deleted "+key] = false, false
+	w.write("tombstone", true, func() {}, done)
+}
+
+func (w *world) Position() wire.Position { return wire.Position{} }
+func (w *world) Behind() int64           { return 0 }
+
+func (w *world) Remaining(time.Time) time.Duration {
+	if w.lockLost {
+		return 0
+	}
+	return time.Minute
+}
+
+func (w *world) Settle(ack share.Ack) {
+	w.require(w.ack == share.Gap, "the lock is settled twice")
+	w.ack, w.lockLost = ack, true
+}
+
+func (w *world) SettleThen(ack share.Ack, done func(bool)) {
+	w.Settle(ack)
+	w.send(&request{name: "ack", answer: func(error) { done(true) }})
+}
+
+func (w *world) Leased()                    {}
+func (w *world) Requeued(bool)              {}
+func (w *world) DeadLettered(shareq.Reason) {}
+
+func (w *world) leased() bool {
+	for _, live := range w.leaseKeys {
+		if live {
+			return true
+		}
+	}
+	return false
+}
+
+func (w *world) hasFollower() bool { return len(w.timerKeys)+w.copies+w.written > 0 }
+
+// checkCrash looks at what a crash now would leave.
+func (w *world) checkCrash() {
+	settled := w.ack == share.Accept || w.ack == share.Reject
+	givenBack := w.ack == share.Release || w.ack == share.Renew
+	comesBack := !settled || w.leased() || len(w.timerKeys)+w.copies > 0
+	dead := w.written > 0 || (!w.letters && w.claim.pending.Action == policy.DeadLetter)
+	w.require(w.succeeded || comesBack || dead, "the job has vanished")
+	w.require(w.succeeded || comesBack || !w.hook || w.hookDone, "the hook may never be called")
+	w.require(!givenBack || w.facts.Deliveries < 5 || w.closed, "a last delivery is given back")
+	w.require((w.budget.Used() > 0) == w.claim.state.managed(), "the claim's memory is miscounted")
+}
+
+// move is something that can happen next.
+type move struct {
+	name  string
+	fault bool
+	make  func()
+}
+
+// moves returns the usual moves first.
+func (w *world) moves() []move {
+	var usual, faults []move
+	step := func(e policy.Event) policy.Action {
+		e.Now = time.Now()
+		return w.claim.Step(e)
+	}
+	add := func(possible, fault bool, name string, do func()) {
+		if m := (move{name, fault, do}); possible && fault {
+			faults = append(faults, m)
+		} else if possible {
+			usual = append(usual, m)
+		}
+	}
+
+	leaseSeen := false
+	for i, r := range w.requests {
+		answer := func(err error) func() {
+			return func() {
+				w.requests = slices.Delete(w.requests, i, i+1)
+				r.answer(err)
+			}
+		}
+		first := !r.isLease || !leaseSeen
+		leaseSeen = leaseSeen || r.isLease
+		add(first, false, r.name+" is done", answer(nil))
+		add(first && r.mayFail, true, r.name+" fails", answer(errors.New("no leader")))
+		add(first && r.mayFail && r.name != "letter" && r.name != "tombstone", true, r.name+" is too large", answer(kerr.MessageTooLarge))
+	}
+	add(w.offered, false, "it gets a slot", func() {
+		w.offered = false
+		switch step(policy.Event{Kind: policy.CanStart}) {
+		case policy.AwaitTurn:
+			w.claim.Lease()
+		case policy.Run:
+			w.require(w.facts.Suspicion < 2 || w.leased(), "a suspect runs without a lease")
+			w.running = true
+			w.runs++
+		}
+	})
+	add(w.offered, true, "it gets no slot", func() {
+		w.offered = false
+		step(policy.Event{Kind: policy.NotStarted})
+	})
+	add(w.running, false, "it returns", func() {
+		result := w.result
+		if w.runs > 1 {
+			result = policy.Result{}
+		}
+		if owned, _ := w.claim.Owned(time.Now()); !owned {
+			result.Interrupted = shareq.ErrLockLost
+		}
+		w.running, w.succeeded = false, result.Outcome == shareq.Succeeded
+		step(policy.Event{Kind: policy.Returned, Result: result})
+	})
+	add(w.running && w.timers, true, "it outlives the worker", func() {
+		w.running = false
+		step(policy.Event{Kind: policy.Outlived})
+	})
+	add(w.timers && !w.slow && (w.running || w.claim.state.watched()), false, "it fills the window", func() {
+		if w.slow = true; w.running {
+			step(policy.Event{Kind: policy.StillBusy, Age: time.Second, Behind: 2000})
+		}
+		w.manager.Check(time.Now().Add(time.Second), func(*Claim, time.Duration) int64 { return 2000 })
+	})
+	over := w.claim.state == ended
+	add(!over, len(usual) > 0, "time passes", func() { w.pass(term / 4) })
+	add(!over && w.claim.lease != nil, true, "a whole lease passes", func() { w.pass(term) })
+	add(!over && !w.lockLost, true, "the lock is lost", func() { w.lockLost = true })
+	add(!over && !w.stopped, true, "the worker stops", w.stop)
+	add(!over && !w.closed, true, "the worker gives up", func() {
+		w.stop()
+		w.closed = true
+		w.manager.Close()
+	})
+	return append(usual, faults...)
+}
+
+func (w *world) stop() {
+	w.stopped = true
+	w.manager.Stop()
+}
+
+func (w *world) pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+// checkEnd looks at a claim that has nothing left to do.
+func (w *world) checkEnd() {
+	w.require(w.manager.Idle() && !w.manager.Unwritable() && len(w.manager.watched) == 0, "the manager is not idle")
+	w.require(w.ack != share.Gap, "the lock would be renewed for ever")
+	w.require(w.left == 1 && w.claim.OnSafe == nil && w.safe <= 1, "a callback was missed or repeated")
+	w.require(w.hookCalls <= 1 && w.written <= 1, "the letter or the hook was repeated")
+	followers := len(w.timerKeys) + w.copies + w.written
+	w.require(followers <= 1, "the job goes on twice")
+	if w.faults == 0 {
+		w.require(!w.leased(), "the lease would run the job again")
+		w.require(!w.succeeded || (w.ack == share.Accept && followers == 0), "a success is not the end")
+		w.require(followers == 0 || w.ack == share.Accept || w.ack == share.Reject, "the record comes back beside its follower")
+	}
+	if w.claim.lease != nil {
+		w.pass(term / 4)
+		w.require(len(w.requests) == 0, "the lease is still extended")
+	}
+}
