@@ -55,6 +55,16 @@ type Config struct {
 	// and cancels a live worker's in a shorter outage of Kafka.
 	Lease time.Duration
 
+	// MemoryBudget is the most bytes that the worker keeps for jobs that are not running:
+	// fetched, waiting, held, being written, or fired as timers. The default is 32 MiB, and
+	// the least 4 MiB. Running jobs, and one decompressed producer batch, come on top.
+	MemoryBudget int
+
+	// AssignedPartitionsOnly keeps the worker from fetching from the partitions of others.
+	// It then gives up its own after five seconds with every slot taken, and a dead
+	// worker's partitions wait until its session has run out.
+	AssignedPartitionsOnly bool
+
 	// StartAtLatest makes a new group skip what the queue already holds. A group
 	// that has begun keeps its place either way.
 	StartAtLatest bool
@@ -84,6 +94,9 @@ type Config struct {
 const (
 	maxConcurrency = 100_000
 	minLease       = time.Second
+
+	defaultMemoryBudget = 32 << 20
+	minMemoryBudget     = 4 << 20
 )
 
 func (c Config) withDefaults() Config {
@@ -92,6 +105,7 @@ func (c Config) withDefaults() Config {
 	c.Concurrency = cmp.Or(c.Concurrency, 10)
 	c.ShutdownTimeout = cmp.Or(c.ShutdownTimeout, 25*time.Second)
 	c.Lease = cmp.Or(c.Lease, time.Minute)
+	c.MemoryBudget = cmp.Or(c.MemoryBudget, defaultMemoryBudget)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c
 }
@@ -124,6 +138,7 @@ func (c Config) check(label func(field string) string) error {
 	require(c.Retry.MaxAttempts >= 0, "Retry.MaxAttempts", "%d is negative", c.Retry.MaxAttempts)
 	require(c.ShutdownTimeout > 0, "ShutdownTimeout", "%v is negative", c.ShutdownTimeout)
 	require(c.Lease >= minLease, "Lease", "%v is less than %v", c.Lease, minLease)
+	require(c.MemoryBudget >= minMemoryBudget, "MemoryBudget", "%d bytes are less than %d MiB", c.MemoryBudget, minMemoryBudget>>20)
 	require(c.DeliveryLimit == 0 || c.DeliveryLimit >= 2, "DeliveryLimit", "%d is less than 2, which Kafka does not allow", c.DeliveryLimit)
 	return errors.Join(problems...)
 }

@@ -24,16 +24,18 @@ func WithEnvPrefix(prefix string) EnvOption {
 
 // variables are named as the fields of Config that they fill.
 type variables struct {
-	Queue           string        `env:"QUEUE"`
-	Group           string        `env:"GROUP"`
-	Concurrency     int           `env:"CONCURRENCY"`
-	DeadLetterTopic string        `env:"DEAD_LETTER_TOPIC"`
-	MaxAttempts     int           `env:"MAX_ATTEMPTS"`
-	ShutdownTimeout time.Duration `env:"SHUTDOWN_TIMEOUT"`
-	Lease           time.Duration `env:"LEASE"`
-	StartAtLatest   bool          `env:"START_AT_LATEST"`
-	DisableTimers   bool          `env:"DISABLE_TIMERS"`
-	DeliveryLimit   int           `env:"DELIVERY_LIMIT"`
+	Queue                  string         `env:"QUEUE"`
+	Group                  string         `env:"GROUP"`
+	Concurrency            int            `env:"CONCURRENCY"`
+	DeadLetterTopic        string         `env:"DEAD_LETTER_TOPIC"`
+	MaxAttempts            int            `env:"MAX_ATTEMPTS"`
+	ShutdownTimeout        time.Duration  `env:"SHUTDOWN_TIMEOUT"`
+	Lease                  time.Duration  `env:"LEASE"`
+	MemoryBudget           settings.Bytes `env:"MEMORY_BUDGET"`
+	AssignedPartitionsOnly bool           `env:"ASSIGNED_PARTITIONS_ONLY"`
+	StartAtLatest          bool           `env:"START_AT_LATEST"`
+	DisableTimers          bool           `env:"DISABLE_TIMERS"`
+	DeliveryLimit          int            `env:"DELIVERY_LIMIT"`
 }
 
 // ConfigFromEnv reads a configuration from SHAREQ_BROKERS, SHAREQ_QUEUE and the
@@ -53,6 +55,7 @@ func ConfigFromEnv(opts ...EnvOption) (Config, error) {
 		Queue: v.Queue, Group: v.Group, Concurrency: v.Concurrency, DeadLetterTopic: v.DeadLetterTopic,
 		Retry:           shareq.RetryPolicy{MaxAttempts: v.MaxAttempts},
 		ShutdownTimeout: v.ShutdownTimeout, Lease: v.Lease,
+		MemoryBudget: int(v.MemoryBudget), AssignedPartitionsOnly: v.AssignedPartitionsOnly,
 		StartAtLatest: v.StartAtLatest, DisableTimers: v.DisableTimers, DeliveryLimit: v.DeliveryLimit,
 	}
 	checkErr := cfg.withDefaults().check(func(name string) string {

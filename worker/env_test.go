@@ -62,6 +62,21 @@ func TestVariablesAsPeopleTypeThem(t *testing.T) {
 	}
 }
 
+func TestAMemoryBudgetAsPeopleTypeIt(t *testing.T) {
+	t.Setenv("SHAREQ_BROKERS", "127.0.0.1")
+	t.Setenv("SHAREQ_QUEUE", "mail")
+	for text, want := range map[string]int{
+		"67108864": 64 << 20, " 64MiB ": 64 << 20, "64 mib": 64 << 20, "64Mi": 64 << 20, "64MB": 64e6, "64m": 64e6, "0.5GiB": 1 << 29, "8192 KiB": 8 << 20,
+		"64": 0, "1MiB": 0, "-64MiB": 0, "64 megs": 0, "1,5GiB": 0, "99999999999999GiB": 0,
+	} {
+		t.Setenv("SHAREQ_MEMORY_BUDGET", text)
+		cfg, err := worker.ConfigFromEnv()
+		if cfg.MemoryBudget != want || (want == 0) != (err != nil && strings.Contains(err.Error(), "SHAREQ_MEMORY_BUDGET")) {
+			t.Errorf("%q gives %d and %v, want %d", text, cfg.MemoryBudget, err, want)
+		}
+	}
+}
+
 func TestEveryBadVariableIsNamedAtOnce(t *testing.T) {
 	bad := []string{
 		"SHAREQ_BROKERS=a:port", "SHAREQ_QUEUE=my queue", "SHAREQ_CONCURRENCY=many", "SHAREQ_DEAD_LETTER_TOPIC=a/b", "SHAREQ_MAX_ATTEMPTS=-1",

@@ -71,11 +71,11 @@ func TestALeaseOutlastsItsTermAndEndsWithTheJob(t *testing.T) {
 	runs.want(t, ids, 1)
 }
 
-func TestFullWorkersLetOthersAtTheirPartition(t *testing.T) {
+func TestFullWorkersThatKeepToTheirPartitionsGiveThemUp(t *testing.T) {
 	t.Parallel()
 	const workers = 6
 	r := newRig(t, workers)
-	r.cfg.Concurrency, r.cfg.Lease = 2, time.Minute
+	r.cfg.Concurrency, r.cfg.Lease, r.cfg.AssignedPartitionsOnly = 2, time.Minute, true
 	var runs journal
 	gate := make(chan struct{})
 	for range workers {

@@ -4,8 +4,10 @@ package settings
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -66,9 +68,13 @@ func Parse[T any](s Source) (T, error) {
 // Secret is text whose spaces count.
 type Secret string
 
+// Bytes is a size, written as a number with an optional unit.
+type Bytes int
+
 var parsers = map[reflect.Type]env.ParserFunc{
 	reflect.TypeFor[string]():        trimmed(func(text string) (string, error) { return text, nil }, ""),
 	reflect.TypeFor[int]():           trimmed(strconv.Atoi, "a whole number"),
+	reflect.TypeFor[Bytes]():         trimmed(parseBytes, "a size, such as 64MiB"),
 	reflect.TypeFor[bool]():          trimmed(parseSwitch, "true or false"),
 	reflect.TypeFor[time.Duration](): trimmed(parseDuration, "a duration with a unit, such as 30s or 1h30m"),
 }
@@ -91,6 +97,28 @@ func parseSwitch(text string) (bool, error) {
 		return false, nil
 	}
 	return strconv.ParseBool(text)
+}
+
+var sizeForm = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) *(?:([kmg])(i?))?b?$`)
+
+// parseBytes reads units as Kubernetes does: MB and M are a million bytes, MiB and Mi 1024 × 1024.
+func parseBytes(text string) (Bytes, error) {
+	parts := sizeForm.FindStringSubmatch(strings.ToLower(text))
+	if parts == nil {
+		return 0, strconv.ErrSyntax
+	}
+	size, err := strconv.ParseFloat(parts[1], 64)
+	if unit := parts[2]; unit != "" {
+		base := 1000.0
+		if parts[3] != "" {
+			base = 1024
+		}
+		size *= math.Pow(base, float64(1+strings.Index("kmg", unit)))
+	}
+	if err != nil || size >= math.MaxInt {
+		return 0, strconv.ErrRange
+	}
+	return Bytes(size), nil
 }
 
 func parseDuration(text string) (time.Duration, error) {

@@ -10,29 +10,29 @@ import (
 	"github.com/shareq-go/shareq/internal/admin"
 )
 
-// acknowledge sends verdicts and renewals in a request of their own.
+// acknowledge sends acknowledgements and renewals in a request of their own.
 func (s *session) acknowledge(ctx context.Context) {
-	s.cfg.Budget.stepAside(s.account, false)
+	s.cfg.Scheduler.withdraw(s.account, false)
 	if s.mail.urgent.Swap(false) {
 		s.hurried, s.emptyPolls = true, 0
 	}
 	s.mail.settled.Store(false)
 	s.settledSince = 0
-	for _, l := range s.ledgers {
-		l.expire(s.now())
+	for _, t := range s.tables {
+		t.expire(s.now())
 	}
-	if !s.holding() || s.epoch == 0 && !s.reopen(ctx) {
+	if !s.holding() || s.epoch == 0 && !s.fetchNothing(ctx) {
 		return
 	}
 
 	sentAt := s.now()
 	lists := map[partitionID][]entry{}
-	for id, l := range s.ledgers {
-		if len(l.parts) > 0 || l.writeFailed {
-			s.mail.post(false) // a part or renewals may take the turn of fresh verdicts
+	for id, t := range s.tables {
+		if len(t.parts) > 0 || t.writeFailed {
+			s.mail.post(false) // a part or renewals may take the turn of fresh acknowledgements
 		}
 		// Locks that would soon be due go along.
-		if list := l.next(sentAt - renewInterval(s.lock)/2); len(list) > 0 {
+		if list := t.next(sentAt - renewInterval(s.lock)/2); len(list) > 0 {
 			lists[id] = list
 		}
 	}
@@ -51,7 +51,7 @@ func (s *session) acknowledge(ctx context.Context) {
 		for _, answer := range topic.Partitions {
 			id := partitionID{topic.TopicID, answer.Partition}
 			if list, ok := lists[id]; ok {
-				s.conclude(s.ledgers[id], list, sentAt, admin.ResponseError(answer.ErrorCode, answer.ErrorMessage))
+				s.conclude(s.tables[id], list, sentAt, admin.ResponseError(answer.ErrorCode, answer.ErrorMessage))
 				delete(lists, id)
 			}
 		}
@@ -86,9 +86,9 @@ func (s *session) acknowledgeRequest(lists map[partitionID][]entry) *kmsg.ShareA
 	return req
 }
 
-// reopen starts a session that fetches nothing. Only a fetch can open one, and
-// the member's locks outlast the session before.
-func (s *session) reopen(ctx context.Context) bool {
+// fetchNothing leaves the session open and without partitions. Only a fetch can
+// open one, and the member's locks outlast the session before.
+func (s *session) fetchNothing(ctx context.Context) bool {
 	resp, err := s.fetchRequest(nil, nil).RequestWith(ctx, s.broker)
 	if resp == nil {
 		resp = new(kmsg.ShareFetchResponse)

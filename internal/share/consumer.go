@@ -2,8 +2,6 @@ package share
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/base64"
 	"errors"
 	"slices"
 	"sync"
@@ -14,20 +12,27 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 // closeTimeout bounds the last acknowledgements and the leaving of the group.
 const closeTimeout = 2 * time.Second
 
-// Config is what a consumer needs. Every field is required.
+// Config is what a consumer needs.
 type Config struct {
 	Kafka        []kgo.Opt
 	Group, Topic string
-	Window       int // the broker's share.partition.max.record.locks
-	Budget       *Budget
+	Window       int // the broker's share.partition.max.lock.locks
+	Scheduler    *Scheduler
+
+	// AssignedOnly keeps the consumer from fetching from other members' partitions.
+	AssignedOnly bool
+
+	// Late says which delivery counts are kept apart, in batches marked Late.
+	Late func(deliveries int) bool
 
 	// Deliver and Report are called by several sessions at once, and must not block.
-	Deliver func([]*Record)
+	Deliver func([]Batch)
 	Report  func(Tally)
 }
 
@@ -55,11 +60,9 @@ type Consumer struct {
 
 // NewConsumer returns a consumer that does nothing until it runs.
 func NewConsumer(cfg Config) *Consumer {
-	var id [16]byte
-	_, _ = rand.Read(id[:]) // never fails
 	c := &Consumer{
 		cfg:             cfg,
-		member:          base64.RawURLEncoding.EncodeToString(id[:]),
+		member:          topology.NewMemberID(cfg.Topic),
 		started:         time.Now().Add(-time.Second), // so that no moment on the clock is zero
 		presenceChanged: newSignal(),
 		reassigned:      newSignal(),
@@ -70,9 +73,9 @@ func NewConsumer(cfg Config) *Consumer {
 	return c
 }
 
-// Run fetches within the budget until ctx ends. Then it sends the last verdicts,
+// Run fetches as the scheduler allows until ctx ends. Then it sends the last acknowledgements,
 // releases what has none, and leaves the group. It returns an error only for what
-// no retry can mend.
+// no retry can fix.
 func (c *Consumer) Run(ctx context.Context) error {
 	// A closed connection takes its session along, and while the share coordinator
 	// moves, a healthy broker can sit on an acknowledgement for 15 seconds.
@@ -128,6 +131,18 @@ func (c *Consumer) Problem() error {
 		problems = append(problems, s.trouble.lasting())
 	}
 	return errors.Join(problems...)
+}
+
+// Refusal returns why a broker has for some time not served other members' partitions, or nil.
+func (c *Consumer) Refusal() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, s := range c.sessions {
+		if err := s.refusal.Load(); err != nil {
+			return *err
+		}
+	}
+	return nil
 }
 
 func (c *Consumer) now() time.Duration { return time.Since(c.started) }

@@ -32,27 +32,52 @@ type reader struct {
 	t       *testing.T
 	topic   string
 	wanted  atomic.Int64
-	records chan *Record
+	records chan *Lock
 	ended   chan error
 	stop    context.CancelFunc
 }
 
 func startReader(t *testing.T, cluster *kafkatest.Cluster, partitions int32, records int) *reader {
-	r := &reader{cluster: cluster, t: t, topic: cluster.Topic(partitions), records: make(chan *Record, 10*records), ended: make(chan error, 1)}
+	r := &reader{cluster: cluster, t: t, topic: cluster.Topic(partitions), records: make(chan *Lock, 100+10*records), ended: make(chan error, 1)}
 	cluster.Shorten(r.topic)
 	_, _, err := admin.PrepareGroup(t.Context(), cluster.Client, topology.ShareGroup{Name: r.topic, Topic: r.topic})
 	kafkatest.Must(t, err)
 	for i := range records {
 		cluster.Produce(&kgo.Record{Topic: r.topic, Key: []byte{byte(i)}})
 	}
+	r.run()
+	return r
+}
+
+// another starts a second member of the reader's group.
+func (r *reader) another() *reader {
+	other := &reader{cluster: r.cluster, t: r.t, topic: r.topic, records: make(chan *Lock, cap(r.records)), ended: make(chan error, 1)}
+	other.run()
+	return other
+}
+
+var errLost = errors.New("the lock was lost")
+
+func settle(t *testing.T, l *Lock, ack Ack) error {
+	confirmed := make(chan bool, 1)
+	l.SettleThen(ack, func(ok bool) { confirmed <- ok })
+	if !kafkatest.Receive(t, "the lock to end", confirmed) {
+		return errLost
+	}
+	return nil
+}
+
+func (r *reader) run() {
+	t := r.t
 	r.Consumer = NewConsumer(Config{
-		Kafka: []kgo.Opt{kgo.SeedBrokers(cluster.Brokers...)}, Group: r.topic, Topic: r.topic, Window: 2000,
-		Budget: NewBudget(func() Demand { return Demand{Records: int(r.wanted.Load())} }),
-		Report: func(Tally) {},
-		Deliver: func(records []*Record) {
-			r.wanted.Add(-int64(len(records)))
-			for _, record := range records {
-				r.records <- record
+		Kafka: []kgo.Opt{kgo.SeedBrokers(r.cluster.Brokers...)}, Group: r.topic, Topic: r.topic, Window: 2000,
+		Scheduler: NewScheduler(func() Demand { return Demand{Records: int(r.wanted.Load()), Bytes: 64 << 20} }),
+		Late:      func(int) bool { return false },
+		Report:    func(Tally) {},
+		Deliver: func(batches []Batch) {
+			for _, b := range batches {
+				r.wanted.Add(-int64(b.Len()))
+				b.Open(func(record Record) { r.records <- record.Lock })
 			}
 		},
 	})
@@ -63,14 +88,13 @@ func startReader(t *testing.T, cluster *kafkatest.Cluster, partitions int32, rec
 		r.ended <- r.Run(ctx)
 	}()
 	t.Cleanup(func() { kafkatest.Must(t, <-r.ended) })
-	return r
 }
 
-func (r *reader) take(n int) []*Record {
+func (r *reader) take(n int) []*Lock {
 	r.t.Helper()
 	r.wanted.Add(int64(n))
-	r.cfg.Budget.Wake()
-	var records []*Record
+	r.cfg.Scheduler.Wake()
+	var records []*Lock
 	for range n {
 		records = append(records, kafkatest.Receive(r.t, "a record", r.records))
 	}
@@ -92,7 +116,7 @@ func TestNothingIsSettledUnasked(t *testing.T) {
 	r := startReader(t, kafkatest.Start(t), 6, 30)
 	kept := r.take(10)
 	for _, record := range r.take(20) {
-		kafkatest.Must(t, record.SettleAndWait(t.Context(), Accept))
+		kafkatest.Must(t, settle(t, record, Accept))
 	}
 	r.SetAbsent(true)
 	time.Sleep(2 * kafkatest.Lock)
@@ -100,12 +124,12 @@ func TestNothingIsSettledUnasked(t *testing.T) {
 		t.Errorf("the backlog is %d, want 10", got)
 	}
 	for _, record := range kept[:5] {
-		kafkatest.Must(t, record.SettleAndWait(t.Context(), Reject))
+		kafkatest.Must(t, settle(t, record, Reject))
 	}
-	kafkatest.Must(t, kept[5].SettleAndWait(t.Context(), Release))
+	kafkatest.Must(t, settle(t, kept[5], Release))
 	r.SetAbsent(false)
-	if again := r.take(1)[0]; again.Deliveries != 2 || again.Offset != kept[5].Offset {
-		t.Errorf("got delivery %d of offset %d", again.Deliveries, again.Offset)
+	if again := r.take(1)[0]; again.Deliveries() != 2 || again.first != kept[5].first {
+		t.Errorf("got delivery %d of offset %d", again.Deliveries(), again.first)
 	}
 	r.stop()
 	kafkatest.Must(t, <-r.ended)
@@ -133,8 +157,8 @@ func TestTheBrokersRefusalOfOneOffsetSparesTheRest(t *testing.T) {
 		record.Settle(Accept)
 	}
 	for _, record := range records {
-		if err := record.SettleAndWait(t.Context(), Accept); errors.Is(err, ErrLost) != (record.Offset == bad) {
-			t.Errorf("offset %d: %v", record.Offset, err)
+		if err := settle(t, record, Accept); errors.Is(err, errLost) != (record.first == bad) {
+			t.Errorf("offset %d: %v", record.first, err)
 		}
 	}
 	if got := r.backlog(); got != 1 {
@@ -151,8 +175,8 @@ func TestWhichErrorsCostTheLocks(t *testing.T) {
 	}{
 		{kerr.InvalidShareSessionEpoch, true, nil},
 		{kerr.CoordinatorNotAvailable, false, nil},
-		{kerr.ShareSessionNotFound, true, ErrLost},
-		{kerr.NotLeaderForPartition, false, ErrLost},
+		{kerr.ShareSessionNotFound, true, errLost},
+		{kerr.NotLeaderForPartition, false, errLost},
 	} {
 		t.Run(test.err.Message, func(t *testing.T) {
 			t.Parallel()
@@ -163,10 +187,10 @@ func TestWhichErrorsCostTheLocks(t *testing.T) {
 				injected.Topic = r.topic
 			}
 			fault := r.cluster.Fake.Fault(injected)
-			if err := record.SettleAndWait(t.Context(), Accept); !errors.Is(err, test.want) || fault.Hits() != 1 {
+			if err := settle(t, record, Accept); !errors.Is(err, test.want) || fault.Hits() != 1 {
 				t.Errorf("got %v after %d faults, want %v", err, fault.Hits(), test.want)
 			}
-			kafkatest.Must(t, r.take(1)[0].SettleAndWait(t.Context(), Accept))
+			kafkatest.Must(t, settle(t, r.take(1)[0], Accept))
 		})
 	}
 }

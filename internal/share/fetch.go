@@ -20,12 +20,15 @@ const (
 	trackedBatch = 500
 )
 
-// fetch acquires records and delivers them, and returns how many. Verdicts ride along.
-func (s *session) fetch(ctx context.Context, routed []partitionID, demand Demand) int {
+// fetch acquires records and delivers them, and returns how many. Acknowledgements ride along.
+func (s *session) fetch(ctx context.Context, chosen routes, demand Demand, wide bool) int {
 	sentAt := s.now()
-	lists, wait := s.prepare(routed, sentAt)
-	req := s.fetchRequest(routed, lists)
-	req.MaxWaitMillis, req.MinBytes, req.MaxBytes = int32(wait.Milliseconds()), 1, maxFetchBytes
+	lists, wait := s.prepare(chosen, sentAt)
+	if !wide && s.scope.wideFull && s.now() >= s.scope.narrowUntil {
+		wait = 0 // work is waiting in other partitions
+	}
+	req := s.fetchRequest(chosen, lists)
+	req.MaxWaitMillis, req.MinBytes, req.MaxBytes = int32(wait.Milliseconds()), 1, int32(demand.Bytes)
 	req.MaxRecords, req.BatchSize = int32(demand.Records), trackedBatch
 	if !demand.Roughly {
 		req.ShareAcquireMode = recordLimit
@@ -35,51 +38,59 @@ func (s *session) fetch(ctx context.Context, routed []partitionID, demand Demand
 		resp = new(kmsg.ShareFetchResponse)
 	}
 	if !s.answered(err, resp.ErrorCode, resp.ErrorMessage) {
+		if wide && mayBeRefusal(resp.ErrorCode) {
+			s.noteWideFetch(admin.ResponseError(resp.ErrorCode, resp.ErrorMessage))
+			s.trouble.set(nil) // a narrow fetch shows whether there is any
+		}
 		return 0
 	}
-	s.named = routed
+	s.named = chosen
 	s.learnLock(resp.AcquisitionLockTimeoutMillis)
 
-	records, failure := s.receive(resp, lists, sentAt, demand.Roughly)
+	got := s.receive(resp, lists, sentAt, demand.Roughly)
 	s.resend(lists)
+	if wide {
+		s.noteWideFetch(got.othersFailure)
+	}
 	s.emptyPolls++
 	switch throttle := time.Duration(resp.ThrottleMillis) * time.Millisecond; {
-	case len(records) > 0:
+	case got.records > 0:
 		s.emptyPolls, s.hurried = 0, false
-		s.quota.passed(len(records))
-		s.cfg.Deliver(records)
+		s.quota.passed(got.records)
+		s.cfg.Deliver(got.batches)
 	case throttle > 0:
 		s.fetchAfter = s.now() + s.quota.throttled(demand.Records, throttle)
-		failure = errors.New("a quota empties the fetches, and each costs its jobs a delivery; raise this client's consumer_byte_rate")
-	case failure != nil:
+		got.failure = errors.New("a quota empties the fetches, and each costs its jobs a delivery; raise this client's consumer_byte_rate")
+	case got.failure != nil, got.othersFailure != nil && !wide:
 		s.fetchAfter = s.now() + errorPause
 	}
-	if failure != nil {
-		s.trouble.set(s.explain(fmt.Errorf("broker %d: %w", s.node, failure)))
+	if got.failure != nil {
+		s.trouble.set(s.explain(fmt.Errorf("broker %d: %w", s.node, got.failure)))
 	} else if s.now() >= s.quietUntil {
 		s.trouble.set(nil)
 	}
-	return len(records)
+	return got.records
 }
 
-// prepare returns the verdicts that a fetch can carry, and how long it may park.
-func (s *session) prepare(routed []partitionID, now time.Duration) (map[partitionID][]entry, time.Duration) {
+// prepare returns the acknowledgements that a fetch can carry, and how long it may park.
+func (s *session) prepare(chosen routes, now time.Duration) (map[partitionID][]entry, time.Duration) {
 	lists := map[partitionID][]entry{}
 	carries := s.epoch > 0 && s.mail.settled.Swap(false) // an opening fetch may carry none
 	holding, pinned, halving := false, false, false
-	for id, l := range s.ledgers {
+	for id, t := range s.tables {
 		var list []entry
 		if carries {
-			l.expire(now)
-			list = l.fresh(math.MinInt64)
+			t.expire(now)
+			list = t.fresh(math.MinInt64)
 		}
-		if len(list) > 0 && slices.Contains(routed, id) {
+		if _, named := chosen[id]; named && len(list) > 0 {
 			lists[id], s.emptyPolls = list, 0
 		} else if len(list) > 0 {
 			s.mail.post(true)
 		}
-		holding, halving = holding || len(l.held) > 0, halving || len(l.parts) > 0
-		pinned = pinned || len(list) < len(l.held) && l.span() >= int64(s.cfg.Window/2)
+		holding = holding || len(t.held) > 0
+		halving = halving || len(t.parts) > 0
+		pinned = pinned || (len(list) < len(t.held) && t.span() >= int64(s.cfg.Window/2))
 	}
 	if carries {
 		s.settledSince = 0
@@ -90,10 +101,10 @@ func (s *session) prepare(routed []partitionID, now time.Duration) (map[partitio
 	return lists, pollWait(s.emptyPolls, holding, pinned || s.hurried, s.lock)
 }
 
-func (s *session) fetchRequest(routed []partitionID, lists map[partitionID][]entry) *kmsg.ShareFetchRequest {
+func (s *session) fetchRequest(chosen routes, lists map[partitionID][]entry) *kmsg.ShareFetchRequest {
 	req := kmsg.NewPtrShareFetchRequest()
 	req.GroupID, req.MemberID, req.ShareSessionEpoch = &s.cfg.Group, &s.member, s.epoch
-	for _, id := range routed { // all of one topic
+	for id := range chosen { // all of one topic
 		partition := kmsg.ShareFetchRequestTopicPartition{Partition: id.partition}
 		for _, r := range coalesce(lists[id]) {
 			partition.AcknowledgementBatches = append(partition.AcknowledgementBatches,
@@ -104,8 +115,8 @@ func (s *session) fetchRequest(routed []partitionID, lists map[partitionID][]ent
 		}
 		req.Topics[0].Partitions = append(req.Topics[0].Partitions, partition)
 	}
-	for _, id := range s.named { // all of one topic too, perhaps an earlier one
-		if slices.Contains(routed, id) {
+	for id := range s.named { // all of one topic too, perhaps an earlier one
+		if _, stays := chosen[id]; stays {
 			continue
 		}
 		if req.ForgottenTopicsData == nil {
@@ -116,37 +127,58 @@ func (s *session) fetchRequest(routed []partitionID, lists map[partitionID][]ent
 	return req
 }
 
-// receive enters a response in the ledgers, and removes each list that it answers.
-func (s *session) receive(resp *kmsg.ShareFetchResponse, lists map[partitionID][]entry, sentAt time.Duration, roughly bool) (records []*Record, failure error) {
+// received is the content of one response.
+type received struct {
+	batches []Batch
+	records int
+
+	failure       error // in one of the member's own partitions
+	othersFailure error
+}
+
+// receive enters a response in the lock tables, and removes each list that it answers.
+func (s *session) receive(resp *kmsg.ShareFetchResponse, lists map[partitionID][]entry, sentAt time.Duration, roughly bool) received {
+	var got received
+	responseBytes := 0
 	for _, topic := range resp.Topics {
 		for _, answer := range topic.Partitions {
 			id := partitionID{topic.TopicID, answer.Partition}
-			l := s.ledgerOf(id)
+			responseBytes += len(answer.Records)
 			if list, ok := lists[id]; ok {
-				s.conclude(l, list, sentAt, admin.ResponseError(answer.AcknowledgeErrorCode, answer.AcknowledgeErrorMessage))
+				s.conclude(s.tableOf(id), list, sentAt, admin.ResponseError(answer.AcknowledgeErrorCode, answer.AcknowledgeErrorMessage))
 				delete(lists, id)
 			}
 			if err := admin.ResponseError(answer.ErrorCode, answer.ErrorMessage); err != nil {
-				failure = fmt.Errorf("partition %d: %w", answer.Partition, err)
+				if err = fmt.Errorf("partition %d: %w", answer.Partition, err); s.named[id] {
+					got.failure = err
+				} else {
+					got.othersFailure = err
+				}
 				s.staleRoutes.send()
 			}
 			if len(answer.AcquiredRecords) == 0 {
 				continue
 			}
-			d := decoder{topic: s.cfg.Topic, partition: answer.Partition, decompressor: s.decompressor, cache: &l.batches}
-			acquired := d.decode(answer.Records, answer.AcquiredRecords)
-			records = slices.Grow(records, len(acquired))
-			for _, r := range acquired {
-				r.ledger, r.patient = l, roughly && !r.inRange
-				r.lock(sentAt, s.lock)
-				if r.Record != nil {
-					records = append(records, r)
+			split := splitter{table: s.tableOf(id), decompressor: s.decompressor, late: s.cfg.Late}
+			split.split(answer.Records, answer.AcquiredRecords)
+			for _, l := range split.locks {
+				l.settleWhole = roughly && !l.inRange
+				l.extend(sentAt, s.lock)
+				if l.hasRecord() {
+					got.records++
 				} else {
 					s.mail.post(false)
 				}
 			}
-			l.add(acquired)
+			split.table.add(split.locks)
+			got.batches = append(got.batches, split.batches...)
 		}
 	}
-	return records, failure
+	for i, b := range slices.Backward(got.batches) {
+		if !b.Late {
+			got.batches[i].Bytes = responseBytes
+			break
+		}
+	}
+	return got
 }

@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// ackLinger lets verdicts gather, since each request costs a replicated write.
+	// ackLinger lets acknowledgements gather, since each request costs a replicated write.
 	ackLinger = 10 * time.Millisecond
 
 	// errorPause keeps a session from spinning on a broker that is in trouble.

@@ -3,6 +3,7 @@ package share
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -10,7 +11,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// route gives each session the assigned partitions that its broker leads, and
+// routes is the partitions that a session may fetch from, each with whether it is
+// assigned to this member.
+type routes map[partitionID]bool
+
+// route gives each session the partitions that its broker leads, and
 // calls start for a broker that has no session yet.
 func (c *Consumer) route(ctx context.Context, start func(*session)) {
 	var leaders map[partitionID]int32
@@ -52,27 +57,32 @@ func (c *Consumer) route(ctx context.Context, start func(*session)) {
 }
 
 func (c *Consumer) distribute(assigned []partitionID, leaders map[partitionID]int32, start func(*session)) {
-	routes := map[int32][]partitionID{}
-	for _, id := range assigned {
-		if node, ok := leaders[id]; ok {
-			routes[node] = append(routes[node], id)
+	// A member with no assignment is absent, or its group's partitions are not initialised yet.
+	takesOthers := !c.cfg.AssignedOnly && len(assigned) > 0
+	byNode := map[int32]routes{}
+	for id, node := range leaders {
+		if own := slices.Contains(assigned, id); own || takesOthers {
+			if byNode[node] == nil {
+				byNode[node] = routes{}
+			}
+			byNode[node][id] = own
 		}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for node := range routes {
+	for node := range byNode {
 		if c.sessions[node] == nil {
 			c.sessions[node] = newSession(c, node)
 			start(c.sessions[node])
 		}
 	}
 	for node, s := range c.sessions {
-		if routed := routes[node]; !slices.Equal(routed, *s.routed.Load()) {
+		if routed := byNode[node]; !maps.Equal(routed, *s.routed.Load()) {
 			s.routed.Store(&routed)
 			s.mail.wake.send()
 		}
 	}
-	if len(routes) > 0 {
+	if len(byNode) > 0 {
 		c.everRouted.Store(true)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -29,28 +28,30 @@ type session struct {
 	broker  *kgo.Broker
 	account *account
 	mail    mailbox
-	routed  atomic.Pointer[[]partitionID] // what to fetch from
+	routed  atomic.Pointer[routes]
+	refusal atomic.Pointer[error] // set while the broker keeps refusing other members' partitions
 	trouble trouble
 
-	epoch        int32 // 0 while no session is open
-	named        []partitionID
-	ledgers      map[partitionID]*ledger
+	epoch        int32  // 0 while no session is open
+	named        routes // what the broker has in the session
+	scope        scope
+	tables       map[partitionID]*lockTable
 	lock         time.Duration
 	tally        Tally
 	quota        quota
 	emptyPolls   int
-	hurried      bool          // an urgent verdict was the last news, and more may follow
-	settledSince time.Duration // when a verdict was first seen to wait; 0 if none does
+	hurried      bool          // an urgent acknowledgement was the last news, and more may follow
+	settledSince time.Duration // when an acknowledgement was first seen to wait; 0 if none does
 	quietUntil   time.Duration // no request before this
 	fetchAfter   time.Duration
 	fatal        error
 }
 
 func newSession(c *Consumer, node int32) *session {
-	s := &session{Consumer: c, node: node, broker: c.client.Broker(int(node)), ledgers: map[partitionID]*ledger{}, lock: 30 * time.Second}
+	s := &session{Consumer: c, node: node, broker: c.client.Broker(int(node)), tables: map[partitionID]*lockTable{}, lock: 30 * time.Second}
 	s.mail.wake = newSignal()
-	s.account = c.cfg.Budget.open(s.mail.wake)
-	s.routed.Store(new([]partitionID))
+	s.account = c.cfg.Scheduler.open(s.mail.wake)
+	s.routed.Store(new(routes))
 	return s
 }
 
@@ -71,7 +72,7 @@ func (s *session) run(ctx, wire context.Context) error {
 			}
 		}
 	}
-	s.cfg.Budget.stepAside(s.account, true)
+	s.cfg.Scheduler.withdraw(s.account, true)
 	s.close(wire)
 	s.report()
 	return s.fatal
@@ -80,7 +81,7 @@ func (s *session) run(ctx, wire context.Context) error {
 // step sends what is due, or returns when to look again.
 func (s *session) step(ctx context.Context) (worked bool, next time.Duration) {
 	if s.now() < s.quietUntil {
-		s.cfg.Budget.stepAside(s.account, false)
+		s.cfg.Scheduler.withdraw(s.account, false)
 		return false, s.quietUntil
 	}
 	routed := *s.routed.Load()
@@ -91,20 +92,26 @@ func (s *session) step(ctx context.Context) (worked bool, next time.Duration) {
 	}
 
 	next = min(mustAt, mayAt)
+	own, others := s.countRoutes(routed)
 	switch {
 	case s.now() < s.quietUntil:
 		return true, 0
 	case len(routed) == 0:
-		s.cfg.Budget.stepAside(s.account, true)
+		s.cfg.Scheduler.withdraw(s.account, true)
 		s.trouble.set(nil)
+	case own == 0 && s.now() < s.scope.narrowUntil:
+		s.cfg.Scheduler.withdraw(s.account, true)
+		next = min(next, s.scope.narrowUntil)
 	case s.now() < s.fetchAfter:
-		s.cfg.Budget.stepAside(s.account, true)
+		s.cfg.Scheduler.withdraw(s.account, true)
 		next = min(next, s.fetchAfter)
 	default:
-		if demand := s.cfg.Budget.claim(s.account, time.Now()); demand.Records > 0 {
+		if demand := s.cfg.Scheduler.reserve(s.account, time.Now()); demand.Records > 0 {
 			demand = s.quota.cap(demand)
-			got := s.fetch(ctx, routed, demand)
-			s.cfg.Budget.settle(s.account, got >= demand.Records)
+			wide := others > 0 && (own == 0 || s.scope.wide(s.now(), s.emptyPolls))
+			got := s.fetch(ctx, s.choose(routed, wide), demand, wide)
+			s.scope.fetched(s.now(), wide, got >= demand.Records)
+			s.cfg.Scheduler.finish(s.account, got >= demand.Records)
 			return true, 0
 		}
 		next = min(next, s.now()+reservationLife)
@@ -118,7 +125,7 @@ func (s *session) step(ctx context.Context) (worked bool, next time.Duration) {
 
 // ackTimes returns when a request must go out for acknowledgements alone, and when
 // one should if no fetch has carried them by then.
-func (s *session) ackTimes(routed []partitionID) (mustAt, mayAt time.Duration) {
+func (s *session) ackTimes(routed routes) (mustAt, mayAt time.Duration) {
 	now := s.now()
 	mustAt, mayAt = now+time.Minute, now+time.Minute
 	if s.mail.settled.Load() {
@@ -130,13 +137,12 @@ func (s *session) ackTimes(routed []partitionID) (mustAt, mayAt time.Duration) {
 	if s.mail.urgent.Load() {
 		mustAt = now
 	}
-	for id, l := range s.ledgers {
-		lockedAt, holding := l.oldestLock()
-		switch isRouted := slices.Contains(routed, id); {
-		case !holding && !isRouted:
-			delete(s.ledgers, id)
+	for id, t := range s.tables {
+		lockedAt, holding := t.oldestLock()
+		switch _, isRouted := routed[id]; {
 		case !holding:
-		case len(l.parts) > 0:
+			delete(s.tables, id)
+		case len(t.parts) > 0:
 			mustAt = now
 		case !isRouted: // naming it in a fetch would fetch from it
 			mustAt = min(mustAt, mayAt, lockedAt+renewInterval(s.lock))
@@ -149,13 +155,21 @@ func (s *session) ackTimes(routed []partitionID) (mustAt, mayAt time.Duration) {
 
 // close releases what is unsettled and ends the session.
 func (s *session) close(ctx context.Context) {
-	for _, l := range s.ledgers {
-		for _, r := range l.held {
-			r.Settle(Release)
+	expiring := false
+	for _, t := range s.tables {
+		for _, l := range t.held {
+			if l.Settle(Release); l.ack() == Renew {
+				expiring = true
+				l.end(confirmed)
+			}
 		}
+		t.sweep()
 	}
 	for s.holding() && sleep(ctx, s.quietUntil-s.now()) {
 		s.acknowledge(ctx)
+	}
+	if expiring && s.epoch > 0 {
+		s.fetchNothing(ctx) // the end of a session frees the locks of only those partitions that are in it
 	}
 	if s.epoch > 0 {
 		s.epoch = -1
@@ -165,8 +179,8 @@ func (s *session) close(ctx context.Context) {
 }
 
 func (s *session) holding() bool {
-	for _, l := range s.ledgers {
-		if len(l.held) > 0 {
+	for _, t := range s.tables {
+		if len(t.held) > 0 {
 			return true
 		}
 	}
@@ -174,18 +188,18 @@ func (s *session) holding() bool {
 }
 
 func (s *session) loseAll() {
-	for _, l := range s.ledgers {
-		l.loseAll()
+	for _, t := range s.tables {
+		t.loseAll()
 	}
 }
 
-func (s *session) ledgerOf(id partitionID) *ledger {
-	l, ok := s.ledgers[id]
+func (s *session) tableOf(id partitionID) *lockTable {
+	t, ok := s.tables[id]
 	if !ok {
-		l = &ledger{epoch: s.started, mail: &s.mail, tally: &s.tally}
-		s.ledgers[id] = l
+		t = &lockTable{topic: s.cfg.Topic, partition: id.partition, epoch: s.started, mail: &s.mail, tally: &s.tally}
+		s.tables[id] = t
 	}
-	return l
+	return t
 }
 
 func (s *session) report() {
@@ -224,20 +238,20 @@ func (s *session) fail(err error) {
 }
 
 // conclude takes the broker's answer to one partition's list.
-func (s *session) conclude(l *ledger, list []entry, sentAt time.Duration, err error) {
+func (s *session) conclude(t *lockTable, list []entry, sentAt time.Duration, err error) {
 	switch {
 	case err == nil:
-		l.confirm(list, sentAt, s.lock)
+		t.confirm(list, sentAt, s.lock)
 	case errors.Is(err, kerr.InvalidRecordState) && strings.Contains(err.Error(), "Renewing acquisition locks is not enabled"):
 		s.fatal = fmt.Errorf("group %q does not allow locks to be renewed, so slow jobs would run twice; set %s=true on it", s.cfg.Group, topology.Renewal)
-		l.refuse(list)
+		t.refuse(list)
 	case errors.Is(err, kerr.InvalidRecordState), errors.Is(err, kerr.InvalidRequest):
-		l.refuse(list)
+		t.refuse(list)
 	case leaderMoved(err):
-		l.loseAll()
+		t.loseAll()
 		s.staleRoutes.send()
 	default: // the state write failed and was rolled back, so the list can be sent again
-		l.writeFailed = true
+		t.writeFailed = true
 		s.fail(err)
 		s.mail.post(false)
 	}

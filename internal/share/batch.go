@@ -1,0 +1,166 @@
+package share
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// The bits of a batch's attributes.
+const (
+	codecBits     = 0x07
+	appendTimeBit = 0x08
+	controlBit    = 0x20
+)
+
+var (
+	castagnoli   = crc32.MakeTable(crc32.Castagnoli)
+	errBadRecord = errors.New("a record is cut short")
+)
+
+// Batch is the locked records of one producer batch, not yet decompressed.
+type Batch struct {
+	// Late is what Config.Late said of the records' deliveries.
+	Late bool
+
+	// Bytes is the memory that opening the batch frees. Batches that are not late share
+	// their response's, so the last of them counts it, and they are opened in order.
+	Bytes int
+
+	locks        []*Lock // by offset
+	last         int64
+	data         []byte
+	decompressor kgo.Decompressor
+}
+
+// Len returns how many records the batch has at most.
+func (b *Batch) Len() int { return len(b.locks) }
+
+// Last returns the lock with the highest offset.
+func (b *Batch) Last() *Lock { return b.locks[len(b.locks)-1] }
+
+// Record is one locked record. Its bytes are its own, so it keeps no batch alive.
+type Record struct {
+	*Lock
+	body   []byte // key, value and headers as the batch has them
+	millis int64
+	err    error
+}
+
+// Size returns the record's bytes.
+func (r *Record) Size() int { return len(r.body) }
+
+// Read fills in a zero record, which then shares r's bytes. After an error it has only its position.
+func (r *Record) Read(into *kgo.Record) error {
+	into.Topic, into.Partition, into.Offset = r.table.topic, r.table.partition, r.first
+	if r.err != nil {
+		return r.err
+	}
+	body := kbin.Reader{Src: r.body}
+	key, value := body.VarintBytes(), body.VarintBytes()
+	var headers []kgo.RecordHeader
+	if n := body.VarintArrayLen(); n > 0 {
+		headers = make([]kgo.RecordHeader, n)
+		for i := range headers {
+			headers[i] = kgo.RecordHeader{Key: body.UnsafeVarintString(), Value: body.VarintBytes()}
+		}
+	}
+	if !body.Ok() {
+		return unreadable(errBadRecord)
+	}
+	into.Key, into.Value, into.Headers, into.Timestamp = key, value, headers, time.UnixMilli(r.millis)
+	return nil
+}
+
+func unreadable(err error) error { return fmt.Errorf("the record's batch is unreadable: %w", err) }
+
+// Open decompresses the batch and calls take with each record. An offset that has no
+// record, because of compaction or a transaction's marker, is settled as a gap.
+func (b *Batch) Open(take func(Record)) {
+	locks := b.locks
+	err := b.scan(func(offset, millis int64, body []byte) bool {
+		for len(locks) > 0 && locks[0].first < offset {
+			locks[0].Settle(Gap)
+			locks = locks[1:]
+		}
+		if len(locks) > 0 && locks[0].first == offset {
+			take(Record{Lock: locks[0], body: bytes.Clone(body), millis: millis})
+			locks = locks[1:]
+		}
+		return len(locks) > 0
+	})
+	for _, l := range locks {
+		if err == nil {
+			l.Settle(Gap)
+		} else {
+			take(Record{Lock: l, err: unreadable(err)})
+		}
+	}
+}
+
+type recordVisitor func(offset, millis int64, body []byte) (more bool)
+
+// scan visits the records in order. kgo's decoder would build every record of the batch,
+// locked or not, and in memory that they all share.
+func (b *Batch) scan(visit recordVisitor) error {
+	if b.data[magicAt] < 2 {
+		return b.scanOldFormat(visit)
+	}
+	var batch kmsg.RecordBatch
+	if err := batch.ReadFrom(b.data); err != nil {
+		return err
+	}
+	if batch.Magic != 2 || uint32(batch.CRC) != crc32.Checksum(b.data[checksumEnd:], castagnoli) {
+		return errors.New("its checksum or version is wrong")
+	}
+	if batch.Attributes&controlBit != 0 || batch.NumRecords == 0 {
+		return nil
+	}
+	data := batch.Records
+	if codec := kgo.CompressionCodecType(batch.Attributes & codecBits); codec != kgo.CodecNone {
+		var err error
+		if data, err = b.decompressor.Decompress(data, codec); err != nil {
+			return err
+		}
+	}
+	records := kbin.Reader{Src: data}
+	for range max(batch.NumRecords, 1) {
+		record := kbin.Reader{Src: records.VarintBytes()}
+		record.Int8() // attributes, which are unused
+		millis, offset := batch.FirstTimestamp+record.Varlong(), batch.FirstOffset+int64(record.Varint())
+		if !record.Ok() {
+			return errBadRecord
+		}
+		if batch.Attributes&appendTimeBit != 0 {
+			millis = batch.MaxTimestamp
+		}
+		if !visit(offset, millis, record.Src) {
+			break
+		}
+	}
+	return nil
+}
+
+// scanOldFormat reads a set from before Kafka 0.11, whose records have no headers.
+func (b *Batch) scanOldFormat(visit recordVisitor) error {
+	fetched, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{}, &kmsg.FetchResponseTopicPartition{RecordBatches: b.data}, b.decompressor, nil)
+	if fetched.Err != nil {
+		return fetched.Err
+	}
+	for _, r := range fetched.Records {
+		body := kbin.AppendVarint(kbin.AppendVarintBytes(kbin.AppendVarintBytes(nil, r.Key), r.Value), 0)
+		if !visit(r.Offset, r.Timestamp.UnixMilli(), body) {
+			return nil
+		}
+	}
+	if next <= b.last { // kgo stops without an error at a record that it cannot read
+		return errBadRecord
+	}
+	return nil
+}

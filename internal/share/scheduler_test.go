@@ -1,0 +1,62 @@
+package share
+
+import (
+	"testing"
+	"time"
+)
+
+func busyAccounts(b *Scheduler, n int) []*account {
+	var accounts []*account
+	for range n {
+		a := b.open(newSignal())
+		b.finish(a, true)
+		accounts = append(accounts, a)
+	}
+	return accounts
+}
+
+func TestBusySessionsSplitTheDemandAndIdleOnesStillPoll(t *testing.T) {
+	b := NewScheduler(func() Demand { return Demand{Records: 10} })
+	busy, idle := busyAccounts(b, 3), b.open(newSignal())
+	for i, want := range []int{4, 4, 2} {
+		if got := b.reserve(busy[i], time.Now()).Records; got != want {
+			t.Errorf("session %d may fetch %d, want %d", i, got, want)
+		}
+	}
+	if got := b.reserve(idle, time.Now()).Records; got != 10 {
+		t.Errorf("the idle session may fetch %d", got)
+	}
+}
+
+func TestOneSlotGoesRoundTheBrokers(t *testing.T) {
+	b := NewScheduler(func() Demand { return Demand{Records: 1} })
+	accounts := busyAccounts(b, 3)
+	served := map[*account]int{}
+	for range 30 {
+		var winners []*account
+		for _, a := range accounts { // the first always asks first
+			if b.reserve(a, time.Now()).Records > 0 {
+				winners = append(winners, a)
+			}
+		}
+		if len(winners) != 1 {
+			t.Fatalf("%d sessions fetch for one slot", len(winners))
+		}
+		served[winners[0]]++
+		b.finish(winners[0], true)
+	}
+	for i, a := range accounts {
+		if served[a] != 10 {
+			t.Errorf("session %d had %d of 30 turns", i, served[a])
+		}
+	}
+}
+
+func TestAHungBrokerDoesNotKeepItsReservation(t *testing.T) {
+	b := NewScheduler(func() Demand { return Demand{Records: 1} })
+	accounts, now := busyAccounts(b, 2), time.Now()
+	b.reserve(accounts[0], now)
+	if early, late := b.reserve(accounts[1], now), b.reserve(accounts[1], now.Add(reservationLife)); early.Records != 0 || late.Records != 1 {
+		t.Errorf("the other may fetch %d, and later %d", early.Records, late.Records)
+	}
+}

@@ -1,0 +1,100 @@
+package metrics
+
+import (
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/shareq-go/shareq/internal/timer"
+)
+
+// Sample is a worker's state at one scrape.
+type Sample struct {
+	Slots, Busy, Stuck int
+	Budget, BudgetUsed int
+	Ready              bool
+	Timers             timer.Counts
+	Backlog            *Backlog // nil if it cannot be read
+}
+
+// Backlog is the whole group's figures, under the names that `shareq stats` gives them.
+type Backlog struct {
+	Queued, Retries int64
+	WindowsUsed     map[Partition]float64
+}
+
+// Partition is one partition of a topic.
+type Partition struct {
+	Topic  string
+	Number int32
+}
+
+// gauges turns samples into series.
+type gauges struct {
+	sample                func() Sample
+	always                []gauge
+	queued, retry, window *prometheus.Desc
+}
+
+type gauge struct {
+	desc  *prometheus.Desc
+	value func(*Sample) int
+}
+
+func newGauges(labels prometheus.Labels, sample func() Sample) *gauges {
+	desc := func(name, help string, variable ...string) *prometheus.Desc {
+		return prometheus.NewDesc("shareq_"+name, help, variable, labels)
+	}
+	return &gauges{
+		sample: sample,
+		always: []gauge{
+			{desc("slots", "Jobs that the worker can run at once."), func(s *Sample) int { return s.Slots }},
+			{desc("slots_busy", "Jobs that are running."), func(s *Sample) int { return s.Busy }},
+			{desc("slots_stuck", "Handlers still running five seconds after their context ended."), func(s *Sample) int { return s.Stuck }},
+			{desc("memory_budget_bytes", "The part of the memory budget that is for jobs outside a slot. The rest is for firing timers."), func(s *Sample) int { return s.Budget }},
+			{desc("memory_budget_used_bytes", "Bytes of jobs that are fetched, waiting, held or being written."), func(s *Sample) int { return s.BudgetUsed }},
+			{desc("worker_ready", "1 if the worker can take jobs and write what follows them."), func(s *Sample) int { return oneIf(s.Ready) }},
+			{desc("timers_waiting", "Jobs that wait for their time, in the timer partitions that this worker owns."), func(s *Sample) int { return s.Timers.Waiting }},
+			{desc("timers_due", "Timers past their time and not yet fired, in the timer partitions that this worker owns."), func(s *Sample) int { return s.Timers.Due }},
+			{desc("timers_leases", "Long jobs that run under a lease on any worker, in the timer partitions that this worker owns."), func(s *Sample) int { return s.Timers.Leases }},
+			{desc("stats_up", "Whether this scrape could read the queue."), func(s *Sample) int { return oneIf(s.Backlog != nil) }},
+		},
+		queued: desc("stats_backlog", "Jobs in the queue's topic that are waiting or running."),
+		retry:  desc("stats_retry_backlog", "Due retries and replays that are waiting or running."),
+		window: desc("stats_window_used_ratio", "About how much of a partition's window is in use. At 1 it delivers no new job.", "topic", "partition"),
+	}
+}
+
+func oneIf(holds bool) int {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
+func (g *gauges) Describe(descs chan<- *prometheus.Desc) {
+	for _, each := range g.always {
+		descs <- each.desc
+	}
+	descs <- g.queued
+	descs <- g.retry
+	descs <- g.window
+}
+
+func (g *gauges) Collect(series chan<- prometheus.Metric) {
+	send := func(desc *prometheus.Desc, value float64, labels ...string) {
+		series <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	s := g.sample()
+	for _, each := range g.always {
+		send(each.desc, float64(each.value(&s)))
+	}
+	if s.Backlog == nil { // left out, because an autoscaler would take a zero or an old value for the truth
+		return
+	}
+	send(g.queued, float64(s.Backlog.Queued))
+	send(g.retry, float64(s.Backlog.Retries))
+	for p, used := range s.Backlog.WindowsUsed {
+		send(g.window, used, p.Topic, strconv.Itoa(int(p.Number)))
+	}
+}

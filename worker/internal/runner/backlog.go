@@ -1,0 +1,171 @@
+package runner
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/worker/internal/metrics"
+)
+
+const (
+	backlogTimeout = 3 * time.Second  // well inside Prometheus's usual ten
+	backlogReuse   = time.Second      // so that frequent scrapes do not load the brokers
+	lossTimeout    = 15 * time.Second // longer, because there is no second chance
+)
+
+type partition = metrics.Partition
+
+// backlog reads what only the brokers know. It asks them when the metrics are scraped,
+// so it costs an idle worker nothing.
+type backlog struct {
+	client  *kgo.Client
+	names   topology.Set
+	window  int
+	log     *slog.Logger
+	metrics *metrics.Metrics
+	quiet   func() bool // a failure is no news
+	flight  singleflight.Group
+
+	mu        sync.Mutex
+	last      reading
+	delivered map[partition]int64 // the offset after the newest that this worker got
+	counted   map[partition]int64 // deleted jobs are counted up to this offset
+}
+
+// reading is one look at the brokers.
+type reading struct {
+	*metrics.Backlog // nil after an error
+	at               time.Time
+	err              error
+}
+
+func (r *Runner) newBacklog() *backlog {
+	return &backlog{
+		client: r.store.client, names: r.cfg.Names, window: r.policy.Window, log: r.cfg.Log, metrics: r.metrics, quiet: r.draining.Load,
+		delivered: map[partition]int64{}, counted: map[partition]int64{},
+	}
+}
+
+// current returns a fresh reading, or an empty one in good time. A request to a
+// frozen broker can outlast its context, though not the store's client.
+func (b *backlog) current() reading {
+	select {
+	case result := <-b.flight.DoChan("", func() (any, error) { return b.refresh(), nil }):
+		return result.Val.(reading)
+	case <-time.After(backlogTimeout):
+		return reading{}
+	}
+}
+
+// lookForLosses must come before the first fetch, which makes the broker skip what
+// retention has removed, and leaves no trace of it.
+func (b *backlog) lookForLosses(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, lossTimeout)
+	defer cancel()
+	b.read(ctx, nil) // a failure keeps no job from running, and a scrape reports one that lasts
+}
+
+func (b *backlog) refresh() reading {
+	b.mu.Lock()
+	last, delivered := b.last, maps.Clone(b.delivered) // taken first, so that no window seems fuller than it is
+	b.mu.Unlock()
+	if time.Since(last.at) < backlogReuse {
+		return last
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), backlogTimeout)
+	defer cancel()
+	r := b.read(ctx, delivered)
+	if r.err != nil && last.err == nil && !b.quiet() {
+		b.log.Warn("cannot read the backlog, so the metrics leave it out", "error", r.err)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.last = r
+	return r
+}
+
+func (b *backlog) read(ctx context.Context, delivered map[partition]int64) reading {
+	groups := b.names.ShareGroups()
+	progress := make([][]admin.Progress, len(groups))
+	var reads errgroup.Group
+	for i, group := range groups {
+		reads.Go(func() (err error) {
+			progress[i], err = b.readGroup(ctx, group)
+			return err
+		})
+	}
+	if err := reads.Wait(); err != nil {
+		return reading{at: time.Now(), err: err}
+	}
+	jobs, windows := map[string]int64{}, map[partition]float64{}
+	for i, group := range groups {
+		for _, p := range progress[i] {
+			at := partition{Topic: group.Topic, Number: p.Partition}
+			jobs[at.Topic] += p.Backlog()
+			windows[at] = min(float64(windowUsed(p, delivered[at]))/float64(b.window), 1)
+		}
+	}
+	return reading{at: time.Now(), Backlog: &metrics.Backlog{Queued: jobs[b.names.Queue], Retries: jobs[b.names.Retry], WindowsUsed: windows}}
+}
+
+// readGroup reads a group's progress, and counts the jobs that it shows deleted.
+func (b *backlog) readGroup(ctx context.Context, of topology.ShareGroup) ([]admin.Progress, error) {
+	group, topic := of.Name, of.Topic
+	first, err := admin.ReadProgress(ctx, b.client, group, topic)
+	if err != nil || !slices.ContainsFunc(first, func(p admin.Progress) bool { return p.Deleted() > 0 }) {
+		return first, err
+	}
+	// A job that arrives between the log's end and the lag being read looks like a deleted one.
+	second, err := admin.ReadProgress(ctx, b.client, group, topic)
+	for i := range min(len(first), len(second)) {
+		p := first[i]
+		p.End = second[i].End
+		b.countDeleted(topic, p)
+	}
+	return second, err
+}
+
+func (b *backlog) countDeleted(topic string, p admin.Progress) {
+	at := partition{Topic: topic, Number: p.Partition}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if jobs := min(p.Deleted(), p.Start-b.counted[at]); jobs > 0 {
+		b.counted[at] = p.Start
+		b.metrics.JobsDeleted(jobs)
+		b.log.Error("unfinished jobs are gone from their topic; enqueue them again from their origin, and raise retention.ms and retention.bytes",
+			"topic", topic, "partition", p.Partition, "jobs", jobs, "before_offset", p.Start)
+	}
+}
+
+// noteDelivered takes the batches of one fetch.
+func (b *backlog) noteDelivered(batches []share.Batch) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for i := range batches {
+		last := batches[i].Last().Position()
+		at := partition{Topic: last.Topic, Number: last.Partition}
+		b.delivered[at] = max(b.delivered[at], last.Offset+1)
+	}
+}
+
+// windowUsed estimates what a partition's window spans: as far as this worker was
+// delivered, and as many offsets as are settled. The start that Kafka reports is one
+// write behind, so the last acknowledgement may still count.
+func windowUsed(p admin.Progress, delivered int64) int64 {
+	if p.Backlog() == 0 {
+		return 0
+	}
+	first := max(p.Start, p.Unsettled)
+	return max(min(delivered, p.End)-first, p.End-first-p.Backlog())
+}

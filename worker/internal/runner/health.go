@@ -1,0 +1,108 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/shareq-go/shareq/internal/partlog"
+	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/worker/internal/claim"
+)
+
+// logInterval is how often something that lasts is logged again.
+const logInterval = time.Minute
+
+var errStopped = errors.New("the worker has stopped")
+
+// Live returns an error when only a restart can help.
+func (r *Runner) Live() error {
+	switch r.phase.Load() {
+	case starting:
+		return nil
+	case stopped:
+		return errStopped
+	}
+	switch err := r.problems(); {
+	case errors.Is(err, kerr.UnknownTopicID):
+		// kgo can be made to follow such a topic, but then reuses sequence numbers,
+		// and a broker drops what looks like a duplicate.
+		return fmt.Errorf("a topic was deleted or recreated, so the worker must be restarted: %w", err)
+	case errors.Is(err, partlog.ErrNeedsRestart):
+		return err
+	}
+	return r.stuckProblem()
+}
+
+// Ready returns why the runner cannot take jobs or write what follows them, or nil.
+func (r *Runner) Ready() error {
+	switch phase := r.phase.Load(); {
+	case phase == stopped:
+		return errStopped
+	case phase == starting:
+		return errors.New("the worker is starting")
+	case r.draining.Load():
+		return errors.New("the worker is shutting down")
+	}
+	if err := r.problems(); err != nil {
+		return err
+	}
+	if !r.consumers[0].Started() || slices.ContainsFunc(r.consumers, (*share.Consumer).Joining) {
+		return errors.New("the worker is waiting for its first partitions")
+	}
+	return nil
+}
+
+func (r *Runner) problems() error {
+	problems := []error{r.stuckProblem(), r.store.problem()}
+	for _, c := range r.consumers {
+		problems = append(problems, c.Problem())
+	}
+	if r.owner != nil {
+		problems = append(problems, r.owner.Problem())
+	}
+	return errors.Join(problems...)
+}
+
+func (r *Runner) stuckProblem() error {
+	if stuck := int(r.stuck.Load()); stuck == len(r.slots) {
+		return fmt.Errorf("all %d slots are taken by handlers that ignore their context", stuck)
+	}
+	return nil
+}
+
+// logProblems logs trouble when it begins, each minute while it lasts, and when it ends.
+func (r *Runner) logProblems(ctx context.Context) {
+	var loggedAt time.Time
+	refused := false
+	for sleep(ctx, time.Second) {
+		switch err := r.problems(); {
+		case err != nil && time.Since(loggedAt) >= logInterval:
+			r.cfg.Log.Error("the worker is unhealthy", "error", err)
+			loggedAt = time.Now()
+		case err == nil && !loggedAt.IsZero():
+			r.cfg.Log.Info("the worker is healthy again")
+			loggedAt = time.Time{}
+		}
+		var refusal error
+		for _, c := range r.consumers {
+			refusal = errors.Join(refusal, c.Refusal())
+		}
+		if refusal != nil && !refused {
+			r.cfg.Log.Warn("the broker does not serve other workers' partitions, so this worker keeps to its own and gives them up when it is full; "+
+				"to make that the rule, set AssignedPartitionsOnly (SHAREQ_ASSIGNED_PARTITIONS_ONLY=true)", "error", refusal)
+		}
+		refused = refusal != nil
+	}
+}
+
+// warnOfNewer logs once a minute at most, since such jobs come by the thousand and come back.
+func (r *Runner) warnOfNewer(c *claim.Claim) {
+	r.newerWarning.Do(func() {
+		r.cfg.Log.Warn("a newer release wrote a job, which waits for a worker of that release; finish the upgrade", "job", c)
+	})
+}

@@ -1,0 +1,201 @@
+package runner
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/worker/internal/claim"
+	"github.com/shareq-go/shareq/worker/internal/pool"
+)
+
+const (
+	// At this prefetch the rest of a producer batch will start soon as well.
+	roughPrefetch = 1000
+
+	// leastChance is how long a job may wait for a slot however long it waited to be opened.
+	leastChance = 100 * time.Millisecond
+)
+
+// intake is the batches that are fetched and not yet opened. Their size is known only
+// compressed, so they are opened one at a time, while the budget has room.
+//
+// A record that is late, near the delivery limit, is rescued: nothing else is opened,
+// started or fetched until it is out of its topic, because anything may end the process.
+type intake struct {
+	wake signal
+
+	mu         sync.Mutex
+	late, rest []fetchedBatch
+	batches    int // in those two, or being opened
+	bytes      int // that the batches keep alive
+	rescues    int
+	resume     []func() // of the lists, while there are rescues
+}
+
+type fetchedBatch struct {
+	share.Batch
+	at time.Time
+}
+
+// demand is the ready list's, unless a fetch would only spend deliveries.
+func (r *Runner) demand() share.Demand {
+	jobs, load := r.readyList.Demand()
+	in := &r.intake
+	in.mu.Lock()
+	bytes := min(r.budget.Free(), r.budget.Limit()/2-in.bytes) // the other half is for opening them
+	in.mu.Unlock()
+	if bytes <= 0 || r.claims.Unwritable() {
+		return share.Demand{}
+	}
+	return share.Demand{Records: jobs, Bytes: bytes, Roughly: load.Prefetch >= roughPrefetch}
+}
+
+// deliver takes the batches of one fetch.
+func (r *Runner) deliver(batches []share.Batch) {
+	r.backlog.noteDelivered(batches)
+	in, now := &r.intake, time.Now()
+	jobs, bytes := 0, 0
+	for i := range batches {
+		jobs += batches[i].Len()
+		bytes += batches[i].Bytes
+	}
+	r.readyList.Expect(jobs)
+	r.budget.Add(bytes)
+
+	in.mu.Lock()
+	in.batches += len(batches)
+	in.bytes += bytes
+	for _, b := range batches {
+		if b.Late {
+			r.beginRescue()
+			in.late = append(in.late, fetchedBatch{b, now})
+		} else {
+			in.rest = append(in.rest, fetchedBatch{b, now})
+		}
+	}
+	in.mu.Unlock()
+	in.wake.send()
+}
+
+// openBatches is the intake's loop.
+func (r *Runner) openBatches(ctx context.Context) {
+	var items []pool.Item[Job]
+	var freed <-chan struct{}
+	for ctx.Err() == nil {
+		b, found, waiting := r.nextBatch()
+		switch {
+		case found:
+			items = r.open(&b, items[:0])
+			clear(items)
+			freed = nil
+		case waiting && freed == nil:
+			freed = r.budget.Freed() // and look again, since bytes may have been freed just before
+		default:
+			select {
+			case <-ctx.Done():
+			case <-r.intake.wake:
+			case <-freed:
+			}
+			freed = nil
+		}
+	}
+}
+
+// nextBatch returns a batch that may be opened now, or whether any has to wait.
+func (r *Runner) nextBatch() (b fetchedBatch, found, waiting bool) {
+	in := &r.intake
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	// A response can be larger than the budget, and then only opening it makes room.
+	hasRoom := r.budget.Free() > 0 || r.budget.Used() <= in.bytes
+	var from *[]fetchedBatch
+	switch {
+	case in.batches == 0 || r.claims.Congested():
+		return b, false, in.batches > 0
+	case len(in.late) > 0:
+		from = &in.late
+	case in.rescues == 0 && hasRoom:
+		from = &in.rest
+	default:
+		return b, false, true
+	}
+	b, (*from)[0] = (*from)[0], fetchedBatch{}
+	*from = (*from)[1:]
+	return b, true, false
+}
+
+// open sends a batch's jobs on their way. It uses items as scratch, and returns that.
+func (r *Runner) open(b *fetchedBatch, items []pool.Item[Job]) []pool.Item[Job] {
+	now := time.Now()
+	since := now.Add(-min(now.Sub(b.at), passOnAfter-leastChance))
+	// A copy may be a suspect, which must not queue. Without timers, nothing would take
+	// a job that needs no slot out of a full pool's list.
+	readNow := b.Late || !r.policy.Timers || b.Last().Position().Topic == r.cfg.Names.Retry
+	b.Open(func(record share.Record) {
+		if !readNow {
+			items = append(items, unreadItem(record, since))
+			return
+		}
+		c := r.newClaim(&record)
+		if b.Late {
+			r.rescue(c)
+		}
+		if r.admit(c, now) {
+			items = append(items, readItem(c, since))
+		}
+	})
+	r.push(r.readyList, items, b.Len())
+
+	in := &r.intake
+	in.mu.Lock()
+	in.batches--
+	in.bytes -= b.Bytes
+	in.mu.Unlock()
+	r.budget.Add(-b.Bytes)
+	if b.Late {
+		r.endRescue()
+	}
+	if b.Bytes > 0 {
+		r.scheduler.Wake()
+	}
+	return items
+}
+
+// rescue keeps all else waiting until the claim's job is safe.
+func (r *Runner) rescue(c *claim.Claim) {
+	r.intake.mu.Lock()
+	defer r.intake.mu.Unlock()
+	r.beginRescue()
+	c.OnSafe = r.endRescue
+}
+
+// beginRescue needs the intake's lock.
+func (r *Runner) beginRescue() {
+	in := &r.intake
+	if in.rescues++; in.rescues == 1 {
+		in.resume = []func(){r.suspectList.Pause(), r.readyList.Pause()}
+	}
+}
+
+func (r *Runner) endRescue() {
+	in := &r.intake
+	var resume []func()
+	in.mu.Lock()
+	if in.rescues--; in.rescues == 0 {
+		resume = in.resume
+	}
+	in.mu.Unlock()
+	for _, list := range resume {
+		list()
+	}
+	in.wake.send()
+}
+
+// state returns whether any batch is unopened, and whether any job is being rescued.
+func (in *intake) state() (unopened, rescuing bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.batches > 0, in.rescues > 0
+}

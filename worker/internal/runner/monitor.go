@@ -1,0 +1,146 @@
+package runner
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/worker/internal/claim"
+	"github.com/shareq-go/shareq/worker/internal/policy"
+	"github.com/shareq-go/shareq/worker/internal/pool"
+)
+
+const (
+	busyTick = 10 * time.Millisecond  // while offsets may be flying past a young job
+	holdTick = 50 * time.Millisecond  // between looks at the jobs that are held
+	slowTick = 100 * time.Millisecond // while only old jobs run
+
+	slowJob     = time.Second     // from here on the log's end counts, not only what we fetched
+	passOnAfter = time.Second     // unstarted for this long, a job goes to another worker
+	stepOutAt   = 5 * time.Second // full for this long, a worker that nobody can help gives up its partitions
+	stuckAfter  = 5 * time.Second // overdue for this long, a handler is reported
+
+	passOnAtOnce = 64 // between looks at whether writes are congested
+)
+
+// monitor watches the queue's jobs until ctx ends: it cancels those that are lost, reports
+// those that are slow or have waited too long, and sleeps while there are none.
+func (r *Runner) monitor(ctx context.Context) {
+	timer := time.NewTimer(busyTick)
+	defer timer.Stop()
+	last, roomAt := time.Now(), time.Now()
+	var holdsCheckedAt time.Time
+	for {
+		now := time.Now()
+		young, oldest := r.checkRunning(now)
+		holding := now.Sub(holdsCheckedAt) < holdTick // not looked at, so there may be some
+		if !holding {
+			holdsCheckedAt, holding = now, r.claims.Check(now, r.behind)
+		}
+		r.handingOver.Lock()
+		suspectsWait, alone := r.giveTurns(now, oldest)
+		r.passOnWaiting(now)
+		r.handingOver.Unlock()
+
+		load, full := r.cfg.Pool.Measure(now.Sub(last), r.scheduler.RoundTrip())
+		full = full || alone || r.claims.Unwritable()
+		if last = now; !full {
+			roomAt = now
+		}
+		if load.Demand(r.budget.Free()) > 0 {
+			r.scheduler.Wake()
+		}
+		r.setAbsent(now.Sub(roomAt) >= stepOutAt && r.keepsToAssignment())
+
+		nudged := r.nudge
+		switch {
+		case young || suspectsWait || load.Prefetch > 0:
+			nudged = nil
+			timer.Reset(busyTick)
+		case holding:
+			timer.Reset(holdTick)
+		case load.Busy+load.Ready > 0 || full:
+			timer.Reset(slowTick)
+		default:
+			timer.Stop()
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+		case <-nudged:
+			if load.Busy < load.Slots && !full {
+				roomAt = time.Now()
+			}
+			sleep(ctx, busyTick)
+		}
+	}
+}
+
+// checkRunning reports whether some job is young, and the age of the oldest.
+func (r *Runner) checkRunning(now time.Time) (young bool, oldest time.Duration) {
+	var lost, newlyStuck []slog.Value // logged afterwards, so that no slot waits for a logger
+	stuck := 0
+	r.eachRunning(func(s *slot, c *claim.Claim) {
+		if s.seenAt.IsZero() {
+			s.seenAt = now
+		}
+		age := now.Sub(s.seenAt)
+		young, oldest = young || age < slowJob, max(oldest, age)
+		isStuck, isNews := s.run.checkStuck(now)
+		if isStuck {
+			stuck++
+		}
+		if isNews {
+			newlyStuck = append(newlyStuck, c.LogValue())
+		}
+		switch owned, leased := c.Owned(now); {
+		case !owned && s.run.interrupt(shareq.ErrLockLost):
+			lost = append(lost, c.LogValue())
+			if leased {
+				r.metrics.LeaseLost()
+			}
+		case owned && !leased && r.policy.Timers:
+			c.Step(policy.Event{Kind: policy.StillBusy, Now: now, Age: age, Behind: r.behind(c, age)})
+		}
+	})
+	r.stuck.Store(int64(stuck))
+	for _, job := range lost {
+		r.cfg.Log.Warn("lost the lock on a running job, which is cancelled and will start again", "job", job)
+	}
+	for _, job := range newlyStuck {
+		r.cfg.Log.Error("a handler ignores its context and keeps its slot", "job", job)
+	}
+	return young, oldest
+}
+
+// passOnWaiting gives up the jobs that have found no slot. During a rescue they wait
+// for a write, and passing them on would add many more.
+func (r *Runner) passOnWaiting(now time.Time) {
+	if _, rescuing := r.intake.state(); rescuing || !r.policy.Timers {
+		return
+	}
+	for _, list := range []*pool.List[Job]{r.suspectList, r.readyList} {
+		for !r.claims.Congested() {
+			items := list.TakeOldest(now.Add(-passOnAfter), passOnAtOnce)
+			if len(items) == 0 {
+				break
+			}
+			r.passOn(items)
+		}
+	}
+}
+
+// keepsToAssignment reports whether workers fetch only from the partitions that they are assigned.
+func (r *Runner) keepsToAssignment() bool {
+	return r.cfg.AssignedOnly || slices.ContainsFunc(r.consumers, func(c *share.Consumer) bool { return c.Refusal() != nil })
+}
+
+func (r *Runner) setAbsent(absent bool) {
+	for _, c := range r.consumers {
+		c.SetAbsent(absent || r.draining.Load())
+	}
+}

@@ -1,0 +1,84 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"runtime/debug"
+	"time"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/worker/internal/claim"
+	"github.com/shareq-go/shareq/worker/internal/policy"
+)
+
+const hookTimeout = 10 * time.Second
+
+var errGoexit = errors.New("the handler called runtime.Goexit")
+
+// handle runs the handler, and sets res even if that panics or ends its goroutine.
+func (r *Runner) handle(ctx context.Context, c *claim.Claim, k *kind, res *policy.Result) {
+	returned := false
+	defer func() {
+		if returned {
+			return
+		}
+		err := errGoexit
+		if panicked := recover(); panicked != nil {
+			err = fmt.Errorf("panic: %v", panicked)
+		}
+		stack := string(debug.Stack())
+		r.cfg.Log.Error("a handler did not return", "job", c, "error", wire.ClipError(err.Error()), "stack", stack)
+		*res = policy.Result{Outcome: shareq.Failed, Wait: r.backoff(c, k, err), Message: wire.ClipError(err.Error() + "\n" + stack)}
+	}()
+	if err := r.cfg.Mux.Handle(ctx, new(c.Message())); err != nil {
+		*res = r.classify(c, k, err)
+	}
+	returned = true
+}
+
+// classify reads a handler's error, whose methods are the user's code and may panic.
+func (r *Runner) classify(c *claim.Claim, k *kind, err error) policy.Result {
+	if v := reflect.ValueOf(err); v.Kind() == reflect.Pointer && v.IsNil() {
+		err = fmt.Errorf("the handler returned a nil %T, which is not a nil error", err)
+	}
+	res := policy.Result{Message: wire.ClipError(err.Error()), Undecodable: errors.Is(err, shareq.ErrUndecodable)}
+	if res.Outcome, res.Wait = shareq.OutcomeOf(err); res.Outcome == shareq.Failed && res.Wait == 0 {
+		res.Wait = r.backoff(c, k, err)
+	}
+	if k == r.kinds.unknown && c.Facts.Attempt() == 1 && errors.Is(err, shareq.ErrUnknownKind) {
+		r.cfg.Log.Warn("no handler for a job's kind; it is retried like any failure", "job", c)
+	}
+	return res
+}
+
+func (r *Runner) backoff(c *claim.Claim, k *kind, err error) (pause time.Duration) {
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			r.cfg.Log.Error("a backoff function panicked", "job", c, "error", fmt.Sprint(panicked))
+			pause = time.Minute
+		}
+	}()
+	pause = max(k.retry.Backoff(c.Facts.Attempt(), err), 0)
+	if !r.policy.Timers {
+		return min(pause, policy.MaxHold)
+	}
+	return pause
+}
+
+// callHook runs OnDeadLetter on a goroutine that may panic, exit or never return.
+func (r *Runner) callHook(c *claim.Claim, letter shareq.DeadLetter, done func()) {
+	ctx, cancel := context.WithTimeout(r.store.writes, hookTimeout)
+	context.AfterFunc(ctx, done)
+	go func() {
+		defer cancel()
+		defer func() {
+			if panicked := recover(); panicked != nil {
+				r.cfg.Log.Error("OnDeadLetter panicked", "job", c, "error", fmt.Sprint(panicked))
+			}
+		}()
+		r.cfg.OnDeadLetter(ctx, letter)
+	}()
+}
