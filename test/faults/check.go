@@ -15,8 +15,9 @@ import (
 type strictness int
 
 const (
-	atLeastOnce strictness = iota
-	graceful               // a run may be cut off, at no cost
+	withoutTimers strictness = iota // a job may also be a dead letter for its deliveries
+	atLeastOnce
+	graceful // a run may be cut off, at no cost
 	undisturbed
 )
 
@@ -114,12 +115,12 @@ func (h *history) breaks(rules strictness) (broken []error) {
 	}
 	hold(errLost, !h.confirmed() || h.has(succeeded) || len(h.letters) > 0)
 	for _, reason := range h.letters {
-		hold(errFalseLetter, h.bearsOut(reason))
+		hold(errFalseLetter, h.bearsOut(reason, rules))
 	}
 	for _, r := range h.runs {
 		hold(errEarly, r.start.At >= moment(h.enqueue.Value))
 	}
-	if rules == atLeastOnce {
+	if rules <= atLeastOnce {
 		return broken
 	}
 
@@ -141,7 +142,7 @@ func (h *history) breaks(rules strictness) (broken []error) {
 }
 
 // bearsOut reports whether the runs justify a dead letter.
-func (h *history) bearsOut(reason shareq.Reason) bool {
+func (h *history) bearsOut(reason shareq.Reason, rules strictness) bool {
 	switch reason {
 	case shareq.ReasonPermanent:
 		return h.has(refused)
@@ -149,6 +150,8 @@ func (h *history) bearsOut(reason shareq.Reason) bool {
 		return slices.ContainsFunc(h.runs, func(r run) bool { return r.end.Type == failed && r.final() })
 	case shareq.ReasonCrashed:
 		return len(h.runs) > 0 && h.runs[0].start.Behaviour == crashing
+	case shareq.ReasonDeliveryLimit: // the ledger has no entry for a delivery that started no run
+		return rules == withoutTimers
 	default:
 		return false
 	}

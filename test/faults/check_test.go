@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/shareq-go/shareq"
 )
 
@@ -50,6 +52,9 @@ func TestCheck(t *testing.T) {
 		"crashed":                  {[][]event{confirmed, crash}, shareq.ReasonCrashed, atLeastOnce, nil},
 		"neighbour of a crash":     {[][]event{confirmed, ran(2, 1, started)}, shareq.ReasonCrashed, atLeastOnce, errFalseLetter},
 		"another reason":           {[][]event{confirmed}, shareq.ReasonDeliveryLimit, atLeastOnce, errFalseLetter},
+		"out of deliveries":        {[][]event{confirmed}, shareq.ReasonDeliveryLimit, withoutTimers, nil},
+		"lost without timers":      {[][]event{confirmed, ran(2, maxAttempts, started)}, "", withoutTimers, errLost},
+		"too long a wait":          {[][]event{confirmed}, shareq.ReasonWaitTooLong, withoutTimers, errFalseLetter},
 		"on time":                  {[][]event{dueAt9, ran(9, 1, succeeded)}, "", undisturbed, nil},
 		"early":                    {[][]event{ran(8, 1, succeeded), dueAt9}, "", atLeastOnce, errEarly},
 		"short snooze":             {[][]event{confirmed, snoozedTo9, ran(8, 1, succeeded)}, "", graceful, errEarly},
@@ -116,6 +121,28 @@ func TestDefectsStillApply(t *testing.T) {
 		}
 		if changed, err := d.apply(string(source)); !strings.Contains(changed, "{\n"+d.statement+"\n") {
 			t.Errorf("%s does not apply: %v", name, err)
+		}
+	}
+}
+
+func TestOnlyFetchesOfWholeBatchesAreSeen(t *testing.T) {
+	var stream []byte
+	for _, request := range []kmsg.Request{
+		&kmsg.ShareFetchRequest{Version: 2, MaxRecords: 1000, ShareAcquireMode: 1},
+		&kmsg.ShareFetchRequest{Version: 2, IsRenewAck: true},
+		&kmsg.MetadataRequest{Version: 12},
+		&kmsg.ShareFetchRequest{Version: 2, MaxRecords: 1000},
+	} {
+		stream = append(stream, kmsg.NewRequestFormatter(kmsg.FormatterClientID("worker")).AppendRequest(nil, request, 7)...)
+	}
+	for _, pieces := range []int{1, 7, len(stream)} {
+		seen := 0
+		w := requestWatcher{onBatchFetch: func() { seen++ }}
+		for piece := range slices.Chunk(stream, pieces) {
+			w.observe(piece)
+		}
+		if seen != 1 {
+			t.Errorf("in pieces of %d bytes, %d were seen", pieces, seen)
 		}
 	}
 }

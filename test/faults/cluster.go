@@ -68,13 +68,16 @@ func (c *cluster) up(ctx context.Context) (err error) {
 	if err := c.script(ctx, append([]string{"up", strconv.Itoa(len(c.brokers))}, brokerSettings...)...); err != nil {
 		return err
 	}
-	c.client, err = kgo.NewClient(kgo.SeedBrokers(c.brokers...), kgo.SASL(plain.Auth{User: adminUser, Pass: adminUser}.AsMechanism()),
-		kgo.MetadataMinAge(250*time.Millisecond), kgo.MetadataMaxAge(2*time.Second), kgo.ProducerBatchMaxBytes(batchBytes))
-	if err != nil {
+	if c.client, err = c.newClient(); err != nil {
 		return err
 	}
 	c.admin = kadm.NewClient(c.client)
 	return c.createACLs(ctx, kadm.NewACLs().Allow("User:"+workerUser).Topics("*").Groups("*").Clusters().Operations(kadm.OpAll))
+}
+
+func (c *cluster) newClient(opts ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append(opts, kgo.SeedBrokers(c.brokers...), kgo.SASL(plain.Auth{User: adminUser, Pass: adminUser}.AsMechanism()),
+		kgo.MetadataMinAge(250*time.Millisecond), kgo.MetadataMaxAge(2*time.Second))...)
 }
 
 // down leaves only the brokers' logs.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"fmt"
+	"log"
 	"math/rand/v2"
 	"sync"
 	"syscall"
@@ -36,11 +38,38 @@ type fault struct {
 	kind
 	trial  *trial
 	random *rand.Rand
+	number int
 	node   *node // if it strikes a worker
 
 	began, healed moment
 	killed        int32 // the process, if it was by SIGKILL
 	partitions    int   // of the queue, once it was healed
+}
+
+// newFault adds a fault to the trial's. The victim counts only for a kind that strikes a worker.
+func (t *trial) newFault(k kind, victim *node, random *rand.Rand) *fault {
+	f := &fault{kind: k, trial: t, random: rand.New(rand.NewPCG(random.Uint64(), 0)), number: len(t.injected) + 1, partitions: t.partitions}
+	if k.target == aWorker {
+		f.node = victim
+	}
+	t.injected = append(t.injected, f)
+	return f
+}
+
+// strike injects the fault, and notes when.
+func (f *fault) strike(ctx context.Context) error {
+	label := f.name
+	if f.node != nil {
+		label = fmt.Sprintf("%s %d", f.name, f.node.spec.Worker)
+	}
+	f.began = now()
+	err := f.inject(ctx, f)
+	f.healed = now()
+	log.Printf("fault %d: %s, from %v to %v", f.number, label, f.began, f.healed)
+	if err != nil {
+		return fmt.Errorf("%s: %w", label, err)
+	}
+	return nil
 }
 
 const quotaFault = "fetch-quota"
@@ -52,7 +81,7 @@ var kinds = []kind{
 	{"cut", aWorker, 1, cutConnections},
 	{"stall", aWorker, 1, stallConnections},
 
-	{"move-leaders", theBrokers, 5, func(ctx context.Context, f *fault) error { return f.trial.cluster.moveLeaders(ctx) }},
+	{"move-leaders", theBrokers, 5, moveLeaders},
 	{"kill-broker", theBrokers, 1, func(ctx context.Context, f *fault) error {
 		return f.trial.cluster.restart(ctx, "kill", 1+f.random.IntN(len(f.trial.cluster.brokers)))
 	}},
@@ -61,11 +90,11 @@ var kinds = []kind{
 	{"rolling-restart", theBrokers, 1, restartBrokers},
 
 	{"add-partitions", theQueue, 1, addPartition},
-	{"deny-dead-letters", theQueue, 1, func(ctx context.Context, f *fault) error { return denyWrites(ctx, f, letterTopic(f.trial.names.Queue)) }},
+	{"deny-dead-letters", theQueue, 1, denyLetters},
 	{"deny-timers", theQueue, 1, func(ctx context.Context, f *fault) error { return denyWrites(ctx, f, f.trial.names.Timers) }},
 	{"deny-retries", theQueue, 1, func(ctx context.Context, f *fault) error { return denyWrites(ctx, f, f.trial.names.Retry) }},
 	{"deny-all-writes", theQueue, 1, func(ctx context.Context, f *fault) error {
-		return denyWrites(ctx, f, letterTopic(f.trial.names.Queue), f.trial.names.Timers, f.trial.names.Retry)
+		return denyWrites(ctx, f, f.trial.names.DeadLetters, f.trial.names.Timers, f.trial.names.Retry)
 	}},
 	{quotaFault, theQueue, 1, limitFetches},
 	{"crashing-job", theQueue, 1, func(ctx context.Context, f *fault) error { return f.trial.load.send(ctx, plan{Behaviour: crashing}) }},
@@ -114,6 +143,13 @@ func cutConnections(ctx context.Context, f *fault) error {
 	return nil
 }
 
+func cutOnce(_ context.Context, f *fault) error {
+	for _, p := range f.node.proxies {
+		p.cut()
+	}
+	return nil
+}
+
 func stallConnections(ctx context.Context, f *fault) error {
 	var stalls sync.WaitGroup
 	d := between(f.random, 2*time.Second, pastLease+3*time.Second)
@@ -131,6 +167,8 @@ func (f *fault) someProxies() []*proxy {
 	}
 	return f.node.proxies
 }
+
+func moveLeaders(ctx context.Context, f *fault) error { return f.trial.cluster.moveLeaders(ctx) }
 
 func killGroupCoordinator(ctx context.Context, f *fault) error {
 	const groupType = 0
@@ -189,6 +227,10 @@ func addPartition(ctx context.Context, f *fault) error {
 		}
 		return err
 	})
+}
+
+func denyLetters(ctx context.Context, f *fault) error {
+	return denyWrites(ctx, f, f.trial.names.DeadLetters)
 }
 
 func denyWrites(ctx context.Context, f *fault, topics ...string) error {

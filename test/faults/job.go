@@ -29,11 +29,12 @@ const (
 	permanent           // fails for good
 	snoozing
 	delayed
-	crashing // ends its process
+	crashing   // ends its process
+	lastChance // fails until its last attempt, which is slow
 )
 
 func (b behaviour) String() string {
-	return [...]string{"quick", "slow", "long", "flaky", "hopeless", "permanent", "snoozing", "delayed", "crashing"}[b]
+	return [...]string{"quick", "slow", "long", "flaky", "hopeless", "permanent", "snoozing", "delayed", "crashing", "last-chance"}[b]
 }
 
 // mix is how many jobs in 10,000 behave each way, and for how long. The rest are
@@ -57,6 +58,7 @@ type plan struct {
 	Job       uint32        `json:"job"`
 	Behaviour behaviour     `json:"behaviour"`
 	Duration  time.Duration `json:"duration,omitempty"`
+	Padding   string        `json:"padding,omitempty"`
 }
 
 var task = shareq.NewTask[plan]("planned")
@@ -89,13 +91,13 @@ var errPlanned = errors.New("failed as planned")
 // ended, and how long the job must now wait.
 func perform(ctx context.Context, job shareq.Job[plan]) (eventType, time.Duration, error) {
 	switch p := job.Args; {
-	case p.Behaviour == slow, p.Behaviour == long:
+	case p.Behaviour == slow, p.Behaviour == long, p.Behaviour == lastChance && job.Attempt == maxAttempts:
 		select {
 		case <-time.After(p.Duration):
 		case <-ctx.Done():
 			return cancelled, 0, ctx.Err()
 		}
-	case p.Behaviour == hopeless, p.Behaviour == flaky && job.Attempt <= 2:
+	case p.Behaviour == hopeless, p.Behaviour == lastChance, p.Behaviour == flaky && job.Attempt <= 2:
 		return failed, backoff(job.Attempt, nil), errPlanned
 	case p.Behaviour == permanent:
 		return refused, 0, shareq.Permanent(errPlanned)

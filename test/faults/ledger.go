@@ -28,11 +28,12 @@ const (
 	connected
 	authenticated
 	throttled
+	overCap // and killed for it
 )
 
 func (t eventType) String() string {
 	return [...]string{"enqueued", "started", "succeeded", "failed", "refused", "snoozed", "cancelled",
-		"ready", "heap", "goroutines", "connected", "authenticated", "throttled"}[t]
+		"ready", "heap", "goroutines", "connected", "authenticated", "throttled", "over the cap"}[t]
 }
 
 // moment is a time in Unix nanoseconds. All processes read one machine's clock.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"math/rand/v2"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -20,7 +19,7 @@ type load struct {
 	client *kgo.Client
 	queue  *shareq.Queue
 	ledger ledger
-	random *rand.Rand
+	draw   func() plan // of the next job that flows
 
 	sent    atomic.Uint32
 	pending sync.WaitGroup
@@ -48,9 +47,9 @@ func (l *load) send(ctx context.Context, p plan) error {
 	return nil
 }
 
-func (l *load) burst(ctx context.Context, jobs int) error {
+func (l *load) burst(ctx context.Context, jobs int, draw func() plan) error {
 	for range jobs {
-		if err := l.send(ctx, drawPlan(l.random)); err != nil {
+		if err := l.send(ctx, draw()); err != nil {
 			return err
 		}
 	}
@@ -67,7 +66,7 @@ func (l *load) flow(ctx context.Context, rate int, stop <-chan struct{}) error {
 		case <-tick:
 		}
 		due := int(time.Since(began).Seconds() * float64(rate))
-		if err := l.burst(ctx, due-sent); err != nil {
+		if err := l.burst(ctx, due-sent, l.draw); err != nil {
 			return err
 		}
 		sent = due

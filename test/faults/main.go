@@ -22,6 +22,7 @@ type options struct {
 	seed          uint64
 	jobs, faults  int
 	rate          int
+	largeJobs     int
 	only          []string
 	overlap       bool
 	session, soak time.Duration
@@ -47,7 +48,7 @@ func main() {
 }
 
 func parseOptions(args []string) (options, error) {
-	o := options{scenarios: []string{"calm", "deploy", "faults"}}
+	o := options{scenarios: []string{"calm", "deploy", "faults", "fast", "large", "no-timers"}}
 	flags := flag.NewFlagSet("faults", flag.ExitOnError)
 	list := func(into *[]string) func(string) error {
 		return func(text string) error {
@@ -55,11 +56,12 @@ func parseOptions(args []string) (options, error) {
 			return nil
 		}
 	}
-	flags.Func("run", "`scenarios` to run, of calm, deploy, faults, soak and backlog (default calm,deploy,faults)", list(&o.scenarios))
-	flags.Func("only", "inject only these `kinds` of fault: "+strings.Join(kindNames(), ", "), list(&o.only))
+	flags.Func("run", "`scenarios` to run, of calm, deploy, faults, fast, large, no-timers, soak and backlog (default all but the last two)", list(&o.scenarios))
+	flags.Func("only", "in the scenario faults, inject only these `kinds` of fault: "+strings.Join(kindNames(), ", "), list(&o.only))
 	flags.Uint64Var(&o.seed, "seed", 1, "chooses the jobs and the faults")
 	flags.IntVar(&o.jobs, "jobs", 250_000, "least number of jobs under faults; the larger backlog")
-	flags.IntVar(&o.faults, "faults", 50, "least number of faults")
+	flags.IntVar(&o.faults, "faults", 50, "least number of faults; fast and no-timers have a third as many")
+	flags.IntVar(&o.largeJobs, "large-jobs", 2000, "number of jobs in the scenario large")
 	flags.IntVar(&o.rate, "rate", 1000, "jobs enqueued per second, and slots per worker")
 	flags.BoolVar(&o.overlap, "overlap", true, "inject several faults at once")
 	flags.DurationVar(&o.session, "session", 5*time.Second, "the groups' share.session.timeout.ms")
@@ -67,11 +69,12 @@ func parseOptions(args []string) (options, error) {
 	flags.StringVar(&o.broken, "broken", "", "run a worker with a `defect`, accept-early or reject-early, and pass only if jobs are found lost")
 	flags.IntVar(&o.nodes, "nodes", 3, "number of brokers")
 	flags.IntVar(&o.port, "port", 11092, "port of the first broker")
-	short := flags.Bool("short", false, "a run of about two minutes, without the slowest kinds of fault")
+	short := flags.Bool("short", false, "a run of under four minutes, without the slowest kinds of fault")
 	_ = flags.Parse(args) // it exits on an error
 
 	if *short {
 		o.jobs, o.faults, o.rate = 10_000, 10, 500
+		o.largeJobs = 400
 		o.only = shortKinds
 		_ = flags.Parse(args) // what is given outranks these
 	}
@@ -93,7 +96,7 @@ func parseOptions(args []string) (options, error) {
 	_, known := defects[o.broken]
 	require(known || o.broken == "", "-broken: there is no defect %q", o.broken)
 	require(len(o.scenarios) > 0, "-run: names no scenario")
-	require(o.rate > 0 && o.nodes > 0 && o.jobs > 0, "-rate, -nodes and -jobs must be positive")
+	require(o.rate > 0 && o.nodes > 0 && o.jobs > 0 && o.largeJobs > 0, "-rate, -nodes, -jobs and -large-jobs must be positive")
 	require(o.nodes >= 3 || !slices.Contains(o.scenarios, "faults"), "-nodes: faults need three brokers")
 	require(flags.NArg() == 0, "unexpected argument %q", flags.Arg(0))
 	return o, errors.Join(problems...)

@@ -9,21 +9,22 @@ import (
 
 // proxy carries one worker's connections to one broker.
 type proxy struct {
-	listener net.Listener
-	target   string
-	flowing  sync.RWMutex // locked during a stall
-	carriers sync.WaitGroup
+	listener     net.Listener
+	target       string
+	onBatchFetch func()
+	flowing      sync.RWMutex // locked during a stall
+	carriers     sync.WaitGroup
 
 	mu   sync.Mutex
 	open map[net.Conn]bool
 }
 
-func newProxy(target string) (*proxy, error) {
+func newProxy(target string, onBatchFetch func()) (*proxy, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	p := &proxy{listener: listener, target: target, open: map[net.Conn]bool{}}
+	p := &proxy{listener: listener, target: target, onBatchFetch: onBatchFetch, open: map[net.Conn]bool{}}
 	p.carriers.Go(func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			p.carriers.Go(func() { p.serve(conn) })
@@ -42,8 +43,9 @@ func (p *proxy) serve(worker net.Conn) {
 	p.open[worker] = true
 	p.mu.Unlock()
 
-	p.carriers.Go(func() { p.carry(broker, worker) })
-	p.carry(worker, broker)
+	requests := requestWatcher{onBatchFetch: p.onBatchFetch}
+	p.carriers.Go(func() { p.carry(broker, worker, requests.observe) })
+	p.carry(worker, broker, func([]byte) {})
 
 	p.mu.Lock()
 	delete(p.open, worker)
@@ -51,7 +53,7 @@ func (p *proxy) serve(worker net.Conn) {
 }
 
 // carry holds back the end of a connection during a stall, as it does the bytes.
-func (p *proxy) carry(to, from net.Conn) {
+func (p *proxy) carry(to, from net.Conn, carried func([]byte)) {
 	defer to.Close()
 	buffer := make([]byte, 32<<10)
 	for {
@@ -61,6 +63,7 @@ func (p *proxy) carry(to, from net.Conn) {
 		if _, err := to.Write(buffer[:n]); err != nil || readErr != nil {
 			return
 		}
+		carried(buffer[:n])
 	}
 }
 

@@ -3,15 +3,19 @@ package main
 import (
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"slices"
 	"text/tabwriter"
 	"time"
+
+	"github.com/shareq-go/shareq"
 )
 
 func report(events []event, found findings, injected []*fault) {
 	var confirmed, successes, letters, cutOff int
 	var repeated []run
+	reasons := map[shareq.Reason]int{}
 	for _, h := range found.jobs {
 		switch {
 		case !h.confirmed():
@@ -20,6 +24,7 @@ func report(events []event, found findings, injected []*fault) {
 			successes++
 		case len(h.letters) > 0:
 			letters++
+			reasons[h.letters[0]]++
 		}
 		confirmed++
 		repeated = append(repeated, h.repeated()...)
@@ -31,6 +36,7 @@ func report(events []event, found findings, injected []*fault) {
 	}
 	log.Printf("%d jobs confirmed: %d succeeded, %d dead letters, %d lost; %d duplicates, %d runs cut off",
 		confirmed, successes, letters, len(found.broken[errLost]), len(repeated), cutOff)
+	log.Printf("dead letters by reason: %v", reasons)
 	log.Printf("%d faults, about %d re-authentications, %d throttled responses",
 		len(injected), max(count(events, authenticated)-count(events, connected), 0), count(events, throttled))
 	if len(injected) > 0 {
@@ -54,10 +60,9 @@ func reportFaults(events []event, repeated []run, injected []*fault) {
 	}
 	table := tabwriter.NewWriter(os.Stderr, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "fault\ttimes\tduplicates\tmedian recovery\tlongest")
-	for _, name := range kindNames() {
-		if times := recoveries[name]; len(times) > 0 {
-			fmt.Fprintf(table, "%s\t%d\t%d\t%v\t%v\n", name, len(times), duplicates[name], percentile(times, 50), slices.Max(times))
-		}
+	for _, name := range slices.Sorted(maps.Keys(recoveries)) {
+		times := recoveries[name]
+		fmt.Fprintf(table, "%s\t%d\t%d\t%v\t%v\n", name, len(times), duplicates[name], percentile(times, 50), slices.Max(times))
 	}
 	table.Flush()
 }

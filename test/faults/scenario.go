@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"log"
 	"math/rand/v2"
 	"slices"
 	"syscall"
@@ -15,6 +13,7 @@ import (
 
 var scenarios = map[string]func(context.Context, *suite) error{
 	"calm": calm, "deploy": deploy, "faults": faults, "soak": soak, "backlog": backlog,
+	"fast": fast, "large": large, "no-timers": noTimers,
 }
 
 // calm has no fault but re-authentication.
@@ -91,24 +90,13 @@ func (t *trial) round(ctx context.Context, hand []kind, random *rand.Rand) error
 	var injections errgroup.Group
 	victims, first := random.Perm(workers), len(t.injected)
 	for _, k := range hand {
-		f := &fault{kind: k, trial: t, random: rand.New(rand.NewPCG(random.Uint64(), 0))}
-		label := k.name
-		if k.target == aWorker {
-			f.node, victims = t.nodes[victims[0]], victims[1:]
-			label = fmt.Sprintf("%s %d", k.name, f.node.spec.Worker)
+		f := t.newFault(k, t.nodes[victims[0]], random)
+		if f.node != nil {
+			victims = victims[1:]
 		}
-		t.injected = append(t.injected, f)
-		number := len(t.injected)
 		injections.Go(func() error {
 			sleep(ctx, between(f.random, 0, 3*time.Second))
-			f.began = now()
-			err := k.inject(ctx, f)
-			f.healed = now()
-			log.Printf("fault %d: %s, from %v to %v", number, label, f.began, f.healed)
-			if err != nil {
-				return fmt.Errorf("%s: %w", label, err)
-			}
-			return nil
+			return f.strike(ctx)
 		})
 	}
 	err := injections.Wait()
@@ -116,6 +104,16 @@ func (t *trial) round(ctx context.Context, hand []kind, random *rand.Rand) error
 		f.partitions = t.partitions
 	}
 	return errors.Join(err, t.awaitResumption(ctx))
+}
+
+// series returns the kinds in turn, for a scenario whose faults come one at a time.
+// They take longer that way, so there are a third as many.
+func (s *suite) series(of []kind) []kind {
+	if s.nodes < 3 {
+		of = slices.DeleteFunc(slices.Clone(of), func(k kind) bool { return k.target == theBrokers })
+	}
+	length := max(s.faults/3, 1)
+	return slices.Repeat(of, length)[:length]
 }
 
 // dealer draws kinds of fault as from shuffled decks, so that each soon occurs.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,11 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
@@ -23,12 +28,16 @@ const (
 // trial is one queue with its workers, its load and its ledger.
 type trial struct {
 	*suite
+	script     script
 	names      topology.Set
 	partitions int
 	ledger     ledger
 	load       *load
 	nodes      []*node
 	injected   []*fault
+
+	batchFetches atomic.Int64 // those that asked for whole producer batches
+	batchFetcher chan *node   // unbuffered; offers the sender of each
 }
 
 // script is what happens in a trial.
@@ -37,16 +46,26 @@ type script struct {
 	rules   strictness
 	backlog int                                 // jobs enqueued before the first worker starts
 	during  func(context.Context, *trial) error // if set, jobs flow until it returns
+
+	// Each of these has a default.
+	draw       func(*rand.Rand) plan
+	slots      int
+	batchBytes int32 // of the producer
+	memoryCap  int   // in bytes; a worker that passes it is killed
 }
 
 // try runs a script, lets the workers finish, and checks and reports what they did.
 func (s *suite) try(ctx context.Context, sc script) ([]event, error) {
-	t := &trial{suite: s, names: topology.For(sc.queue, ""), partitions: firstPartitions}
+	if sc.draw == nil {
+		sc.draw = drawPlan
+	}
+	t := &trial{suite: s, script: sc, names: topology.For(sc.queue, ""), partitions: firstPartitions, batchFetcher: make(chan *node)}
+	t.names.DisableTimers = sc.rules == withoutTimers
 	defer t.close()
 	if err := t.prepare(ctx); err != nil {
 		return nil, err
 	}
-	if err := t.load.burst(ctx, sc.backlog); err != nil {
+	if err := t.load.burst(ctx, sc.backlog, t.load.draw); err != nil {
 		return nil, err
 	}
 	t.load.pending.Wait()
@@ -72,7 +91,7 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 	err = persist(ctx, func(ctx context.Context) error {
 		return errors.Join(
 			admin.CreateTopic(ctx, client, queue, t.partitions, nil),
-			admin.CreateTopic(ctx, client, letterTopic(queue), 3, nil),
+			admin.CreateTopic(ctx, client, t.names.DeadLetters, 3, nil),
 			admin.SetGroupSettings(ctx, client, t.names.Group, settings),
 			admin.SetGroupSettings(ctx, client, t.names.Retry, settings))
 	})
@@ -83,18 +102,26 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 	if t.ledger, err = openLedger(path); err != nil {
 		return err
 	}
-	t.load = &load{client: client, ledger: t.ledger, random: rand.New(rand.NewPCG(t.seed, 0))}
-	if t.load.queue, err = shareq.NewQueue(client, queue); err != nil {
+	producer, err := t.cluster.newClient(kgo.ProducerBatchMaxBytes(cmp.Or(t.script.batchBytes, batchBytes)))
+	if err != nil {
+		return err
+	}
+	random := rand.New(rand.NewPCG(t.seed, 0))
+	t.load = &load{client: producer, ledger: t.ledger, draw: func() plan { return t.script.draw(random) }}
+	if t.load.queue, err = shareq.NewQueue(producer, queue); err != nil {
 		return err
 	}
 	for i := range uint8(workers) {
 		n := &node{
-			spec:   workerSpec{Worker: i, Slots: t.rate, Queue: queue, Ledger: path, Proxies: map[string]string{}},
+			spec: workerSpec{
+				Worker: i, Slots: cmp.Or(t.script.slots, t.rate), DisableTimers: t.names.DisableTimers,
+				Queue: queue, DeadLetters: t.names.DeadLetters, Ledger: path, Proxies: map[string]string{},
+			},
 			binary: t.binary, logPath: filepath.Join(t.dir, fmt.Sprintf("%s.worker-%d.log", queue, i)),
 		}
 		t.nodes = append(t.nodes, n)
 		for _, broker := range t.cluster.brokers {
-			p, err := newProxy(broker)
+			p, err := newProxy(broker, func() { t.noteBatchFetch(n) })
 			if err != nil {
 				return err
 			}
@@ -110,6 +137,9 @@ func (t *trial) close() {
 			p.close()
 		}
 	}
+	if t.load != nil {
+		t.load.client.Close()
+	}
 	t.ledger.file.Close()
 }
 
@@ -117,11 +147,16 @@ func (t *trial) close() {
 func (t *trial) work(ctx context.Context, during func(context.Context, *trial) error) (err error) {
 	running, stopWorkers := context.WithCancel(ctx)
 	results := make(chan error)
+	var caps sync.WaitGroup
 	for _, n := range t.nodes {
 		go func() { results <- n.run(running) }()
+		if t.script.memoryCap > 0 {
+			caps.Go(func() { t.enforceCap(running, n) })
+		}
 	}
 	defer func() {
 		stopWorkers()
+		caps.Wait()
 		for range t.nodes {
 			err = errors.Join(err, <-results)
 		}
@@ -132,7 +167,7 @@ func (t *trial) work(ctx context.Context, during func(context.Context, *trial) e
 	}
 	log.Printf("%d jobs are enqueued; waiting for the last", t.load.sent.Load())
 	left := t.awaitDrain(ctx)
-	if left != nil && during != nil && ctx.Err() == nil {
+	if left != nil && ctx.Err() == nil {
 		// A partition's lag is as old as its last write. New jobs renew it, and do not fix a stall.
 		log.Printf("%v; looking again after a job in each partition", left)
 		if left = t.underLoad(ctx, func(context.Context, *trial) error { return nil }); left == nil {
@@ -196,7 +231,7 @@ func (t *trial) awaitResumption(ctx context.Context) error {
 func (t *trial) readLetters(ctx context.Context) (letters []letter, err error) {
 	err = persist(ctx, func(ctx context.Context) error {
 		letters = nil
-		for l, err := range shareq.ReadDeadLetters(ctx, t.cluster.client, letterTopic(t.names.Queue)) {
+		for l, err := range shareq.ReadDeadLetters(ctx, t.cluster.client, t.names.DeadLetters) {
 			if err != nil {
 				return err
 			}

@@ -33,14 +33,14 @@ const (
 )
 
 type workerSpec struct {
-	Worker  uint8
-	Slots   int
-	Queue   string
-	Ledger  string
-	Proxies map[string]string // by the broker's address
+	Worker        uint8
+	Slots         int
+	DisableTimers bool
+	Queue         string
+	DeadLetters   string
+	Ledger        string
+	Proxies       map[string]string // by the broker's address
 }
-
-func letterTopic(queue string) string { return queue + ".dlq" }
 
 // process is a worker as a user would write it, except that it keeps the ledger.
 type process struct {
@@ -80,7 +80,7 @@ func (p *process) open(spec string) (_ *worker.Worker, err error) {
 		return nil, err
 	}
 	cfg := worker.Config{
-		Queue: p.Queue, DeadLetterTopic: letterTopic(p.Queue), Concurrency: p.Slots,
+		Queue: p.Queue, DeadLetterTopic: p.DeadLetters, Concurrency: p.Slots, DisableTimers: p.DisableTimers,
 		Retry:           shareq.RetryPolicy{MaxAttempts: maxAttempts, Backoff: backoff},
 		ShutdownTimeout: shutdownTimeout, Lease: lease,
 		Logger:       slog.New(slog.NewTextHandler(os.Stderr, nil)).With("process", os.Getpid()),

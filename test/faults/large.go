@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"time"
+)
+
+const (
+	largeJobBytes = 900_000
+	memoryCap     = 128 << 20
+
+	// largeSlots hold more than the cap when they are full, so that even a worker
+	// that wastes nothing is killed again and again.
+	largeSlots = 200
+)
+
+// large gives workers a backlog of jobs that compress to almost nothing, and kills
+// each whenever it passes a cap on its memory, as a container's limit would.
+func large(ctx context.Context, s *suite) error {
+	padding := strings.Repeat("x", largeJobBytes)
+	events, err := s.try(ctx, script{
+		queue: "large", rules: atLeastOnce, backlog: s.largeJobs,
+		slots: largeSlots, batchBytes: 1_000_000, memoryCap: memoryCap,
+		draw: func(random *rand.Rand) plan {
+			p := drawPlan(random)
+			if p.Behaviour == quick {
+				p = plan{Behaviour: slow, Duration: between(random, 100*time.Millisecond, 500*time.Millisecond)}
+			}
+			p.Padding = padding
+			return p
+		},
+	})
+	kills := count(events, overCap)
+	log.Printf("%d workers were killed for passing %d MiB", kills, memoryCap>>20)
+	if err == nil && kills == 0 {
+		return errors.New("no worker passed the cap; raise -large-jobs")
+	}
+	return err
+}
+
+// enforceCap kills the node's process whenever it is too large, until ctx ends.
+func (t *trial) enforceCap(ctx context.Context, n *node) {
+	for sleep(ctx, 5*time.Millisecond) {
+		l := n.life()
+		if l == nil || residentBytes(l.Pid) <= t.script.memoryCap || l.Kill() != nil {
+			continue
+		}
+		<-l.ended
+		t.ledger.record(event{Type: overCap, Worker: n.spec.Worker, Process: int32(l.Pid)})
+	}
+}
+
+// residentBytes returns 0 for a process that has ended, and on a system other than Linux.
+func residentBytes(pid int) int {
+	statm, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
+	var totalPages, residentPages int
+	_, _ = fmt.Sscan(string(statm), &totalPages, &residentPages)
+	return residentPages * os.Getpagesize()
+}
