@@ -17,8 +17,8 @@ import (
 type defect struct{ file, function, statement string }
 
 var defects = map[string]defect{
-	"accept-early": {"worker/slot.go", "func (s *slot) work(", "j.record.Settle(share.Accept)"},
-	"reject-early": {"worker/bury.go", "func (w *Worker) bury(", "j.record.Settle(share.Reject)"},
+	"accept-early": {"worker/internal/claim/claim.go", "func (c *Claim) Step(", "if e.Kind == policy.CanStart { c.lock.Settle(share.Accept) }"},
+	"reject-early": {"worker/internal/claim/letter.go", "func (w *write) tryLetter(", "w.lock.Settle(share.Reject)"},
 }
 
 func (d defect) apply(source string) (string, error) {
