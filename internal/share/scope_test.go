@@ -110,11 +110,11 @@ func TestALockThatIsLeftToExpireOutlastsItsConsumer(t *testing.T) {
 	if !kafkatest.Real() {
 		t.Skip("kfake takes the locks of a member that leaves")
 	}
-	first := startReader(t, kafkatest.Start(t), 1, 2)
+	first := startReader(t, kafkatest.Start(t), 1, 3)
 	locks := first.take(2)
 	locks[0].Settle(Renew)
 	second := first.another()
-	kafkatest.Eventually(t, "the second member can fetch", second.Started)
+	kafkatest.Must(t, settle(t, second.take(1)[0], Accept)) // with its last session, a broker forgets all of a group's locks
 	first.stop()
 	kafkatest.Must(t, <-first.ended)
 	for _, want := range []*Lock{locks[1], locks[0]} { // the lowest free offset would come first
