@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"runtime"
+	"strings"
 	"time"
 
 	"github.com/shareq-go/shareq"
@@ -85,11 +87,15 @@ func backoff(attempt int, _ error) time.Duration {
 	return 1200 * time.Millisecond
 }
 
+// workingCopies of its padding are the memory that a job needs while it runs.
+const workingCopies = 3
+
 var errPlanned = errors.New("failed as planned")
 
 // perform does what a job's plan says, short of crashing. It returns how the run
 // ended, and how long the job must now wait.
 func perform(ctx context.Context, job shareq.Job[plan]) (eventType, time.Duration, error) {
+	defer runtime.KeepAlive(strings.Repeat(job.Args.Padding, workingCopies))
 	switch p := job.Args; {
 	case p.Behaviour == slow, p.Behaviour == long, p.Behaviour == lastChance && job.Attempt == maxAttempts:
 		select {

@@ -15,8 +15,8 @@ const (
 	largeJobBytes = 900_000
 	memoryCap     = 128 << 20
 
-	// largeSlots hold more than the cap when they are full, so that even a worker
-	// that wastes nothing is killed again and again.
+	// A fifth of largeSlots need more than the cap, so even a worker that wastes
+	// nothing, or is short of processor time, is killed again and again.
 	largeSlots = 200
 )
 
@@ -30,7 +30,7 @@ func large(ctx context.Context, s *suite) error {
 		draw: func(random *rand.Rand) plan {
 			p := drawPlan(random)
 			if p.Behaviour == quick {
-				p = plan{Behaviour: slow, Duration: between(random, 100*time.Millisecond, 500*time.Millisecond)}
+				p = plan{Behaviour: slow, Duration: between(random, time.Second, 2*time.Second)} // so that many run at once
 			}
 			p.Padding = padding
 			return p
