@@ -26,7 +26,7 @@ func (s *sources) at(ctx context.Context, at wire.Position) (*kgo.Record, error)
 		return record, nil
 	}
 	var err error
-	s.last, _, err = kafkalog.Fetch(ctx, s.client, at, 1)
+	s.last, err = kafkalog.BatchAt(ctx, s.client, at)
 	if errors.Is(err, kerr.OffsetOutOfRange) || errors.Is(err, kerr.UnknownTopicOrPartition) || isTooLarge(err) {
 		err = nil
 	}

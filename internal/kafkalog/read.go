@@ -1,6 +1,6 @@
 // Package kafkalog reads a bounded stretch of a topic with any kgo client, and
 // joins no group. Its fetches use the client's fetch connection, so the client
-// must not be one that holds share sessions.
+// must not be one that holds share sessions. It starts no goroutine.
 package kafkalog
 
 import (
@@ -21,8 +21,7 @@ import (
 )
 
 const (
-	// scanBytes is small because records that are much alike grow many times over when decoded.
-	scanBytes = 128 << 10
+	scanBytes = 512 << 10
 	maxTries  = 8
 )
 
@@ -72,70 +71,99 @@ func Topic(ctx context.Context, client *kgo.Client, topic string) iter.Seq2[*kgo
 	}
 }
 
-// Read yields the records of one span. An error ends the sequence.
+// Read yields the records of one span. It holds one response and one decoded batch
+// at a time. An error ends the sequence.
 func Read(ctx context.Context, client *kgo.Client, topic string, span Span) iter.Seq2[*kgo.Record, error] {
 	return func(yield func(*kgo.Record, error) bool) {
 		for offset := span.Start; offset < span.End; {
-			records, next, err := Fetch(ctx, client, wire.Position{Topic: topic, Partition: span.Partition, Offset: offset}, scanBytes)
+			batches, err := Fetch(ctx, client, wire.Position{Topic: topic, Partition: span.Partition, Offset: offset}, scanBytes)
 			if errors.Is(err, kerr.OffsetOutOfRange) { // retention or a purge may have overtaken the reader
 				if now, _ := Spans(ctx, client, topic); int(span.Partition) < len(now) && now[span.Partition].Start > offset {
-					next, err = now[span.Partition].Start, nil
+					offset = now[span.Partition].Start
+					continue
 				}
 			}
 			if err != nil {
 				yield(nil, err)
 				return
 			}
-			for _, record := range records {
-				if record.Offset >= span.End || !yield(record, nil) {
-					return
-				}
-			}
-			if next <= offset { // compaction has removed the rest
+			if !yieldBefore(span.End, batches, yield) {
 				return
 			}
-			offset = next
+			if batches.Offset() <= offset { // compaction has removed the rest
+				return
+			}
+			offset = batches.Offset()
 		}
 	}
+}
+
+// yieldBefore yields the records before an offset, and reports whether to go on.
+func yieldBefore(end int64, batches *Batches, yield func(*kgo.Record, error) bool) bool {
+	for batches.More() && batches.Offset() < end {
+		records, err := batches.Decode()
+		if err != nil {
+			yield(nil, err)
+			return false
+		}
+		for _, record := range records {
+			if record.Offset >= end || !yield(record, nil) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // At returns the record at a position, or ErrGone.
 func At(ctx context.Context, client *kgo.Client, at wire.Position) (*kgo.Record, error) {
-	records, _, err := Fetch(ctx, client, at, 1)
-	if errors.Is(err, kerr.OffsetOutOfRange) || err == nil && (len(records) == 0 || records[0].Offset != at.Offset) {
-		return nil, fmt.Errorf("read %s: %w", at, ErrGone)
-	}
-	if err != nil {
+	records, err := BatchAt(ctx, client, at)
+	if err != nil && !errors.Is(err, kerr.OffsetOutOfRange) {
 		return nil, err
+	}
+	if len(records) == 0 || records[0].Offset != at.Offset {
+		return nil, fmt.Errorf("read %s: %w", at, ErrGone)
 	}
 	return records[0], nil
 }
 
-// Fetch returns about maxBytes of records from a position on, at least one
-// batch, and the offset to go on from. It follows a leader that has moved.
-func Fetch(ctx context.Context, client *kgo.Client, from wire.Position, maxBytes int32) ([]*kgo.Record, int64, error) {
+// BatchAt returns the records of one batch, from a position on.
+func BatchAt(ctx context.Context, client *kgo.Client, at wire.Position) ([]*kgo.Record, error) {
+	batches, err := Fetch(ctx, client, at, 1)
+	if err != nil || !batches.More() {
+		return nil, err
+	}
+	return batches.Decode()
+}
+
+// Fetch returns about maxBytes of stored batches from a position on, and at least
+// one if there is any. It follows a leader that has moved.
+func Fetch(ctx context.Context, client *kgo.Client, from wire.Position, maxBytes int32) (*Batches, error) {
 	metadataAge := time.Minute
 	for try := 1; ; try++ {
-		records, next, err := fetchOnce(ctx, client, from, maxBytes, metadataAge)
+		batches, err := fetchOnce(ctx, client, from, maxBytes, metadataAge)
 		if err == nil {
-			return records, next, nil
+			return batches, nil
 		}
-		if try == maxTries || !kerr.IsRetriable(err) && !kgo.IsRetryableBrokerErr(err) {
-			return nil, 0, fmt.Errorf("read %s: %w", from, err)
+		if try == maxTries || !Retriable(err) {
+			return nil, fmt.Errorf("read %s: %w", from, err)
 		}
 		metadataAge = time.Nanosecond
 		select {
 		case <-ctx.Done():
-			return nil, 0, fmt.Errorf("read %s: %w", from, ctx.Err())
+			return nil, fmt.Errorf("read %s: %w", from, ctx.Err())
 		case <-time.After(time.Duration(try) * 100 * time.Millisecond):
 		}
 	}
 }
 
-func fetchOnce(ctx context.Context, client *kgo.Client, from wire.Position, maxBytes int32, metadataAge time.Duration) ([]*kgo.Record, int64, error) {
+// Retriable reports whether a read may succeed with fresh metadata or a new connection.
+func Retriable(err error) bool { return kerr.IsRetriable(err) || kgo.IsRetryableBrokerErr(err) }
+
+func fetchOnce(ctx context.Context, client *kgo.Client, from wire.Position, maxBytes int32, metadataAge time.Duration) (*Batches, error) {
 	topicID, leader, err := findLeader(ctx, client, from, metadataAge)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	partition := kmsg.NewFetchRequestTopicPartition()
 	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = from.Partition, from.Offset, maxBytes
@@ -144,17 +172,19 @@ func fetchOnce(ctx context.Context, client *kgo.Client, from wire.Position, maxB
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: from.Topic, TopicID: topicID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
 	resp, err := req.RequestWith(ctx, client.Broker(int(leader)))
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	if len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 {
-		return nil, 0, kerr.ThrottlingQuotaExceeded // a throttled response comes back bare
+		return nil, kerr.ThrottlingQuotaExceeded // a throttled response comes back bare
 	}
-	opts := kgo.ProcessFetchPartitionOpts{Topic: from.Topic, Partition: from.Partition, Offset: from.Offset}
-	fetched, next := kgo.ProcessFetchPartition(opts, &resp.Topics[0].Partitions[0], Decompressor(client), nil)
-	return fetched.Records, next, fetched.Err
+	fetched := resp.Topics[0].Partitions[0]
+	if err := kerr.ErrorForCode(fetched.ErrorCode); err != nil {
+		return nil, err
+	}
+	return NewBatches(client, from, fetched.RecordBatches), nil
 }
 
 // Decompressor returns the client's own, which keeps to its MaxDecompressBatchBytes.

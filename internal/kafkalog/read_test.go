@@ -129,3 +129,35 @@ func TestAnErrorEndsTheSequence(t *testing.T) {
 		}
 	}
 }
+
+type countingDecompressor struct {
+	kgo.Decompressor
+	calls int
+}
+
+func (d *countingDecompressor) Decompress(src []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+	d.calls++
+	return d.Decompressor.Decompress(src, codec)
+}
+
+func TestReadDecodesOneBatchAtATime(t *testing.T) {
+	c := kafkatest.Start(t)
+	topic := c.Topic(1)
+	const n = 10
+	producer := c.NewClient(kgo.ProducerBatchCompression(kgo.ZstdCompression()))
+	for range n { // all fit in one response
+		kafkatest.Must(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Value: make([]byte, 900_000)}).FirstErr())
+	}
+	decompressor := &countingDecompressor{Decompressor: kgo.DefaultDecompressor()}
+	read := 0
+	for _, err := range kafkalog.Topic(t.Context(), c.NewClient(kgo.WithDecompressor(decompressor)), topic) {
+		kafkatest.Must(t, err)
+		read++
+		if decompressor.calls != read {
+			t.Fatalf("%d batches were decoded for %d records", decompressor.calls, read)
+		}
+	}
+	if read != n {
+		t.Errorf("read %d records, want %d", read, n)
+	}
+}

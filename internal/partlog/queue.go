@@ -51,38 +51,38 @@ func first(queue *list.List) *pending {
 	return queue.Front().Value.(*pending)
 }
 
-// allowance bounds bytes in flight. When it is unused, a record of any size fits.
-type allowance struct{ used, limit int }
+// budget bounds bytes in flight. When it is unused, a record of any size fits.
+type budget struct{ used, limit int }
 
-func (a *allowance) fits(bytes int) bool { return a.used == 0 || a.used+bytes <= a.limit }
+func (b *budget) fits(bytes int) bool { return b.used == 0 || b.used+bytes <= b.limit }
 
-// outlet is the writes to one partition.
-type outlet struct {
+// partitionQueue is the writes to one partition.
+type partitionQueue struct {
 	partition int32
 	waiting   list.List
-	inFlight  allowance
+	inFlight  budget
 	heard     time.Time // the last answer, or the start of the wait for one
 }
 
 // silence returns how long the partition has owed an answer.
-func (o *outlet) silence() time.Duration {
-	if o.inFlight.used == 0 {
+func (pq *partitionQueue) silence() time.Duration {
+	if pq.inFlight.used == 0 {
 		return 0
 	}
-	return time.Since(o.heard)
+	return time.Since(pq.heard)
 }
 
 // queues decides which write goes to kgo next. It does no I/O and has no lock.
 type queues struct {
-	partitions int // that the topic had when first asked; 0 until then
-	outlets    []*outlet
-	unrouted   list.List // while the number of partitions is unknown
-	anywhere   list.List
-	turn       int
+	partitions  int // that the topic had when first asked; 0 until then
+	byPartition []*partitionQueue
+	unrouted    list.List // while the number of partitions is unknown
+	anywhere    list.List
+	turn        int
 
-	// Records that travel alone have an allowance of their own, so that a few of
+	// Records that travel alone have a budget of their own, so that a few of
 	// them on a partition that does not answer hold up no small ones elsewhere.
-	small, large allowance
+	small, large budget
 }
 
 func (q *queues) add(p *pending) {
@@ -92,9 +92,9 @@ func (q *queues) add(p *pending) {
 	case p.Partition == AnyPartition:
 		p.enqueue(&q.anywhere)
 	case p.Partition == KeyPartition:
-		p.enqueue(&q.outlet(PartitionOf(p.Key, q.partitions)).waiting)
+		p.enqueue(&q.of(PartitionOf(p.Key, q.partitions)).waiting)
 	default:
-		p.enqueue(&q.outlet(p.Partition).waiting)
+		p.enqueue(&q.of(p.Partition).waiting)
 	}
 }
 
@@ -107,14 +107,14 @@ func (q *queues) setPartitions(count int) {
 	}
 }
 
-func (q *queues) outlet(partition int32) *outlet {
-	for len(q.outlets) <= int(partition) {
-		q.outlets = append(q.outlets, &outlet{partition: int32(len(q.outlets)), inFlight: allowance{limit: BatchBytes}})
+func (q *queues) of(partition int32) *partitionQueue {
+	for len(q.byPartition) <= int(partition) {
+		q.byPartition = append(q.byPartition, &partitionQueue{partition: int32(len(q.byPartition)), inFlight: budget{limit: BatchBytes}})
 	}
-	return q.outlets[partition]
+	return q.byPartition[partition]
 }
 
-func (q *queues) allowanceFor(bytes int) *allowance {
+func (q *queues) budgetFor(bytes int) *budget {
 	if bytes > BatchBytes {
 		return &q.large
 	}
@@ -122,8 +122,8 @@ func (q *queues) allowanceFor(bytes int) *allowance {
 }
 
 // next returns the write that may be sent now, and where to; or nil.
-func (q *queues) next() (*pending, *outlet) {
-	for _, shared := range []*allowance{&q.small, &q.large} {
+func (q *queues) next() (*pending, *partitionQueue) {
+	for _, shared := range []*budget{&q.small, &q.large} {
 		// Only the oldest is tried, or smaller ones could pass it for ever.
 		if p, to := q.oldest(shared); p != nil && shared.fits(p.bytes()) {
 			return p, to
@@ -132,59 +132,59 @@ func (q *queues) next() (*pending, *outlet) {
 	return nil, nil
 }
 
-// oldest returns the oldest write of an allowance whose partition has room for it.
-func (q *queues) oldest(shared *allowance) (oldest *pending, to *outlet) {
-	if p := first(&q.anywhere); p != nil && q.allowanceFor(p.bytes()) == shared {
+// oldest returns the oldest write of a budget whose partition has room for it.
+func (q *queues) oldest(shared *budget) (oldest *pending, to *partitionQueue) {
+	if p := first(&q.anywhere); p != nil && q.budgetFor(p.bytes()) == shared {
 		if to = q.choose(p.bytes()); to != nil {
 			oldest = p
 		}
 	}
-	for _, o := range q.outlets {
-		p := first(&o.waiting)
-		if p == nil || q.allowanceFor(p.bytes()) != shared || !o.inFlight.fits(p.bytes()) {
+	for _, pq := range q.byPartition {
+		p := first(&pq.waiting)
+		if p == nil || q.budgetFor(p.bytes()) != shared || !pq.inFlight.fits(p.bytes()) {
 			continue
 		}
 		if oldest == nil || p.sequence < oldest.sequence {
-			oldest, to = p, o
+			oldest, to = p, pq
 		}
 	}
 	return oldest, to
 }
 
 // choose returns the next partition in turn that has room and answers, or nil.
-func (q *queues) choose(bytes int) *outlet {
+func (q *queues) choose(bytes int) *partitionQueue {
 	for i := range q.partitions {
-		o := q.outlet(int32((q.turn + i) % q.partitions))
-		if o.inFlight.fits(bytes) && o.silence() < skipSilence {
-			return o
+		pq := q.of(int32((q.turn + i) % q.partitions))
+		if pq.inFlight.fits(bytes) && pq.silence() < skipSilence {
+			return pq
 		}
 	}
 	return nil
 }
 
 // sent counts a write as in flight.
-func (q *queues) sent(p *pending, to *outlet) {
+func (q *queues) sent(p *pending, to *partitionQueue) {
 	p.dequeue()
 	if to.inFlight.used == 0 {
 		to.heard = time.Now()
 	}
 	to.inFlight.used += p.bytes()
-	q.allowanceFor(p.bytes()).used += p.bytes()
+	q.budgetFor(p.bytes()).used += p.bytes()
 	q.turn = int(to.partition) + 1
 }
 
 // answered undoes sent.
-func (q *queues) answered(p *pending, from *outlet) {
+func (q *queues) answered(p *pending, from *partitionQueue) {
 	from.heard = time.Now()
 	from.inFlight.used -= p.bytes()
-	q.allowanceFor(p.bytes()).used -= p.bytes()
+	q.budgetFor(p.bytes()).used -= p.bytes()
 }
 
 // all returns every queue.
 func (q *queues) all() []*list.List {
 	all := []*list.List{&q.unrouted, &q.anywhere}
-	for _, o := range q.outlets {
-		all = append(all, &o.waiting)
+	for _, pq := range q.byPartition {
+		all = append(all, &pq.waiting)
 	}
 	return all
 }

@@ -2,17 +2,38 @@ package partlog
 
 import (
 	"context"
-	"errors"
 	"hash/crc32"
+	"strconv"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// ErrNeedsRestart marks a problem that lasts until the process is restarted.
-var ErrNeedsRestart = errors.New("restart the worker")
+const (
+	// tombstoneRetention is how long a reader that has seen a record can take to find its tombstone.
+	tombstoneRetention = time.Hour
+
+	// compactionLag keeps the newest records whole, so that owners which follow the
+	// tail see the same ones. It is short because each new owner reads all of them.
+	compactionLag = time.Minute
+)
+
+// TopicSettings returns what a topic is created with.
+func TopicSettings() map[string]string {
+	millis := func(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
+	return map[string]string{
+		"cleanup.policy":    "compact",
+		"max.message.bytes": strconv.Itoa(MaxBatchBytes),
+		// The open segment is never compacted, and each new owner reads all of it.
+		"segment.bytes":         strconv.Itoa(50 << 20),
+		"segment.ms":            millis(10 * time.Minute),
+		"delete.retention.ms":   millis(tombstoneRetention),
+		"min.compaction.lag.ms": millis(compactionLag),
+	}
+}
 
 // PartitionOf returns a key's partition. It is part of the stored format: all
 // versions must agree on it.
@@ -44,12 +65,21 @@ func describe(ctx context.Context, client *kgo.Client, name string) (kmsg.Metada
 	}
 }
 
-// Sleep reports whether d passed before ctx ended.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
+// readRetention returns a topic's delete.retention.ms. Without the ACL to read it,
+// or an answer in time, it returns what the topic is created with.
+func readRetention(ctx context.Context, client *kgo.Client, topic string) time.Duration {
+	ctx, cancel := context.WithTimeout(ctx, RetryPause)
+	defer cancel()
+	described, _ := kadm.NewClient(client).DescribeTopicConfigs(ctx, topic)
+	for _, resource := range described {
+		for _, setting := range resource.Configs {
+			if setting.Key != "delete.retention.ms" {
+				continue
+			}
+			if retention, err := time.ParseDuration(setting.MaybeValue() + "ms"); err == nil {
+				return retention
+			}
+		}
 	}
+	return tombstoneRetention
 }

@@ -144,9 +144,9 @@ func (w *Writer) Close() {
 func (w *Writer) problem() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, o := range w.queues.outlets {
-		if silence := o.silence(); silence > maxSilence {
-			return fmt.Errorf("partition %d of topic %q has confirmed no write for %v", o.partition, w.topic, silence.Round(time.Second))
+	for _, pq := range w.queues.byPartition {
+		if silence := pq.silence(); silence > maxSilence {
+			return fmt.Errorf("partition %d of topic %q has confirmed no write for %v", pq.partition, w.topic, silence.Round(time.Second))
 		}
 	}
 	return nil
@@ -220,7 +220,7 @@ func (w *Writer) run() {
 }
 
 // take returns the next write to send, counted as in flight; or nil. The caller holds mu.
-func (w *Writer) take() (*pending, *outlet) {
+func (w *Writer) take() (*pending, *partitionQueue) {
 	for {
 		p, to := w.queues.next()
 		if p == nil {
@@ -235,7 +235,7 @@ func (w *Writer) take() (*pending, *outlet) {
 	}
 }
 
-func (w *Writer) send(p *pending, to *outlet) {
+func (w *Writer) send(p *pending, to *partitionQueue) {
 	record := &kgo.Record{Topic: w.topic, Partition: to.partition, Key: p.Key}
 	if p.Body != nil {
 		record.Value, record.Headers = p.Body()

@@ -1,21 +1,24 @@
 package timer
 
 import (
+	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 )
 
-// Each benchmark is one run on a real cluster of its own:
+// Each benchmark is one run on a real cluster:
 //
 //	SHAREQ_TEST_BROKERS=127.0.0.1:9092 go test -run - -bench . -benchtime 1x ./internal/timer
 
@@ -130,6 +133,62 @@ func BenchmarkBacklog(b *testing.B) {
 	b.ReportMetric(time.Since(start).Seconds(), "s")
 	b.ReportMetric(peakMiB(b, pid), "MiB")
 	b.ReportMetric(0, "ns/op")
+}
+
+// BenchmarkLargeTimers gives an owner's process 900 KB timers that are due two
+// seconds after they are set.
+func BenchmarkLargeTimers(b *testing.B) {
+	for _, c := range []struct {
+		name  string
+		n     int
+		timer func(int, time.Time) Timer
+	}{{"zstd-200", 200, compressible}, {"zstd-2000", 2000, compressible}, {"random-300", 300, random}} {
+		b.Run(c.name, func(b *testing.B) {
+			r := newRigWith(b, kafkatest.Start(b), []kgo.Opt{kgo.ProducerBatchCompression(kgo.ZstdCompression())}, benchPartitions, nil)
+			r.arrivals.Close()
+			b.Cleanup(func() { _, _ = r.Admin.DeleteTopics(context.Background(), r.topic, r.target) })
+			pid, _ := r.spawn(processSettings{})
+			r.set(kibibyte(time.Now()))
+			kafkatest.Eventually(b, "the owner fires", func() bool { return r.arrived() == 1 })
+			b.ReportMetric(peakMiB(b, pid), "idle-MiB")
+			start := time.Now()
+			timer := c.timer(900_000, start.Add(2*time.Second))
+			r.setEach(c.n, func(int) Timer { return Timer{Key: NewKey(), Due: timer.Due, Record: timer.Record} })
+			kafkatest.Eventually(b, "all have fired", func() bool { return r.arrived() > c.n })
+			b.ReportMetric(time.Since(start).Seconds(), "s")
+			b.ReportMetric(peakMiB(b, pid), "MiB")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+// BenchmarkIdle reports the share of a core that an owner's process takes with no timers.
+func BenchmarkIdle(b *testing.B) {
+	const period = 30 * time.Second
+	r := benchRig(b, kafkatest.Start(b).Brokers)
+	pid, _ := r.spawn(processSettings{})
+	r.set(kibibyte(time.Now()))
+	kafkatest.Eventually(b, "the owner fires", func() bool { return r.arrived() == 1 })
+	time.Sleep(time.Second)
+	before := cpuTime(b, pid)
+	time.Sleep(period)
+	b.ReportMetric(100*(cpuTime(b, pid)-before).Seconds()/period.Seconds(), "%core")
+	b.ReportMetric(0, "ns/op")
+}
+
+// cpuTime returns how long the threads of a Linux process have run.
+func cpuTime(b *testing.B, pid int) (sum time.Duration) {
+	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
+	must(b, err)
+	for _, thread := range threads {
+		stats, err := os.ReadFile(thread)
+		must(b, err)
+		var ran time.Duration
+		_, err = fmt.Sscan(string(stats), &ran)
+		must(b, err)
+		sum += ran
+	}
+	return sum
 }
 
 func (r *rig) arrived() (n int) {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // The value of a record in the timer topic, with integers big-endian:
@@ -34,6 +36,9 @@ const (
 	kindLease kind = 'l'
 	kindTick  kind = 't' // no timer: the last tick of a schedule that was fired
 )
+
+// known reports whether this release has the kind. Any other is a later release's.
+func (k kind) known() bool { return k == kindWait || k == kindLease || k == kindTick }
 
 var (
 	errNewerFormat = errors.New("the timer is in a newer format")
@@ -83,13 +88,12 @@ func decodeHead(data []byte) (kind, time.Time, error) {
 		return 0, time.Time{}, errors.New("the value is not a timer")
 	case rest[0] > version:
 		return 0, time.Time{}, errNewerFormat
+	case len(rest) > 1 && !kind(rest[1]).known():
+		return 0, time.Time{}, errNewerFormat
 	case len(data) < headBytes:
 		return 0, time.Time{}, errTruncated
 	}
 	k, seconds, nanos := kind(rest[1]), int64(binary.BigEndian.Uint64(rest[2:])), binary.BigEndian.Uint32(rest[10:])
-	if k != kindWait && k != kindLease && k != kindTick {
-		return 0, time.Time{}, fmt.Errorf("the timer has the unknown kind %#x", byte(k))
-	}
 	if seconds < -maxSeconds || seconds > maxSeconds || nanos >= 1e9 {
 		return 0, time.Time{}, errors.New("the timer's time is out of range")
 	}
@@ -144,10 +148,4 @@ func (f *fields) next() []byte {
 	return field
 }
 
-func recordBytes(r *kgo.Record) int {
-	size := len(r.Key) + len(r.Value)
-	for _, h := range r.Headers {
-		size += len(h.Key) + len(h.Value)
-	}
-	return size
-}
+func recordBytes(r *kgo.Record) int { return wire.Size(r.Key, r.Value, r.Headers) }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/partlog"
 )
 
 func sameBytes(a, b []byte) bool { return bytes.Equal(a, b) && (a == nil) == (b == nil) }
@@ -48,7 +50,7 @@ func TestStoredFormat(t *testing.T) {
 	if got := string(encodeTick(time.Unix(0x0102, 0))); got != "sqt\x01t\x00\x00\x00\x00\x00\x00\x01\x02\x00\x00\x00\x00" {
 		t.Errorf("encoded a tick as %q", got)
 	}
-	if got := partitionOf([]byte("123456789"), 1000); got != 0xCBF43926%1000 { // CRC-32's check value
+	if got := partlog.PartitionOf([]byte("123456789"), 1000); got != 0xCBF43926%1000 { // CRC-32's check value
 		t.Errorf("chose partition %d", got)
 	}
 }

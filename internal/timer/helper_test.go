@@ -1,6 +1,7 @@
 package timer
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -19,8 +20,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/partlog"
 )
 
 func TestMain(m *testing.M) {
@@ -54,7 +58,7 @@ func newRigWith(t testing.TB, c *kafkatest.Cluster, opts []kgo.Opt, partitions i
 	}
 	r := &rig{Cluster: c, t: t, kafka: append(opts, kgo.SeedBrokers(c.Brokers...))}
 	r.topic = c.Topic(partitions, append(settings, overrides...)...)
-	r.target = c.Topic(partitions, "max.message.bytes="+strconv.Itoa(maxBatchBytes))
+	r.target = c.Topic(partitions, "max.message.bytes="+strconv.Itoa(partlog.MaxBatchBytes))
 	r.arrivals = c.NewClient(append(opts, kgo.ConsumeTopics(r.target), kgo.FetchMaxWait(time.Minute))...)
 	var err error
 	r.writer, err = NewWriter(r.kafka, r.topic)
@@ -100,7 +104,7 @@ func (r *rig) newOwner(changes []func(*OwnerConfig)) *Owner {
 // ownWithFullCache starts an owner that must read each timer again to fire it.
 func (r *rig) ownWithFullCache(changes ...func(*OwnerConfig)) running {
 	owner := r.newOwner(changes)
-	owner.cached.Store(cacheBytes)
+	owner.cacheRoom = semaphore.NewWeighted(0)
 	return r.run(owner)
 }
 
@@ -115,6 +119,9 @@ func (r *rig) run(owner *Owner) running {
 		if err := <-result; err != nil {
 			r.t.Errorf("Run: %v", err)
 		}
+		if !owner.firingRoom.TryAcquire(owner.firingBytes) {
+			r.t.Error("the owner has stopped, and still counts bytes as being fired")
+		}
 	})
 	r.t.Cleanup(stop)
 	return running{owner, stop}
@@ -122,7 +129,7 @@ func (r *rig) run(owner *Owner) running {
 
 func (r *rig) awaitPartitions(owner running, n int) {
 	r.t.Helper()
-	kafkatest.Eventually(r.t, "the owner has its partitions", func() bool { return len(owner.owned()) == n })
+	kafkatest.Eventually(r.t, "the owner has its partitions", func() bool { return len(owner.log.States()) == n })
 }
 
 // named returns a timer whose key and whose record's key are the name.
@@ -135,6 +142,13 @@ func random(size int, due time.Time) Timer {
 	t := named(NewKey(), due)
 	t.Record.Value = make([]byte, size)
 	rand.Read(t.Record.Value)
+	return t
+}
+
+// compressible returns a timer with a value that takes next to no room in its topic.
+func compressible(size int, due time.Time) Timer {
+	t := named(NewKey(), due)
+	t.Record.Value = make([]byte, size)
 	return t
 }
 
@@ -194,10 +208,21 @@ func (r *rig) fired() map[string]int {
 	return keys
 }
 
+// growTo adds partitions to the timer topic, and waits until they answer.
+func (r *rig) growTo(partitions int) {
+	r.t.Helper()
+	results, err := r.Admin.UpdatePartitions(r.t.Context(), partitions, r.topic)
+	must(r.t, cmp.Or(err, results.Error()))
+	kafkatest.Eventually(r.t, "the new partitions have leaders", func() bool {
+		spans, err := kafkalog.Spans(r.t.Context(), r.Client, r.topic)
+		return err == nil && len(spans) == partitions
+	})
+}
+
 // keyIn returns a new key that falls in a given partition.
 func keyIn(partition int32, of int) string {
 	for {
-		if key := NewKey(); partitionOf([]byte(key), of) == partition {
+		if key := NewKey(); partlog.PartitionOf([]byte(key), of) == partition {
 			return key
 		}
 	}

@@ -27,14 +27,20 @@ func idOf(key []byte) (id keyID) {
 	return id
 }
 
-// slot is all that memory holds of a timer: 32 bytes and no pointer.
-type slot struct {
+// indexEntry is all that memory holds of a timer: 32 bytes and no pointer.
+type indexEntry struct {
 	due    int64 // Unix microseconds
 	offset int64
 	id     keyID
+	blocks uint16 // the record's size, in units of blockBytes
 	lease  bool
 	taken  bool // it has been due, and due is now the time of the next try
 }
+
+const blockBytes = 512
+
+// bytes returns the size of the timer's record, rounded up.
+func (e indexEntry) bytes() int64 { return int64(e.blocks) * blockBytes }
 
 // micros rounds up, so that nothing is early.
 func micros(t time.Time) int64 { return t.Add(time.Microsecond - 1).UnixMicro() }
@@ -42,70 +48,71 @@ func micros(t time.Time) int64 { return t.Add(time.Microsecond - 1).UnixMicro() 
 // index is the live timers of one partition: a heap, earliest first, in which a
 // key can be found. The zero value is empty.
 type index struct {
-	slots  []slot
-	places map[keyID]int32
+	entries []indexEntry
+	places  map[keyID]int32
 
 	leases, taken int // a lease that is taken counts as taken only
 }
 
-// apply takes in the partition's next record, and returns its slot if it has one.
+// apply takes in the partition's next record, and returns its entry if it has one.
 // A malformed record is due at once, and one in a newer format never.
-func (x *index) apply(raw *kgo.Record) (slot, bool) {
+func (x *index) apply(raw *kgo.Record) (indexEntry, bool) {
 	if len(raw.Key) == 0 { // no tombstone could remove it; a compacted topic refuses it
-		return slot{}, false
+		return indexEntry{}, false
 	}
-	s := slot{id: idOf(raw.Key), offset: raw.Offset}
-	x.remove(s.id)
+	e := indexEntry{id: idOf(raw.Key), offset: raw.Offset}
+	x.remove(e.id)
 	if raw.Value == nil {
-		return slot{}, false
+		return indexEntry{}, false
 	}
+	e.blocks = uint16(min((recordBytes(raw)+blockBytes-1)/blockBytes, math.MaxUint16))
 	switch k, due, err := decodeHead(raw.Value); {
 	case errors.Is(err, errNewerFormat):
-		s.due = never
+		e.due = never
 	case k == kindTick:
-		return slot{}, false
+		return indexEntry{}, false
 	case err == nil:
-		s.due, s.lease = micros(due), k == kindLease
+		e.due, e.lease = micros(due), k == kindLease
 	}
-	x.insert(s)
-	return s, true
+	x.insert(e)
+	return e, true
 }
 
 // next returns the earliest due time.
 func (x *index) next() int64 {
-	if len(x.slots) == 0 {
+	if len(x.entries) == 0 {
 		return never
 	}
-	return x.slots[0].due
+	return x.entries[0].due
 }
 
 // take returns up to limit timers that are due by now. They stay in the index,
 // and are not returned again unless they are put back.
-func (x *index) take(now int64, limit int) []slot {
-	var due []slot
+func (x *index) take(now int64, limit int) []indexEntry {
+	var due []indexEntry
 	for len(due) < limit && x.next() <= now {
-		s := &x.slots[0]
-		due = append(due, *s)
-		x.tally(*s, -1)
-		s.due, s.taken = never, true
-		x.tally(*s, +1)
+		e := &x.entries[0]
+		due = append(due, *e)
+		x.tally(*e, -1)
+		e.due, e.taken = never, true
+		x.tally(*e, +1)
 		heap.Fix(x, 0)
 	}
 	return due
 }
 
 // putBack has a taken timer tried again, unless it was replaced or deleted since.
-func (x *index) putBack(s slot, at int64) {
-	if place, ok := x.places[s.id]; ok && x.slots[place].offset == s.offset {
-		x.slots[place].due = at
+func (x *index) putBack(e indexEntry, at int64) {
+	if place, ok := x.places[e.id]; ok && x.entries[place].offset == e.offset {
+		x.entries[place].due = at
 		heap.Fix(x, int(place))
 	}
 }
 
 // forget removes a timer, unless it was replaced since.
-func (x *index) forget(s slot) {
-	if offset, ok := x.offset(s.id); ok && offset == s.offset {
-		x.remove(s.id)
+func (x *index) forget(e indexEntry) {
+	if offset, ok := x.offset(e.id); ok && offset == e.offset {
+		x.remove(e.id)
 	}
 }
 
@@ -114,7 +121,7 @@ func (x *index) offset(id keyID) (int64, bool) {
 	if !ok {
 		return 0, false
 	}
-	return x.slots[place].offset, true
+	return x.entries[place].offset, true
 }
 
 // counts visits only the timers that are due.
@@ -122,12 +129,12 @@ func (x *index) counts(now int64) Counts {
 	c := Counts{Leases: x.leases, Due: x.taken}
 	var visit func(place int)
 	visit = func(place int) {
-		if place >= len(x.slots) || x.slots[place].due > now {
+		if place >= len(x.entries) || x.entries[place].due > now {
 			return
 		}
-		if s := x.slots[place]; !s.taken {
+		if e := x.entries[place]; !e.taken {
 			c.Due++
-			if s.lease {
+			if e.lease {
 				c.Leases--
 			}
 		}
@@ -135,24 +142,24 @@ func (x *index) counts(now int64) Counts {
 		visit(2*place + 2)
 	}
 	visit(0)
-	c.Waiting = len(x.slots) - c.Leases - c.Due
+	c.Waiting = len(x.entries) - c.Leases - c.Due
 	return c
 }
 
-func (x *index) tally(s slot, change int) {
-	if s.taken {
+func (x *index) tally(e indexEntry, change int) {
+	if e.taken {
 		x.taken += change
-	} else if s.lease {
+	} else if e.lease {
 		x.leases += change
 	}
 }
 
-func (x *index) insert(s slot) {
+func (x *index) insert(e indexEntry) {
 	if x.places == nil {
 		x.places = map[keyID]int32{}
 	}
-	x.tally(s, +1)
-	heap.Push(x, s)
+	x.tally(e, +1)
+	heap.Push(x, e)
 }
 
 func (x *index) remove(id keyID) {
@@ -160,36 +167,36 @@ func (x *index) remove(id keyID) {
 	if !ok {
 		return
 	}
-	x.tally(heap.Remove(x, int(place)).(slot), -1)
-	if cap(x.slots) > 4096 && len(x.slots) < cap(x.slots)/4 { // a map never shrinks by itself
-		x.slots, x.places = slices.Clone(x.slots), make(map[keyID]int32, len(x.slots))
-		for place, s := range x.slots {
-			x.places[s.id] = int32(place)
+	x.tally(heap.Remove(x, int(place)).(indexEntry), -1)
+	if cap(x.entries) > 4096 && len(x.entries) < cap(x.entries)/4 { // a map never shrinks by itself
+		x.entries, x.places = slices.Clone(x.entries), make(map[keyID]int32, len(x.entries))
+		for place, e := range x.entries {
+			x.places[e.id] = int32(place)
 		}
 	}
 }
 
-func (x *index) Len() int { return len(x.slots) }
+func (x *index) Len() int { return len(x.entries) }
 
 // Less keeps timers of one instant in the log's order, in which they are cheap to read.
 func (x *index) Less(i, j int) bool {
-	a, b := &x.slots[i], &x.slots[j]
-	return a.due < b.due || a.due == b.due && a.offset < b.offset
+	a, b := &x.entries[i], &x.entries[j]
+	return a.due < b.due || (a.due == b.due && a.offset < b.offset)
 }
 
 func (x *index) Swap(i, j int) {
-	x.slots[i], x.slots[j] = x.slots[j], x.slots[i]
-	x.places[x.slots[i].id], x.places[x.slots[j].id] = int32(i), int32(j)
+	x.entries[i], x.entries[j] = x.entries[j], x.entries[i]
+	x.places[x.entries[i].id], x.places[x.entries[j].id] = int32(i), int32(j)
 }
 
-func (x *index) Push(s any) {
-	x.places[s.(slot).id] = int32(len(x.slots))
-	x.slots = append(x.slots, s.(slot))
+func (x *index) Push(e any) {
+	x.places[e.(indexEntry).id] = int32(len(x.entries))
+	x.entries = append(x.entries, e.(indexEntry))
 }
 
 func (x *index) Pop() any {
-	last := x.slots[len(x.slots)-1]
-	x.slots = x.slots[:len(x.slots)-1]
+	last := x.entries[len(x.entries)-1]
+	x.entries = x.entries[:len(x.entries)-1]
 	delete(x.places, last.id)
 	return last
 }

@@ -13,23 +13,23 @@ func TestIndexAgreesWithAMap(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var x index
 		var offset int64
-		var out []slot
-		model := map[keyID]slot{}
+		var out []indexEntry
+		model := map[keyID]indexEntry{}
 		keys, times := rapid.StringMatching("[a-h]"), rapid.Int64Range(0, 20)
-		settle := func(t *rapid.T) (s slot, current bool) {
+		settle := func(t *rapid.T) (e indexEntry, current bool) {
 			if len(out) == 0 {
 				t.Skip("nothing is taken")
 			}
-			s, out = out[0], out[1:]
-			return s, model[s.id].offset == s.offset
+			e, out = out[0], out[1:]
+			return e, model[e.id].offset == e.offset
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"set": func(t *rapid.T) {
 				offset++
 				key := []byte(keys.Draw(t, "key"))
-				s := slot{id: idOf(key), offset: offset, due: times.Draw(t, "due"), lease: rapid.Bool().Draw(t, "lease")}
-				x.apply(&kgo.Record{Key: key, Offset: offset, Value: encode(Timer{Due: time.UnixMicro(s.due), Lease: s.lease, Record: new(kgo.Record)})})
-				model[s.id] = s
+				e := indexEntry{id: idOf(key), offset: offset, blocks: 1, due: times.Draw(t, "due"), lease: rapid.Bool().Draw(t, "lease")}
+				x.apply(&kgo.Record{Key: key, Offset: offset, Value: encode(Timer{Due: time.UnixMicro(e.due), Lease: e.lease, Record: new(kgo.Record)})})
+				model[e.id] = e
 			},
 			"delete": func(t *rapid.T) {
 				key := []byte(keys.Draw(t, "key"))
@@ -38,39 +38,39 @@ func TestIndexAgreesWithAMap(t *testing.T) {
 			},
 			"take": func(t *rapid.T) {
 				now := times.Draw(t, "now")
-				for _, s := range x.take(now, 100) {
-					if model[s.id] != s || s.due > now {
-						t.Fatalf("took %+v at %d, and the model has %+v", s, now, model[s.id])
+				for _, e := range x.take(now, 100) {
+					if model[e.id] != e || e.due > now {
+						t.Fatalf("took %+v at %d, and the model has %+v", e, now, model[e.id])
 					}
-					s.due, s.taken = never, true
-					model[s.id], out = s, append(out, s)
+					e.due, e.taken = never, true
+					model[e.id], out = e, append(out, e)
 				}
-				for _, s := range model {
-					if s.due <= now {
-						t.Fatalf("left %+v at %d", s, now)
+				for _, e := range model {
+					if e.due <= now {
+						t.Fatalf("left %+v at %d", e, now)
 					}
 				}
 			},
 			"put back": func(t *rapid.T) {
-				s, current := settle(t)
-				s.due = times.Draw(t, "at")
-				if x.putBack(s, s.due); current {
-					model[s.id] = s
+				e, current := settle(t)
+				e.due = times.Draw(t, "at")
+				if x.putBack(e, e.due); current {
+					model[e.id] = e
 				}
 			},
 			"forget": func(t *rapid.T) {
-				s, current := settle(t)
-				if x.forget(s); current {
-					delete(model, s.id)
+				e, current := settle(t)
+				if x.forget(e); current {
+					delete(model, e.id)
 				}
 			},
 			"": func(t *rapid.T) {
 				var want Counts
-				for _, s := range model {
+				for _, e := range model {
 					switch {
-					case s.taken || s.due <= 10:
+					case e.taken || e.due <= 10:
 						want.Due++
-					case s.lease:
+					case e.lease:
 						want.Leases++
 					default:
 						want.Waiting++
@@ -98,7 +98,7 @@ func TestIndexShrinksAndStillFindsItsKeys(t *testing.T) {
 			t.Fatalf("key %d is at %d, %v", i, offset, ok)
 		}
 	}
-	if cap(x.slots) > 4096 {
-		t.Errorf("%d timers keep room for %d", x.Len(), cap(x.slots))
+	if cap(x.entries) > 4096 {
+		t.Errorf("%d timers keep room for %d", x.Len(), cap(x.entries))
 	}
 }

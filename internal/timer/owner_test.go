@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -18,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -124,7 +126,7 @@ func TestOwnersHandOverWithoutLossOrDuplicate(t *testing.T) {
 	fed := make(chan int, 1)
 	go func() {
 		n := 0
-		for ; sleep(feeding, 2*time.Millisecond); n++ {
+		for ; partlog.Sleep(feeding, 2*time.Millisecond); n++ {
 			if err := r.writer.Set(t.Context(), named(NewKey(), time.Now().Add(50*time.Millisecond))); err != nil {
 				t.Error(err)
 			}
@@ -143,14 +145,15 @@ func TestOwnersHandOverWithoutLossOrDuplicate(t *testing.T) {
 	}
 }
 
-func TestUnreadableRecordsAreSetAsideOrLeft(t *testing.T) {
+func TestUnreadableRecordsAreSentOnOrLeft(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, kafkatest.Start(t), 4)
 	sound := encode(named("a", time.Now()))
 	newer := bytes.Clone(sound)
 	newer[len(magic)]++
+	otherKind := []byte(magic + "\x01z")
 	// Another producer puts them in partitions of its own choice.
-	for key, value := range map[string][]byte{"text": []byte("hello"), "empty": {}, "cut": sound[:len(sound)-2], "newer": newer} {
+	for key, value := range map[string][]byte{"text": []byte("hello"), "empty": {}, "cut": sound[:len(sound)-2], "newer": newer, "kind": otherKind} {
 		r.Produce(&kgo.Record{Topic: r.topic, Key: []byte(key), Value: value})
 	}
 	r.own(func(cfg *OwnerConfig) {
@@ -158,7 +161,10 @@ func TestUnreadableRecordsAreSetAsideOrLeft(t *testing.T) {
 			return &kgo.Record{Key: fmt.Appendf(nil, "%s: %v", raw.Key, err)}
 		}
 	})
-	r.awaitCount(Counts{Waiting: 1})
+	kafkatest.Eventually(t, "the malformed ones are gone", func() bool { return r.count().Due == 0 })
+	if got := r.count(); got != (Counts{Waiting: 2}) {
+		t.Errorf("left %+v", got)
+	}
 	want := "map[cut: the timer is cut short:1 empty: the value is not a timer:1 text: the value is not a timer:1]"
 	if got := fmt.Sprint(r.fired()); got != want {
 		t.Errorf("fired %s", got)
@@ -179,17 +185,15 @@ func TestTimerThatTheTargetRefusesStaysAndHoldsUpNoOther(t *testing.T) {
 	}
 }
 
-// The owner's view of the tail is frozen, so only a read after the due time can show the extension.
+// The owner cannot fetch the extension until after the time that it replaces.
 func TestExtensionCountsAlthoughTheTailIsLate(t *testing.T) {
 	inFakeTime(t, 1, func(t *testing.T, r *rig) {
 		start := time.Now()
 		r.set(named("lease", start.Add(10*time.Second)))
-		r.Fake.ControlKey(int16(kmsg.Fetch), func(req kmsg.Request) (kmsg.Response, error, bool) {
-			r.Fake.KeepControl()
-			return nil, nil, req.(*kmsg.FetchRequest).MaxWaitMillis == 30_000
-		})
 		r.own()
 		time.Sleep(9 * time.Second)
+		outage := r.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Topic: r.topic, Err: kerr.KafkaStorageError, Count: -1})
+		time.AfterFunc(5*time.Second, outage.Remove)
 		r.set(named("lease", start.Add(20*time.Second)))
 		if after := r.receive(1)[0].Timestamp.Sub(start); after != 20*time.Second {
 			t.Errorf("fired after %v", after)
@@ -268,7 +272,7 @@ func TestTimersFollowMovingLeaders(t *testing.T) {
 			r.Fake.ShufflePartitionLeaders()
 			time.Sleep(300 * time.Millisecond)
 		}
-		time.Sleep(10 * time.Second) // less than maxSleep, so the tail must have followed too
+		time.Sleep(10 * time.Second)
 		if got := len(r.fired()); got != n {
 			t.Errorf("%d of %d fired", got, n)
 		}
@@ -340,34 +344,35 @@ func TestOwnerWaitsForItsTopic(t *testing.T) {
 	})
 }
 
-func TestIdleOwnerSendsAboutOneRequestASecond(t *testing.T) {
+func TestIdleOwnerSendsLittleBesideHeartbeats(t *testing.T) {
 	inFakeTime(t, 16, func(t *testing.T, r *rig) {
 		r.arrivals.Close()
 		r.awaitPartitions(r.own(), 16)
 		requests := r.Fake.Fault(kfake.Fault{Observe: true, Count: -1})
-		time.Sleep(1000 * time.Second)
-		if n := requests.Hits(); n == 0 || n > 1500 {
-			t.Errorf("%d requests in 1,000 s", n)
+		heartbeats := r.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Heartbeat}, Observe: true, Count: -1})
+		time.Sleep(200 * time.Second)
+		if all, beats := requests.Hits(), heartbeats.Hits(); beats == 0 || beats > 600 || all-beats > 150 {
+			t.Errorf("%d requests in 200 s, %d of them heartbeats", all, beats)
 		}
 	})
 }
 
-func TestMissingRightIsNamed(t *testing.T) {
+func TestMissingACLIsNamed(t *testing.T) {
 	allow := func(resource kmsg.ACLResourceType, name string, op kmsg.ACLOperation) kfake.ACL {
 		return kfake.ACL{Resource: resource, Name: name, Pattern: kmsg.ACLResourcePatternTypeLiteral, Operation: op, Allow: true}
 	}
-	rights := map[string]kfake.ACL{
+	acls := map[string]kfake.ACL{
 		`[READ] on topic "timers"`:  allow(kmsg.ACLResourceTypeTopic, "timers", kmsg.ACLOperationRead),
 		`[WRITE] on topic "timers"`: allow(kmsg.ACLResourceTypeTopic, "timers", kmsg.ACLOperationWrite),
 		`[WRITE] on topic "retry"`:  allow(kmsg.ACLResourceTypeTopic, "retry", kmsg.ACLOperationWrite),
 		`READ on group "owners"`:    allow(kmsg.ACLResourceTypeGroup, "owners", kmsg.ACLOperationRead),
 	}
-	for missing := range rights {
+	for missing := range acls {
 		t.Run(missing, func(t *testing.T) {
 			var granted []kfake.ACL
-			for name, right := range rights {
+			for name, acl := range acls {
 				if name != missing {
-					granted = append(granted, right)
+					granted = append(granted, acl)
 				}
 			}
 			fake, err := kfake.NewCluster(kfake.EnableSASL(), kfake.EnableACLs(), kfake.User("PLAIN", "worker", "secret", granted...), kfake.SeedTopics(1, "timers", "retry"))
@@ -384,4 +389,80 @@ func TestMissingRightIsNamed(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestFiringIsBoundedInBytesAndTakesNoGoroutines(t *testing.T) {
+	for name, size := range map[string]int{"small": 10, "large": 200_000} {
+		t.Run(name, func(t *testing.T) {
+			inFakeTime(t, 16, func(t *testing.T, r *rig) {
+				const memory = 2 << 20
+				n := min(4000, 20<<20/size)
+				r.setEach(n, func(int) Timer { return compressible(size, time.Now().Add(time.Minute)) })
+				outage := r.failWrites(r.target, kerr.NotEnoughReplicas)
+				owner := r.own(func(cfg *OwnerConfig) { cfg.Memory = memory })
+				time.Sleep(30 * time.Second)
+				goroutines, heap := runtime.NumGoroutine(), liveHeap()
+				r.awaitProblem(owner, "confirmed no write")
+				if more := runtime.NumGoroutine() - goroutines; more > 100 {
+					t.Errorf("firing took %d goroutines", more)
+				}
+				if more := liveHeap() - heap; more > memory {
+					t.Errorf("firing took %d bytes", more)
+				}
+				outage.Remove()
+				r.awaitCount(Counts{})
+				if got := r.arrived(); got != n {
+					t.Errorf("%d of %d fired", got, n)
+				}
+			})
+		})
+	}
+}
+
+func liveHeap() int64 {
+	runtime.GC()
+	runtime.GC() // the second empties the pools
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestPartitionWithoutTombstonesHoldsUpNoOther(t *testing.T) {
+	inFakeTime(t, 4, func(t *testing.T, r *rig) {
+		start := time.Now()
+		r.setEach(1500, func(i int) Timer {
+			timer := kibibyte(start)
+			timer.Key = keyIn(int32(i%3), 4)
+			return timer
+		})
+		large := random(5<<20, start.Add(10*time.Second))
+		large.Key = keyIn(3, 4)
+		r.set(large)
+		defer r.failWrites(r.topic, kerr.NotEnoughReplicas, 0, 1, 2).Remove()
+		r.ownWithFullCache()
+		time.Sleep(11 * time.Second)
+		if got := r.arrived(); got != 3*windowTimers+1 {
+			t.Errorf("%d fired, want three windows and the large one", got)
+		}
+	})
+}
+
+func TestTimersFireInAddedPartitionsAndStayInTheirOwn(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, kafkatest.Start(t), 1)
+	owners := []running{r.own(), r.own()}
+	lease := named(keyIn(2, 3), time.Now().Add(time.Hour))
+	r.set(lease)
+	kafkatest.Eventually(t, "an owner has the lease", func() bool { return owners[0].Counts() != owners[1].Counts() })
+	r.growTo(3)
+
+	later, err := NewWriter(r.kafka, r.topic)
+	must(t, err)
+	defer later.Close()
+	must(t, r.writer.Delete(t.Context(), lease.Key))
+	for partition := range int32(3) {
+		must(t, later.Set(t.Context(), named(keyIn(partition, 3), time.Now())))
+	}
+	r.receive(3)
+	r.awaitCount(Counts{})
 }

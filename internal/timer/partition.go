@@ -2,265 +2,185 @@ package timer
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"strings"
+	"maps"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/shareq-go/shareq/internal/kafkalog"
-	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/internal/partlog"
 )
 
 const (
-	fetchBytes = 256 << 10
-
 	// Rounds begin at multiples of roundGap, so that close timers share their requests.
-	roundGap = 20 * time.Millisecond
+	roundGap    = 20 * time.Millisecond
+	roundTimers = 1024
 
-	retryPause = time.Second
-	maxSleep   = time.Minute // bounds the effect of a clock that is set, or of news that is missed
-	stopGrace  = 1500 * time.Millisecond
-
-	latestOffset, earliestOffset = -1, -2
+	maxSleep = time.Minute // bounds the effect of a clock that is set
 )
 
-// errLogChanged means that the log is not the one that was indexed: it has been
-// truncated, or its topic made anew.
-var errLogChanged = errors.New("the log has changed under its index")
-
-// partition fires the timers of one partition, for as long as it is assigned.
+// partition is the timers of one partition, and fires them. It is a [partlog.State].
 type partition struct {
-	owner  *Owner
-	number int32
-	lane   *lane
-	tail   chan []*kgo.Record // what the group's consumer has just fetched
-	behind chan struct{}      // the log may have records that did not come through tail
-	wake   chan struct{}      // a timer has been put back
-	stop   context.CancelFunc
-	done   chan struct{}
+	owner *Owner
+	log   *partlog.Partition
+	wake  chan struct{} // the earliest timer has changed
 
-	// writes outlives run's context by stopGrace, so that what is fired gets its tombstone.
-	writes  context.Context
-	writers sync.WaitGroup
-	flight  *semaphore.Weighted
+	window *semaphore.Weighted // a place for each timer that is being fired
+	firing sync.WaitGroup
 
-	reading, writing trouble
-
-	mu    sync.Mutex
-	index index
-
-	// The rest belongs to run's goroutine.
-	cache     cache
-	position  int64                // the next offset to read, or -1 before the first read
-	ticks     map[string]time.Time // by the name of the schedule
-	warnedNew bool
+	mu          sync.Mutex
+	index       index
+	cache       cache
+	ticks       map[string]time.Time // by the name of the schedule
+	warnedNewer bool
 }
 
-func (o *Owner) startPartition(ctx context.Context, number int32) *partition {
-	ctx, stop := context.WithCancel(ctx)
-	writes, abandon := context.WithCancel(context.WithoutCancel(ctx))
-	log := o.cfg.Logger.With("partition", number)
-	p := &partition{
-		owner: o, number: number, lane: o.timers.newLane(number),
-		tail: make(chan []*kgo.Record, 4), behind: make(chan struct{}, 1), wake: make(chan struct{}, 1),
-		stop: stop, done: make(chan struct{}),
-		writes: writes, flight: semaphore.NewWeighted(flightBytes),
-		reading: trouble{log: log}, writing: trouble{log: log},
-		cache: cache{used: &o.cached}, position: -1, ticks: map[string]time.Time{},
-	}
-	go func() {
-		defer close(p.done)
-		defer abandon()
-		p.run(ctx)
-		defer time.AfterFunc(stopGrace, abandon).Stop()
-		p.writers.Wait()
-		p.cache.clear()
-	}()
-	return p
-}
-
-func (p *partition) run(ctx context.Context) {
-	startSchedules := sync.OnceFunc(func() { p.startSchedules(ctx) })
-	for failures := 0; ctx.Err() == nil; {
-		// Every extension or tombstone confirmed before now lies below the end
-		// offset that catchUp asks for, so what is still due by now may fire.
-		now := time.Now()
-		err := p.catchUp(ctx)
-		if err == nil {
-			startSchedules()
-			err = p.fireDue(ctx, now)
-		}
-		if ctx.Err() != nil {
-			return
-		}
-		if err == nil {
-			failures = 0
-			p.reading.set(nil)
-			p.await(ctx, now)
-			continue
-		}
-		if errors.Is(err, errLogChanged) || errors.Is(err, kerr.OffsetOutOfRange) {
-			p.reset()
-		}
-		if failures++; failures == 1 && kerr.IsRetriable(err) { // a leader has moved, most likely
-			sleep(ctx, metadataAge)
-			continue
-		}
-		p.reading.set(err)
-		sleep(ctx, retryPause)
+func (o *Owner) newPartition(log *partlog.Partition) partlog.State {
+	return &partition{
+		owner:  o,
+		log:    log,
+		wake:   make(chan struct{}, 1),
+		window: semaphore.NewWeighted(windowTimers),
+		cache:  cache{room: o.cacheRoom},
+		ticks:  map[string]time.Time{},
 	}
 }
 
-// await follows the log's tail until the next round is needed.
-func (p *partition) await(ctx context.Context, lastRound time.Time) {
-	alarm := time.NewTimer(maxSleep)
-	defer alarm.Stop()
-	for {
-		p.mu.Lock()
-		due := time.UnixMicro(min(p.index.next(), time.Now().Add(maxSleep).UnixMicro()))
-		p.mu.Unlock()
-		alarm.Reset(min(time.Until(due.Add(roundGap-1).Truncate(roundGap)), maxSleep-time.Since(lastRound)))
-		select {
-		case records := <-p.tail:
-			if records[0].Offset > p.position {
-				return
-			}
-			p.apply(records)
-		case <-p.wake:
-		case <-p.behind:
-			return
-		case <-alarm.C:
-			return
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-// offer never blocks, so a busy partition does not hold up the others.
-func (p *partition) offer(records []*kgo.Record) {
-	select {
-	case p.tail <- records:
-	default:
-		signal(p.behind)
-	}
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// catchUp reads up to the end that the log has now.
-func (p *partition) catchUp(ctx context.Context) error {
-	if p.position < 0 {
-		start, err := p.owner.listOffset(ctx, p.number, earliestOffset)
-		if err != nil {
-			return err
-		}
-		p.position = start
-	}
-	end, err := p.owner.listOffset(ctx, p.number, latestOffset)
-	if err != nil {
-		return err
-	}
-	if end < p.position {
-		return fmt.Errorf("%s is past the end: %w", p.at(p.position), errLogChanged)
-	}
-	for len(p.tail) > 0 {
-		if records := <-p.tail; records[0].Offset <= p.position {
-			p.apply(records)
-		} else {
-			signal(p.behind)
-		}
-	}
-	for p.position < end {
-		from := p.position
-		records, next, err := kafkalog.Fetch(ctx, p.owner.timers.client, p.at(from), fetchBytes)
-		if err != nil {
-			return err
-		}
-		if next <= from { // compaction has removed the rest
-			break
-		}
-		p.apply(records)
-		p.position = next
-	}
-	return nil
-}
-
-// apply takes in consecutive records that begin at or before the position.
-func (p *partition) apply(records []*kgo.Record) {
-	soon := time.Now().Add(cacheHorizon).UnixMicro()
+func (p *partition) Apply(raw *kgo.Record) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, raw := range records {
-		if raw.Offset < p.position {
-			continue
+	if len(p.cache.records) > 0 {
+		if replaced, ok := p.index.offset(idOf(raw.Key)); ok {
+			p.cache.pop(replaced)
 		}
-		p.position = raw.Offset + 1
-		if len(p.cache.records) > 0 {
-			p.cache.pop(idOf(raw.Key))
+	}
+	earliest := p.index.next()
+	e, live := p.index.apply(raw)
+	if p.index.next() < earliest {
+		partlog.Signal(p.wake)
+	}
+	switch {
+	case !live:
+		if name, tick, ok := tickOf(raw); ok {
+			p.noteTick(name, tick)
 		}
-		switch s, live := p.index.apply(raw); {
-		case !live:
-			p.noteTick(raw)
-		case s.due <= soon:
-			p.cache.keep(s.id, raw)
-		case s.due == never && !p.warnedNew:
-			p.warnedNew = true
-			p.reading.log.Warn("timers in a newer format wait for a newer worker", "offset", raw.Offset)
+	case e.due == never:
+		if !p.warnedNewer {
+			p.warnedNewer = true
+			p.log.Logger.Warn("timers in a newer format wait for a newer worker", "offset", raw.Offset)
 		}
+	case e.due <= time.Now().Add(cacheHorizon).UnixMicro():
+		p.cache.keep(raw)
 	}
 }
 
-func (p *partition) noteTick(raw *kgo.Record) {
-	if raw.Value == nil {
-		return
-	}
-	name, ok := strings.CutPrefix(string(raw.Key), tickPrefix)
-	if _, tick, err := decodeHead(raw.Value); ok && err == nil && tick.After(p.ticks[name]) {
+// noteTick keeps the latest tick, since owners that overlap can write them out of order.
+func (p *partition) noteTick(name string, tick time.Time) {
+	if tick.IsZero() {
+		delete(p.ticks, name)
+	} else if tick.After(p.ticks[name]) {
 		p.ticks[name] = tick
 	}
 }
 
-func (p *partition) reset() {
+func (p *partition) Reset() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.index, p.position = index{}, -1
+	p.index = index{}
 	p.cache.clear()
-	for len(p.tail) > 0 {
-		<-p.tail
+	clear(p.ticks)
+}
+
+func (p *partition) Run(ctx context.Context) {
+	var schedules sync.WaitGroup
+	if len(p.owner.cfg.Periodic) > 0 {
+		schedules.Go(func() { p.runSchedules(ctx) })
 	}
-}
-
-func (p *partition) at(offset int64) wire.Position {
-	return wire.Position{Topic: p.owner.cfg.Topic, Partition: p.number, Offset: offset}
-}
-
-// listOffset is one round trip, where kadm would ask for metadata first.
-func (o *Owner) listOffset(ctx context.Context, partition int32, which int64) (int64, error) {
-	wanted := kmsg.NewListOffsetsRequestTopicPartition()
-	wanted.Partition, wanted.Timestamp = partition, which
-	req := kmsg.NewPtrListOffsetsRequest()
-	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: o.cfg.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{wanted}}}
-	resp, err := req.RequestWith(ctx, o.timers.client)
-	if err == nil {
-		err = kerr.UnknownTopicOrPartition
-		if len(resp.Topics) == 1 && len(resp.Topics[0].Partitions) == 1 {
-			answer := resp.Topics[0].Partitions[0]
-			if err = kerr.ErrorForCode(answer.ErrorCode); err == nil {
-				return answer.Offset, nil
-			}
+	for p.awaitDue(ctx) {
+		if err := p.fireDue(ctx); err != nil && ctx.Err() == nil {
+			p.log.Report(err)
+			partlog.Sleep(ctx, partlog.RetryPause)
 		}
 	}
-	return 0, fmt.Errorf("list the offsets of partition %d of topic %q: %w", partition, o.cfg.Topic, err)
+	schedules.Wait()
+	p.firing.Wait()
+}
+
+// awaitDue waits for the round of the earliest timer, and reports false if ctx ends first.
+func (p *partition) awaitDue(ctx context.Context) bool {
+	for ctx.Err() == nil {
+		p.mu.Lock()
+		due := time.UnixMicro(min(p.index.next(), time.Now().Add(maxSleep).UnixMicro()))
+		p.mu.Unlock()
+		wait := time.Until(due.Add(roundGap - 1).Truncate(roundGap))
+		if wait <= 0 {
+			return true
+		}
+		select {
+		case <-time.After(wait):
+		case <-p.wake:
+		case <-ctx.Done():
+		}
+	}
+	return false
+}
+
+// takeDue returns timers that may fire. Every extension or tombstone that was
+// confirmed before now lies before the end that AtEnd reads to, so what is then
+// still due by now has had none in time.
+func (p *partition) takeDue(ctx context.Context) (due []indexEntry, err error) {
+	now := time.Now().UnixMicro()
+	err = p.log.AtEnd(ctx, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		due = p.index.take(now, roundTimers)
+	})
+	return due, err
+}
+
+// putBack has taken timers tried again.
+func (p *partition) putBack(entries ...indexEntry) {
+	at := time.Now().UnixMicro()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, e := range entries {
+		p.index.putBack(e, at)
+	}
+	partlog.Signal(p.wake)
+}
+
+func (p *partition) forget(e indexEntry) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.index.forget(e)
+	p.cache.pop(e.offset) // it is there if the partition was read again meanwhile
+}
+
+func (p *partition) isCached(e indexEntry) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.cache.records[e.offset] != nil
+}
+
+// popCached returns nil if the timer has been replaced or deleted since it was taken.
+func (p *partition) popCached(e indexEntry) *kgo.Record {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if offset, ok := p.index.offset(e.id); !ok || offset != e.offset {
+		return nil
+	}
+	return p.cache.pop(e.offset)
+}
+
+func (p *partition) lastTicks() map[string]time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return maps.Clone(p.ticks)
+}
+
+func (p *partition) counts() Counts {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.index.counts(time.Now().UnixMicro())
 }

@@ -1,10 +1,16 @@
 package timer
 
 import (
+	"bytes"
 	"context"
+	"maps"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/partlog"
 )
 
 // tickPrefix and a schedule's name are the key of its last fired tick.
@@ -19,42 +25,142 @@ type Periodic struct {
 	Record func(tick time.Time) *kgo.Record
 }
 
-// startSchedules runs the schedules of this partition, once it has been read.
-func (p *partition) startSchedules(ctx context.Context) {
-	for _, schedule := range p.owner.cfg.Periodic {
-		if partitionOf([]byte(tickPrefix+schedule.Name), p.owner.partitionCount) == p.number {
-			last := p.ticks[schedule.Name]
-			p.writers.Go(func() { p.runSchedule(ctx, schedule, last) })
+func tickKey(name string) []byte { return []byte(tickPrefix + name) }
+
+// tickOf reads a record under a schedule's key. The time is zero if it holds no tick.
+func tickOf(raw *kgo.Record) (name string, tick time.Time, ok bool) {
+	rest, ok := bytes.CutPrefix(raw.Key, []byte(tickPrefix))
+	if !ok {
+		return "", time.Time{}, false
+	}
+	_, tick, _ = decodeHead(raw.Value)
+	return string(rest), tick, true
+}
+
+// runSchedules runs the schedules whose keys belong to this partition. Those change
+// when partitions are added.
+func (p *partition) runSchedules(ctx context.Context) {
+	for ctx.Err() == nil {
+		count, grown := p.owner.log.Partitions()
+		current, cancel := context.WithCancel(ctx)
+		var schedules sync.WaitGroup
+		schedules.Go(func() { p.startSchedules(current, count, &schedules) })
+		select {
+		case <-grown:
+		case <-ctx.Done():
 		}
+		cancel()
+		schedules.Wait()
 	}
 }
 
-func (p *partition) runSchedule(ctx context.Context, schedule Periodic, last time.Time) {
-	advance := func(to time.Time) {
-		last = to
-		p.persist(&kgo.Record{Key: []byte(tickPrefix + schedule.Name), Value: encodeTick(to)})
+func (p *partition) startSchedules(ctx context.Context, count int, running *sync.WaitGroup) {
+	own := slices.DeleteFunc(slices.Clone(p.owner.cfg.Periodic), func(schedule Periodic) bool {
+		return partlog.PartitionOf(tickKey(schedule.Name), count) != p.log.Number
+	})
+	var ticks map[string]time.Time
+	if len(own) == 0 || p.log.AtEnd(ctx, func() { ticks = p.lastTicks() }) != nil {
+		return
 	}
-	if last.IsZero() { // written down, so that the next owner can tell a missed first tick
-		advance(p.owner.started)
+	var arrived []Periodic // new, or from another partition
+	for _, schedule := range own {
+		if last := ticks[schedule.Name]; last.IsZero() {
+			arrived = append(arrived, schedule)
+		} else {
+			running.Go(func() { p.runSchedule(ctx, schedule, count, last) })
+		}
 	}
+	earlier, err := p.findTicks(ctx, arrived, count)
+	if err != nil {
+		return
+	}
+	for _, schedule := range arrived {
+		running.Go(func() { p.runSchedule(ctx, schedule, count, p.adopt(schedule.Name, earlier[schedule.Name])) })
+	}
+}
+
+// storedTicks is a schedule's ticks in other partitions, by partition.
+type storedTicks map[int32]time.Time
+
+// findTicks looks for schedules' ticks wherever their keys belonged when the topic
+// had fewer partitions. It fails only if ctx ends.
+func (p *partition) findTicks(ctx context.Context, schedules []Periodic, count int) (map[string]storedTicks, error) {
+	found := map[string]storedTicks{}
+	candidates := map[int32]bool{}
+	for _, schedule := range schedules {
+		found[schedule.Name] = storedTicks{}
+		for fewer := 1; fewer < count; fewer++ {
+			candidates[partlog.PartitionOf(tickKey(schedule.Name), fewer)] = true
+		}
+	}
+	delete(candidates, p.log.Number)
+	note := func(raw *kgo.Record) {
+		if name, tick, ok := tickOf(raw); ok && found[name] != nil {
+			found[name][raw.Partition] = tick
+		}
+	}
+	for number := range candidates {
+		for {
+			err := p.owner.log.Scan(ctx, number, note)
+			if err == nil {
+				break
+			}
+			if ctx.Err() != nil {
+				return nil, ctx.Err()
+			}
+			p.log.Report(err)
+			partlog.Sleep(ctx, partlog.RetryPause)
+		}
+	}
+	return found, nil
+}
+
+// adopt moves a schedule's last tick to this partition, and returns it. A new
+// schedule gets the owner's start, so that the next owner can tell a missed first tick.
+func (p *partition) adopt(name string, earlier storedTicks) time.Time {
+	maps.DeleteFunc(earlier, func(_ int32, tick time.Time) bool { return tick.IsZero() })
+	last := p.owner.started
+	if len(earlier) > 0 {
+		last = slices.MaxFunc(slices.Collect(maps.Values(earlier)), time.Time.Compare)
+	}
+	if p.storeTick(p.log.Number, name, encodeTick(last)) == nil {
+		for number := range earlier { // the key may return there, and would find an old tick
+			_ = p.storeTick(number, name, nil)
+		}
+	}
+	return last
+}
+
+func (p *partition) runSchedule(ctx context.Context, schedule Periodic, count int, last time.Time) {
 	for ctx.Err() == nil {
 		next, now := schedule.Next(last), time.Now().Round(0)
 		if next.IsZero() {
 			return
 		}
 		if next.After(now) {
-			sleep(ctx, min(next.Sub(now), maxSleep))
+			partlog.Sleep(ctx, min(next.Sub(now), maxSleep))
 			continue
 		}
+		// Another owner may have heard of new partitions first, and taken the schedule.
+		p.owner.log.Refresh(ctx)
+		if current, _ := p.owner.log.Partitions(); current != count || ctx.Err() != nil {
+			return
+		}
 		tick := latestTick(schedule.Next, last, now)
-		if err := p.owner.target.writeSpread(p.writes, schedule.Record(tick)); err != nil {
-			p.report(err)
-			sleep(ctx, retryPause)
+		if err := wait(func(done func(error)) { p.produce(schedule.Record(tick), done) }); err != nil {
+			p.log.Report(err)
+			partlog.Sleep(ctx, partlog.RetryPause)
 			continue
 		}
 		p.owner.cfg.OnFire(time.Since(tick))
-		advance(tick)
+		last = tick
+		_ = p.storeTick(p.log.Number, schedule.Name, encodeTick(tick))
 	}
+}
+
+// storeTick fails only when the partition's time to write is over.
+func (p *partition) storeTick(number int32, name string, value []byte) error {
+	return wait(func(done func(error)) { p.store(number, tickKey(name), value, done) })
 }
 
 // latestTick returns the last tick in (after, now], where there must be one. It

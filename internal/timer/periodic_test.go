@@ -2,6 +2,7 @@ package timer
 
 import (
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/partlog"
 )
 
 func every(d time.Duration) Periodic {
@@ -50,7 +52,7 @@ func TestTickSurvivesItsOwnerStoppingJustBefore(t *testing.T) {
 	for _, owner := range owners {
 		r.awaitPartitions(owner, 1)
 	}
-	firing := slices.IndexFunc(owners, func(o running) bool { return o.partition(partitionOf([]byte(tickPrefix+schedule.Name), 3)) != nil })
+	firing := slices.IndexFunc(owners, func(o running) bool { return o.log.States()[partlog.PartitionOf(tickKey(schedule.Name), 3)] != nil })
 	time.Sleep(time.Until(tick) - 100*time.Millisecond)
 	owners[firing].stop()
 
@@ -102,6 +104,55 @@ func TestTickIsNotRecordedBeforeItIsDelivered(t *testing.T) {
 		r.own(scheduling(every(time.Minute)))
 		time.Sleep(20 * time.Second)
 		r.wantTicks("00:01:00")
+	})
+}
+
+func TestScheduleGoesOnWhenAddedPartitionsMoveItsKey(t *testing.T) {
+	schedule := every(time.Minute)
+	home := func(count int) int32 { return partlog.PartitionOf(tickKey(schedule.Name), count) }
+	for i := 0; home(2) == home(3) || home(2) != home(4); i++ { // it moves, and then moves back
+		schedule.Name = strconv.Itoa(i)
+	}
+	inFakeTime(t, 2, func(_ *testing.T, r *rig) {
+		owners := []running{r.own(scheduling(schedule)), r.own(scheduling(schedule))}
+		time.Sleep(119 * time.Second)
+		r.growTo(3) // just before a tick
+		time.Sleep(90 * time.Second)
+		r.wantTicks("00:01:00", "00:02:00", "00:03:00")
+		r.growTo(4)
+		time.Sleep(time.Minute)
+		r.wantTicks("00:01:00", "00:02:00", "00:03:00", "00:04:00")
+
+		for _, owner := range owners {
+			owner.stop()
+		}
+		count := 5
+		for home(count) == home(4) {
+			count++
+		}
+		r.growTo(count)
+		time.Sleep(time.Minute)
+		r.own(scheduling(schedule)) // finds that a tick was missed
+		time.Sleep(10 * time.Second)
+		r.wantTicks("00:01:00", "00:02:00", "00:03:00", "00:04:00", "00:05:00")
+	})
+}
+
+// The old partition's owner has the older view, and must not fire beside the new one's.
+func TestMovedScheduleIsNotRunTwice(t *testing.T) {
+	schedule := every(time.Second)
+	for i := 0; partlog.PartitionOf(tickKey(schedule.Name), 2) != 1; i++ {
+		schedule.Name = strconv.Itoa(i)
+	}
+	inFakeTime(t, 1, func(t *testing.T, r *rig) {
+		r.awaitPartitions(r.own(scheduling(schedule)), 1)
+		time.Sleep(5500 * time.Millisecond)
+		r.growTo(2)
+		r.own(scheduling(schedule))
+		time.Sleep(20 * time.Second)
+		if ticks, records := len(r.fired()), r.arrived(); ticks != 25 || records != 25 {
+			t.Errorf("%d ticks fired %d times, want 25 once each", ticks, records)
+		}
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/kafkatest"
@@ -41,7 +42,7 @@ func runOwnerProcess(encoded string) {
 		log.Fatal(err)
 	}
 	if s.FullCache {
-		owner.cached.Store(cacheBytes)
+		owner.cacheRoom = semaphore.NewWeighted(0)
 	}
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin) // ends with the test's process
@@ -72,7 +73,7 @@ func TestKilledOwnersLoseNothingUnderCompaction(t *testing.T) {
 	skipUnlessLong(t)
 	const chains, kills, partitions = 1000, 20, 4
 	private := kafkatest.StartPrivate(t, 1, "log.cleaner.backoff.ms=200", "group.min.session.timeout.ms=1000", "group.initial.rebalance.delay.ms=0")
-	r := newRig(t, kafkatest.Connect(t, private.Brokers), partitions, "segment.ms=500", "min.cleanable.dirty.ratio=0.01", "delete.retention.ms=10000")
+	r := newRig(t, kafkatest.Connect(t, private.Brokers), partitions, "segment.ms=500", "min.cleanable.dirty.ratio=0.01", "delete.retention.ms=10000", "min.compaction.lag.ms=0")
 
 	var awaited sync.Map // the due time of each timer that has not arrived, by key
 	var live, arrived, duplicates atomic.Int64

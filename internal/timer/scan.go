@@ -57,7 +57,8 @@ func liveRecords(ctx context.Context, client *kgo.Client, topic string, span kaf
 				}
 				id := idOf(raw.Key)
 				if offset, ok := live.offset(id); ok && raw.Offset >= offset {
-					if live.remove(id); !yield(raw, nil) || live.Len() == 0 {
+					live.remove(id)
+					if !yield(raw, nil) || live.Len() == 0 {
 						return
 					}
 				}

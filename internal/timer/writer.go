@@ -57,6 +57,19 @@ func (w *Writer) Delete(ctx context.Context, key string) error {
 	return wait(func(done func(error)) { w.DeleteAsync(ctx, key, done) })
 }
 
+// Replace sets a timer that [Scan] found, in the partition where it is. That need
+// not be its key's partition now, if partitions have been added since it was set.
+func (w *Writer) Replace(ctx context.Context, e Entry) error {
+	return wait(func(done func(error)) { w.set(ctx, e.Partition, e.Timer, done) })
+}
+
+// Remove deletes a timer that [Scan] found, in the partition where it is.
+func (w *Writer) Remove(ctx context.Context, e Entry) error {
+	return wait(func(done func(error)) {
+		w.start(ctx, partlog.Write{Partition: e.Partition, Key: []byte(e.Key), Done: done})
+	})
+}
+
 // Close fails the writes that are still under way, and all later ones.
 func (w *Writer) Close() { w.log.Close() }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -42,9 +43,10 @@ func TestBatchesAreSharedButSmall(t *testing.T) {
 	r.setEach(n, func(int) Timer { return kibibyte(time.Now()) })
 	batches := 0
 	for at := (wire.Position{Topic: r.topic}); at.Offset < n; batches++ {
-		records, next, err := kafkalog.Fetch(t.Context(), r.Client, at, 1)
+		records, err := kafkalog.BatchAt(t.Context(), r.Client, at)
 		must(t, err)
-		if at.Offset = next; len(records) > laneBytes/1024 {
+		at.Offset += int64(len(records))
+		if len(records) > partlog.BatchBytes/1024 {
 			t.Fatalf("a batch has %d records", len(records))
 		}
 	}

@@ -1,0 +1,221 @@
+package partlog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/semaphore"
+)
+
+// State is what an owner keeps of one partition, for as long as it has it.
+type State interface {
+	// Apply takes in the partition's next record. It must not block, and may keep
+	// only a [Clone] of the record.
+	Apply(*kgo.Record)
+
+	// Reset forgets all that was applied. It is called before the partition is read
+	// from its start again, and after Run.
+	Reset()
+
+	// Run acts on the state until ctx ends. It then finishes its writes, which have
+	// until [Partition.Writes] ends. The next owner starts once Run has returned.
+	Run(ctx context.Context)
+}
+
+// Config configures an [Owner].
+type Config struct {
+	Kafka        []kgo.Opt
+	Topic, Group string
+	Target       string // the topic to which the states send their results
+	Logger       *slog.Logger
+
+	// Session is how long the partitions of an owner that died go without one. The
+	// default is 10 s, and a broker refuses less than 6 s unless told otherwise.
+	Session time.Duration
+
+	// FetchBytes bounds the followers' responses together. A broker sends a batch
+	// that is larger than its share all the same.
+	FetchBytes int
+
+	// WriteBytes bounds what each of the owner's two writers has in flight.
+	WriteBytes int
+
+	// NewState is called for each partition that the owner is given.
+	NewState func(*Partition) State
+}
+
+// Owner keeps the states of the partitions that its group gives it.
+type Owner struct {
+	cfg         Config
+	log, target *Writer
+	joined      atomic.Bool
+	refresh     chan struct{} // asks the watcher for fresh metadata
+	decoding    sync.Mutex    // held while a decoded batch is in use
+	scanning    *semaphore.Weighted
+	following   sync.WaitGroup
+
+	topicProblem, groupProblem problem
+
+	// Run sets these before it starts a goroutine that reads them.
+	client    *kgo.Client // writes, and makes the requests that are answered at once
+	member    *kgo.Client // takes part in the group, and makes the fetches that wait
+	retention time.Duration
+	stop      context.CancelFunc
+
+	mu         sync.Mutex
+	topics     [2]watchedTopic // the log, and the target
+	leaders    map[int32]int32 // by partition
+	grown      chan struct{}   // closed when partitions are added
+	partitions map[int32]*Partition
+	followers  map[int32]*follower // by broker
+}
+
+// NewOwner returns an owner that holds no connection or goroutine until it runs.
+func NewOwner(cfg Config) (*Owner, error) {
+	if cfg.Topic == "" || cfg.Group == "" || cfg.Target == "" {
+		return nil, errors.New("an owner needs a topic, a group and a target")
+	}
+	if err := kgo.ValidateOpts(cfg.Kafka...); err != nil {
+		return nil, fmt.Errorf("check the Kafka options: %w", err)
+	}
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	cfg.Session = cmp.Or(cfg.Session, defaultSession)
+	return &Owner{
+		cfg:          cfg,
+		log:          newWriter(nil, cfg.Topic, cfg.WriteBytes),
+		target:       newWriter(nil, cfg.Target, cfg.WriteBytes),
+		refresh:      make(chan struct{}, 1),
+		scanning:     semaphore.NewWeighted(1),
+		topicProblem: problem{log: cfg.Logger},
+		groupProblem: problem{log: cfg.Logger},
+		topics:       [2]watchedTopic{{name: cfg.Topic}, {name: cfg.Target}},
+		leaders:      map[int32]int32{},
+		grown:        make(chan struct{}),
+		partitions:   map[int32]*Partition{},
+		followers:    map[int32]*follower{},
+	}, nil
+}
+
+// Run owns partitions until ctx ends, then takes up to about two seconds to let
+// their states finish and to leave the group. It fails only for options that kgo
+// refuses or an ACL that is missing at the start. Other errors are retried, and
+// shown by [Owner.Problem]. An owner runs once.
+func (o *Owner) Run(ctx context.Context) error {
+	if err := o.run(ctx); err != nil {
+		return err
+	}
+	<-ctx.Done() // after a topic was recreated, the owner has only its problem to show
+	return nil
+}
+
+func (o *Owner) run(ctx context.Context) (err error) {
+	ctx, o.stop = context.WithCancel(ctx)
+	defer o.stop()
+	connected, disconnect := context.WithCancel(context.WithoutCancel(ctx))
+	defer disconnect()
+	kafka := slices.Concat(o.cfg.Kafka, []kgo.Opt{kgo.WithContext(connected)})
+
+	if o.client, err = newProducer(kafka); err != nil {
+		return fmt.Errorf("create the owner's client: %w", err)
+	}
+	defer o.client.Close()
+	defer disconnect() // before Close, which would wait for a broker that does not answer
+	o.log.client = o.client
+	o.target.client = o.client
+	if ready, err := o.awaitTopics(ctx); !ready {
+		return err
+	}
+	o.retention = readRetention(ctx, o.client, o.cfg.Topic)
+
+	o.mu.Lock() // kgo may assign partitions before NewClient returns
+	o.member, err = kgo.NewClient(slices.Concat(kafka, o.memberOptions(ctx))...)
+	o.mu.Unlock()
+	if err != nil {
+		return fmt.Errorf("create the owner's group member: %w", err)
+	}
+	var watcher sync.WaitGroup
+	watcher.Go(func() { o.watch(ctx) })
+	err = o.reportGroupErrors(ctx)
+
+	o.stop()
+	watcher.Wait()
+	o.release(func(int32) bool { return true })
+	o.leave(connected)
+	disconnect()
+	o.member.Close()
+	o.following.Wait()
+	return err
+}
+
+// Problem returns what keeps the owner from its work, or nil. An error that matches
+// [ErrNeedsRestart] comes before any other.
+func (o *Owner) Problem() error {
+	problem := cmp.Or(o.topicProblem.get(), o.groupProblem.get())
+	for _, p := range o.owned() {
+		problem = cmp.Or(problem, p.fetchProblem.get(), p.endProblem.get(), p.stateProblem.get())
+	}
+	return cmp.Or(problem, o.log.problem(), o.target.problem())
+}
+
+// States returns the states of the partitions that the owner has now, by partition.
+func (o *Owner) States() map[int32]State {
+	states := map[int32]State{}
+	for _, p := range o.owned() {
+		states[p.Number] = p.state
+	}
+	return states
+}
+
+// Log returns the writer of the owned topic, for the states to use.
+func (o *Owner) Log() *Writer { return o.log }
+
+// Target returns the writer of the target, for the states to use.
+func (o *Owner) Target() *Writer { return o.target }
+
+func (o *Owner) owned() []*Partition {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.Collect(maps.Values(o.partitions))
+}
+
+func (o *Owner) acquire(ctx context.Context, numbers []int32) {
+	o.joined.Store(true)
+	o.groupProblem.set(nil)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, number := range numbers {
+		if ctx.Err() == nil && o.partitions[number] == nil {
+			o.partitions[number] = o.startPartition(ctx, number)
+		}
+	}
+	o.route()
+}
+
+// release returns once the states of the chosen partitions have finished.
+func (o *Owner) release(chosen func(number int32) bool) {
+	leaving := slices.DeleteFunc(o.owned(), func(p *Partition) bool { return !chosen(p.Number) })
+	for _, p := range leaving {
+		p.stop()
+	}
+	for _, p := range leaving {
+		<-p.done
+	}
+}
+
+// remove stops following a partition whose state has finished.
+func (o *Owner) remove(p *Partition) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	p.release()
+	delete(o.partitions, p.Number)
+	o.route()
+}

@@ -1,0 +1,144 @@
+package partlog
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+// The timestamps that ask ListOffsets for the ends of a log.
+const (
+	latestOffset   = -1
+	earliestOffset = -2
+)
+
+// Clone copies a record, which would otherwise keep all that was fetched with it in memory.
+func Clone(record *kgo.Record) *kgo.Record {
+	clone := &kgo.Record{
+		Topic: record.Topic, Partition: record.Partition, Offset: record.Offset, Timestamp: record.Timestamp,
+		Key: bytes.Clone(record.Key), Value: bytes.Clone(record.Value),
+	}
+	for _, h := range record.Headers {
+		clone.Headers = append(clone.Headers, kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)})
+	}
+	return clone
+}
+
+// Read fetches records that have been applied, by their offsets in ascending order.
+// It makes one fetch of about maxBytes, and returns a clone for each of the leading
+// offsets that this covers: nil where compaction has removed the record. The caller
+// accounts for the memory of the response and the clones.
+func (p *Partition) Read(ctx context.Context, offsets []int64, maxBytes int32) ([]*kgo.Record, error) {
+	batches, err := kafkalog.Fetch(ctx, p.owner.client, p.at(offsets[0]), maxBytes)
+	if err == nil && !batches.More() {
+		err = fmt.Errorf("nothing is at or after %s: %w", p.at(offsets[0]), kerr.OffsetOutOfRange)
+	}
+	if errors.Is(err, kerr.OffsetOutOfRange) {
+		p.Reread(err)
+	}
+	var clones []*kgo.Record
+	for err == nil && batches.More() && len(clones) < len(offsets) {
+		batches.SkipTo(offsets[len(clones)])
+		err = p.owner.decode(batches, func(records []*kgo.Record) {
+			clones = appendClones(clones, offsets[len(clones):], records, batches.Offset())
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return clones, nil
+}
+
+// appendClones appends a clone or nil for each wanted offset before the batch's end.
+func appendClones(clones []*kgo.Record, wanted []int64, batch []*kgo.Record, end int64) []*kgo.Record {
+	for _, offset := range wanted {
+		if offset >= end {
+			break
+		}
+		for len(batch) > 0 && batch[0].Offset < offset {
+			batch = batch[1:]
+		}
+		var clone *kgo.Record
+		if len(batch) > 0 && batch[0].Offset == offset {
+			clone = Clone(batch[0])
+		}
+		clones = append(clones, clone)
+	}
+	return clones
+}
+
+// Scan shows visit what a partition holds now, whoever owns it. The rules of
+// State.Apply hold for visit. One scan runs at a time.
+func (o *Owner) Scan(ctx context.Context, partition int32, visit func(*kgo.Record)) error {
+	if err := o.scanning.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer o.scanning.Release(1)
+	offset, err := o.listOffset(ctx, partition, earliestOffset)
+	if err != nil {
+		return err
+	}
+	end, err := o.listOffset(ctx, partition, latestOffset)
+	if err != nil {
+		return err
+	}
+	for offset < end {
+		at := wire.Position{Topic: o.cfg.Topic, Partition: partition, Offset: offset}
+		batches, err := kafkalog.Fetch(ctx, o.client, at, partitionBytes)
+		for err == nil && batches.More() {
+			err = o.decode(batches, func(records []*kgo.Record) {
+				for _, record := range records {
+					visit(record)
+				}
+			})
+		}
+		if err != nil {
+			return err
+		}
+		if batches.Offset() == offset {
+			return fmt.Errorf("nothing is at or after %s", at)
+		}
+		offset = batches.Offset()
+	}
+	return nil
+}
+
+// decode shows use the next batch. An owner holds one decoded batch at a time, so
+// use must not block.
+func (o *Owner) decode(batches *kafkalog.Batches, use func([]*kgo.Record)) error {
+	o.decoding.Lock()
+	defer o.decoding.Unlock()
+	records, err := batches.Decode()
+	if err == nil {
+		use(records)
+	}
+	return err
+}
+
+// listOffset is one round trip, where kadm would ask for metadata first.
+func (o *Owner) listOffset(ctx context.Context, partition int32, which int64) (int64, error) {
+	wanted := kmsg.NewListOffsetsRequestTopicPartition()
+	wanted.Partition, wanted.Timestamp = partition, which
+	req := kmsg.NewPtrListOffsetsRequest()
+	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: o.cfg.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{wanted}}}
+	resp, err := req.RequestWith(ctx, o.client)
+	if err == nil {
+		err = kerr.UnknownTopicOrPartition
+		if len(resp.Topics) == 1 && len(resp.Topics[0].Partitions) == 1 {
+			answer := resp.Topics[0].Partitions[0]
+			if err = kerr.ErrorForCode(answer.ErrorCode); err == nil {
+				return answer.Offset, nil
+			}
+		}
+	}
+	return 0, fmt.Errorf("list the offsets of partition %d of topic %q: %w", partition, o.cfg.Topic, err)
+}
