@@ -61,22 +61,29 @@ func (in *Inspector) Timers(ctx context.Context, filter Filter) iter.Seq2[Timer,
 // CancelTimers removes the waiting jobs that pass the filter. They never run and
 // leave no dead letter. A timer in another state, or about to be due, is skipped.
 func (in *Inspector) CancelTimers(ctx context.Context, filter Filter, opts ChangeOptions) (ChangeResult, error) {
-	return in.changeTimers(ctx, filter, opts, func(ctx context.Context, w *timer.Writer, entry timer.Entry, _ wire.Copy) error {
-		return w.Delete(ctx, entry.Key)
+	return in.changeTimers(ctx, filter, opts, changeable, func(ctx context.Context, w *timer.Writer, entry timer.Entry, _ wire.Copy) error {
+		return w.Remove(ctx, entry)
 	})
 }
 
 // RunTimersNow makes the waiting jobs that pass the filter due now, with the
-// attempts that they have left. It skips what [Inspector.CancelTimers] does.
+// attempts that they have left. It skips what [Inspector.CancelTimers] does, and
+// jobs that a later release has stored in a format of its own.
 func (in *Inspector) RunTimersNow(ctx context.Context, filter Filter, opts ChangeOptions) (ChangeResult, error) {
-	return in.changeTimers(ctx, filter, opts, func(ctx context.Context, w *timer.Writer, entry timer.Entry, job wire.Copy) error {
+	// A copy has its due time in a header too, which only its own release can change.
+	rewritable := func(t Timer, entry timer.Entry) bool {
+		_, err := wire.ParseCopy(entry.Record)
+		return err == nil && changeable(t, entry)
+	}
+	return in.changeTimers(ctx, filter, opts, rewritable, func(ctx context.Context, w *timer.Writer, entry timer.Entry, job wire.Copy) error {
 		// Replacing the timer is one write, so an interruption neither loses nor doubles the job.
 		job.Due = time.Time{}
-		return w.Set(ctx, timer.Timer{Key: entry.Key, Due: time.Now(), Record: job.Record(in.names.Retry)})
+		entry.Due, entry.Record = time.Now(), job.Record(in.names.Retry)
+		return w.Replace(ctx, entry)
 	})
 }
 
-func (in *Inspector) checkTimers(ctx context.Context, filter Filter, rights ...kmsg.ACLOperation) error {
+func (in *Inspector) checkTimers(ctx context.Context, filter Filter, needed ...kmsg.ACLOperation) error {
 	switch {
 	case in.cfg.DisableTimers:
 		return errors.New("timers are disabled for this queue")
@@ -86,7 +93,7 @@ func (in *Inspector) checkTimers(ctx context.Context, filter Filter, rights ...k
 	if err := admin.CheckCluster(ctx, in.client); err != nil {
 		return err
 	}
-	_, err := admin.CheckTopic(ctx, in.client, in.names.Timers, rights...)
+	_, err := admin.CheckTopic(ctx, in.client, in.names.Timers, needed...)
 	return err
 }
 
@@ -101,8 +108,9 @@ func (in *Inspector) eachTimer(ctx context.Context, filter Filter, visit func(Ti
 		}
 		t := Timer{Message: in.message(job.Job), State: TimerWaiting, Due: entry.Due, Error: job.Error}
 		t.Attempt = job.Attempts
+		malformed := err != nil && !errors.Is(err, wire.ErrNewerVersion)
 		switch {
-		case job.Verdict != "" || err != nil: // a copy that cannot be read becomes a dead letter when it fires
+		case job.Verdict != "" || malformed: // a malformed copy becomes a dead letter when it fires
 			t.State = TimerDead
 		case !entry.Due.After(time.Now()):
 			t.State = TimerDue
@@ -118,20 +126,23 @@ func (in *Inspector) eachTimer(ctx context.Context, filter Filter, visit func(Ti
 
 type timerChange func(context.Context, *timer.Writer, timer.Entry, wire.Copy) error
 
-func changeable(t Timer) bool { return t.State == TimerWaiting && time.Until(t.Due) > dueMargin }
+func changeable(t Timer, _ timer.Entry) bool {
+	return t.State == TimerWaiting && time.Until(t.Due) > dueMargin
+}
 
-func (in *Inspector) changeTimers(ctx context.Context, filter Filter, opts ChangeOptions, change timerChange) (ChangeResult, error) {
+func (in *Inspector) changeTimers(ctx context.Context, filter Filter, opts ChangeOptions, may func(Timer, timer.Entry) bool, change timerChange) (ChangeResult, error) {
 	var result ChangeResult
-	rights := []kmsg.ACLOperation{kmsg.ACLOperationRead}
+	needed := []kmsg.ACLOperation{kmsg.ACLOperationRead}
 	if !opts.DryRun {
-		rights = append(rights, kmsg.ACLOperationWrite)
+		needed = append(needed, kmsg.ACLOperationWrite)
 	}
-	if err := in.checkTimers(ctx, filter, rights...); err != nil {
+	if err := in.checkTimers(ctx, filter, needed...); err != nil {
 		return result, err
 	}
 	counted := offsetSet{}
 	err := in.eachTimer(ctx, filter, func(t Timer, entry timer.Entry, _ wire.Copy) bool {
-		if result.Matched++; changeable(t) {
+		result.Matched++
+		if may(t, entry) {
 			counted.add(entry.Partition, entry.Offset)
 		} else {
 			result.Skipped++
@@ -154,7 +165,7 @@ func (in *Inspector) changeTimers(ctx context.Context, filter Filter, opts Chang
 	writes, writing := errgroup.WithContext(ctx)
 	writes.SetLimit(timerWrites)
 	scanErr := in.eachTimer(writing, filter, func(t Timer, entry timer.Entry, job wire.Copy) bool {
-		if counted.has(entry.Partition, entry.Offset) && changeable(t) {
+		if counted.has(entry.Partition, entry.Offset) && may(t, entry) {
 			writes.Go(func() error {
 				// A write under way is waited for, so that the count is true after an interruption.
 				ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)

@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -71,5 +72,47 @@ func TestRunNowKeepsTheAttempts(t *testing.T) {
 	r.work(func(_ context.Context, job shareq.Job[[]byte]) error { attempts <- job.Attempt; return nil })
 	if attempt := kafkatest.Receive(t, "the job", attempts); attempt != 3 {
 		t.Errorf("it ran as attempt %d", attempt)
+	}
+}
+
+func TestTimerOfALaterReleaseWaitsAndIsNotRewritten(t *testing.T) {
+	r := readyRig(t)
+	writer, err := timer.NewWriter(r.connection, r.names.Timers)
+	must(t, err)
+	defer writer.Close()
+	job := wire.Copy{Job: r.letter(0, rawTask.Kind()).Job}
+	record := job.Record(r.names.Retry)
+	record.Headers[len(job.Headers)].Value = []byte("2") // the marker
+	must(t, writer.Set(t.Context(), timer.Timer{Key: timer.NewKey(), Due: time.Now().Add(time.Hour), Record: record}))
+
+	result, err := r.RunTimersNow(t.Context(), Filter{}, ChangeOptions{})
+	wantResult(t, result, err, ChangeResult{Matched: 1, Skipped: 1})
+	if states, writes := r.timerStates(Filter{}), len(r.kafka.Records(r.names.Timers)); states["job-0"] != TimerWaiting || writes != 1 {
+		t.Errorf("the states are %v after %d writes", states, writes)
+	}
+	result, err = r.CancelTimers(t.Context(), Filter{}, ChangeOptions{})
+	wantResult(t, result, err, ChangeResult{Matched: 1, Done: 1})
+}
+
+func TestTimersAreChangedWhereTheyAreAfterPartitionsWereAdded(t *testing.T) {
+	r := readyRig(t)
+	const n = 10
+	for i := range n {
+		r.setTimer(i, time.Hour, false, "")
+		r.setTimer(n+i, day, false, "")
+	}
+	_, err := r.kafka.Admin.UpdatePartitions(t.Context(), 7, r.names.Timers)
+	must(t, err)
+	kafkatest.Eventually(t, "the new partitions answer", func() bool {
+		spans, err := kafkalog.Spans(t.Context(), r.kafka.NewClient(), r.names.Timers)
+		return err == nil && len(spans) == 7
+	})
+
+	result, err := r.CancelTimers(t.Context(), Filter{Until: time.Now().Add(2 * time.Hour)}, ChangeOptions{})
+	wantResult(t, result, err, ChangeResult{Matched: n, Done: n})
+	result, err = r.RunTimersNow(t.Context(), Filter{}, ChangeOptions{})
+	wantResult(t, result, err, ChangeResult{Matched: n, Done: n})
+	if counts, err := timer.Count(t.Context(), r.kafka.NewClient(), r.names.Timers); err != nil || counts != (timer.Counts{Due: n}) {
+		t.Errorf("the topic has %+v, %v", counts, err)
 	}
 }
