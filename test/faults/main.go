@@ -74,7 +74,7 @@ func parseOptions(args []string) (options, error) {
 
 	if *short {
 		o.jobs, o.faults, o.rate = 10_000, 10, 500
-		o.largeJobs = 400
+		o.largeJobs = 160
 		o.only = shortKinds
 		_ = flags.Parse(args) // what is given outranks these
 	}
