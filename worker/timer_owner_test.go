@@ -103,6 +103,12 @@ func (d *deployment) worstLateness(change func()) (worst time.Duration) {
 //
 //	SHAREQ_TEST_BROKERS=127.0.0.1:9092 go test -run - -bench TimersInADeploy -benchtime 1x ./worker
 func BenchmarkTimersInADeploy(b *testing.B) {
+	startFirst := func(d *deployment, stops []func()) {
+		for _, stop := range stops {
+			d.start()
+			stop()
+		}
+	}
 	for _, c := range []struct {
 		name    string
 		workers int
@@ -118,12 +124,8 @@ func BenchmarkTimersInADeploy(b *testing.B) {
 				d.startAndStop(after)
 			}
 		}},
-		{"rolling-start-first", 3, func(d *deployment, stops []func()) {
-			for _, stop := range stops {
-				d.start()
-				stop()
-			}
-		}},
+		{"rolling-start-first", 3, startFirst},
+		{"rolling-only-worker", 1, startFirst},
 		{"rolling-stop-first", 3, func(d *deployment, stops []func()) {
 			for _, stop := range stops {
 				stop()

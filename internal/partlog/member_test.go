@@ -82,7 +82,7 @@ func TestPartitionHasANewOwnerWithinASecond(t *testing.T) {
 		for i := range 10 {
 			time.Sleep(5 * time.Second)
 			next, stopNext := f.start()
-			time.Sleep(time.Duration(i) * 130 * time.Millisecond) // so at each stage of the rebalance
+			time.Sleep(time.Duration(i) * 170 * time.Millisecond) // during the rebalance, and after it
 			if len(owner.States()) != 1 {
 				t.Fatal("the old owner does not have the partition")
 			}

@@ -131,6 +131,7 @@ func BenchmarkBacklog(b *testing.B) {
 	pid, _ := r.spawn(processSettings{})
 	kafkatest.Eventually(b, "all have fired", func() bool { return r.arrived() >= n })
 	b.ReportMetric(time.Since(start).Seconds(), "s")
+	b.ReportMetric(cpuTime(b, pid).Seconds(), "cpu-s")
 	b.ReportMetric(peakMiB(b, pid), "MiB")
 	b.ReportMetric(0, "ns/op")
 }
@@ -156,6 +157,7 @@ func BenchmarkLargeTimers(b *testing.B) {
 			r.setEach(c.n, func(int) Timer { return Timer{Key: NewKey(), Due: timer.Due, Record: timer.Record} })
 			kafkatest.Eventually(b, "all have fired", func() bool { return r.arrived() > c.n })
 			b.ReportMetric(time.Since(start).Seconds(), "s")
+			b.ReportMetric(cpuTime(b, pid).Seconds(), "cpu-s")
 			b.ReportMetric(peakMiB(b, pid), "MiB")
 			b.ReportMetric(0, "ns/op")
 		})

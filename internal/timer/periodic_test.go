@@ -138,22 +138,26 @@ func TestScheduleGoesOnWhenAddedPartitionsMoveItsKey(t *testing.T) {
 	})
 }
 
-// The old partition's owner has the older view, and must not fire beside the new one's.
+// The owners hear of the new partition at different times, and a schedule moves between them.
 func TestMovedScheduleIsNotRunTwice(t *testing.T) {
-	schedule := every(time.Second)
-	for i := 0; partlog.PartitionOf(tickKey(schedule.Name), 2) != 1; i++ {
-		schedule.Name = strconv.Itoa(i)
-	}
-	inFakeTime(t, 1, func(t *testing.T, r *rig) {
-		r.awaitPartitions(r.own(scheduling(schedule)), 1)
-		time.Sleep(5500 * time.Millisecond)
-		r.growTo(2)
-		r.own(scheduling(schedule))
-		time.Sleep(20 * time.Second)
-		if ticks, records := len(r.fired()), r.arrived(); ticks != 25 || records != 25 {
-			t.Errorf("%d ticks fired %d times, want 25 once each", ticks, records)
+	for from := range int32(2) {
+		schedule := every(time.Second)
+		home := func(count int) int32 { return partlog.PartitionOf(tickKey(schedule.Name), count) }
+		for i := 0; home(2) != from || home(3) != 1-from; i++ {
+			schedule.Name = strconv.Itoa(i)
 		}
-	})
+		inFakeTime(t, 2, func(t *testing.T, r *rig) {
+			for range 2 {
+				r.own(scheduling(schedule))
+				time.Sleep(2600 * time.Millisecond)
+			}
+			r.growTo(3)
+			time.Sleep(20 * time.Second)
+			if fired := r.fired(); len(fired) != r.arrived() || fired["00:00:25"] != 1 {
+				t.Errorf("fired %v", fired)
+			}
+		})
+	}
 }
 
 func TestLatestTick(t *testing.T) {
