@@ -35,7 +35,7 @@ func (o *enqueueOptions) newRecords(topic, kind string, n int) ([]*kgo.Record, [
 		record := &slab[i]
 		record.Topic, record.Key, record.Headers = topic, o.key, slices.Clip(headers)
 		if len(record.Key) == 0 {
-			record.Key = id // kgo would send a burst without keys to one partition, and so to one worker
+			record.Key = id // kgo would send a burst without keys to one partition
 		}
 		records[i], ids[i] = record, idText[i*size:(i+1)*size]
 	}

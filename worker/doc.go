@@ -13,6 +13,10 @@
 // Timers and copies live in two topics that the worker creates for itself,
 // QUEUE.timers and QUEUE.retry. [Config.DisableTimers] does without them.
 //
+// A worker prefers the partitions that its group assigns it, and takes jobs from the
+// others when it has free slots. All that it holds beside running jobs is bounded by
+// [Config.MemoryBudget].
+//
 // Run several workers in one process to serve several queues. Signals are the
 // program's business: pass Run a context from [os/signal.NotifyContext].
 package worker
