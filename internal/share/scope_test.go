@@ -44,15 +44,15 @@ func TestHowManyFetchesAreWide(t *testing.T) {
 	}
 }
 
-// twoMembers returns members that have one partition each, and the second's.
-func twoMembers(t *testing.T, cluster *kafkatest.Cluster) (first, second *reader, seconds int32) {
+// twoMembers starts two members with one partition each, and returns the first, and the second's partition.
+func twoMembers(t *testing.T, cluster *kafkatest.Cluster) (first *reader, seconds int32) {
 	first = startReader(t, cluster, 2, 0)
-	second = first.another()
+	second := first.another()
 	kafkatest.Eventually(t, "each member has a partition", func() bool {
 		a, b := *first.assignment.Load(), *second.assignment.Load()
 		return len(a) == 1 && len(b) == 1 && a[0] != b[0]
 	})
-	return first, second, (*second.assignment.Load())[0].partition
+	return first, (*second.assignment.Load())[0].partition
 }
 
 func (r *reader) produceTo(partition int32) {
@@ -63,7 +63,7 @@ func (r *reader) produceTo(partition int32) {
 
 func TestAMemberTakesTheRecordOfAnothersPartition(t *testing.T) {
 	t.Parallel()
-	first, _, partition := twoMembers(t, kafkatest.Start(t))
+	first, partition := twoMembers(t, kafkatest.Start(t))
 	first.produceTo(partition)
 	kafkatest.Must(t, settle(t, first.take(1)[0], Accept))
 	if got := first.backlog(); got != 0 {
@@ -86,7 +86,7 @@ func TestABrokerThatRefusesOthersPartitionsStillServesOurOwn(t *testing.T) {
 	for name, topLevel := range map[string]bool{"for the partition": false, "for the request": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			first, _, partition := twoMembers(t, kafkatest.StartFake(t, kfake.NumBrokers(1)))
+			first, partition := twoMembers(t, kafkatest.StartFake(t, kfake.NumBrokers(1)))
 			refusal := kfake.Fault{Keys: []kmsg.Key{kmsg.ShareFetch}, Err: kerr.InvalidRequest, TopLevel: topLevel, Count: -1, When: func(req kmsg.Request) bool {
 				fetch := req.(*kmsg.ShareFetchRequest)
 				return *fetch.MemberID == first.member && len(fetch.Topics) > 0 &&

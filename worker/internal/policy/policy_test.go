@@ -54,7 +54,6 @@ type rules []struct {
 }
 
 func (r rules) check(t *testing.T, p *Policy, job Job, e Event, d Decision) {
-	t.Helper()
 	always := rules{
 		{"no topics without timers", !p.Timers && d.is(SetTimer, Requeue, TakeLease, AwaitTurn) && e.Kind != LeaseDue},
 		{"accept is for success", d.is(Accept) != (e.Kind == Returned && e.Result.Outcome == shareq.Succeeded)},
@@ -63,9 +62,11 @@ func (r rules) check(t *testing.T, p *Policy, job Job, e Event, d Decision) {
 		{"a lock that is gone is not held or released", job.Leased && d.is(Hold, HoldThenRelease, Release, LetExpire, TakeLease)},
 		{"a last delivery is not given back", p.Last(job.Deliveries) && d.is(Run, Hold, HoldThenRelease, Release, LetExpire)},
 	}
-	for _, rule := range append(always, r...) {
-		if rule.broken {
-			t.Fatalf("%s:\n%+v\n%+v\n%+v\n%+v", rule.name, p, job, e, d)
+	for _, list := range []rules{always, r} {
+		for _, rule := range list {
+			if rule.broken {
+				t.Fatalf("%s:\n%+v\n%+v\n%+v\n%+v", rule.name, p, job, e, d)
+			}
 		}
 	}
 }
@@ -98,7 +99,7 @@ func TestAJobThatHasNotStarted(t *testing.T) {
 				{"it costs nothing", d.is(SetTimer, Requeue) && !d.keeps(job)},
 				{"a late copy is a suspect", job.Deliveries >= 3 && d.is(SetTimer, Requeue) && d.Suspicion < suspect},
 				{"only a lone crash convicts", d.Reason == shareq.ReasonCrashed && job.Suspicion <= alone},
-				{"a newer record waits", job.Newer && !(d.is(SetTimer) && d.Due.After(noon) && d.Reason == "")},
+				{"a newer record waits", job.Newer && (!d.is(SetTimer) || !d.Due.After(noon) || d.Reason != "")},
 				{"a verdict stands", job.Verdict != "" && string(d.Reason) != job.Verdict},
 			}.check(t, p, job, e, d)
 		}
@@ -152,7 +153,6 @@ func TestAJobThatHasRun(t *testing.T) {
 
 // checkWhatCanFollow tries each event that can come while a decision is carried out.
 func checkWhatCanFollow(t *testing.T, p *Policy, job Job, pending Decision) {
-	t.Helper()
 	var events []Event
 	switch pending.Action {
 	case Hold, HoldThenRelease:
@@ -205,7 +205,7 @@ func TestAJobThatIsRunning(t *testing.T) {
 		}
 		e := Event{Kind: Outlived, Now: noon}
 		d := p.Step(&job, e)
-		rules{{"a job that outlives its worker comes back later, unblamed", p.Timers && !(d.is(SetTimer) && d.keeps(job) && d.Due.After(noon.Add(drainTime)))}}.check(t, p, job, e, d)
+		rules{{"a job that outlives its worker comes back later, unblamed", p.Timers && (!d.is(SetTimer) || !d.keeps(job) || !d.Due.After(noon.Add(drainTime)))}}.check(t, p, job, e, d)
 
 		for _, suspects := range []int{0, 1, 9, 200} {
 			e := Event{Kind: LeaseDue, Now: noon, Suspects: suspects}

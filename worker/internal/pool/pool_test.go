@@ -16,8 +16,9 @@ type testList struct {
 	rooms int
 }
 
-func startPool(t *testing.T, slots, lists int) (*Pool[job], []*testList) {
-	p := New[job](slots, NewBudget(1000))
+// startPool returns a pool of one slot.
+func startPool(t *testing.T, lists int) (*Pool[job], []*testList) {
+	p := New[job](1, NewBudget(1000))
 	var all []*testList
 	for range lists {
 		l := new(testList)
@@ -29,14 +30,14 @@ func startPool(t *testing.T, slots, lists int) (*Pool[job], []*testList) {
 	return p, all
 }
 
-func (l *testList) add(bytes int, run job) bool {
-	defer synctest.Wait()
-	return l.Push([]Item[job]{{Job: run, Bytes: bytes, Since: time.Now()}}, 0)
+func (l *testList) add(bytes int, run job) {
+	l.Push([]Item[job]{{Job: run, Bytes: bytes, Since: time.Now()}}, 0)
+	synctest.Wait()
 }
 
 func TestAnEarlierListGoesFirstAndOnlyWaitingJobsAreCounted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p, lists := startPool(t, 1, 2)
+		p, lists := startPool(t, 2)
 		var order []string
 		gate := make(chan struct{})
 		lists[1].add(100, func() { <-gate })
@@ -58,7 +59,7 @@ func TestAnEarlierListGoesFirstAndOnlyWaitingJobsAreCounted(t *testing.T) {
 
 func TestAPausedListNeitherStartsNorFetches(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, lists := startPool(t, 1, 2)
+		_, lists := startPool(t, 2)
 		l, ran := lists[0], 0
 		first, second := l.Pause(), l.Pause()
 		if demand, _ := l.Demand(); demand > 0 {
@@ -89,7 +90,7 @@ func TestAPausedListNeitherStartsNorFetches(t *testing.T) {
 
 func TestJobsAreTakenBackByAgeAndAtTheClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p, lists := startPool(t, 1, 1)
+		p, lists := startPool(t, 1)
 		l := lists[0]
 		l.Pause()
 		for bytes := 1; bytes <= 4; bytes++ {
@@ -109,7 +110,7 @@ func TestJobsAreTakenBackByAgeAndAtTheClose(t *testing.T) {
 
 func TestASlotOutlivesAJobThatEndsItsGoroutine(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p, lists := startPool(t, 1, 1)
+		p, lists := startPool(t, 1)
 		ran := false
 		lists[0].add(1, runtime.Goexit)
 		lists[0].add(1, func() { ran = true })
@@ -122,7 +123,7 @@ func TestASlotOutlivesAJobThatEndsItsGoroutine(t *testing.T) {
 func TestLargeJobsAreNotFetchedFarAhead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for bytes, want := range map[int]int{1: 100, 100: 5} {
-			p, lists := startPool(t, 1, 1)
+			p, lists := startPool(t, 1)
 			for range 100 {
 				lists[0].add(bytes, func() {})
 			}

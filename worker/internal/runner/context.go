@@ -73,12 +73,6 @@ func (r *handlerRun) interrupt(cause error) bool {
 	return true
 }
 
-func (r *handlerRun) interruption() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.interrupted
-}
-
 // Overdue notes that the handler should return now.
 func (r *handlerRun) Overdue() {
 	r.mu.Lock()
