@@ -74,7 +74,7 @@ func (b *bench) open(ctx context.Context) (err error) {
 	needed[bareSystem] = needed[bareSystem] || needsKafka && !b.reused // for the warm-up
 
 	log.Print("building workers and starting servers")
-	for _, s := range systems {
+	for _, s := range append([]system{baselineSystem}, systems...) {
 		if needed[s] {
 			if err := b.build(ctx, s); err != nil {
 				return err

@@ -16,12 +16,12 @@ import (
 )
 
 type options struct {
-	workloads       []workload // each with the chosen systems only
-	runs            int
-	scale           float64
-	batchBytes      int
-	brokers         string
-	profiles, chart string
+	workloads         []workload // each with the chosen systems only
+	runs              int
+	scale             float64
+	batchBytes        int
+	brokers, baseline string
+	profiles, chart   string
 }
 
 func main() {
@@ -47,6 +47,7 @@ func parseOptions() (o options, err error) {
 	flag.Float64Var(&o.scale, "scale", 1, "multiplies the no-op backlogs")
 	flag.IntVar(&o.batchBytes, "batch-bytes", 16<<10, "the largest producer batch in a Kafka backlog")
 	flag.StringVar(&o.brokers, "brokers", "", "the `address` of a one-node Kafka from scripts/kafka, instead of starting and warming one")
+	flag.StringVar(&o.baseline, "baseline", "", "a git `commit` whose shareq worker takes part beside this one")
 	flag.StringVar(&o.profiles, "profile", "", "a `folder` for CPU and allocation profiles of shareq")
 	flag.StringVar(&o.chart, "chart", "chart.svg", "the `file` for the chart; empty for none")
 	flag.Parse()
@@ -56,7 +57,7 @@ func parseOptions() (o options, err error) {
 	case o.runs < 1 || !(o.scale > 0):
 		return o, errors.New("-runs and -scale must be positive")
 	}
-	o.brokers = strings.TrimSpace(o.brokers)
+	o.brokers, o.baseline = strings.TrimSpace(o.brokers), strings.TrimSpace(o.baseline)
 	chosenWorkloads, workloadErr := choose("workload", *workloadList, workloadNames)
 	chosenSystems, systemErr := choose("system", *systemList, systems)
 	if err := errors.Join(workloadErr, systemErr); err != nil {
@@ -64,6 +65,9 @@ func parseOptions() (o options, err error) {
 	}
 	for _, w := range workloads(o.scale) {
 		w.entrants = slices.DeleteFunc(slices.Clone(w.entrants), func(e entrant) bool { return !slices.Contains(chosenSystems, e.system) })
+		if o.baseline != "" && !w.producesOnly && slices.Contains(w.entrants, shareqEntrant) {
+			w.entrants = slices.Insert(w.entrants, 1, entrant{system: baselineSystem})
+		}
 		if slices.Contains(chosenWorkloads, w.name) && len(w.entrants) > 0 {
 			o.workloads = append(o.workloads, w)
 		}

@@ -21,6 +21,12 @@ import (
 func (b *bench) build(ctx context.Context, s system) (err error) {
 	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", filepath.Join(b.dir, "worker-"+string(s)))
 	switch {
+	case s == baselineSystem:
+		source, err := b.exportBaseline(ctx)
+		if err != nil {
+			return err
+		}
+		cmd.Dir, s = filepath.Join(source, "bench"), shareqSystem
 	case s == javaSystem:
 		if b.classpath, err = output(exec.CommandContext(ctx, kafkaScript, "classpath")); err != nil {
 			return err
@@ -33,6 +39,16 @@ func (b *bench) build(ctx context.Context, s system) (err error) {
 	cmd.Args = append(cmd.Args, "./workers/"+string(s))
 	_, err = output(cmd)
 	return err
+}
+
+// exportBaseline returns a folder with the repository's files at the baseline.
+func (b *bench) exportBaseline(ctx context.Context) (string, error) {
+	archive := filepath.Join(b.dir, "baseline.tar")
+	if _, err := output(exec.CommandContext(ctx, "git", "-C", "..", "archive", "--prefix=baseline/", "--output", archive, "--end-of-options", b.baseline)); err != nil {
+		return "", err
+	}
+	_, err := output(exec.CommandContext(ctx, "tar", "-xf", archive, "-C", b.dir))
+	return filepath.Join(b.dir, "baseline"), err
 }
 
 // process is a running worker.

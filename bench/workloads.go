@@ -17,13 +17,15 @@ const (
 	javaSystem   system = "java"
 	riverSystem  system = "river"
 	asynqSystem  system = "asynq"
+
+	baselineSystem system = "baseline" // shareq's worker at the commit that -baseline names
 )
 
 var (
 	systems = []system{shareqSystem, bareSystem, kgoSystem, javaSystem, riverSystem, asynqSystem}
 	titles  = map[system]string{
 		shareqSystem: "shareq", bareSystem: "bare kgo", kgoSystem: "kgo consumer",
-		javaSystem: "Java consumer", riverSystem: "River", asynqSystem: "Asynq",
+		javaSystem: "Java consumer", riverSystem: "River", asynqSystem: "Asynq", baselineSystem: "shareq at the baseline",
 	}
 )
 
@@ -87,6 +89,7 @@ type workload struct {
 	slots         int
 	backlog       backlog
 	peerJobs      int  // River's and Asynq's backlog, where it is smaller
+	producesOnly  bool // it measures this process, and starts no worker
 	timed         bool // jobs carry the time of their enqueue
 	timesStart    bool
 	once          bool // too long to repeat
@@ -113,11 +116,11 @@ func workloads(scale float64) []workload {
 		slots: slots, backlog: backlog{jobs: scaled(1e6), partitions: 8}, peerJobs: scaled(30_000),
 		entrants: slices.Concat(shareqAlone, bareLoops, polling(kgoSystem, windowPoll, widestPoll), javaLoops, peers),
 	}, {
-		name: "enqueue-many", heading: "Enqueue, 5,000 at once from 4 goroutines", measure: enqueueMany,
+		name: "enqueue-many", heading: "Enqueue, 5,000 at once from 4 goroutines", measure: enqueueMany, producesOnly: true,
 		backlog:  backlog{partitions: 8},
 		entrants: slices.Concat(shareqAlone, bareProducer, keyedProducer, peers),
 	}, {
-		name: "enqueue-one", heading: "Enqueue, one at a time from 100 goroutines", measure: enqueueOne,
+		name: "enqueue-one", heading: "Enqueue, one at a time from 100 goroutines", measure: enqueueOne, producesOnly: true,
 		backlog:  backlog{partitions: 8},
 		entrants: slices.Concat(shareqAlone, bareProducer, keyedProducer, peers),
 	}, {
