@@ -95,7 +95,7 @@ func (s *splitter) split(data []byte, acquired []acquiredRange) {
 // addRecords adds the offsets from first to last, which all lie in raw.
 func (s *splitter) addRecords(raw rawBatch, first, last int64, deliveries int16) {
 	b := s.batchFor(raw, s.late(int(deliveries)))
-	b.locks = slices.Grow(b.locks, int(last-first)+1)
+	b.locks, s.locks = slices.Grow(b.locks, int(last-first)+1), slices.Grow(s.locks, int(last-first)+1)
 	for offset := first; offset <= last; offset++ {
 		l := s.add(offset, offset, int(last-offset)+1)
 		l.deliveries = deliveries

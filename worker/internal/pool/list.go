@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"slices"
 	"sync"
 	"time"
 )
@@ -19,7 +18,8 @@ type List[T any] struct {
 	run    func(slot int, job T)
 	onRoom func()
 
-	items   []Item[T]
+	pushes  [][]Item[T] // kept as they came, since one growing slice would copy each job several times
+	length  int
 	running int
 	pauses  int
 	closed  bool
@@ -43,7 +43,7 @@ func (l *List[T]) Expect(jobs int) {
 }
 
 // Push adds jobs in place of so many expected ones, unless the list has closed.
-// It does not keep the slice.
+// The slice is then the list's.
 func (l *List[T]) Push(items []Item[T], expected int) (accepted bool) {
 	bytes := 0
 	for i := range items {
@@ -56,13 +56,15 @@ func (l *List[T]) Push(items []Item[T], expected int) (accepted bool) {
 	if l.closed {
 		return false
 	}
-	l.items = append(l.items, items...)
+	l.length += len(items)
 	p.load.Ready += len(items)
 	p.budget.Add(bytes)
-	if len(items) > 0 { // quick to rise and slow to fall, because too high a guess costs only a fetch
+	if len(items) > 0 {
+		l.pushes = append(l.pushes, items)
+		// Quick to rise and slow to fall, because too high a guess costs only a fetch.
 		p.load.JobBytes = max(bytes/len(items), p.load.JobBytes*3/4)
 	}
-	if p.load.Busy+len(l.items) < p.load.Slots { // jobs that needed no slot are throughput too
+	if p.load.Busy+l.length < p.load.Slots { // jobs that needed no slot are throughput too
 		p.finished += max(expected-len(items), 0)
 	}
 	for range min(len(items), p.load.Slots-p.load.Busy) {
@@ -75,11 +77,11 @@ func (l *List[T]) Push(items []Item[T], expected int) (accepted bool) {
 func (l *List[T]) TakeOldest(before time.Time, most int) []Item[T] {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
-	n := 0
-	for n < min(len(l.items), most) && l.items[n].Since.Before(before) {
-		n++
+	var taken []Item[T]
+	for len(taken) < most && l.length > 0 && l.pushes[0][0].Since.Before(before) {
+		taken = append(taken, l.pop())
 	}
-	return l.take(n)
+	return taken
 }
 
 // Close takes no more jobs, and returns those that have not started.
@@ -87,7 +89,11 @@ func (l *List[T]) Close() []Item[T] {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
 	l.closed = true
-	return l.take(len(l.items))
+	var taken []Item[T]
+	for l.length > 0 {
+		taken = append(taken, l.pop())
+	}
+	return taken
 }
 
 // Pause starts none of the list's jobs until resume is called.
@@ -100,7 +106,7 @@ func (l *List[T]) Pause() (resume func()) {
 		p.mu.Lock()
 		l.pauses--
 		resumed := l.pauses == 0
-		if resumed && len(l.items) > 0 {
+		if resumed && l.length > 0 {
 			p.changed.Broadcast()
 		}
 		p.mu.Unlock()
@@ -128,17 +134,16 @@ func (l *List[T]) Demand() (int, Load) {
 	return p.load.Demand(p.budget.Free()), p.load
 }
 
-func (l *List[T]) take(n int) []Item[T] {
-	taken := slices.Clone(l.items[:n])
-	l.drop(n)
-	return taken
-}
-
-func (l *List[T]) drop(n int) {
-	for i := range n {
-		l.pool.budget.Add(-l.items[i].Bytes)
+func (l *List[T]) pop() Item[T] {
+	first := l.pushes[0]
+	item := first[0]
+	first[0] = Item[T]{}
+	if l.pushes[0] = first[1:]; len(first) == 1 {
+		l.pushes[0] = nil
+		l.pushes = l.pushes[1:]
 	}
-	clear(l.items[:n])
-	l.items = l.items[n:]
-	l.pool.load.Ready -= n
+	l.length--
+	l.pool.load.Ready--
+	l.pool.budget.Add(-item.Bytes)
+	return item
 }

@@ -83,8 +83,7 @@ func (p *Pool[T]) next(last *List[T]) (from *List[T], job T) {
 		}
 	}
 	if from != nil {
-		job = from.items[0].Job
-		from.drop(1)
+		job = from.pop().Job
 		from.running++
 		p.load.Busy++
 	}
@@ -97,7 +96,7 @@ func (p *Pool[T]) next(last *List[T]) (from *List[T], job T) {
 
 func (p *Pool[T]) firstStartable() *List[T] {
 	for _, l := range p.lists {
-		if len(l.items) > 0 && l.pauses == 0 {
+		if l.length > 0 && l.pauses == 0 {
 			return l
 		}
 	}

@@ -8,16 +8,25 @@ import (
 	"github.com/shareq-go/shareq/internal/runctx"
 )
 
-// handlerRun is the context of one call of a handler. The handler may keep it, so it
-// leads back neither to the payload nor to the job, whose memory is used again.
-type handlerRun struct {
-	parent    context.Context // has values, and never ends
+// runSettings is what all runs of a runner have in common.
+type runSettings struct {
+	values    context.Context // of Run's context, with none of its cancellation
 	maxSnooze time.Duration
+}
 
-	mu          sync.Mutex
+// handlerRun is the context of one call of a handler. The handler may keep it, so it
+// leads back neither to the payload nor to the claim, whose memory is used again.
+type handlerRun struct {
+	*runSettings
+
+	mu       sync.Mutex
+	returned bool
+	rare     *runDetails // nil for a run that nobody looks at or stops, so that most are small
+}
+
+type runDetails struct {
 	ctx         context.Context // made when the handler first looks at it
 	cancel      context.CancelCauseFunc
-	returned    bool
 	interrupted error
 	overdueAt   time.Time // when the handler was told to stop
 	stuck       bool      // and has been reported for not doing so
@@ -37,26 +46,39 @@ func (r *handlerRun) Value(key any) any {
 // String keeps a printer from reading the fields without the lock.
 func (r *handlerRun) String() string { return "shareq.job" }
 
+// details needs the run's lock.
+func (r *handlerRun) details() *runDetails {
+	if r.rare == nil {
+		r.rare = new(runDetails)
+	}
+	return r.rare
+}
+
 func (r *handlerRun) context() context.Context {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.ctx == nil {
-		r.ctx, r.cancel = context.WithCancelCause(r.parent)
-		if r.interrupted != nil || r.returned {
-			r.cancel(r.interrupted)
+	d := r.details()
+	if d.ctx == nil {
+		d.ctx, d.cancel = context.WithCancelCause(r.values)
+		if d.interrupted != nil || r.returned {
+			d.cancel(d.interrupted)
 		}
 	}
-	return r.ctx
+	return d.ctx
 }
 
 // end closes the context, and returns why the worker had done so before, if it had.
 func (r *handlerRun) end() (interrupted error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.returned = true; r.cancel != nil {
-		r.cancel(nil)
+	r.returned = true
+	if r.rare == nil {
+		return nil
 	}
-	return r.interrupted
+	if r.rare.cancel != nil {
+		r.rare.cancel(nil)
+	}
+	return r.rare.interrupted
 }
 
 // interrupt cancels the handler, and reports whether it was the first to.
@@ -64,11 +86,13 @@ func (r *handlerRun) interrupt(cause error) bool {
 	r.Overdue()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.interrupted != nil {
+	d := r.details()
+	if d.interrupted != nil {
 		return false
 	}
-	if r.interrupted = cause; r.cancel != nil {
-		r.cancel(cause)
+	d.interrupted = cause
+	if d.cancel != nil {
+		d.cancel(cause)
 	}
 	return true
 }
@@ -77,8 +101,8 @@ func (r *handlerRun) interrupt(cause error) bool {
 func (r *handlerRun) Overdue() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.overdueAt.IsZero() {
-		r.overdueAt = time.Now()
+	if d := r.details(); d.overdueAt.IsZero() {
+		d.overdueAt = time.Now()
 	}
 }
 
@@ -89,7 +113,10 @@ func (r *handlerRun) MaxSnooze() time.Duration { return r.maxSnooze }
 func (r *handlerRun) checkStuck(now time.Time) (stuck, news bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	stuck = !r.overdueAt.IsZero() && now.Sub(r.overdueAt) >= stuckAfter
-	news, r.stuck = stuck && !r.stuck, stuck
-	return stuck, news
+	d := r.rare
+	if d == nil || d.overdueAt.IsZero() || now.Sub(d.overdueAt) < stuckAfter {
+		return false, false
+	}
+	news, d.stuck = !d.stuck, true
+	return true, news
 }

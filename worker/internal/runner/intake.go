@@ -81,14 +81,12 @@ func (r *Runner) deliver(batches []share.Batch) {
 
 // openBatches is the intake's loop.
 func (r *Runner) openBatches(ctx context.Context) {
-	var items []pool.Item[Job]
 	var freed <-chan struct{}
 	for ctx.Err() == nil {
 		b, found, waiting := r.nextBatch()
 		switch {
 		case found:
-			items = r.open(&b, items[:0])
-			clear(items)
+			r.open(&b)
 			freed = nil
 		case waiting && freed == nil:
 			freed = r.budget.Freed() // and look again, since bytes may have been freed just before
@@ -126,8 +124,9 @@ func (r *Runner) nextBatch() (b fetchedBatch, found, waiting bool) {
 	return b, true, false
 }
 
-// open sends a batch's jobs on their way. It uses items as scratch, and returns that.
-func (r *Runner) open(b *fetchedBatch, items []pool.Item[Job]) []pool.Item[Job] {
+// open sends a batch's jobs on their way.
+func (r *Runner) open(b *fetchedBatch) {
+	items := make([]pool.Item[Job], 0, b.Len())
 	now := time.Now()
 	since := now.Add(-min(now.Sub(b.at), passOnAfter-leastChance))
 	// A copy may be a suspect, which must not queue. Without timers, nothing would take
@@ -160,7 +159,6 @@ func (r *Runner) open(b *fetchedBatch, items []pool.Item[Job]) []pool.Item[Job] 
 	if b.Bytes > 0 {
 		r.scheduler.Wake()
 	}
-	return items
 }
 
 // rescue keeps all else waiting until the claim's job is safe.

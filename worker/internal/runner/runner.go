@@ -59,7 +59,7 @@ type Runner struct {
 	nudge    signal // the monitor has something to watch
 
 	// Set before the phase becomes working.
-	values    context.Context // of Run's context, with none of its cancellation
+	runs      *runSettings
 	store     *store
 	claims    *claim.Manager
 	backlog   *backlog
@@ -116,8 +116,11 @@ func (r *Runner) Metrics() *metrics.Metrics { return r.metrics }
 func (r *Runner) Run(ctx context.Context) (err error) {
 	defer r.metrics.Stopped()
 	defer r.phase.Store(stopped)
-	r.values = context.WithoutCancel(ctx)
-	if r.store, err = r.openStore(r.values); err != nil {
+	r.runs = &runSettings{values: context.WithoutCancel(ctx)}
+	if !r.policy.Timers {
+		r.runs.maxSnooze = policy.MaxHold
+	}
+	if r.store, err = r.openStore(r.runs.values); err != nil {
 		return err
 	}
 	if err := r.connect(ctx); err != nil {

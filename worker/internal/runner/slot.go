@@ -57,7 +57,7 @@ func (r *Runner) work(index int, job Job) {
 	if !r.admit(c, start) {
 		return
 	}
-	run := s.enter(c, r)
+	run := s.enter(c, r.runs)
 	if r.draining.Load() { // read after entering, so that the drain cannot miss the job
 		if s.leave() {
 			c.Step(policy.Event{Kind: policy.NotStarted, Now: start})
@@ -91,15 +91,12 @@ func (r *Runner) work(index int, job Job) {
 }
 
 // enter shows a job to the monitor, and returns its handler's context.
-func (s *slot) enter(c *claim.Claim, r *Runner) *handlerRun {
+func (s *slot) enter(c *claim.Claim, settings *runSettings) *handlerRun {
 	if len(s.runs) == 0 {
 		s.runs = make([]handlerRun, runsPerSlab)
 	}
 	run := &s.runs[0]
-	run.parent = r.values
-	if !r.policy.Timers {
-		run.maxSnooze = policy.MaxHold
-	}
+	run.runSettings = settings
 	s.runs = s.runs[1:]
 
 	s.mu.Lock()
