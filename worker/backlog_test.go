@@ -152,7 +152,6 @@ func TestJobsDeletedBehindAFullWorkerAreCountedOnce(t *testing.T) {
 	t.Parallel()
 	r := newCountingRig(t, 1)
 	r.cfg.Concurrency, r.cfg.DisableTimers = 1, true
-	r.cfg.AssignedPartitionsOnly = true // so that it shows when it has stopped fetching
 	gate := make(chan struct{})
 	defer close(gate)
 	var runs journal

@@ -57,12 +57,12 @@ type Config struct {
 
 	// MemoryBudget is the most bytes that the worker keeps for jobs that are not running:
 	// fetched, waiting, held, being written, or fired as timers. The default is 32 MiB, and
-	// the least 4 MiB. Running jobs, and one decompressed producer batch, come on top.
+	// the least 4 MiB. Running jobs, and the one producer batch that is being decompressed, come on top.
 	MemoryBudget int
 
 	// AssignedPartitionsOnly keeps the worker from fetching from the partitions of others.
-	// It then gives up its own after five seconds with every slot taken, and a dead
-	// worker's partitions wait until its session has run out.
+	// It then cannot help a busy worker, and a dead worker's partitions wait until that
+	// one's session has run out.
 	AssignedPartitionsOnly bool
 
 	// StartAtLatest makes a new group skip what the queue already holds. A group

@@ -10,7 +10,6 @@ import (
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
-// A turn lasts a second, so suspects that took one each would not all be running at once in time.
 func TestNewSuspectsShareATurn(t *testing.T) {
 	t.Parallel()
 	const suspects = 50

@@ -180,6 +180,26 @@ func tickMux(t *testing.T, every time.Duration, ticks chan<- stepJob) *shareq.Mu
 	return mux
 }
 
+func TestWithoutTimersWaitingJobsLargerThanTheBudgetHoldUpNoOther(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.cfg.DisableTimers, r.cfg.MemoryBudget = true, 4<<20
+	large := strings.Repeat("large ", 50_000)
+	never := r.add(large, 30, shareq.After(4*time.Minute))
+	ids := append(r.add(large, 30, shareq.After(3*time.Second), shareq.Header("kept", "yes")), r.add("small", 1)...)
+	var runs journal
+	w := r.start(stepMux(func(ctx context.Context, job stepJob) error {
+		if job.Args.Do != "small" && (job.Args.Do != large || job.Header("kept") != "yes") {
+			t.Errorf("job %s has lost its payload or its headers", job.ID)
+		}
+		return runs.succeed(ctx, job)
+	}))
+	runs.await(t, len(ids))
+	w.awaitReady()
+	runs.want(t, ids, 1)
+	runs.want(t, never)
+}
+
 func TestAPeriodicJobIsNamedAfterItsTick(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 3)

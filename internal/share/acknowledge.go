@@ -21,7 +21,7 @@ func (s *session) acknowledge(ctx context.Context) {
 	for _, t := range s.tables {
 		t.expire(s.now())
 	}
-	if !s.holding() || s.epoch == 0 && !s.fetchNothing(ctx) {
+	if !s.holding() || (s.epoch == 0 && !s.fetchNothing(ctx)) {
 		return
 	}
 

@@ -81,10 +81,10 @@ func (r *Record) Read(into *kgo.Record) error {
 func unreadable(err error) error { return fmt.Errorf("the record's batch is unreadable: %w", err) }
 
 // Open decompresses the batch and calls take with each record. An offset that has no
-// record, because of compaction or a transaction's marker, is settled as a gap.
-func (b *Batch) Open(take func(Record)) {
+// record, because of compaction or a transaction's marker, is settled as a gap. The cache may be nil.
+func (b *Batch) Open(cache *Cache, take func(Record)) {
 	locks := b.locks
-	err := b.scan(func(offset, millis int64, body []byte) bool {
+	err := b.scan(cache, func(offset, millis int64, body []byte) bool {
 		for len(locks) > 0 && locks[0].first < offset {
 			locks[0].Settle(Gap)
 			locks = locks[1:]
@@ -108,7 +108,7 @@ type recordVisitor func(offset, millis int64, body []byte) (more bool)
 
 // scan visits the records in order. kgo's decoder would build every record of the batch,
 // locked or not, and in memory that they all share.
-func (b *Batch) scan(visit recordVisitor) error {
+func (b *Batch) scan(cache *Cache, visit recordVisitor) error {
 	if b.data[magicAt] < 2 {
 		return b.scanOldFormat(visit)
 	}
@@ -125,7 +125,7 @@ func (b *Batch) scan(visit recordVisitor) error {
 	data := batch.Records
 	if codec := kgo.CompressionCodecType(batch.Attributes & codecBits); codec != kgo.CodecNone {
 		var err error
-		if data, err = b.decompressor.Decompress(data, codec); err != nil {
+		if data, err = cache.decompress(b, data, codec); err != nil {
 			return err
 		}
 	}

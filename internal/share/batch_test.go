@@ -41,7 +41,7 @@ func openAll(data []byte, acquired ...acquiredRange) (*splitter, map[*Lock]Recor
 	s.split(data, acquired)
 	records := map[*Lock]Record{}
 	for _, b := range s.batches {
-		b.Open(func(r Record) { records[r.Lock] = r })
+		b.Open(nil, func(r Record) { records[r.Lock] = r })
 	}
 	return s, records
 }
@@ -84,6 +84,32 @@ func TestEveryAcquiredOffsetIsAccountedFor(t *testing.T) {
 	} {
 		if got := decodeToText(test.data, test.acquired...); got != test.want {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
+		}
+	}
+}
+
+// countingDecompressor counts its calls.
+type countingDecompressor struct{ calls int }
+
+func (d *countingDecompressor) Decompress(data []byte, _ kgo.CompressionCodecType) ([]byte, error) {
+	d.calls++
+	return slices.Clone(data), nil
+}
+
+func TestABatchFetchedInPiecesIsDecompressedOnceIfItFitsTheCache(t *testing.T) {
+	data := encodeBatch(0, 2, int16(kgo.CodecGzip), 0, 1, 2)
+	for limit, want := range map[int]int{1000: 1, 10: 3} {
+		cache, decompressor, table, records := NewCache(limit), new(countingDecompressor), newTable(), 0
+		for offset := range int64(3) {
+			s := splitter{table: table, decompressor: decompressor, late: func(int) bool { return false }}
+			s.split(data, []acquiredRange{span(offset, offset, 1)})
+			s.batches[0].Open(cache, func(r Record) { records += int(r.first) + 1 })
+			if cache.Bytes() > limit {
+				t.Errorf("a cache of %d has %d bytes", limit, cache.Bytes())
+			}
+		}
+		if decompressor.calls != want || records != 6 || cache.Bytes() != 0 {
+			t.Errorf("a cache of %d: decompressed %d times, and %d bytes are left", limit, decompressor.calls, cache.Bytes())
 		}
 	}
 }

@@ -22,7 +22,7 @@ const closeTimeout = 2 * time.Second
 type Config struct {
 	Kafka        []kgo.Opt
 	Group, Topic string
-	Window       int // the broker's share.partition.max.lock.locks
+	Window       int // the broker's share.partition.max.record.locks
 	Scheduler    *Scheduler
 
 	// AssignedOnly keeps the consumer from fetching from other members' partitions.

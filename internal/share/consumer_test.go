@@ -77,7 +77,7 @@ func (r *reader) run() {
 		Deliver: func(batches []Batch) {
 			for _, b := range batches {
 				r.wanted.Add(-int64(b.Len()))
-				b.Open(func(record Record) { r.records <- record.Lock })
+				b.Open(nil, func(record Record) { r.records <- record.Lock })
 			}
 		},
 	})
@@ -201,6 +201,9 @@ func TestThrottledFetchesSlowDownAndAreAProblem(t *testing.T) {
 	asked := make(chan int32, 100)
 	r.cluster.Fake.ControlKey(kmsg.ShareFetch.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
 		r.cluster.Fake.KeepControl()
+		if req.(*kmsg.ShareFetchRequest).MaxBytes == 0 {
+			t.Error("a fetch asks for no bytes, so it would never bring a record")
+		}
 		asked <- req.(*kmsg.ShareFetchRequest).MaxRecords
 		resp := req.ResponseKind().(*kmsg.ShareFetchResponse)
 		resp.ThrottleMillis = 1

@@ -24,7 +24,7 @@ const (
 func (s *session) fetch(ctx context.Context, chosen routes, demand Demand, wide bool) int {
 	sentAt := s.now()
 	lists, wait := s.prepare(chosen, sentAt)
-	if !wide && s.scope.wideFull && s.now() >= s.scope.narrowUntil {
+	if !wide && s.scope.wideFull {
 		wait = 0 // work is waiting in other partitions
 	}
 	req := s.fetchRequest(chosen, lists)
@@ -38,8 +38,8 @@ func (s *session) fetch(ctx context.Context, chosen routes, demand Demand, wide 
 		resp = new(kmsg.ShareFetchResponse)
 	}
 	if !s.answered(err, resp.ErrorCode, resp.ErrorMessage) {
-		if wide && mayBeRefusal(resp.ErrorCode) {
-			s.noteWideFetch(admin.ResponseError(resp.ErrorCode, resp.ErrorMessage))
+		if refusal := admin.ResponseError(resp.ErrorCode, resp.ErrorMessage); wide && mayBeRefusal(refusal) {
+			s.noteWideFetch(refusal)
 			s.trouble.set(nil) // a narrow fetch shows whether there is any
 		}
 		return 0
@@ -149,7 +149,8 @@ func (s *session) receive(resp *kmsg.ShareFetchResponse, lists map[partitionID][
 				delete(lists, id)
 			}
 			if err := admin.ResponseError(answer.ErrorCode, answer.ErrorMessage); err != nil {
-				if err = fmt.Errorf("partition %d: %w", answer.Partition, err); s.named[id] {
+				err = fmt.Errorf("partition %d: %w", answer.Partition, err)
+				if s.named[id] {
 					got.failure = err
 				} else {
 					got.othersFailure = err

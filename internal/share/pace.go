@@ -60,7 +60,7 @@ func (q *quota) passed(got int) {
 
 func (q *quota) cap(demand Demand) Demand {
 	if q.limit > 0 && demand.Records >= q.limit {
-		return Demand{Records: q.limit}
+		demand.Records, demand.Roughly = q.limit, false
 	}
 	return demand
 }

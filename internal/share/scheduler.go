@@ -95,7 +95,8 @@ func (s *Scheduler) reserve(a *account, now time.Time) Demand {
 	if a.busy {
 		demand.Records = s.part(a, demand.Records, now)
 	}
-	if a.waiting = demand.Records <= 0; a.waiting {
+	a.waiting = demand.Records <= 0
+	if a.waiting {
 		return Demand{}
 	}
 	demand.Bytes = min(max(demand.Bytes/len(s.accounts), 1), maxFetchBytes)

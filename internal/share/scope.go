@@ -18,7 +18,7 @@ const (
 	idlePolls = 2
 
 	// A new partition gives errors until a heartbeat has had it initialised, which is no refusal.
-	refusalAfter = 10 * time.Second
+	refusalAfter = 10 // wide fetches in a row, which are then a second apart
 	refusalRetry = 30 * time.Second
 )
 
@@ -32,15 +32,18 @@ type scope struct {
 	lastWide, lastNarrow time.Duration
 	wideFull, narrowFull bool // the last such fetch brought all that it asked for
 
-	narrowUntil  time.Duration
-	failingSince time.Duration // 0 unless the last wide fetch failed
+	narrowUntil time.Duration
+	refusals    int // in a row
 }
 
-func (s *scope) wide(now time.Duration, emptyPolls int) bool {
+// choose reports whether the next fetch is wide, given how many partitions a narrow one
+// would name and how many more a wide one.
+func (s *scope) choose(now time.Duration, narrow, more, emptyPolls int) (wide bool) {
 	switch {
-	case now < s.narrowUntil:
+	case more == 0, now < s.narrowUntil:
+		s.wideFull = false // no wide fetch will say otherwise, and narrow ones must wait again
 		return false
-	case now-s.lastWide >= scopeInterval, emptyPolls >= idlePolls:
+	case narrow == 0, now-s.lastWide >= scopeInterval, emptyPolls >= idlePolls:
 		return true
 	}
 	return s.wideFull && !s.narrowFull && now-s.lastNarrow < scopeInterval
@@ -54,12 +57,12 @@ func (s *scope) fetched(now time.Duration, wide, full bool) {
 	}
 }
 
-// failed puts off the next wide fetch, and reports whether they have failed for long.
-func (s *scope) failed(now time.Duration) (refused bool) {
-	if s.failingSince == 0 {
-		s.failingSince = now
+// failed puts off the next wide fetch, and reports whether the broker keeps refusing them.
+func (s *scope) failed(now time.Duration, err error) (refused bool) {
+	if mayBeRefusal(err) {
+		s.refusals++
 	}
-	refused = now-s.failingSince >= refusalAfter
+	refused = s.refusals >= refusalAfter
 	s.narrowUntil = now + scopeInterval
 	if refused {
 		s.narrowUntil = now + refusalRetry
@@ -77,9 +80,9 @@ func (s *session) countRoutes(routed routes) (narrow, more int) {
 	return narrow, len(routed) - narrow
 }
 
-// choose returns the partitions of a fetch. One with a lock must stay in the session,
+// partitionsOf returns the partitions of a fetch. One with a lock must stay in the session,
 // or the broker would not free that lock when this process dies.
-func (s *session) choose(routed routes, wide bool) routes {
+func (s *session) partitionsOf(routed routes, wide bool) routes {
 	if wide {
 		return routed
 	}
@@ -101,15 +104,14 @@ func (s *session) holds(id partitionID) bool {
 func (s *session) noteWideFetch(err error) {
 	switch {
 	case err == nil:
-		s.scope.failingSince = 0
+		s.scope.refusals = 0
 		s.refusal.Store(nil)
-	case s.scope.failed(s.now()):
+	case s.scope.failed(s.now(), err):
 		s.refusal.Store(new(fmt.Errorf("broker %d, group %q: %w", s.node, s.cfg.Group, err)))
 	}
 }
 
-// mayBeRefusal reports an error of a whole fetch that a narrow fetch might not have met.
-func mayBeRefusal(code int16) bool {
-	err := kerr.ErrorForCode(code)
+// mayBeRefusal leaves out the errors that pass by themselves, or that any fetch would meet.
+func mayBeRefusal(err error) bool {
 	return err != nil && !kerr.IsRetriable(err) && !admin.Denied(err) && !errors.Is(err, kerr.UnsupportedVersion)
 }

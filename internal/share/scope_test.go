@@ -29,7 +29,7 @@ func TestHowManyFetchesAreWide(t *testing.T) {
 		wides, emptyPolls := 0, 0
 		for i := range fetches {
 			now := time.Second + time.Duration(i)*each
-			wide := s.wide(now, emptyPolls)
+			wide := s.choose(now, 1, 1, emptyPolls)
 			full := test.ownWork || (wide && test.othersWork)
 			if s.fetched(now, wide, full); wide {
 				wides++
@@ -40,6 +40,22 @@ func TestHowManyFetchesAreWide(t *testing.T) {
 		}
 		if wides < test.least || wides > test.most {
 			t.Errorf("%s: %d of %d fetches are wide", name, wides, fetches)
+		}
+	}
+}
+
+func TestFetchesWaitAgainOnceNoPartitionIsLeftToWidenTo(t *testing.T) {
+	s := scope{wideFull: true}
+	if s.choose(time.Minute, 2, 0, 0) || s.wideFull {
+		t.Errorf("the scope is %+v", s)
+	}
+}
+
+func TestAPartitionWithoutALeaderIsNoRefusal(t *testing.T) {
+	var s scope
+	for i := range 2 * refusalAfter {
+		if s.failed(time.Duration(i)*time.Second, kerr.NotLeaderForPartition) {
+			t.Fatal("it counts as one")
 		}
 	}
 }
@@ -75,7 +91,7 @@ func TestAPartitionWithALockStaysInTheSession(t *testing.T) {
 	own, held, other := partitionID{partition: 0}, partitionID{partition: 1}, partitionID{partition: 2}
 	s := session{tables: map[partitionID]*lockTable{held: newTable(), other: newTable()}}
 	acquire(s.tables[held], 7)
-	chosen := s.choose(routes{own: true, held: false, other: false}, false)
+	chosen := s.partitionsOf(routes{own: true, held: false, other: false}, false)
 	if _, ok := chosen[held]; !ok || !chosen[own] || len(chosen) != 2 {
 		t.Errorf("a narrow fetch names %v", chosen)
 	}

@@ -108,8 +108,8 @@ func (s *session) step(ctx context.Context) (worked bool, next time.Duration) {
 	default:
 		if demand := s.cfg.Scheduler.reserve(s.account, time.Now()); demand.Records > 0 {
 			demand = s.quota.cap(demand)
-			wide := others > 0 && (own == 0 || s.scope.wide(s.now(), s.emptyPolls))
-			got := s.fetch(ctx, s.choose(routed, wide), demand, wide)
+			wide := s.scope.choose(s.now(), own, others, s.emptyPolls)
+			got := s.fetch(ctx, s.partitionsOf(routed, wide), demand, wide)
 			s.scope.fetched(s.now(), wide, got >= demand.Records)
 			s.cfg.Scheduler.finish(s.account, got >= demand.Records)
 			return true, 0
@@ -158,7 +158,8 @@ func (s *session) close(ctx context.Context) {
 	expiring := false
 	for _, t := range s.tables {
 		for _, l := range t.held {
-			if l.Settle(Release); l.ack() == Renew {
+			l.Settle(Release)
+			if l.ack() == Renew {
 				expiring = true
 				l.end(confirmed)
 			}

@@ -18,8 +18,12 @@ type Claim struct {
 	Job   wire.Copy
 	Facts policy.Job
 
-	// OnSafe, if set, is called once a crash can no longer make the broker archive the job.
-	OnSafe func()
+	// Emptied means that Job lost its key, value and headers in a hold. The caller must
+	// put them back before any event but Lost.
+	Emptied bool
+
+	// OnRescued, if set, is called once a crash can no longer make the broker archive the job.
+	OnRescued func()
 
 	// OnLeave, if set, is called when the job will not run here, or not any more.
 	OnLeave func()
@@ -84,7 +88,7 @@ func (c *Claim) step(e policy.Event) policy.Action {
 func (c *Claim) acknowledge(ack share.Ack) {
 	switch {
 	case c.settled: // it was accepted when the lease began
-	case c.OnSafe != nil:
+	case c.OnRescued != nil:
 		// The worker waits for this job, so that a crash right after does not double it.
 		c.settled = true
 		c.enter(acknowledging)
@@ -112,7 +116,7 @@ func (c *Claim) forget() {
 func (c *Claim) end() {
 	c.lease.stop()
 	c.enter(ended)
-	callOnce(&c.OnSafe)
+	callOnce(&c.OnRescued)
 }
 
 // check asks whether a job that is neither running nor being written holds up its partition.

@@ -9,8 +9,12 @@ import (
 
 // holdUntilDue keeps the lock, and no slot, until the pending decision's time.
 func (c *Claim) holdUntilDue() {
-	if c.pending.Action == policy.HoldThenRelease && !c.m.cfg.Policy.Timers {
-		c.Job.Key, c.Job.Value, c.Job.Headers = nil, nil, nil // the next delivery brings them again
+	// Without timers nothing else can keep waiting jobs from filling the budget. The next
+	// delivery brings the bytes again, or else the caller reads them from the log.
+	bytes := c.Bytes()
+	tooLarge := bytes > claimBytes && !c.m.mayHold(bytes)
+	if !c.m.cfg.Policy.Timers && (tooLarge || c.pending.Action == policy.HoldThenRelease) {
+		c.Job.Key, c.Job.Value, c.Job.Headers, c.Emptied = nil, nil, nil, true
 	}
 	c.enter(holding)
 	if c.m.stopping.Load() { // read after the claim is among the watched, so that Stop cannot miss it

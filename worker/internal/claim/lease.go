@@ -52,7 +52,7 @@ func (c *Claim) takeLease() {
 }
 
 func (c *Claim) extendLease() {
-	if c.lease.stopped || c.m.closed.Load() {
+	if c.lease.stopped || c.m.closed.Load() { // Stop has ended every wait for a lease before Close
 		return
 	}
 	now := time.Now()

@@ -69,6 +69,6 @@ func (w *write) reject(l *wire.Letter, at wire.Position) {
 	letter.Attempt = l.Attempts
 	c.since = time.Now()
 	c.enter(callingHook)
-	callOnce(&c.OnSafe)
+	callOnce(&c.OnRescued)
 	cfg.OnDeadLetter(c, letter, func() { c.locked(func() { c.acknowledge(share.Reject) }) })
 }

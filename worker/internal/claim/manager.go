@@ -99,6 +99,11 @@ func (m *Manager) Unwritable() bool { return m.unwritable.Load() > 0 }
 // Congested reports whether writes have their share of the budget, so that no more should be caused.
 func (m *Manager) Congested() bool { return m.congested.Load() }
 
+// FullOfHolds reports whether held jobs leave next to nothing of the budget.
+func (m *Manager) FullOfHolds() bool {
+	return m.bytes[holding].Load() > int64(m.cfg.Budget.Limit()/4*3)
+}
+
 // mayHold keeps held jobs from using up the budget, which would stop the fetching of others.
 func (m *Manager) mayHold(bytes int) bool {
 	return int(m.bytes[holding].Load())+bytes <= m.cfg.Budget.Limit()/4

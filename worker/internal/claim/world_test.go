@@ -90,7 +90,7 @@ func newWorld(s scenario) *world {
 		w.claim.Facts.Due = time.Now().Add(s.delay)
 	}
 	if cfg.Policy.Late(s.facts.Deliveries) {
-		w.claim.OnSafe = func() {
+		w.claim.OnRescued = func() {
 			w.safe++
 			w.require(w.hasFollower() || w.hookCalls+w.faults > 0 || !s.letters, "a late job is called safe before it is")
 		}
@@ -300,7 +300,7 @@ func (w *world) pass(d time.Duration) {
 func (w *world) checkEnd() {
 	w.require(w.manager.Idle() && !w.manager.Unwritable() && len(w.manager.watched) == 0, "the manager is not idle")
 	w.require(w.ack != share.Gap, "the lock would be renewed for ever")
-	w.require(w.left == 1 && w.claim.OnSafe == nil && w.safe <= 1, "a callback was missed or repeated")
+	w.require(w.left == 1 && w.claim.OnRescued == nil && w.safe <= 1, "a callback was missed or repeated")
 	w.require(w.hookCalls <= 1 && w.written <= 1, "the letter or the hook was repeated")
 	followers := len(w.timerKeys) + w.copies + w.written
 	w.require(followers <= 1, "the job goes on twice")

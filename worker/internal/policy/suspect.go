@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
@@ -28,7 +29,7 @@ func (j *Job) MostSuspects() int {
 	case j.Suspicion < halving:
 		return math.MaxInt
 	case j.Suspicion == halving:
-		return max(j.SuspectLimit, 1)
+		return cmp.Or(j.SuspectLimit, leastSuspects) // the first release writes no limit
 	}
 	return 1
 }

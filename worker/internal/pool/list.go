@@ -116,6 +116,13 @@ func (l *List[T]) Pause() (resume func()) {
 	})
 }
 
+// Len returns how many jobs wait in the list.
+func (l *List[T]) Len() int {
+	l.pool.mu.Lock()
+	defer l.pool.mu.Unlock()
+	return l.length
+}
+
 // Running returns how many of the list's jobs are in slots.
 func (l *List[T]) Running() int {
 	l.pool.mu.Lock()

@@ -97,6 +97,12 @@ func (r *handlerRun) interrupt(cause error) bool {
 	return true
 }
 
+func (r *handlerRun) isInterrupted() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.rare != nil && r.rare.interrupted != nil
+}
+
 // Overdue notes that the handler should return now.
 func (r *handlerRun) Overdue() {
 	r.mu.Lock()

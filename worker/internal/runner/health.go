@@ -59,6 +59,9 @@ func (r *Runner) Ready() error {
 
 func (r *Runner) problems() error {
 	problems := []error{r.stuckProblem(), r.store.problem()}
+	if r.claims.FullOfHolds() {
+		problems = append(problems, errors.New("jobs that wait for their time fill the memory budget, so others wait for them; turn timers on, or raise MemoryBudget (SHAREQ_MEMORY_BUDGET)"))
+	}
 	for _, c := range r.consumers {
 		problems = append(problems, c.Problem())
 	}
@@ -93,7 +96,7 @@ func (r *Runner) logProblems(ctx context.Context) {
 			refusal = errors.Join(refusal, c.Refusal())
 		}
 		if refusal != nil && !refused {
-			r.cfg.Log.Warn("the broker does not serve other workers' partitions, so this worker keeps to its own and gives them up when it is full; "+
+			r.cfg.Log.Warn("the broker does not serve other workers' partitions, so this worker keeps to its own; "+
 				"to make that the rule, set AssignedPartitionsOnly (SHAREQ_ASSIGNED_PARTITIONS_ONLY=true)", "error", refusal)
 		}
 		refused = refusal != nil

@@ -24,14 +24,16 @@ const (
 // A record that is late, near the delivery limit, is rescued: nothing else is opened,
 // started or fetched until it is out of its topic, because anything may end the process.
 type intake struct {
-	wake signal
+	wake  signal
+	cache *share.Cache
 
-	mu         sync.Mutex
-	late, rest []fetchedBatch
-	batches    int // in those two, or being opened
-	bytes      int // that the batches keep alive
-	rescues    int
-	resume     []func() // of the lists, while there are rescues
+	mu          sync.Mutex
+	late, rest  []fetchedBatch
+	batches     int // in those two, or being opened
+	bytes       int // that the batches and the cache keep alive
+	rescues     int
+	rescueBytes int      // of the jobs being rescued
+	resume      []func() // of the lists, while there are rescues
 }
 
 type fetchedBatch struct {
@@ -110,11 +112,11 @@ func (r *Runner) nextBatch() (b fetchedBatch, found, waiting bool) {
 	hasRoom := r.budget.Free() > 0 || r.budget.Used() <= in.bytes
 	var from *[]fetchedBatch
 	switch {
-	case in.batches == 0 || r.claims.Congested():
-		return b, false, in.batches > 0
-	case len(in.late) > 0:
+	case in.batches == 0:
+		return b, false, false
+	case len(in.late) > 0 && in.rescueBytes < r.budget.Limit()/6: // whatever else fills the budget
 		from = &in.late
-	case in.rescues == 0 && hasRoom:
+	case in.rescues == 0 && hasRoom && !r.claims.Congested():
 		from = &in.rest
 	default:
 		return b, false, true
@@ -132,7 +134,9 @@ func (r *Runner) open(b *fetchedBatch) {
 	// A copy may be a suspect, which must not queue. Without timers, nothing would take
 	// a job that needs no slot out of a full pool's list.
 	readNow := b.Late || !r.policy.Timers || b.Last().Position().Topic == r.cfg.Names.Retry
-	b.Open(func(record share.Record) {
+	in := &r.intake
+	cached := in.cache.Bytes()
+	b.Open(in.cache, func(record share.Record) {
 		if !readNow {
 			items = append(items, unreadItem(record, since))
 			return
@@ -147,41 +151,46 @@ func (r *Runner) open(b *fetchedBatch) {
 	})
 	r.push(r.readyList, items, b.Len())
 
-	in := &r.intake
+	freed := b.Bytes + cached - in.cache.Bytes()
 	in.mu.Lock()
 	in.batches--
-	in.bytes -= b.Bytes
+	in.bytes -= freed
 	in.mu.Unlock()
-	r.budget.Add(-b.Bytes)
+	r.budget.Add(-freed)
 	if b.Late {
-		r.endRescue()
+		r.endRescue(0)
 	}
 	if b.Bytes > 0 {
 		r.scheduler.Wake()
 	}
 }
 
-// rescue keeps all else waiting until the claim's job is safe.
+// rescue keeps all else waiting until the claim's job is out of its topic.
 func (r *Runner) rescue(c *claim.Claim) {
 	r.intake.mu.Lock()
 	defer r.intake.mu.Unlock()
 	r.beginRescue()
-	c.OnSafe = r.endRescue
+	bytes := c.Bytes() + readJobBytes
+	r.intake.rescueBytes += bytes
+	c.OnRescued = func() { r.endRescue(bytes) }
 }
 
 // beginRescue needs the intake's lock.
 func (r *Runner) beginRescue() {
 	in := &r.intake
-	if in.rescues++; in.rescues == 1 {
+	in.rescues++
+	if in.rescues == 1 {
 		in.resume = []func(){r.suspectList.Pause(), r.readyList.Pause()}
 	}
 }
 
-func (r *Runner) endRescue() {
+func (r *Runner) endRescue(bytes int) {
 	in := &r.intake
 	var resume []func()
 	in.mu.Lock()
-	if in.rescues--; in.rescues == 0 {
+	in.rescueBytes -= bytes
+	in.rescues--
+	if in.rescues == 0 {
 		resume = in.resume
 	}
 	in.mu.Unlock()
@@ -189,6 +198,14 @@ func (r *Runner) endRescue() {
 		list()
 	}
 	in.wake.send()
+}
+
+// logUnrescued names the late records that a drain had no time to open.
+func (r *Runner) logUnrescued() {
+	for _, b := range r.intake.late {
+		r.cfg.Log.Error("stopping with jobs unread near their delivery limit; the broker archives those that have reached it, and only their source has them",
+			"jobs", b.Len(), "up_to", b.Last().Position().String(), "deliveries", b.Last().Deliveries())
+	}
 }
 
 // state returns whether any batch is unopened, and whether any job is being rescued.

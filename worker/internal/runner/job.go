@@ -78,6 +78,10 @@ func (r *Runner) admit(c *claim.Claim, now time.Time) bool {
 
 // reopened takes back a job whose hold has ended, or a suspect that has its lease.
 func (r *Runner) reopened(c *claim.Claim) {
+	if c.Emptied {
+		r.addReread(c)
+		return
+	}
 	list, now := r.readyList, time.Now()
 	if r.policy.Timers { // only suspects come back where there are timers
 		list = r.suspectList

@@ -3,11 +3,9 @@ package runner
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/worker/internal/claim"
 	"github.com/shareq-go/shareq/worker/internal/policy"
 	"github.com/shareq-go/shareq/worker/internal/pool"
@@ -20,7 +18,7 @@ const (
 
 	slowJob     = time.Second     // from here on the log's end counts, not only what we fetched
 	passOnAfter = time.Second     // unstarted for this long, a job goes to another worker
-	stepOutAt   = 5 * time.Second // full for this long, a worker that nobody can help gives up its partitions
+	stepOutAt   = 5 * time.Second // full for this long, a worker gives up its partitions, since its peers may keep to their own
 	stuckAfter  = 5 * time.Second // overdue for this long, a handler is reported
 
 	passOnAtOnce = 64 // between looks at whether writes are congested
@@ -47,13 +45,14 @@ func (r *Runner) monitor(ctx context.Context) {
 
 		load, full := r.cfg.Pool.Measure(now.Sub(last), r.scheduler.RoundTrip())
 		full = full || alone || r.claims.Unwritable()
-		if last = now; !full {
+		last = now
+		if !full {
 			roomAt = now
 		}
 		if load.Demand(r.budget.Free()) > 0 {
 			r.scheduler.Wake()
 		}
-		r.setAbsent(now.Sub(roomAt) >= stepOutAt && r.keepsToAssignment())
+		r.setAbsent(now.Sub(roomAt) >= stepOutAt)
 
 		nudged := r.nudge
 		switch {
@@ -103,7 +102,7 @@ func (r *Runner) checkRunning(now time.Time) (young bool, oldest time.Duration) 
 			if leased {
 				r.metrics.LeaseLost()
 			}
-		case owned && !leased && r.policy.Timers:
+		case owned && !leased && r.policy.Timers && !s.run.isInterrupted():
 			c.Step(policy.Event{Kind: policy.StillBusy, Now: now, Age: age, Behind: r.behind(c, age)})
 		}
 	})
@@ -132,11 +131,6 @@ func (r *Runner) passOnWaiting(now time.Time) {
 			r.passOn(items)
 		}
 	}
-}
-
-// keepsToAssignment reports whether workers fetch only from the partitions that they are assigned.
-func (r *Runner) keepsToAssignment() bool {
-	return r.cfg.AssignedOnly || slices.ContainsFunc(r.consumers, func(c *share.Consumer) bool { return c.Refusal() != nil })
 }
 
 func (r *Runner) setAbsent(absent bool) {

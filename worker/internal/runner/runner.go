@@ -54,6 +54,7 @@ type Runner struct {
 	suspectList, readyList *pool.List[Job]
 
 	intake   intake
+	rereads  rereads
 	suspects suspects
 	logEnds  logEnds
 	nudge    signal // the monitor has something to watch
@@ -95,8 +96,9 @@ func New(cfg Config) *Runner {
 		policy:  policy.Policy{Timers: !cfg.Names.DisableTimers, Lease: cfg.Lease},
 		budget:  cfg.Pool.Budget(),
 		slots:   make([]slot, cfg.Pool.Load().Slots),
-		intake:  intake{wake: newSignal()},
+		intake:  intake{wake: newSignal(), cache: share.NewCache(cfg.Pool.Budget().Limit() / 8)},
 		logEnds: logEnds{wanted: newSignal()},
+		rereads: rereads{wake: newSignal()},
 		nudge:   newSignal(),
 
 		newerWarning: rate.Sometimes{Interval: logInterval},
@@ -177,7 +179,7 @@ func (r *Runner) serve(ctx context.Context) error {
 	if r.owner != nil {
 		loops.Go(func() error { return r.owner.Run(untilStop) })
 	}
-	for _, loop := range []func(context.Context){r.openBatches, r.monitor, r.watchLogEnds, r.logProblems} {
+	for _, loop := range []func(context.Context){r.openBatches, r.rereadJobs, r.monitor, r.watchLogEnds, r.logProblems} {
 		loops.Go(func() error {
 			loop(lasting)
 			return nil
@@ -189,6 +191,7 @@ func (r *Runner) serve(ctx context.Context) error {
 	r.claims.Close()
 	r.store.giveUp()
 	err := loops.Wait()
+	r.logUnrescued()
 	r.store.close()
 	await(finishTimeout, r.claims.Idle) // their writes have failed and their locks have ended
 	r.cfg.Log.Info("the worker has stopped")
@@ -205,6 +208,7 @@ func (r *Runner) claimsChanged() {
 	case !congested && c.resume != nil:
 		c.resume()
 		c.resume = nil
+		r.intake.wake.send()
 	}
 	c.Unlock()
 	r.scheduler.Wake()

@@ -35,7 +35,8 @@ type slot struct {
 // work runs one job in a slot.
 func (r *Runner) work(index int, job Job) {
 	s := &r.slots[index]
-	if s.started++; s.started%runsPerYield == 0 {
+	s.started++
+	if s.started%runsPerYield == 0 {
 		defer runtime.Gosched()
 	}
 	c := job.claim
@@ -43,7 +44,8 @@ func (r *Runner) work(index int, job Job) {
 	if c != nil {
 		k = r.kinds.find(c.Job.Kind)
 	} else {
-		if c, s.spare = s.spare, nil; c == nil {
+		c, s.spare = s.spare, nil
+		if c == nil {
 			c = new(claim.Claim)
 		}
 		k = r.read(c, &job.record)

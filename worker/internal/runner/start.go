@@ -41,7 +41,7 @@ func (r *Runner) prepare(ctx context.Context) error {
 		err = errors.Join(err, r.prepareOwnTopic(ctx, topic, partitions))
 	}
 	if admin.Denied(err) {
-		return fmt.Errorf("%w\n`shareq setup %s --group %s --dry-run` lists every right; or run without these topics: set DisableTimers (SHAREQ_DISABLE_TIMERS=true)",
+		return fmt.Errorf("%w\n`shareq setup %s --group %s --dry-run` lists every ACL; or run without these topics: set DisableTimers (SHAREQ_DISABLE_TIMERS=true)",
 			err, r.cfg.Names.Queue, r.cfg.Names.Group)
 	}
 	if err != nil {

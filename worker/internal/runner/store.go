@@ -132,14 +132,16 @@ func (s *store) WriteLetter(letter *wire.Letter, done func(wire.Position, error)
 	var at wire.Position
 	ctx, finish := s.begin(s.letterTopic, func(err error) { done(at, err) })
 	s.produce(ctx, s.letterTopic, letter.Record, func(written wire.Position, err error) {
-		if at = written; !errors.Is(err, kerr.MessageTooLarge) {
+		at = written
+		if !errors.Is(err, kerr.MessageTooLarge) {
 			finish(err)
 			return
 		}
 		pointer := *letter
 		pointer.Pointer = true
 		s.produce(ctx, s.letterTopic, pointer.Record, func(written wire.Position, err error) {
-			if at = written; errors.Is(err, kerr.MessageTooLarge) {
+			at = written
+			if errors.Is(err, kerr.MessageTooLarge) {
 				err = errors.New("not even a letter without its payload fits; raise max.message.bytes")
 			}
 			finish(err)
