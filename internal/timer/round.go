@@ -128,7 +128,7 @@ func (p *partition) fireUnread(ctx context.Context, entries []indexEntry) (int, 
 // planRead chooses the leading timers to read in one fetch. It returns their offsets,
 // the size to ask for, and the cost of the timers and the response together.
 func (o *Owner) planRead(entries []indexEntry) (offsets []int64, fetchBytes int32, cost int64) {
-	limit := min(readBytes, o.firingBytes/8)
+	limit := min(2*readBytes, o.firingBytes/8)
 	for _, e := range entries {
 		if len(offsets) > 0 && cost+o.cost(e) > limit {
 			break
@@ -138,7 +138,9 @@ func (o *Owner) planRead(entries []indexEntry) (offsets []int64, fetchBytes int3
 	}
 	fetchBytes = 1 // one batch
 	if len(offsets) > 2 && offsets[2]-offsets[0] < nearOffsets {
-		fetchBytes = int32(limit)
+		// The records in between are taken to be of the same size.
+		span := offsets[len(offsets)-1] - offsets[0] + 1
+		fetchBytes = int32(min(span*entries[0].bytes(), limit, readBytes))
 	}
 	response := max(int64(fetchBytes), partlog.BatchBytes, entries[0].bytes())
 	return offsets, fetchBytes, min(cost+response, o.maxCost())
