@@ -4,11 +4,15 @@ import (
 	"context"
 	"log/slog"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shareq-go/shareq/internal/kafkatest"
@@ -16,6 +20,24 @@ import (
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker"
 )
+
+// A deploy stops an old worker once the new one is ready. If that left the group
+// empty, the broker would hold the new one's join for three seconds.
+func TestWorkerIsNotReadyBeforeItIsInTheTimersGroup(t *testing.T) {
+	t.Parallel()
+	r := newRigOn(t, kafkatest.StartFake(t), 1)
+	outage := r.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.JoinGroup}, Err: kerr.CoordinatorLoadInProgress, Count: -1})
+	w := r.start(stepMux(func(context.Context, stepJob) error { return nil }))
+	kafkatest.Eventually(t, "the worker waits for nothing else", func() bool {
+		answer := askProbe(w.Readiness())
+		if answer == "ok" {
+			t.Fatal("the worker is ready")
+		}
+		return strings.Contains(answer, "joining the timers' group")
+	})
+	outage.Remove()
+	w.awaitReady()
+}
 
 // deployment starts and stops whole workers of one queue, with the broker's default settings.
 type deployment struct {

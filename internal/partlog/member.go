@@ -55,6 +55,19 @@ func (o *Owner) memberOptions(ctx context.Context) []kgo.Opt {
 	}
 }
 
+// InGroup reports whether the broker has given the owner a member id, which can be
+// seconds before its first partitions. From then on the group does not become empty
+// when the others leave, so the broker does not hold up its next rebalance.
+func (o *Owner) InGroup() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.member == nil {
+		return false
+	}
+	id, _ := o.member.GroupMetadata()
+	return id != ""
+}
+
 // reportGroupErrors returns when ctx ends, or if the first join is denied.
 func (o *Owner) reportGroupErrors(ctx context.Context) error {
 	for ctx.Err() == nil {

@@ -102,6 +102,9 @@ func (o *Owner) Run(ctx context.Context) error {
 // [partlog.ErrNeedsRestart] if the topic or the target has been deleted or recreated.
 func (o *Owner) Problem() error { return o.log.Problem() }
 
+// InGroup reports whether the owner would take over at once from others that stop.
+func (o *Owner) InGroup() bool { return o.log.InGroup() }
+
 // Counts counts the timers of the partitions that this owner has, as far as it has read them.
 func (o *Owner) Counts() Counts {
 	var sum Counts

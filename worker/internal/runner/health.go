@@ -54,6 +54,9 @@ func (r *Runner) Ready() error {
 	if !r.consumers[0].Started() || slices.ContainsFunc(r.consumers, (*share.Consumer).Joining) {
 		return errors.New("the worker is waiting for its first partitions")
 	}
+	if r.owner != nil && !r.owner.InGroup() {
+		return errors.New("the worker is joining the timers' group")
+	}
 	return nil
 }
 
