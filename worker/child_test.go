@@ -7,18 +7,28 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"runtime/metrics"
 	"strconv"
 	"strings"
+	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/worker"
 )
 
-// childLedger names the file to which a worker process writes what it starts and finishes.
-const childLedger = "SHAREQ_TEST_LEDGER"
+const (
+	// childLedger names the file to which a worker process writes what it starts and finishes.
+	childLedger = "SHAREQ_TEST_LEDGER"
+
+	// childWatchesHeap makes a worker process write its live heap there too.
+	childWatchesHeap = "SHAREQ_TEST_WATCH_HEAP"
+)
 
 func childMain() {
 	ledger, err := os.OpenFile(os.Getenv(childLedger), os.O_APPEND|os.O_WRONLY, 0)
@@ -29,9 +39,15 @@ func childMain() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	w, err := worker.New(cfg, stepMux(func(ctx context.Context, job stepJob) error {
+	if os.Getenv(childWatchesHeap) != "" {
+		go watchHeap(ledger)
+	}
+	mux := blobMux(func(ctx context.Context, job stepJob) error {
 		fmt.Fprintln(ledger, "start", job.ID)
 		switch job.Args.Do {
+		case "snooze or exit":
+			time.Sleep(300 * time.Millisecond) // so that the timer that brought it is deleted, and cannot fire twice
+			os.Exit(3)
 		case "exit":
 			time.Sleep(20 * time.Millisecond) // so that its neighbours are running
 			os.Exit(3)
@@ -43,29 +59,85 @@ func childMain() {
 			if job.Attempt == 1 && job.Args.N%10 == 0 {
 				return fmt.Errorf("attempt %d fails", job.Attempt)
 			}
+		case "fail once":
+			if job.Attempt == 1 {
+				return shareq.RetryAfter(nil, time.Duration(job.Args.N)*time.Second)
+			}
 		}
 		fmt.Fprintln(ledger, "done", job.ID)
 		return nil
-	}))
+	})
+	mux.Use(snoozeEveryOtherStart(ledger))
+	w, err := worker.New(cfg, mux)
 	if err != nil {
 		log.Fatal(err)
 	}
 	log.Fatal(w.Run(context.Background()))
 }
 
+// snoozeEveryOtherStart is a limiter that is full half of the time, for the step
+// "snooze or exit". It remembers across processes by the ledger.
+func snoozeEveryOtherStart(ledger *os.File) shareq.Middleware {
+	return func(next shareq.Handler) shareq.Handler {
+		return shareq.HandlerFunc(func(ctx context.Context, msg *shareq.Message) error {
+			if args, err := stepTask.Decode(msg); err != nil || args.Do != "snooze or exit" {
+				return next.Handle(ctx, msg)
+			}
+			text, err := os.ReadFile(ledger.Name())
+			if err != nil {
+				log.Fatal(err)
+			}
+			if strings.Count(string(text), "snooze "+msg.ID) > strings.Count(string(text), "start "+msg.ID) {
+				return next.Handle(ctx, msg)
+			}
+			fmt.Fprintln(ledger, "snooze", msg.ID)
+			return shareq.Snooze(time.Second) // its record is acknowledged by then, so the crash leaves one copy
+		})
+	}
+}
+
+// watchHeap writes the bytes that survive a collection, again and again.
+func watchHeap(ledger *os.File) {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	for range time.Tick(100 * time.Millisecond) {
+		runtime.GC()
+		metrics.Read(live)
+		fmt.Fprintln(ledger, "heap", live[0].Value.Uint64())
+	}
+}
+
 // children starts worker processes that share a ledger.
 type children struct {
 	*rig
 	ledger string
+	env    []string // further variables, written as NAME=value
+
+	// alwaysEvict saves a test with many crashes a timer owner's session for each.
+	alwaysEvict bool
 }
 
 func (r *rig) children() *children {
-	c := &children{r, filepath.Join(r.t.TempDir(), "ledger")}
+	c := &children{rig: r, ledger: filepath.Join(r.t.TempDir(), "ledger")}
 	kafkatest.Must(r.t, os.WriteFile(c.ledger, nil, 0o600))
 	// A killed member keeps its partitions for a session.
 	for _, group := range []string{r.names().Group, r.names().Retry} {
 		r.SetGroup(group, "share.session.timeout.ms=2000")
 	}
+	return c
+}
+
+// childrenWithLongSession returns processes of a new rig, which stay in the queue's
+// group for a minute after they fall silent.
+func childrenWithLongSession(t *testing.T, partitions int32) *children {
+	t.Helper()
+	var cluster *kafkatest.Cluster
+	if kafkatest.Real() {
+		cluster = kafkatest.Start(t)
+	} else { // kfake ignores the group's setting
+		cluster = kafkatest.StartFake(t, kfake.BrokerConfigs(map[string]string{"group.share.session.timeout.ms": "60000"}))
+	}
+	c := newRigOn(t, cluster, partitions).children()
+	c.SetGroup(c.cfg.Queue, "share.session.timeout.ms=60000")
 	return c
 }
 
@@ -83,6 +155,7 @@ func (c *children) spawn() child {
 		"SHAREQ_BROKERS="+strings.Join(c.cfg.Brokers, ","), "SHAREQ_QUEUE="+c.cfg.Queue, "SHAREQ_DEAD_LETTER_TOPIC="+c.cfg.DeadLetterTopic,
 		"SHAREQ_CONCURRENCY="+strconv.Itoa(c.cfg.Concurrency), "SHAREQ_LEASE="+c.cfg.Lease.String(),
 		"SHAREQ_DISABLE_TIMERS="+strconv.FormatBool(c.cfg.DisableTimers))
+	cmd.Env = append(cmd.Env, c.env...)
 	output := new(logBuffer)
 	cmd.Stderr = output
 	kafkatest.Must(c.t, cmd.Start())
@@ -104,7 +177,7 @@ func (c *children) spawn() child {
 // evictTimerOwners empties the timers' group on kfake, which may start no session for a
 // member that died while joining, and would leave it its partitions for ever.
 func (c *children) evictTimerOwners() {
-	if c.Fake == nil {
+	if c.Fake == nil && !c.alwaysEvict {
 		return
 	}
 	leave := kmsg.LeaveGroupRequest{Group: c.names().Timers}
@@ -117,18 +190,34 @@ func (c *children) evictTimerOwners() {
 	}
 }
 
-// count returns how often each id has the event, "start" or "done".
-func (c *children) count(event string) map[string]int {
+// entries returns what follows the event in each whole line of the ledger that has it.
+func (c *children) entries(event string) []string {
 	c.t.Helper()
 	text, err := os.ReadFile(c.ledger)
 	kafkatest.Must(c.t, err)
-	counts := map[string]int{}
+	var entries []string
 	for line := range strings.Lines(string(text)) {
-		if id, ok := strings.CutPrefix(line, event+" "); ok {
-			counts[strings.TrimSpace(id)]++
+		if entry, ok := strings.CutPrefix(line, event+" "); ok && strings.HasSuffix(entry, "\n") {
+			entries = append(entries, strings.TrimSpace(entry))
 		}
 	}
+	return entries
+}
+
+// count returns how often each id has the event: "start", "done" or "snooze".
+func (c *children) count(event string) map[string]int {
+	c.t.Helper()
+	counts := map[string]int{}
+	for _, id := range c.entries(event) {
+		counts[id]++
+	}
 	return counts
+}
+
+// awaitIDs waits until so many jobs have had the event.
+func (c *children) awaitIDs(event string, ids int) {
+	c.t.Helper()
+	kafkatest.Eventually(c.t, "enough jobs have the event "+event, func() bool { return len(c.count(event)) >= ids })
 }
 
 func (c *children) ledgerSize() int64 {

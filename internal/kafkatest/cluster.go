@@ -116,6 +116,25 @@ func (c *Cluster) CreateTopic(name string, partitions int32, settings ...string)
 	})
 }
 
+// DeleteTopic deletes a topic and waits until it is gone, or has been recreated.
+func (c *Cluster) DeleteTopic(name string) {
+	c.t.Helper()
+	id := c.topicID(name)
+	_, err := c.Admin.DeleteTopic(c.t.Context(), name)
+	Must(c.t, err)
+	Eventually(c.t, "topic "+name+" is gone", func() bool { return c.topicID(name) != id })
+}
+
+// topicID returns zero for a topic that does not exist.
+func (c *Cluster) topicID(name string) [16]byte {
+	c.t.Helper()
+	req := kmsg.NewPtrMetadataRequest()
+	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &name}}
+	resp, err := req.RequestWith(c.t.Context(), c.Client)
+	Must(c.t, err)
+	return resp.Topics[0].TopicID
+}
+
 // SetGroup changes a group's settings, written as name=value.
 func (c *Cluster) SetGroup(group string, settings ...string) {
 	c.t.Helper()
