@@ -1,0 +1,22 @@
+package stress
+
+import (
+	"flag"
+	"log"
+	"os"
+	"testing"
+	"time"
+)
+
+var patience = flag.Duration("patience", 3*time.Minute, "how long a benchmark waits for each thing that must happen")
+
+func TestMain(m *testing.M) {
+	if os.Getenv(workerVariable) != "" {
+		if err := runWorker(); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
+	_ = flag.Set("test.benchtime", "1x") // the benchmarks have sizes of their own
+	m.Run()
+}
