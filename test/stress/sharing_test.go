@@ -45,7 +45,7 @@ func BenchmarkCostOfFetchingAnyPartition(b *testing.B) {
 		jobs int
 		opts []shareq.EnqueueOption
 	}{
-		{"noop", 200_000, nil},
+		{"noop", 800_000, nil},
 		{"10ms", 40_000, []shareq.EnqueueOption{works(10 * time.Millisecond)}},
 	}
 	for _, partitions := range []int32{16, 200} {
@@ -53,7 +53,7 @@ func BenchmarkCostOfFetchingAnyPartition(b *testing.B) {
 			q := newQueue(b, partitions)
 			producer := q.producer(incompressible(100), kgo.TransactionalID(q.name), kgo.ProducerBatchMaxBytes(16<<10))
 			rates := make([][len(fetchModes)][]float64, len(loads))
-			for _, mode := range []int{0, 1, 1, 0, 0, 1} {
+			for _, mode := range []int{0, 1, 1, 0, 0, 1, 1, 0, 0, 1} {
 				group := q.spawnGroup(largeGroup, fetchModes[mode], bufferVariable+"=true")
 				q.throughput(producer, 10_000, nil) // warms up the workers and the broker
 				for i, load := range loads {
