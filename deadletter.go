@@ -68,7 +68,7 @@ func ReadDeadLetters(ctx context.Context, client *kgo.Client, topic string) iter
 	return func(yield func(DeadLetter, error) bool) {
 		for record, err := range kafkalog.Topic(ctx, client, topic) {
 			if err != nil {
-				yield(DeadLetter{}, fmt.Errorf("shareq: %w", err))
+				yield(DeadLetter{}, fmt.Errorf("shareq: %w", withRemedy(err, "QUEUE", "Read")))
 				return
 			}
 			letter, err := ParseDeadLetter(record)

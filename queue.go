@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/wire"
@@ -125,14 +124,5 @@ func (q *Queue) produce(ctx context.Context, records []*kgo.Record) []error {
 }
 
 func (q *Queue) explain(err error) error {
-	var remedy string
-	switch {
-	case errors.Is(err, kerr.UnknownTopicOrPartition):
-		remedy = "; create the topic, for example with `shareq setup " + q.name + "`"
-	case errors.Is(err, kerr.TopicAuthorizationFailed):
-		remedy = "; grant Write on the topic"
-	case errors.Is(err, kerr.MessageTooLarge):
-		remedy = "; enqueue a reference to the data, or raise kgo.ProducerBatchMaxBytes and the topic's max.message.bytes"
-	}
-	return fmt.Errorf("shareq: enqueue to %q: %w%s", q.name, err, remedy)
+	return fmt.Errorf("shareq: enqueue to %q: %w", q.name, withRemedy(err, q.name, "Write"))
 }

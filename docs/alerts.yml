@@ -45,6 +45,14 @@ groups:
           summary: "Workers of {{ $labels.queue }} cannot write to {{ $labels.target }}"
           action: The readiness probe gives the topic and the error; check its ACLs, in-sync replicas and max.message.bytes.
 
+      - alert: ShareqDeadLetterHookFailing
+        expr: sum by (queue, group) (rate(shareq_dead_letter_hook_failures_total[2m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "HandleDeadLetter of {{ $labels.queue }} keeps failing"
+          action: The log has its error; each call is repeated until it succeeds.
+
       - alert: ShareqWorkerNotReady
         expr: shareq_worker_ready == 0
         for: 5m

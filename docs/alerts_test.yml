@@ -95,6 +95,20 @@ tests:
               summary: Workers of mail cannot write to timers
               action: The readiness probe gives the topic and the error; check its ACLs, in-sync replicas and max.message.bytes.
 
+  - name: ShareqDeadLetterHookFailing
+    interval: 1m
+    input_series:
+      - {series: 'shareq_dead_letter_hook_failures_total{queue="mail", group="g", instance="a"}', values: 0+6x30}
+      - {series: 'shareq_dead_letter_hook_failures_total{queue="calm", group="g", instance="a"}', values: 0x27 3x2}
+    alert_rule_test:
+      - alertname: ShareqDeadLetterHookFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: mail, group: g}
+            exp_annotations:
+              summary: HandleDeadLetter of mail keeps failing
+              action: The log has its error; each call is repeated until it succeeds.
+
   - name: ShareqWorkerNotReady
     interval: 1m
     input_series:

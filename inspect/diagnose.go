@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/topology"
 )
@@ -83,30 +83,16 @@ func (r *report) add(severity Severity, detail, remedy string, fix func(context.
 
 // fail reports an error as a fault, and whether there was one.
 func (r *report) fail(err error) bool {
-	if err != nil {
-		detail, remedy := splitRemedy(err)
-		r.add(SeverityFault, detail, remedy, nil)
-		r.failed = true
+	if err == nil {
+		return false
 	}
-	return err != nil
-}
-
-// splitRemedy takes apart the errors of package admin, which are "cause; remedy"
-// or "a right is missing: remedy", and may end in the broker's own words.
-func splitRemedy(err error) (detail, remedy string) {
-	text := err.Error()
-	if code, ok := errors.AsType[*kerr.Error](err); ok {
-		if short, cut := strings.CutSuffix(text, ": "+code.Error()); cut && (admin.Denied(err) || strings.Contains(short, "; ")) {
-			text = short
-		}
+	detail, remedy := err.Error(), "run the check again; if it fails again, the brokers' logs say why"
+	if known, ok := errors.AsType[*shareq.RemedyError](err); ok {
+		detail, remedy = known.Problem, known.Remedy
 	}
-	if i := strings.LastIndex(text, "; "); i >= 0 {
-		return text[:i], text[i+2:]
-	}
-	if detail, remedy, ok := strings.Cut(text, ": "); ok && strings.HasPrefix(remedy, "grant ") {
-		return detail, remedy
-	}
-	return text, "run the check again; if it fails again, the brokers' logs say why"
+	r.add(SeverityFault, detail, remedy, nil)
+	r.failed = true
+	return true
 }
 
 func (in *Inspector) examineCluster(ctx context.Context, r *report) {
@@ -118,14 +104,18 @@ func (in *Inspector) examineCluster(ctx context.Context, r *report) {
 	settings, _ := admin.BrokerSettings(ctx, in.client)
 	cluster, err := kadm.NewClient(in.client).Metadata(ctx, "__share_group_state")
 	if err == nil && errors.Is(cluster.Topics.Error(), kerr.UnknownTopicOrPartition) && settings.Int(replicas) > len(cluster.Brokers) {
-		r.fail(fmt.Errorf("%s=%d needs more brokers than the %d there are, so workers join and get no jobs; lower it, and share.coordinator.state.topic.min.isr, on the brokers",
-			replicas, settings.Int(replicas), len(cluster.Brokers)))
+		r.fail(admin.Remedy(nil, fmt.Sprintf("%s=%d needs more brokers than the %d there are, so workers join and get no jobs", replicas, settings.Int(replicas), len(cluster.Brokers)),
+			"lower it, and share.coordinator.state.topic.min.isr, on the brokers"))
 	}
 }
 
 func (in *Inspector) examineGroup(ctx context.Context, r *report, work topology.ShareGroup) admin.Limits {
 	if r.fail(in.checkGroupRead(ctx, work.Name)) || r.fail(admin.CheckGroupTypes(ctx, in.client, work.Name)) {
 		return admin.Limits{}
+	}
+	if work.Name == in.names.Group {
+		_, err := admin.CheckNames(ctx, in.client, in.names)
+		r.fail(err)
 	}
 	settings, err := admin.GroupSettings(ctx, in.client, work.Name)
 	if admin.Denied(err) {
@@ -158,23 +148,26 @@ func (in *Inspector) examineGroup(ctx context.Context, r *report, work topology.
 func (in *Inspector) checkGroupRead(ctx context.Context, group string) error {
 	req := kmsg.NewPtrHeartbeatRequest()
 	req.Group, req.MemberID = group, "shareq-inspect"
-	resp, err := req.RequestWith(ctx, in.client)
-	if err == nil && resp.ErrorCode == kerr.GroupAuthorizationFailed.Code {
-		err = kerr.GroupAuthorizationFailed
-	}
+	err := admin.AwaitCoordinator(ctx, func() error {
+		resp, err := req.RequestWith(ctx, in.client)
+		if err == nil && resp.ErrorCode == kerr.GroupAuthorizationFailed.Code {
+			return kerr.GroupAuthorizationFailed
+		}
+		return err
+	})
 	return nameGroupACL(err, "Read", group)
 }
 
 func (in *Inspector) examineTopic(ctx context.Context, r *report, topic topology.Topic) (usable bool) {
-	partitions, err := admin.CheckTopic(ctx, in.client, topic.Name, topic.Access[topology.Worker].Required()...)
+	partitions, err := in.checkTopic(ctx, topic.Name, topic.Access[topology.Worker].Required()...)
 	missing, isLedger := errors.Is(err, kerr.UnknownTopicOrPartition), topic.Kind == topology.LedgerTopic
 	switch {
 	case isLedger && (missing || admin.Denied(err)):
 		r.add(SeverityOK, "workers do not need it", "", nil)
 		return false
 	case (missing || admin.Denied(err)) && topic.Kind == topology.DeadLetterTopic && in.cfg.DeadLetterTopic == "":
-		r.add(SeverityWarning, "it does not exist, or this login may not write to it; workers with no dead-letter topic log and drop the jobs that fail for good",
-			"name the workers' dead-letter topic, or run `shareq setup` and give them this one", nil)
+		r.add(SeverityWarning, "it does not exist, or this login may not write to it, so workers that name no other topic log and drop the jobs that fail for good",
+			"run `shareq setup` and restart the workers, or give --dead-letter-topic if they use another", nil)
 		return false
 	case missing && topic.Kind == topology.WorkerTopic:
 		r.add(SeverityWarning, "it does not exist, so the first worker needs an ACL to create it", "run `shareq setup`", nil)
@@ -209,7 +202,7 @@ func (in *Inspector) setTopicSetting(ctx context.Context, topic, name, value str
 	}
 	switch {
 	case admin.Denied(err):
-		return fmt.Errorf("a right is missing: grant AlterConfigs on topic %q: %w", topic, err)
+		return admin.MissingACL(err, "AlterConfigs", "topic", topic)
 	case err != nil:
 		return fmt.Errorf("change %s of topic %q: %w", name, topic, err)
 	}

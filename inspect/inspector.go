@@ -73,6 +73,7 @@ func New(cfg Config) (*Inspector, error) {
 
 	in.connection = slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(cfg.Brokers...), kgo.ClientID("shareq-inspect"), kgo.RetryTimeout(retryTimeout),
+		kgo.AlwaysRetryEOF(), // or one broker that hangs up fails a request that another could answer
 		kgo.MetadataMinAge(100 * time.Millisecond), kgo.MaxDecompressBatchBytes(wire.MaxBatchBytes),
 	}, cfg.KafkaOptions)
 	var err error

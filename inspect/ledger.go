@@ -71,7 +71,7 @@ func (l *ledger) load(ctx context.Context) error {
 func (l *ledger) prepare(ctx context.Context) error {
 	found, err := l.in.exists(ctx, l.topic)
 	if err == nil && !found {
-		err = admin.CreateTopic(ctx, l.in.client, l.topic, 1, topology.Ledger(l.letterTopic).Settings)
+		_, err = admin.CreateTopicAsAllowed(ctx, l.in.client, l.topic, 1, topology.Ledger(l.letterTopic).Settings)
 	}
 	if err != nil {
 		return err
@@ -85,7 +85,7 @@ func (l *ledger) prepare(ctx context.Context) error {
 
 func checkLedgerPartitions(topic string, partitions int) error {
 	if partitions > 1 {
-		return fmt.Errorf("topic %q has %d partitions, but its order counts; create it again with one", topic, partitions)
+		return admin.Remedy(nil, fmt.Sprintf("topic %q has %d partitions, but its order counts", topic, partitions), "create it again with one")
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -115,13 +116,14 @@ func (in *Inspector) letterTopics(ctx context.Context) ([]string, error) {
 		}
 	}
 	if len(topics) == 0 {
-		return nil, fmt.Errorf("%w %q; name the one that the workers use, or create it with `shareq setup`", errNoLetterTopic, in.names.DeadLetters)
+		return nil, admin.Remedy(errors.Join(errNoLetterTopic, kerr.UnknownTopicOrPartition), fmt.Sprintf("%v %q", errNoLetterTopic, in.names.DeadLetters),
+			"name the one that the workers use, or create it with `shareq setup`")
 	}
 	return topics, nil
 }
 
 func (in *Inspector) openMailbox(ctx context.Context, topic string) (*mailbox, error) {
-	if _, err := admin.CheckTopic(ctx, in.client, topic, kmsg.ACLOperationRead); err != nil {
+	if _, err := in.checkTopic(ctx, topic, kmsg.ACLOperationRead); err != nil {
 		return nil, err
 	}
 	details, err := kadm.NewClient(in.client).ListTopics(ctx, topic)

@@ -47,13 +47,20 @@ func (in *Inspector) Setup(ctx context.Context, opts SetupOptions) ([]SetupStep,
 	if err := admin.CheckGroupTypes(ctx, in.client, in.names.ShareGroupNames()...); err != nil {
 		return nil, err
 	}
+	inUse, clash := admin.CheckNames(ctx, in.client, in.names)
+	if clash != nil && !inUse {
+		return nil, clash
+	}
 	topics := in.names.Topics()
 	queue, err := in.setupTopic(ctx, topics[0], cmp.Or(opts.Partitions, defaultPartitions), opts.DryRun)
 	if err != nil {
 		return nil, err
 	}
 	if opts.Partitions != 0 && opts.Partitions != queue.Partitions {
-		queue.Warnings = []string{fmt.Sprintf("topic %q keeps its %d partitions", queue.Name, queue.Partitions)}
+		queue.Warnings = append(queue.Warnings, fmt.Sprintf("topic %q keeps its %d partitions", queue.Name, queue.Partitions))
+	}
+	if clash != nil {
+		queue.Warnings = append(queue.Warnings, clash.Error())
 	}
 	steps := []SetupStep{queue}
 	for _, topic := range topics[1:] {
@@ -88,7 +95,9 @@ func (in *Inspector) setupTopic(ctx context.Context, topic topology.Topic, parti
 	case dryRun:
 		return create, nil
 	}
-	return create, admin.CreateTopic(ctx, in.client, name, partitions, topic.Settings)
+	created, err := admin.CreateTopicAsAllowed(ctx, in.client, name, partitions, topic.Settings)
+	create.Settings, create.Warnings = created.Settings, created.Warnings
+	return create, err
 }
 
 func (in *Inspector) setupGroup(ctx context.Context, work topology.ShareGroup, dryRun bool) (SetupStep, error) {

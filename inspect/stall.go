@@ -130,6 +130,7 @@ func (in *Inspector) examineTimers(ctx context.Context, r *report) {
 		r.add(SeverityWarning, fmt.Sprintf("%d timers are more than %v overdue", overdue, late), "start a worker; if one runs, its log says why it cannot fire them", nil)
 	}
 	if dead > 0 {
-		r.add(SeverityWarning, fmt.Sprintf("%d dead letters wait as timers, because their topic could not be written", dead), "fix the dead-letter topic; they move there by themselves", nil)
+		r.add(SeverityWarning, fmt.Sprintf("%d dead letters wait as timers, because their topic could not be written or HandleDeadLetter failed", dead),
+			"fix the cause that the workers log; they go on by themselves", nil)
 	}
 }

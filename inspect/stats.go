@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -115,11 +114,24 @@ func (in *Inspector) backlog(ctx context.Context, group, topic string) (jobs int
 }
 
 func (in *Inspector) progress(ctx context.Context, group, topic string) ([]admin.Progress, error) {
-	if _, err := admin.CheckTopic(ctx, in.client, topic, kmsg.ACLOperationRead); err != nil {
+	if _, err := in.checkTopic(ctx, topic, kmsg.ACLOperationRead); err != nil {
 		return nil, err
 	}
-	progress, err := admin.ReadProgress(ctx, in.client, group, topic)
+	var progress []admin.Progress
+	err := admin.RideOut(ctx, func() (err error) { // another broker may not know a new topic yet
+		progress, err = admin.ReadProgress(ctx, in.client, group, topic)
+		return err
+	})
 	return progress, nameGroupACL(err, "Describe", group)
+}
+
+// checkTopic waits a moment for a topic that the user named, which may be new.
+// The others are often missing for good.
+func (in *Inspector) checkTopic(ctx context.Context, topic string, needed ...kmsg.ACLOperation) (partitions int, err error) {
+	if topic == in.names.Queue || topic == in.cfg.DeadLetterTopic {
+		return admin.RequireTopic(ctx, in.client, topic, needed...)
+	}
+	return admin.CheckTopic(ctx, in.client, topic, needed...)
 }
 
 // frontier is the offset at or before which a job is sure to be unfinished. The start
@@ -156,12 +168,12 @@ type membership struct {
 }
 
 func (in *Inspector) members(ctx context.Context, group, topic string) (membership, error) {
-	described, err := kadm.NewClient(in.client).DescribeShareGroups(ctx, group)
-	if err = errors.Join(err, described[group].Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+	members, err := admin.DescribeGroup(ctx, in.client, group)
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return membership{}, nameGroupACL(fmt.Errorf("describe group %q: %w", group, err), "Describe", group)
 	}
 	var count membership
-	for _, member := range described[group].Members {
+	for _, member := range members {
 		switch {
 		case slices.Contains(member.SubscribedTopicNames, topic):
 			count.workers++
@@ -175,7 +187,7 @@ func (in *Inspector) members(ctx context.Context, group, topic string) (membersh
 
 func nameGroupACL(err error, operation, group string) error {
 	if errors.Is(err, kerr.GroupAuthorizationFailed) {
-		return fmt.Errorf("a right is missing: grant %s on group %q: %w", operation, group, kerr.GroupAuthorizationFailed)
+		return admin.MissingACL(err, operation, "group", group)
 	}
 	return err
 }

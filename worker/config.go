@@ -35,13 +35,22 @@ type Config struct {
 	// Concurrency is how many jobs run at once; the default is 10.
 	Concurrency int
 
-	// DeadLetterTopic receives the jobs that fail for good. It must exist. Without
-	// one they are logged at error level and counted, and their payload is not kept.
+	// DeadLetterTopic receives the jobs that fail for good. It must exist. The default
+	// is the topic that `shareq setup` makes, Queue.dlq, if that exists and may be written.
+	// Without one they are logged at error level and counted, and their payload is not kept.
 	DeadLetterTopic string
+
+	// DisableDeadLetters keeps the worker from using the default dead-letter topic.
+	DisableDeadLetters bool
 
 	// OnDeadLetter, if set, is called at least once for each job that fails for
 	// good, after its letter is written. Its context ends after ten seconds.
 	OnDeadLetter func(context.Context, shareq.DeadLetter)
+
+	// HandleDeadLetter is OnDeadLetter for work that must not be lost. If it returns an
+	// error, panics or runs out of time, it is called again about every ten seconds, by any
+	// worker, until it returns nil. The job does not run again. Set only one of the two.
+	HandleDeadLetter func(context.Context, shareq.DeadLetter) error
 
 	// Retry is the policy of tasks that have none of their own.
 	Retry shareq.RetryPolicy
@@ -134,6 +143,8 @@ func (c Config) check(label func(field string) string) error {
 		require(err == nil, "DeadLetterTopic", "%v", err)
 		require(!slices.Contains([]string{own.Queue, own.Retry, own.Timers}, c.DeadLetterTopic), "DeadLetterTopic", "%q is a topic that the worker reads", c.DeadLetterTopic)
 	}
+	require(!c.DisableDeadLetters || c.DeadLetterTopic == "", "DisableDeadLetters", "is set, and so is %s; keep one", label("DeadLetterTopic"))
+	require(c.OnDeadLetter == nil || c.HandleDeadLetter == nil, "HandleDeadLetter", "is set, and so is OnDeadLetter; keep one")
 	require(c.Concurrency > 0 && c.Concurrency <= maxConcurrency, "Concurrency", "%d is not between 1 and %d", c.Concurrency, maxConcurrency)
 	require(c.Retry.MaxAttempts >= 0, "Retry.MaxAttempts", "%d is negative", c.Retry.MaxAttempts)
 	require(c.ShutdownTimeout > 0, "ShutdownTimeout", "%v is negative", c.ShutdownTimeout)
@@ -173,6 +184,7 @@ func (c Config) clientOptions() ([]kgo.Opt, error) {
 	}
 	opts := append([]kgo.Opt{
 		kgo.SeedBrokers(brokers...),
+		kgo.AlwaysRetryEOF(), // or one broker that hangs up fails a request that another could answer
 		kgo.ClientID("shareq"),
 		kgo.DisableClientMetrics(),                 // or each Close waits a second for a broker that is down
 		kgo.MetadataMinAge(250 * time.Millisecond), // kgo's five seconds would be spent on each leader change

@@ -23,7 +23,7 @@ func TestWithoutATopicAFinalFailureIsLoggedCountedAndHooked(t *testing.T) {
 	inBothModes(t, 1, func(t *testing.T, r *rig) {
 		id := r.add("s3cret", 1)[0]
 		hooked := make(chan shareq.DeadLetter, 1)
-		r.cfg.DeadLetterTopic = ""
+		r.cfg.DeadLetterTopic, r.cfg.DisableDeadLetters = "", true
 		r.cfg.OnDeadLetter = func(_ context.Context, l shareq.DeadLetter) { hooked <- l }
 		w := r.start(stepMux(rejectAll))
 		r.drain()

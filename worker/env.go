@@ -28,6 +28,7 @@ type variables struct {
 	Group                  string         `env:"GROUP"`
 	Concurrency            int            `env:"CONCURRENCY"`
 	DeadLetterTopic        string         `env:"DEAD_LETTER_TOPIC"`
+	DisableDeadLetters     bool           `env:"DISABLE_DEAD_LETTERS"`
 	MaxAttempts            int            `env:"MAX_ATTEMPTS"`
 	ShutdownTimeout        time.Duration  `env:"SHUTDOWN_TIMEOUT"`
 	Lease                  time.Duration  `env:"LEASE"`
@@ -56,7 +57,8 @@ func ConfigFromEnv(opts ...EnvOption) (Config, error) {
 		Retry:           shareq.RetryPolicy{MaxAttempts: v.MaxAttempts},
 		ShutdownTimeout: v.ShutdownTimeout, Lease: v.Lease,
 		MemoryBudget: int(v.MemoryBudget), AssignedPartitionsOnly: v.AssignedPartitionsOnly,
-		StartAtLatest: v.StartAtLatest, DisableTimers: v.DisableTimers, DeliveryLimit: v.DeliveryLimit,
+		DisableDeadLetters: v.DisableDeadLetters,
+		StartAtLatest:      v.StartAtLatest, DisableTimers: v.DisableTimers, DeliveryLimit: v.DeliveryLimit,
 	}
 	checkErr := cfg.withDefaults().check(func(name string) string {
 		field, _ := reflect.TypeFor[variables]().FieldByName(strings.TrimPrefix(name, "Retry."))

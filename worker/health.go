@@ -5,14 +5,20 @@ import (
 	"net/http"
 )
 
-// Liveness answers 503, with the reason, when only a restart can help: Run has
-// returned, every slot is taken by a handler that ignores its context, or one of the
-// worker's topics was deleted or recreated. Other trouble with Kafka does not count.
-func (w *Worker) Liveness() http.Handler { return probe(w.runner.Live) }
+// Live returns an error when only a restart can help: Run has returned, every slot is
+// taken by a handler that ignores its context, or one of the worker's topics was deleted
+// or recreated. Other trouble with Kafka does not count. It does not wait for Kafka.
+func (w *Worker) Live() error { return w.runner.Live() }
 
-// Readiness answers 503, with the reasons, unless the worker is able to take jobs
-// and to write what follows them. A worker whose slots are merely busy is ready.
-func (w *Worker) Readiness() http.Handler { return probe(w.runner.Ready) }
+// Ready returns why the worker is unable to take jobs or to write what follows them, or
+// nil. A worker whose slots are merely busy is ready. It does not wait for Kafka.
+func (w *Worker) Ready() error { return w.runner.Ready() }
+
+// Liveness is [Worker.Live] as a probe: it answers 200, or 503 with the reason.
+func (w *Worker) Liveness() http.Handler { return probe(w.Live) }
+
+// Readiness is [Worker.Ready] as a probe: it answers 200, or 503 with the reasons.
+func (w *Worker) Readiness() http.Handler { return probe(w.Ready) }
 
 func probe(problem func() error) http.Handler {
 	return http.HandlerFunc(func(response http.ResponseWriter, _ *http.Request) {

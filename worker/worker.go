@@ -37,7 +37,8 @@ func New(cfg Config, mux *shareq.Mux) (*Worker, error) {
 	w.runner = runner.New(runner.Config{
 		Names: names, Kafka: kafka, Pool: w.pool, Mux: mux,
 		Log:             cfg.Logger.With("queue", names.Queue, "group", names.Group),
-		DeadLetterTopic: cfg.DeadLetterTopic, OnDeadLetter: cfg.OnDeadLetter, Retry: cfg.Retry,
+		DeadLetterTopic: cfg.DeadLetterTopic, DisableDeadLetters: cfg.DisableDeadLetters,
+		OnDeadLetter: cfg.OnDeadLetter, HandleDeadLetter: cfg.HandleDeadLetter, Retry: cfg.Retry,
 		Lease: cfg.Lease, ShutdownTimeout: cfg.ShutdownTimeout, DeliveryLimit: cfg.DeliveryLimit,
 		AssignedOnly: cfg.AssignedPartitionsOnly, TimerMemory: timerMemory,
 	})

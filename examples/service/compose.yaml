@@ -38,7 +38,7 @@ services:
 
   setup:
     <<: *app
-    command: [sh, -c, shareq setup mail && shareq setup reports]
+    command: [shareq, setup, mail, reports]
     restart: "no"
     depends_on:
       kafka: {condition: service_healthy}

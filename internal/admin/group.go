@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/topology"
@@ -34,7 +32,7 @@ func ReadLimits(ctx context.Context, client *kgo.Client, group Settings) Limits 
 // CheckRenewal reports a group whose locks cannot be renewed.
 func CheckRenewal(group string, settings Settings) error {
 	if strings.EqualFold(settings[topology.Renewal].Value, "false") {
-		return fmt.Errorf("group %q has %s=false, so slow jobs would run twice; set it to true", group, topology.Renewal)
+		return Remedy(nil, fmt.Sprintf("group %q has %s=false, so slow jobs would run twice", group, topology.Renewal), "set it to true")
 	}
 	return nil
 }
@@ -53,8 +51,11 @@ func PrepareGroup(ctx context.Context, client *kgo.Client, of topology.ShareGrou
 		return limits, nil, err
 	}
 
-	reset := settings[topology.OffsetReset]
-	if reset.Chosen && strings.EqualFold(reset.Value, "latest") || !reset.Chosen && atLatest {
+	skips, err := skipsHistory(ctx, client, of, settings[topology.OffsetReset])
+	if err != nil {
+		return limits, nil, err
+	}
+	if skips {
 		if warnings, err = seed(ctx, client, group, topic, true); err != nil {
 			return limits, nil, err
 		}
@@ -69,7 +70,7 @@ func PrepareGroup(ctx context.Context, client *kgo.Client, of topology.ShareGrou
 	if readable && len(wanted) > 0 {
 		if err = SetGroupSettings(ctx, client, group, wanted); err == nil {
 			clear(wanted)
-		} else if !Denied(err) && !errors.Is(err, kerr.PolicyViolation) {
+		} else if !Denied(err) && !refusesSettings(err) {
 			return limits, nil, err
 		}
 	}
@@ -88,58 +89,12 @@ func PrepareGroup(ctx context.Context, client *kgo.Client, of topology.ShareGrou
 	return ReadLimits(ctx, client, settings), warnings, nil
 }
 
-// seed gives a start to each partition that has none. It needs only Read ACLs,
-// but an empty group.
-func seed(ctx context.Context, client *kgo.Client, group, topic string, atLatest bool) (warnings []string, err error) {
-	// The broker also says "no start" when it fails to read one, so of a group that
-	// exists that is believed only after it has said so for a while.
-	believeAt, started := time.Now(), map[int32]bool{}
-	if described, _ := kadm.NewClient(client).DescribeShareGroups(ctx, group); !errors.Is(described[group].Err, kerr.GroupIDNotFound) {
-		believeAt = believeAt.Add(3 * time.Second)
-	}
-	err = settle(ctx, func() error {
-		progress, err := ReadProgress(ctx, client, group, topic)
-		if err != nil {
-			return err
-		}
-		for _, p := range progress {
-			if p.Started() {
-				started[p.Partition] = true
-			}
-		}
-		isNew := len(started) == 0
-		starts := kadm.Offsets{}
-		for _, p := range progress {
-			switch {
-			case started[p.Partition]:
-			case atLatest && isNew:
-				starts.AddOffset(topic, p.Partition, p.End, -1)
-			default:
-				starts.AddOffset(topic, p.Partition, p.Start, -1)
-			}
-		}
-		if len(starts) == 0 {
-			return nil
-		}
-		if time.Now().Before(believeAt) {
-			return errNotYet
-		}
-		altered, err := kadm.NewClient(client).AlterShareGroupOffsets(ctx, group, starts)
-		switch err = cmp.Or(err, altered.Error()); {
-		case errors.Is(err, kerr.NonEmptyGroup) && isNew:
-			return errors.Join(errNotYet, err) // another worker may have seeded it and joined just now
-		case errors.Is(err, kerr.NonEmptyGroup):
-			warnings = []string{fmt.Sprintf("group %q has no start in %d partitions of %q, and cannot be given one while it has members; set %s=earliest on it",
-				group, len(starts[topic]), topic, topology.OffsetReset)}
-			return nil
-		}
-		return err
+// DescribeGroup returns a share group's members. The error about one that does not exist matches kerr.GroupIDNotFound.
+func DescribeGroup(ctx context.Context, client *kgo.Client, group string) (members []kadm.ShareGroupMember, err error) {
+	err = AwaitCoordinator(ctx, func() error {
+		described, err := kadm.NewClient(client).DescribeShareGroups(ctx, group)
+		members = described[group].Members
+		return errors.Join(err, described[group].Err)
 	})
-	switch {
-	case errors.Is(err, kerr.GroupAuthorizationFailed):
-		return nil, fmt.Errorf("a right is missing: grant Read on group %q: %w", group, err)
-	case err != nil:
-		return nil, fmt.Errorf("cannot fix where group %q starts, so it could skip jobs; set %s on it: %w", group, topology.OffsetReset, err)
-	}
-	return warnings, nil
+	return members, err
 }

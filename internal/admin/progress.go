@@ -64,10 +64,13 @@ func ReadProgress(ctx context.Context, client *kgo.Client, group, topic string) 
 	}
 	req := kmsg.NewPtrDescribeShareGroupOffsetsRequest()
 	req.Groups = []kmsg.DescribeShareGroupOffsetsRequestGroup{{GroupID: group, Topics: []kmsg.DescribeShareGroupOffsetsRequestGroupTopic{asked}}}
-	resp, err := req.RequestWith(ctx, client)
-	if err == nil {
-		err = fillProgress(byPartition, resp)
-	}
+	err = AwaitCoordinator(ctx, func() error {
+		resp, err := req.RequestWith(ctx, client)
+		if err != nil {
+			return err
+		}
+		return fillProgress(byPartition, resp)
+	})
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, fmt.Errorf("describe the offsets of group %q: %w", group, err)
 	}

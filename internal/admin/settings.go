@@ -28,12 +28,14 @@ func (s Settings) Int(name string) int {
 
 // TopicSettings describes a topic.
 func TopicSettings(ctx context.Context, client *kgo.Client, topic string) (Settings, error) {
-	return describe(ctx, client, kmsg.ConfigResourceTypeTopic, topic)
+	settings, err := describe(ctx, client, kmsg.ConfigResourceTypeTopic, topic)
+	return settings, MissingACL(err, "DescribeConfigs", "topic", topic)
 }
 
 // GroupSettings describes a group, which need not exist yet.
 func GroupSettings(ctx context.Context, client *kgo.Client, group string) (Settings, error) {
-	return describe(ctx, client, kmsg.ConfigResourceTypeGroupConfig, group)
+	settings, err := describe(ctx, client, kmsg.ConfigResourceTypeGroupConfig, group)
+	return settings, MissingACL(err, "DescribeConfigs", "group", group)
 }
 
 // BrokerSettings describes one of the brokers.

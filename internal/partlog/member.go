@@ -10,6 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq"
 )
 
 const (
@@ -73,7 +75,7 @@ func (o *Owner) reportGroupErrors(ctx context.Context) error {
 	for ctx.Err() == nil {
 		for _, failure := range o.member.PollFetches(ctx).Errors() {
 			if errors.Is(failure.Err, kerr.GroupAuthorizationFailed) && !o.joined.Load() {
-				return fmt.Errorf("an ACL is missing: grant READ on group %q: %w", o.cfg.Group, kerr.GroupAuthorizationFailed)
+				return &shareq.RemedyError{Problem: "an ACL is missing", Remedy: fmt.Sprintf("grant READ on group %q", o.cfg.Group), Err: kerr.GroupAuthorizationFailed}
 			}
 			if session, ok := errors.AsType[*kgo.ErrGroupSession](failure.Err); ok {
 				o.groupProblem.set(fmt.Errorf("take part in group %q: %w", o.cfg.Group, session.Err))

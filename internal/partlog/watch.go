@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq"
 )
 
 const (
@@ -108,7 +110,7 @@ func checkACLs(ctx context.Context, w *Writer, needed ...kmsg.ACLOperation) erro
 		})
 	}
 	if len(needed) > 0 {
-		return fmt.Errorf("an ACL is missing: grant %v on topic %q: %w", needed, w.topic, kerr.TopicAuthorizationFailed)
+		return &shareq.RemedyError{Problem: "an ACL is missing", Remedy: fmt.Sprintf("grant %v on topic %q", needed, w.topic), Err: kerr.TopicAuthorizationFailed}
 	}
 	return nil
 }

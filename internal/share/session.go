@@ -244,7 +244,7 @@ func (s *session) conclude(t *lockTable, list []entry, sentAt time.Duration, err
 	case err == nil:
 		t.confirm(list, sentAt, s.lock)
 	case errors.Is(err, kerr.InvalidRecordState) && strings.Contains(err.Error(), "Renewing acquisition locks is not enabled"):
-		s.fatal = fmt.Errorf("group %q does not allow locks to be renewed, so slow jobs would run twice; set %s=true on it", s.cfg.Group, topology.Renewal)
+		s.fatal = admin.Remedy(err, fmt.Sprintf("group %q does not allow locks to be renewed, so slow jobs would run twice", s.cfg.Group), "set "+topology.Renewal+"=true on it")
 		t.refuse(list)
 	case errors.Is(err, kerr.InvalidRecordState), errors.Is(err, kerr.InvalidRequest):
 		t.refuse(list)

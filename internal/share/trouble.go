@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/shareq-go/shareq/internal/admin"
 )
 
 // passingTrouble is how long an error may last and still be a leader election.
@@ -44,17 +46,23 @@ func (c *Consumer) explain(err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, kerr.GroupAuthorizationFailed):
-		remedy = fmt.Sprintf("; grant Read on group %q", c.cfg.Group)
+		remedy = fmt.Sprintf("grant Read on group %q", c.cfg.Group)
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
-		remedy = fmt.Sprintf("; grant Read on topic %q", c.cfg.Topic)
+		remedy = fmt.Sprintf("grant Read on topic %q", c.cfg.Topic)
+	case errors.Is(err, kerr.UnknownTopicOrPartition):
+		remedy = "create the topic, for example with `shareq setup`"
 	case errors.Is(err, kerr.GroupIDNotFound):
-		remedy = "; the id is taken by a consumer group, so choose another Group"
+		remedy = "the id is taken by a consumer group, so choose another Group"
 	case errors.Is(err, kerr.UnsupportedVersion):
-		remedy = "; turn share groups on with: kafka-features.sh upgrade --feature share.version=1"
+		remedy = "turn share groups on with: kafka-features.sh upgrade --feature share.version=1"
 	case errors.Is(err, kerr.GroupMaxSizeReached):
-		remedy = "; run fewer workers with more slots, or raise group.share.max.size"
+		remedy = "run fewer workers with more slots, or raise group.share.max.size"
 	case errors.Is(err, kerr.ShareSessionLimitReached):
-		remedy = "; raise group.share.max.share.sessions"
+		remedy = "raise group.share.max.share.sessions"
 	}
-	return fmt.Errorf("group %q on topic %q: %w%s", c.cfg.Group, c.cfg.Topic, err, remedy)
+	err = fmt.Errorf("group %q on topic %q: %w", c.cfg.Group, c.cfg.Topic, err)
+	if remedy == "" {
+		return err
+	}
+	return admin.Remedy(err, err.Error(), remedy)
 }

@@ -1,6 +1,10 @@
 package topology
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
 
 // Set is the topics and groups that one group's workers use for one queue.
 type Set struct {
@@ -21,4 +25,20 @@ func For(queue, group string) Set {
 		prefix = group + "." + queue
 	}
 	return Set{Queue: queue, Group: group, Retry: prefix + ".retry", Timers: prefix + ".timers", DeadLetters: prefix + ".dlq"}
+}
+
+// Namesakes returns the other queues and groups whose derived topics have the same names.
+// A dot both joins a group to its queue and may be part of either.
+func (s Set) Namesakes() []Set {
+	if s.DisableTimers {
+		return nil
+	}
+	prefix := strings.TrimSuffix(s.Retry, ".retry")
+	candidates := []Set{For(prefix, "")}
+	for i := 1; i < len(prefix)-1; i++ {
+		if prefix[i] == '.' {
+			candidates = append(candidates, For(prefix[i+1:], prefix[:i]))
+		}
+	}
+	return slices.DeleteFunc(candidates, func(other Set) bool { return other.Retry != s.Retry || other.Queue == s.Queue })
 }

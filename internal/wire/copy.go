@@ -3,18 +3,20 @@ package wire
 import (
 	"cmp"
 	"strconv"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 const (
 	markerCopy         = "shareq-copy"
+	headerLetter       = "shareq-letter"
 	headerDue          = "shareq-due"
 	headerSuspicion    = "shareq-suspicion"
 	headerSuspectLimit = "shareq-suspect-limit"
 )
 
-var copyFormat = format{markerCopy, []string{headerDue, headerSuspicion, headerSuspectLimit}}
+var copyFormat = format{markerCopy, []string{headerDue, headerSuspicion, headerSuspectLimit, headerLetter, headerFailedAt}}
 
 // Copy is a job on its way through the worker's own topics. Its Due replaces
 // the time in the job's header.
@@ -26,9 +28,18 @@ type Copy struct {
 	Error        string // of the last failure
 	Verdict      string // if set, the job is a dead letter for this reason that has yet to be written
 
+	// Written, if set, is the letter for the verdict. Only the hook has yet to be called.
+	Written *WrittenLetter
+
 	// Unknown is the headers after the marker that this release does not know.
 	// Whoever writes the job's next copy or its letter passes them on.
 	Unknown []kgo.RecordHeader
+}
+
+// WrittenLetter is a dead letter that has been written.
+type WrittenLetter struct {
+	At       Position // zero if there is no dead-letter topic
+	FailedAt time.Time
 }
 
 // Record returns the copy as a record for the retry topic.
@@ -49,6 +60,9 @@ func (c *Copy) Record(topic string) *kgo.Record {
 	if c.Verdict != "" {
 		more = append(more, header(headerReason, c.Verdict))
 	}
+	if c.Written != nil {
+		more = append(more, header(headerLetter, c.Written.At.String()), kgo.RecordHeader{Key: headerFailedAt, Value: FormatTime(c.Written.FailedAt)})
+	}
 	return c.record(topic, copyFormat, more, c.Unknown)
 }
 
@@ -67,6 +81,11 @@ func ParseCopy(r *kgo.Record) (Copy, error) {
 		Error:        t.text(headerError),
 		Verdict:      t.text(headerReason),
 		Unknown:      copyFormat.unknown(t.headers),
+	}
+	if text := t.text(headerLetter); text != "" && c.Verdict != "" {
+		if at, err := ParsePosition(text); t.check(headerLetter, err) {
+			c.Written = &WrittenLetter{At: at, FailedAt: t.time(headerFailedAt)}
+		}
 	}
 	return c, cmp.Or(t.err, err)
 }

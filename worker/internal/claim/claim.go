@@ -126,7 +126,7 @@ func (c *Claim) check(now time.Time, behind func(*Claim, time.Duration) int64) {
 	switch c.state {
 	case holding:
 		c.step(policy.Event{Kind: policy.StillHeld, Now: now, Pending: &c.pending, Behind: behind(c, 0)})
-	case callingHook:
+	case callingHook, awaitingHook:
 		age := now.Sub(c.since)
 		c.step(policy.Event{Kind: policy.StillBusy, Now: now, Age: age, Behind: behind(c, age)})
 	}
@@ -141,6 +141,8 @@ func (c *Claim) stop() {
 		c.step(policy.Event{Kind: policy.HoldCut, Now: time.Now(), Pending: &c.pending})
 	case leasing:
 		c.step(policy.Event{Kind: policy.NotStarted, Now: time.Now()})
+	case awaitingHook:
+		c.leaveHook()
 	}
 }
 

@@ -39,11 +39,11 @@ func scenarios() map[string]scenario {
 		"is a failing suspect": {facts: suspect, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
 	} {
 		dies := s.result.Outcome == shareq.Rejected || s.facts.Deliveries == 5 || (s.facts.Malformed != nil && !s.facts.Newer)
-		for variant := range 8 {
-			s.timers, s.letters, s.hook = variant&1 == 0, variant&2 == 0, variant&4 != 0
+		for variant := range 12 {
+			s.timers, s.letters, s.hook, s.hookFails = variant&1 == 0, variant&2 == 0, variant >= 4, variant >= 8
 			needsTimers := s.facts.Suspicion > 0 || s.facts.Newer
 			if (s.timers || !needsTimers) && (dies || variant < 2) {
-				all[fmt.Sprintf("%s, timers %t, letters %t, hook %t", name, s.timers, s.letters, s.hook)] = s
+				all[fmt.Sprintf("%s, timers %t, letters %t, hook %t, which fails %t", name, s.timers, s.letters, s.hook, s.hookFails)] = s
 			}
 		}
 	}

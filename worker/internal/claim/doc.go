@@ -7,6 +7,8 @@
 //	 ↑↓ holding (a wait under the lock)        ↓
 //	 └─ writing ─ calling the hook ─ acknowledging ─ ending the lease ─ ended
 //
+// A hook that fails leads back to writing, of a timer, or else to a wait for its next call.
+//
 // An open claim is its caller's, who reports events with [Claim.Step]. In every other
 // state the [Manager] has it and counts its memory. A claim has no goroutine: it moves
 // on in the callbacks of its writes and timers, each under the claim's own lock, which

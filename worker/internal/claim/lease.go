@@ -61,7 +61,7 @@ func (c *Claim) extendLease() {
 		return
 	}
 	e := policy.Event{Kind: policy.LeaseDue, Now: now, Suspects: c.m.cfg.Suspects()}
-	if c.state == callingHook {
+	if c.Job.Written != nil {
 		e.Pending = &c.pending
 	}
 	d := c.m.cfg.Policy.Step(&c.Facts, e)

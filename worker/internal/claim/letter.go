@@ -3,7 +3,6 @@ package claim
 import (
 	"time"
 
-	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/policy"
@@ -12,6 +11,11 @@ import (
 // tryLetter writes a dead letter or, while its topic takes none, a timer that brings it back.
 func (w *write) tryLetter() {
 	cfg := &w.m.cfg
+	if w.Job.Written != nil { // only the hook is left
+		w.finish()
+		w.callHook()
+		return
+	}
 	letter := &wire.Letter{
 		Job: w.Job.Job, Unknown: w.Job.Unknown, Queue: cfg.Queue, Group: cfg.Group,
 		Reason: string(w.pending.Reason), Error: wire.ClipError(w.pending.Message), Attempts: w.pending.Attempts,
@@ -52,23 +56,10 @@ func (w *write) parkLetter(letterErr error) {
 	})
 }
 
-// reject follows a letter that is written. The claim lasts through the hook, so that a
-// crash repeats the call.
+// reject follows a letter that is written.
 func (w *write) reject(l *wire.Letter, at wire.Position) {
-	c, cfg := w.Claim, &w.m.cfg
 	w.finish()
-	cfg.Events.DeadLettered(c.pending.Reason)
-	if cfg.OnDeadLetter == nil {
-		c.acknowledge(share.Reject)
-		return
-	}
-	letter := shareq.DeadLetter{
-		Message: c.Message(), Group: l.Group, Reason: shareq.Reason(l.Reason), Error: l.Error,
-		FailedAt: l.FailedAt, Position: shareq.Position(at), PayloadAtSource: l.Pointer,
-	}
-	letter.Attempt = l.Attempts
-	c.since = time.Now()
-	c.enter(callingHook)
-	callOnce(&c.OnRescued)
-	cfg.OnDeadLetter(c, letter, func() { c.locked(func() { c.acknowledge(share.Reject) }) })
+	w.m.cfg.Events.DeadLettered(w.pending.Reason)
+	w.Job.Written = &wire.WrittenLetter{At: at, FailedAt: l.FailedAt}
+	w.callHook()
 }

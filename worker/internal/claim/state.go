@@ -8,13 +8,16 @@ const (
 	holding                    // waiting for its time under the lock
 	writing                    // the record that follows it is on its way
 	callingHook                // its letter is written, and the user's hook runs
+	awaitingHook               // the hook has failed, and its next call is due under the lock
 	acknowledging              // the broker's confirmation is awaited
 	endingLease                // its lease's tombstone is on its way
 	ended
 )
 
 func (s state) managed() bool { return s != open && s != ended }
-func (s state) watched() bool { return s == leasing || s == holding || s == callingHook }
+func (s state) watched() bool {
+	return s == leasing || s == holding || s == callingHook || s == awaitingHook
+}
 
 // What a claim costs in each state, beside its job's bytes.
 const (
@@ -37,7 +40,7 @@ func (s state) overhead() int {
 func (c *Claim) enter(to state) {
 	from, was := c.state, c.charged
 	c.state, c.charged = to, 0
-	if from == holding && c.hold != nil {
+	if (from == holding || from == awaitingHook) && c.hold != nil {
 		c.hold.Stop()
 	}
 	if to.managed() {

@@ -23,6 +23,7 @@ const term = 8 * time.Second
 // scenario is a job, its worker, and what its handler does.
 type scenario struct {
 	timers, letters, hook bool
+	hookFails             bool // at its first call, beside any faults
 	facts                 policy.Job
 	delay                 time.Duration
 	result                policy.Result
@@ -52,6 +53,8 @@ type world struct {
 	// In the worker.
 	offered, running, slow bool
 	runs, hookCalls        int
+	hookFailures           int
+	hookFailedAt           time.Time
 	succeeded, hookDone    bool
 	safe, left             int
 	stopped, closed        bool
@@ -74,12 +77,18 @@ func newWorld(s scenario) *world {
 		Reopened: func(*Claim) { w.offered = true }, Changed: func() {}, Suspects: func() int { return 1 },
 	}
 	if s.hook {
-		cfg.OnDeadLetter = func(_ *Claim, _ shareq.DeadLetter, done func()) {
+		cfg.OnDeadLetter = func(_ *Claim, _ shareq.DeadLetter, done func(failed bool)) {
 			w.hookCalls++
 			w.require(!s.letters || w.written > 0, "the hook is called before the letter is written")
-			w.send(&request{name: "hook", answer: func(error) {
-				w.hookDone = true
-				done()
+			w.require(w.hookCalls == w.hookFailures+1 && !w.hookDone, "the hook is repeated without having failed")
+			w.require(w.hookFailures == 0 || time.Since(w.hookFailedAt) >= policy.LetterRetry, "the hook is repeated at once")
+			w.send(&request{name: "hook", mayFail: true, answer: func(err error) {
+				w.hookDone = err == nil && (!s.hookFails || w.hookCalls > 1)
+				if !w.hookDone {
+					w.hookFailures++
+					w.hookFailedAt = time.Now()
+				}
+				done(!w.hookDone)
 			}})
 		}
 	}
@@ -124,7 +133,14 @@ func (w *world) requirePayload(value []byte) {
 	w.require(string(value) == "payload", "the job is written without its payload")
 }
 
+// requireOnlyHook looks at a timer or lease that is written once the hook has been called.
+func (w *world) requireOnlyHook(t timer.Timer) {
+	job, err := wire.ParseCopy(t.Record)
+	w.require(w.hookCalls == 0 || (err == nil && job.Written != nil), "the job or its letter would be repeated with the hook")
+}
+
 func (w *world) SetTimer(t timer.Timer, done func(error)) {
+	w.requireOnlyHook(t)
 	w.requirePayload(t.Record.Value)
 	w.write("timer", false, func() { w.timerKeys[t.Key] = true }, done)
 }
@@ -140,6 +156,7 @@ func (w *world) WriteLetter(l *wire.Letter, done func(wire.Position, error)) {
 }
 
 func (w *world) SetLease(t timer.Timer, done func(error)) {
+	w.requireOnlyHook(t)
 	w.requirePayload(t.Record.Value)
 	_, deleted := w.leaseKeys["deleted "+t.Key]
 	w.require(!deleted, "a lease is extended after its tombstone")
@@ -194,9 +211,11 @@ func (w *world) checkCrash() {
 	settled := w.ack == share.Accept || w.ack == share.Reject
 	givenBack := w.ack == share.Release || w.ack == share.Renew
 	comesBack := !settled || w.leased() || len(w.timerKeys)+w.copies > 0
-	dead := w.written > 0 || (!w.letters && w.claim.pending.Action == policy.DeadLetter)
+	dead := w.written > 0 || (!w.letters && (w.claim.pending.Action == policy.DeadLetter || w.hookCalls > 0))
 	w.require(w.succeeded || comesBack || dead, "the job has vanished")
-	w.require(w.succeeded || comesBack || !w.hook || w.hookDone, "the hook may never be called")
+	// A stopping worker has no way to pass on a last delivery that no timer can take.
+	hookLost := w.hookFailures > 0 && w.stopped && w.facts.Deliveries == 5
+	w.require(w.succeeded || comesBack || !w.hook || w.hookDone || hookLost, "the hook may never be called")
 	w.require(!givenBack || w.facts.Deliveries < 5 || w.closed, "a last delivery is given back")
 	w.require((w.budget.Used() > 0) == w.claim.state.managed(), "the claim's memory is miscounted")
 }
@@ -235,7 +254,7 @@ func (w *world) moves() []move {
 		leaseSeen = leaseSeen || r.isLease
 		add(first, false, r.name+" is done", answer(nil))
 		add(first && r.mayFail, true, r.name+" fails", answer(errors.New("no leader")))
-		add(first && r.mayFail && r.name != "letter" && r.name != "tombstone", true, r.name+" is too large", answer(kerr.MessageTooLarge))
+		add(first && r.mayFail && !slices.Contains([]string{"letter", "tombstone", "hook"}, r.name), true, r.name+" is too large", answer(kerr.MessageTooLarge))
 	}
 	add(w.offered, false, "it gets a slot", func() {
 		w.offered = false
@@ -301,8 +320,11 @@ func (w *world) checkEnd() {
 	w.require(w.manager.Idle() && !w.manager.Unwritable() && len(w.manager.watched) == 0, "the manager is not idle")
 	w.require(w.ack != share.Gap, "the lock would be renewed for ever")
 	w.require(w.left == 1 && w.claim.OnRescued == nil && w.safe <= 1, "a callback was missed or repeated")
-	w.require(w.hookCalls <= 1 && w.written <= 1, "the letter or the hook was repeated")
+	w.require(w.written <= 1, "the letter was repeated")
 	followers := len(w.timerKeys) + w.copies + w.written
+	if w.hookFailures > 0 && len(w.timerKeys) > 0 { // the timer is for the hook alone
+		followers -= w.written
+	}
 	w.require(followers <= 1, "the job goes on twice")
 	if w.faults == 0 {
 		w.require(!w.leased(), "the lease would run the job again")

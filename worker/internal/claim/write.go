@@ -57,6 +57,9 @@ func (w *write) copyWritten(err error) {
 		}
 		w.finish()
 		w.acknowledge(share.Accept)
+	case errors.Is(err, kerr.MessageTooLarge) && w.Job.Written != nil:
+		w.finish()
+		w.awaitHook()
 	case errors.Is(err, kerr.MessageTooLarge):
 		w.finish()
 		w.step(policy.Event{Kind: policy.TooLarge, Now: time.Now(), Pending: &w.pending, Err: err})

@@ -48,6 +48,7 @@ type Metrics struct {
 	leased              prometheus.Counter
 	passedOn, suspected prometheus.Counter
 	deadLetters         *prometheus.CounterVec
+	hookFailures        prometheus.Counter
 	writeFailures       *prometheus.CounterVec
 	timerLateness       prometheus.Observer
 	deleted             prometheus.Counter
@@ -74,6 +75,7 @@ func New(queue, group string, sample func() Sample) *Metrics {
 	for _, reason := range reasons {
 		m.deadLetters.WithLabelValues(string(reason))
 	}
+	m.hookFailures = m.counter("dead_letter_hook_failures_total", "Calls of HandleDeadLetter that failed, and will be repeated.").WithLabelValues()
 	m.writeFailures = m.counter("write_failures_total", "Failed tries at writing a timer, a retry copy or a dead letter.", "target")
 	for _, target := range []Target{Timers, Retry, DeadLetters} {
 		m.writeFailures.WithLabelValues(string(target))
@@ -159,6 +161,9 @@ func (m *Metrics) DeadLettered(reason shareq.Reason) {
 	}
 	m.deadLetters.WithLabelValues(string(reason)).Inc()
 }
+
+// HookFailed counts a call of HandleDeadLetter that must be repeated.
+func (m *Metrics) HookFailed() { m.hookFailures.Inc() }
 
 // WriteFailed counts a failed try at a write.
 func (m *Metrics) WriteFailed(target Target) { m.writeFailures.WithLabelValues(string(target)).Inc() }

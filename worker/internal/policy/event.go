@@ -20,8 +20,9 @@ const (
 	Lost                         // neither a lock nor a lease covers it
 	StillHeld                    // it is being held: Pending, Behind
 	HoldCut                      // the worker is stopping while it is held: Pending
-	LeaseDue                     // its lease is to be written: Suspects, and Pending during the hook
+	LeaseDue                     // its lease is to be written: Suspects, and Pending once its letter is written
 	TooLarge                     // what follows it does not fit its topic: Pending, Err
+	HookFailed                   // its letter is written, and the hook must be called again: Pending
 	LetterStuck                  // its dead letter could not be written: Pending
 )
 

@@ -13,7 +13,7 @@ const (
 	// MaxHold is the longest wait of a worker without timers.
 	MaxHold = 5 * time.Minute
 
-	// LetterRetry is how long a dead letter waits as a timer for its topic.
+	// LetterRetry is how long a dead letter waits for its topic, or for the next call of its hook.
 	LetterRetry = 10 * time.Second
 
 	// quickRetry is the longest wait that is spent holding the lock, to save a timer's writes.
@@ -82,7 +82,7 @@ func (p *Policy) Step(job *Job, e Event) Decision {
 			d = *e.Pending
 		}
 		return d.deadLetter(shareq.ReasonMalformed, "the job does not fit in the worker's own topics: "+e.Err.Error())
-	case LetterStuck:
+	case LetterStuck, HookFailed:
 		if p.Timers && !job.Unreadable {
 			return e.Pending.timerAt(e.Now.Add(LetterRetry))
 		}

@@ -160,7 +160,7 @@ func checkWhatCanFollow(t *testing.T, p *Policy, job Job, pending Decision) {
 	case SetTimer, Requeue:
 		events = []Event{{Kind: TooLarge, Err: errors.New("too large")}}
 	case DeadLetter:
-		events = []Event{{Kind: LetterStuck}}
+		events = []Event{{Kind: LetterStuck}, {Kind: HookFailed}}
 		if p.Timers && !job.Unreadable {
 			events = append(events, Event{Kind: LeaseDue})
 		}
@@ -175,6 +175,7 @@ func checkWhatCanFollow(t *testing.T, p *Policy, job Job, pending Decision) {
 			{"a hold ends with the worker", e.Kind == HoldCut && !d.is(SetTimer, Release, LetExpire)},
 			{"a long hold costs a deploy no delivery at once", e.Kind == HoldCut && d.is(Release) && pending.Due.Sub(noon) > releaseWithin},
 			{"what does not fit is a letter", e.Kind == TooLarge && !d.is(DeadLetter)},
+			{"a failed hook waits as a timer if it can", e.Kind == HookFailed && d.is(SetTimer) != (p.Timers && !job.Unreadable)},
 			{"a letter stays one", pending.is(DeadLetter) && !d.is(Continue) && (d.Reason != pending.Reason || !d.Due.After(noon))},
 		}.check(t, p, job, e, d)
 	}

@@ -37,10 +37,11 @@ type backlog struct {
 	quiet   func() bool // a failure is no news
 	flight  singleflight.Group
 
-	mu        sync.Mutex
-	last      reading
-	delivered map[partition]int64 // the offset after the newest that this worker got
-	counted   map[partition]int64 // deleted jobs are counted up to this offset
+	mu         sync.Mutex
+	last       reading
+	delivered  map[partition]int64 // the offset after the newest that this worker got
+	counted    map[partition]int64 // deleted jobs are counted up to this offset
+	beginnings map[partition]int64 // where the group's jobs begin, while the broker has no start for it
 }
 
 // reading is one look at the brokers.
@@ -53,7 +54,7 @@ type reading struct {
 func (r *Runner) newBacklog() *backlog {
 	return &backlog{
 		client: r.store.client, names: r.cfg.Names, window: r.policy.Window, log: r.cfg.Log, metrics: r.metrics, quiet: r.draining.Load,
-		delivered: map[partition]int64{}, counted: map[partition]int64{},
+		delivered: map[partition]int64{}, counted: map[partition]int64{}, beginnings: map[partition]int64{},
 	}
 }
 
@@ -73,7 +74,32 @@ func (b *backlog) current() reading {
 func (b *backlog) lookForLosses(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, lossTimeout)
 	defer cancel()
-	b.read(ctx, nil) // a failure keeps no job from running, and a scrape reports one that lasts
+	// A failure keeps no job from running, and a scrape reports one that lasts.
+	for _, group := range b.names.ShareGroups() {
+		unstarted, _ := admin.ReadUnstarted(ctx, b.client, group)
+		for _, p := range unstarted {
+			b.beginnings[partition{Topic: group.Topic, Number: p.Partition}] = p.Unsettled
+			b.countDeleted(group.Topic, p)
+		}
+	}
+	b.read(ctx, nil)
+}
+
+// countDeletedBeforeStart covers the partitions in which the group has yet to finish a job.
+func (b *backlog) countDeletedBeforeStart(topic string, progress []admin.Progress) {
+	for _, p := range progress {
+		at := partition{Topic: topic, Number: p.Partition}
+		b.mu.Lock()
+		if p.Started() {
+			delete(b.beginnings, at)
+		}
+		first, unstarted := b.beginnings[at]
+		b.mu.Unlock()
+		if unstarted {
+			p.Unsettled = first
+			b.countDeleted(topic, p)
+		}
+	}
 }
 
 func (b *backlog) refresh() reading {
@@ -123,6 +149,7 @@ func (b *backlog) read(ctx context.Context, delivered map[partition]int64) readi
 func (b *backlog) readGroup(ctx context.Context, of topology.ShareGroup) ([]admin.Progress, error) {
 	group, topic := of.Name, of.Topic
 	first, err := admin.ReadProgress(ctx, b.client, group, topic)
+	b.countDeletedBeforeStart(topic, first)
 	if err != nil || !slices.ContainsFunc(first, func(p admin.Progress) bool { return p.Deleted() > 0 }) {
 		return first, err
 	}

@@ -30,9 +30,11 @@ type Config struct {
 	Mux   *shareq.Mux
 	Log   *slog.Logger
 
-	DeadLetterTopic string
-	OnDeadLetter    func(context.Context, shareq.DeadLetter)
-	Retry           shareq.RetryPolicy
+	DeadLetterTopic    string
+	DisableDeadLetters bool
+	HandleDeadLetter   func(context.Context, shareq.DeadLetter) error
+	OnDeadLetter       func(context.Context, shareq.DeadLetter)
+	Retry              shareq.RetryPolicy
 
 	Lease, ShutdownTimeout time.Duration
 	DeliveryLimit          int
@@ -60,12 +62,13 @@ type Runner struct {
 	nudge    signal // the monitor has something to watch
 
 	// Set before the phase becomes working.
-	runs      *runSettings
-	store     *store
-	claims    *claim.Manager
-	backlog   *backlog
-	consumers []*share.Consumer
-	owner     *timer.Owner // nil without timers
+	runs         *runSettings
+	store        *store
+	keepsLetters bool
+	claims       *claim.Manager
+	backlog      *backlog
+	consumers    []*share.Consumer
+	owner        *timer.Owner // nil without timers
 
 	phase    atomic.Int32
 	draining atomic.Bool
@@ -145,11 +148,11 @@ func (r *Runner) connect(ctx context.Context) (err error) {
 
 	claims := claim.Config{
 		Policy: &r.policy, Store: r.store, Budget: r.budget, Events: r.metrics, Log: r.cfg.Log,
-		Queue: r.cfg.Names.Queue, Group: r.cfg.Names.Group, KeepsLetters: r.cfg.DeadLetterTopic != "",
+		Queue: r.cfg.Names.Queue, Group: r.cfg.Names.Group, KeepsLetters: r.keepsLetters,
 		Reopened: r.reopened, Changed: r.claimsChanged,
 		Suspects: func() int { return min(int(r.suspects.count.Load()), len(r.slots)) },
 	}
-	if r.cfg.OnDeadLetter != nil {
+	if r.cfg.OnDeadLetter != nil || r.cfg.HandleDeadLetter != nil {
 		claims.OnDeadLetter = r.callHook
 	}
 	r.claims = claim.NewManager(claims)

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/topology"
 )
@@ -26,15 +27,18 @@ func (r *Runner) prepare(ctx context.Context) error {
 	if err := admin.CheckCluster(ctx, client); err != nil {
 		return err
 	}
-	partitions, err := admin.CheckTopic(ctx, client, r.cfg.Names.Queue, kmsg.ACLOperationRead)
+	partitions, err := admin.RequireTopic(ctx, client, r.cfg.Names.Queue, kmsg.ACLOperationRead)
 	if r.cfg.DeadLetterTopic != "" {
-		_, letterErr := admin.CheckTopic(ctx, client, r.cfg.DeadLetterTopic, kmsg.ACLOperationWrite)
+		_, letterErr := admin.RequireTopic(ctx, client, r.cfg.DeadLetterTopic, kmsg.ACLOperationWrite)
 		err = errors.Join(err, letterErr)
-	} else if r.cfg.OnDeadLetter == nil {
-		r.cfg.Log.Warn("there is no dead-letter topic, so a job that fails for good is only logged; set DeadLetterTopic (SHAREQ_DEAD_LETTER_TOPIC)")
 	}
 	if err = errors.Join(err, admin.CheckGroupTypes(ctx, client, r.cfg.Names.ShareGroupNames()...)); err != nil {
 		return err
+	}
+	if inUse, clash := admin.CheckNames(ctx, client, r.cfg.Names); inUse {
+		r.cfg.Log.Error("two queues share their retry and timers topics", "error", clash)
+	} else if clash != nil {
+		return clash
 	}
 
 	for _, topic := range slices.Backward(r.cfg.Names.WorkerTopics()) {
@@ -56,14 +60,38 @@ func (r *Runner) prepare(ctx context.Context) error {
 		r.warn(warnings)
 		limit := cmp.Or(limits.Deliveries, r.cfg.DeliveryLimit)
 		if limit == 0 && r.cfg.Names.DisableTimers {
-			return fmt.Errorf("cannot read the delivery limit of group %q, past which the broker drops a job; "+
-				"state it as DeliveryLimit (SHAREQ_DELIVERY_LIMIT; Kafka's default is %d), or grant DescribeConfigs on the group", group.Name, usualDeliveryLimit)
+			return admin.Remedy(nil, fmt.Sprintf("cannot read the delivery limit of group %q, past which the broker drops a job", group.Name),
+				fmt.Sprintf("state it as DeliveryLimit (SHAREQ_DELIVERY_LIMIT; Kafka's default is %d), or grant DescribeConfigs on the group", usualDeliveryLimit))
 		}
 		limit, window := cmp.Or(limit, usualDeliveryLimit), cmp.Or(limits.Window, usualWindow)
 		r.policy.DeliveryLimit = min(limit, cmp.Or(r.policy.DeliveryLimit, limit))
 		r.policy.Window = min(window, cmp.Or(r.policy.Window, window))
 	}
+	// This comes last, when a topic that was created just before the start has reached every broker.
+	if err := r.findLetterTopic(ctx); err != nil {
+		return err
+	}
 	return r.kinds.complete(&r.policy)
+}
+
+// findLetterTopic settles whether letters are kept: in the topic that was named, or else in the default one if it can.
+func (r *Runner) findLetterTopic(ctx context.Context) error {
+	r.keepsLetters = r.cfg.DeadLetterTopic != ""
+	if r.keepsLetters || r.cfg.DisableDeadLetters {
+		return nil
+	}
+	client, topic := r.store.client, r.cfg.Names.DeadLetters
+	switch _, err := admin.CheckTopic(ctx, client, topic, kmsg.ACLOperationWrite); {
+	case err == nil:
+		r.keepsLetters = true
+		r.cfg.Log.Info("jobs that fail for good go to the default dead-letter topic", "topic", topic)
+	case !errors.Is(err, shareq.ErrMissingTopic) && !errors.Is(err, shareq.ErrMissingACL) && !errors.Is(err, kerr.InvalidTopicException):
+		return err
+	case r.cfg.OnDeadLetter == nil && r.cfg.HandleDeadLetter == nil:
+		r.cfg.Log.Warn("there is no dead-letter topic, so a job that fails for good is only logged; "+
+			"run `shareq setup`, set DeadLetterTopic (SHAREQ_DEAD_LETTER_TOPIC), or say that this is meant with DisableDeadLetters (SHAREQ_DISABLE_DEAD_LETTERS=true)", "error", err)
+	}
+	return nil
 }
 
 func (r *Runner) prepareOwnTopic(ctx context.Context, topic topology.Topic, queuePartitions int) error {
@@ -71,8 +99,10 @@ func (r *Runner) prepareOwnTopic(ctx context.Context, topic topology.Topic, queu
 	needed := topic.Access[topology.Worker].Required()
 	_, err := admin.CheckTopic(ctx, client, topic.Name, needed...)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
-		if err = admin.CreateTopic(ctx, client, topic.Name, topic.Partitions(queuePartitions), topic.Settings); err == nil {
+		var created admin.Created
+		if created, err = admin.CreateTopicAsAllowed(ctx, client, topic.Name, topic.Partitions(queuePartitions), topic.Settings); err == nil {
 			r.cfg.Log.Info("created a topic", "topic", topic.Name)
+			r.warn(created.Warnings)
 			if _, err = admin.CheckTopic(ctx, client, topic.Name, needed...); !admin.Denied(err) {
 				return nil // a broker that has not heard of it yet soon will
 			}

@@ -68,7 +68,7 @@ func (r *Runner) openStore(values context.Context) (*store, error) {
 		client:      client,
 		timerTopic:  newTarget(r.cfg.Names.Timers, metrics.Timers),
 		retryTopic:  newTarget(r.cfg.Names.Retry, metrics.Retry),
-		letterTopic: newTarget(r.cfg.DeadLetterTopic, metrics.DeadLetters),
+		letterTopic: newTarget(r.cfg.Names.DeadLetters, metrics.DeadLetters),
 	}
 	s.writes, s.giveUp = context.WithCancel(values)
 	if r.policy.Timers {
@@ -190,11 +190,10 @@ func (s *store) produceInBatch(ctx context.Context, to *target, places int64, bu
 func (t *target) note(err error) error {
 	if err != nil {
 		t.failed()
-		remedy := ""
+		err = fmt.Errorf("cannot write to topic %q: %w", t.name, err)
 		if admin.Denied(err) {
-			remedy = "; grant Write on it"
+			err = admin.Remedy(err, err.Error(), "grant Write on it")
 		}
-		err = fmt.Errorf("cannot write to topic %q: %w%s", t.name, err, remedy)
 	}
 	if !errors.Is(err, kerr.MessageTooLarge) { // that is the job's fault, not the topic's
 		t.mu.Lock()

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,17 +69,46 @@ func (r *Runner) backoff(c *claim.Claim, k *kind, err error) (pause time.Duratio
 	return pause
 }
 
-// callHook runs OnDeadLetter on a goroutine that may panic, exit or never return.
-func (r *Runner) callHook(c *claim.Claim, letter shareq.DeadLetter, done func()) {
+// callHook runs the dead-letter hook on a goroutine that may panic, exit or never return.
+// Only HandleDeadLetter can fail.
+func (r *Runner) callHook(c *claim.Claim, letter shareq.DeadLetter, done func(failed bool)) {
+	job := c.LogValue() // the hook may outlast the claim
 	ctx, cancel := context.WithTimeout(r.store.writes, hookTimeout)
-	context.AfterFunc(ctx, done)
+	result := make(chan string, 1) // the error's text, or "" for none
+	context.AfterFunc(ctx, func() {
+		failure := "it did not return in time"
+		select {
+		case failure = <-result:
+		default:
+		}
+		failed := failure != "" && r.cfg.HandleDeadLetter != nil
+		if failed {
+			r.metrics.HookFailed()
+			r.cfg.Log.Warn("HandleDeadLetter failed, and will be called again", "job", job, "error", wire.ClipError(failure))
+		}
+		done(failed)
+	})
 	go func() {
-		defer cancel()
+		failure := "it panicked or ended its goroutine"
 		defer func() {
 			if panicked := recover(); panicked != nil {
-				r.cfg.Log.Error("OnDeadLetter panicked", "job", c, "error", fmt.Sprint(panicked))
+				r.cfg.Log.Error("OnDeadLetter or HandleDeadLetter panicked", "job", job, "error", fmt.Sprint(panicked))
 			}
+			result <- failure
+			cancel()
 		}()
-		r.cfg.OnDeadLetter(ctx, letter)
+		failure = r.runHook(ctx, letter)
 	}()
+}
+
+// runHook returns the text of the hook's error, whose Error method is the user's code too.
+func (r *Runner) runHook(ctx context.Context, letter shareq.DeadLetter) string {
+	if r.cfg.HandleDeadLetter == nil {
+		r.cfg.OnDeadLetter(ctx, letter)
+		return ""
+	}
+	if err := r.cfg.HandleDeadLetter(ctx, letter); err != nil {
+		return cmp.Or(err.Error(), "an error without a text")
+	}
+	return ""
 }

@@ -123,7 +123,7 @@ func newProducer(ctx context.Context, cfg inspect.Config) (*producer, error) {
 	p.maxBytes.Store(defaultMaxBytes)
 	var err error
 	p.client, err = kgo.NewClient(append(cfg.KafkaOptions,
-		kgo.SeedBrokers(cfg.Brokers...), kgo.ClientID("shareq-enqueue"), kgo.AllowIdempotentProduceCancellation(),
+		kgo.SeedBrokers(cfg.Brokers...), kgo.ClientID("shareq-enqueue"), kgo.AlwaysRetryEOF(), kgo.AllowIdempotentProduceCancellation(),
 		kgo.ProducerBatchMaxBytesFn(func(string) int32 { return p.maxBytes.Load() }))...)
 	if err != nil {
 		return nil, err
@@ -132,7 +132,7 @@ func newProducer(ctx context.Context, cfg inspect.Config) (*producer, error) {
 		err = admin.CheckCluster(ctx, p.client)
 	}
 	if err == nil {
-		_, err = admin.CheckTopic(ctx, p.client, cfg.Queue, kmsg.ACLOperationWrite)
+		_, err = admin.RequireTopic(ctx, p.client, cfg.Queue, kmsg.ACLOperationWrite)
 	}
 	if err != nil {
 		p.client.Close()

@@ -3,7 +3,9 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,43 +39,76 @@ type aclJSON struct {
 
 func (a *app) setupCommand() *cobra.Command {
 	var opts inspect.SetupOptions
-	cmd := onQueue(&cobra.Command{
-		Use:   "setup [QUEUE]",
-		Short: "Create a queue's topics and settings, or print the ACLs that it needs",
-		Long: `Create a queue's topics and settings, or print the ACLs that it needs.
+	cmd := &cobra.Command{
+		Use:   "setup [QUEUE...]",
+		Short: "Create queues' topics and settings, or print the ACLs that they need",
+		Long: `Create queues' topics and settings, or print the ACLs that they need.
 
-What exists already is left as it is, so it is safe to repeat.`,
+What exists already is left as it is, so it is safe to repeat. It stops at the first queue that fails.`,
 		Example: `  shareq setup mail
-  shareq setup mail --partitions 16 --dry-run
+  shareq setup mail reports --partitions 16 --dry-run
   shareq setup orders --group billing --start-at-latest`,
-	}, func(ctx context.Context, in *inspect.Inspector) error {
-		steps, err := in.Setup(ctx, opts)
-		switch {
-		case len(steps) == 0:
-			return err
-		case a.json:
-			result := setupJSON{DryRun: opts.DryRun}
-			for _, step := range steps {
-				result.Steps = append(result.Steps, stepJSON(step))
-			}
-			for _, acl := range in.ACLs() {
-				result.ACLs = append(result.ACLs, aclJSON(acl))
-			}
-			return errors.Join(err, printJSON(&a.console, result))
-		}
-		if err = errors.Join(err, a.printSteps(steps, opts.DryRun)); err != nil {
-			return err
-		}
-		if !opts.DryRun {
-			a.printf("")
-			a.printf("Workers write dead letters only if they are told where: SHAREQ_DEAD_LETTER_TOPIC=%s", in.DeadLetterTopic())
-			return nil
-		}
-		return a.printACLs(in.ACLs())
-	})
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              func(cmd *cobra.Command, args []string) error { return a.setup(cmd, args, opts) },
+	}
 	cmd.Flags().Var(parsedFlag(&opts.Partitions, parseCount), "partitions", "the `number` of partitions of a new queue (default 8)")
 	cmd.Flags().BoolVar(&opts.DryRun, "dry-run", false, "print what would be done and the ACLs, and change nothing")
 	return cmd
+}
+
+func (a *app) setup(cmd *cobra.Command, queues []string, opts inspect.SetupOptions) error {
+	var steps []inspect.SetupStep
+	var acls []inspect.ACL
+	err := withEachInspector(cmd, queues, func(ctx context.Context, in *inspect.Inspector) error {
+		taken, err := in.Setup(ctx, opts)
+		steps = append(steps, taken...)
+		for _, acl := range in.ACLs() { // queues can share a group or a dead-letter topic
+			if !slices.ContainsFunc(acls, func(have inspect.ACL) bool { return reflect.DeepEqual(have, acl) }) {
+				acls = append(acls, acl)
+			}
+		}
+		return err
+	})
+	switch {
+	case len(steps) == 0:
+		return err
+	case a.json:
+		result := setupJSON{DryRun: opts.DryRun}
+		for _, step := range steps {
+			result.Steps = append(result.Steps, stepJSON(step))
+		}
+		for _, acl := range acls {
+			result.ACLs = append(result.ACLs, aclJSON(acl))
+		}
+		return errors.Join(err, printJSON(&a.console, result))
+	}
+	if err = errors.Join(err, a.printSteps(steps, opts.DryRun)); err != nil || !opts.DryRun {
+		return err
+	}
+	return a.printACLs(acls)
+}
+
+// withEachInspector checks every queue's name before it runs anything.
+func withEachInspector(cmd *cobra.Command, queues []string, run func(context.Context, *inspect.Inspector) error) error {
+	if len(queues) < 2 {
+		return withInspector(cmd, queues, run)
+	}
+	var distinct []string
+	for _, queue := range queues {
+		queue = strings.TrimSpace(queue)
+		if !slices.Contains(distinct, queue) {
+			distinct = append(distinct, queue)
+		}
+		if err := withInspector(cmd, []string{queue}, func(context.Context, *inspect.Inspector) error { return nil }); err != nil {
+			return err
+		}
+	}
+	for _, queue := range distinct {
+		if err := withInspector(cmd, []string{queue}, run); err != nil {
+			return fmt.Errorf("queue %q: %w", queue, err)
+		}
+	}
+	return nil
 }
 
 func (a *app) printSteps(steps []inspect.SetupStep, dryRun bool) error {
