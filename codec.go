@@ -19,7 +19,8 @@ var errNoArguments = errors.New("the value is missing, empty or null")
 //	shareq.NewTask[*pb.Order]("order", shareq.WithCodec(proto.Marshal, proto.Unmarshal))
 //
 // The functions are given the task's arguments if those are a pointer, and a
-// pointer to them otherwise.
+// pointer to them otherwise. Marshal may use its buffer again once the job is enqueued,
+// and unmarshal may keep or change its input.
 func WithCodec[M any](marshal func(M) ([]byte, error), unmarshal func([]byte, M) error) TaskOption {
 	return func(o *taskOptions) {
 		o.format = &format{
@@ -37,6 +38,7 @@ type format struct {
 	unmarshal func([]byte, reflect.Value) error
 }
 
+// codec shares no bytes between a job's value and its arguments, since either may change.
 type codec[T any] struct {
 	encode func(T) ([]byte, error)
 	decode func([]byte) (T, error)
@@ -46,8 +48,8 @@ func newCodec[T any](custom *format) codec[T] {
 	if custom != nil {
 		return customCodec[T](custom)
 	}
-	same := func(data []byte) ([]byte, error) { return data, nil }
-	if raw, ok := any(codec[[]byte]{same, same}).(codec[T]); ok {
+	clone := func(data []byte) ([]byte, error) { return bytes.Clone(data), nil }
+	if raw, ok := any(codec[[]byte]{clone, clone}).(codec[T]); ok {
 		return raw
 	}
 	return jsonCodec[T]()
@@ -60,8 +62,12 @@ func jsonCodec[T any]() codec[T] {
 	optional := typ.Size() == 0
 	nullable := optional || typ.Kind() == reflect.Slice || typ.Kind() == reflect.Map
 	isNull := func(data []byte) bool { return !nullable && string(data) == "null" }
+	unwritable := onlyUnexported(typ)
 	return codec[T]{
 		encode: func(args T) ([]byte, error) {
+			if unwritable && !isZero(reflect.ValueOf(&args)) {
+				return nil, fmt.Errorf("%v has no exported field, so JSON would leave out all that it holds; begin the fields' names with a capital letter", typ)
+			}
 			data, err := json.Marshal(&args)
 			if err == nil && isNull(data) {
 				return nil, errNoArguments
@@ -101,10 +107,7 @@ func customCodec[T any](f *format) codec[T] {
 				return nil, errNoArguments
 			}
 			data, err := f.marshal(v)
-			if data == nil {
-				data = []byte{} // an empty message is no tombstone
-			}
-			return data, err
+			return append([]byte{}, data...), err // never nil: an empty message is no tombstone
 		},
 		decode: func(data []byte) (args T, err error) {
 			if data == nil {
@@ -113,7 +116,7 @@ func customCodec[T any](f *format) codec[T] {
 			if isPointer {
 				reflect.ValueOf(&args).Elem().Set(reflect.New(typ.Elem()))
 			}
-			err = f.unmarshal(data, pointerTo(&args))
+			err = f.unmarshal(bytes.Clone(data), pointerTo(&args))
 			return args, err
 		},
 	}

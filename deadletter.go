@@ -53,7 +53,7 @@ func ParseDeadLetter(record *kgo.Record) (DeadLetter, error) {
 	return DeadLetter{
 		Message: Message{
 			ID: l.ID, Kind: l.Kind, Queue: l.Queue, Key: l.Key, Value: l.Value, Headers: l.Headers,
-			Attempt: l.Attempts, EnqueuedAt: l.EnqueuedAt, Deadline: l.Deadline, Source: Position(l.Source),
+			Attempt: l.Attempts, EnqueuedAt: l.EnqueuedAt, Deadline: l.Deadline, Source: Position(l.Source), TopicID: l.TopicID,
 		},
 		Group: l.Group, Reason: Reason(l.Reason), Error: l.Error, FailedAt: l.FailedAt,
 		Position: at, PayloadAtSource: l.Pointer,
@@ -84,12 +84,15 @@ func ReadDeadLetters(ctx context.Context, client *kgo.Client, topic string) iter
 
 func (l *DeadLetter) fetchPayload(ctx context.Context, client *kgo.Client) error {
 	source, err := kafkalog.At(ctx, client, wire.Position(l.Source))
-	switch {
-	case errors.Is(err, kafkalog.ErrGone):
-		return nil
-	case err != nil:
+	same := false
+	if err == nil {
+		same, err = kafkalog.IsSource(ctx, client, source, wire.Job{ID: l.ID, TopicID: l.TopicID, EnqueuedAt: l.EnqueuedAt, Source: wire.Position(l.Source)})
+	}
+	if err != nil && !errors.Is(err, kafkalog.ErrGone) {
 		return fmt.Errorf("shareq: dead letter %s: %w", l.Position, err)
 	}
-	l.Key, l.Value, l.Headers, l.PayloadAtSource = source.Key, source.Value, source.Headers, false
+	if same {
+		l.Key, l.Value, l.Headers, l.PayloadAtSource = source.Key, source.Value, source.Headers, false
+	}
 	return nil
 }

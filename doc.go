@@ -25,6 +25,6 @@
 // # At least once
 //
 // A job can run twice, for instance when its worker dies after the work and
-// before the acknowledgement. Its ID is the same each time, so use that as the
-// idempotency key of whatever the handler does.
+// before the acknowledgement. Its ID is the same each time, so give
+// [Message.IdempotencyKey], which is made from that, to whatever the handler does.
 package shareq

@@ -59,7 +59,8 @@ func (t Task[T]) EnqueueMany(ctx context.Context, queue *Queue, args []T, opts .
 }
 
 // Record builds the job's record without sending it, for an outbox or a
-// transaction. The queue's hooks run, and are told at once that all went well.
+// transaction. It refuses one that is too large for the queue's client to send.
+// The queue's hooks run, and are told the result at once.
 func (t Task[T]) Record(ctx context.Context, queue *Queue, args T, opts ...EnqueueOption) (record *kgo.Record, id string, err error) {
 	o, err := applyEnqueueOptions(opts)
 	if err != nil {
@@ -70,8 +71,14 @@ func (t Task[T]) Record(ctx context.Context, queue *Queue, args T, opts ...Enque
 	if err != nil {
 		return nil, "", err
 	}
-	report(nil)
-	return records[0], ids[0], nil
+	err = queue.checkSize(records[0])
+	report(err)
+	if err != nil {
+		return nil, "", err
+	}
+	record = records[0]
+	record.Key = slices.Clone(record.Key) // by default it is the id header's bytes
+	return record, ids[0], nil
 }
 
 // complete gives a record its value and runs the hooks. The limits come last, because

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+
+	"github.com/shareq-go/shareq/internal/runctx"
 )
 
 // A Handler runs one attempt at a job. Its error decides what becomes of the
@@ -32,6 +34,14 @@ var (
 	// already be running elsewhere.
 	ErrLockLost = errors.New("shareq: the worker lost its lock on the job")
 )
+
+// Interrupted reports whether the worker has stopped the run that ctx belongs to, for
+// [ErrShutdown] or [ErrLockLost]. The handler's error is then no failure, whatever
+// [OutcomeOf] says of it, so middleware should not count or report it as one.
+func Interrupted(ctx context.Context) bool {
+	cause := runctx.Cause(ctx)
+	return errors.Is(cause, ErrShutdown) || errors.Is(cause, ErrLockLost)
+}
 
 // wrap puts the first middleware outermost.
 func wrap(h Handler, middleware []Middleware) Handler {

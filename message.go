@@ -9,8 +9,8 @@ import (
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
-// Message is a job with its arguments still encoded. A handler may keep it, but
-// must not change the bytes of Key, Value or Headers: retries are made from them.
+// Message is a job with its arguments still encoded. A handler may keep it and
+// change it: retries and dead letters are made from the worker's own copy.
 type Message struct {
 	ID      string // the same on every attempt and after a replay
 	Kind    string
@@ -24,6 +24,18 @@ type Message struct {
 	EnqueuedAt  time.Time
 	Deadline    time.Time // after which the job is not started; zero if it has none
 	Source      Position  // where the job was enqueued
+
+	// TopicID is Kafka's id of the topic, if the record had no id and ID is its position.
+	TopicID string
+}
+
+// IdempotencyKey names the job on every attempt and after a replay. It is the ID and, if
+// that is a position, "@" and the TopicID, since a recreated topic uses its positions again.
+func (m *Message) IdempotencyKey() string {
+	if m.TopicID == "" {
+		return m.ID
+	}
+	return m.ID + "@" + m.TopicID
 }
 
 // Header returns the value of the last header with that key, or "".

@@ -11,7 +11,7 @@ import (
 // kind gets only those records, and so works an existing topic as it is.
 const NoKind = ""
 
-// ErrUnknownKind is the failure of a job whose kind has no handler. The job is
+// ErrUnknownKind is the failure of a job that no handler or fallback takes. The job is
 // retried, because the worker that knows the kind may be in the next deploy.
 var ErrUnknownKind = errors.New("shareq: no handler for this kind")
 
@@ -20,6 +20,7 @@ var ErrUnknownKind = errors.New("shareq: no handler for this kind")
 type Mux struct {
 	handlers   map[string]Handler
 	policies   map[string]RetryPolicy
+	fallback   Handler
 	periodic   []Periodic
 	middleware []Middleware
 	chain      Handler
@@ -35,6 +36,33 @@ func (m *Mux) Use(middleware ...Middleware) {
 	m.chain = wrap(HandlerFunc(m.dispatch), m.middleware)
 }
 
+// Register gives the jobs of a kind to a handler that takes them undecoded, such as one
+// whose kind is known only at run time. Its one option is [WithRetry]. It panics if
+// the kind has a handler already, or is longer than 255 bytes.
+func (m *Mux) Register(kind string, h Handler, opts ...TaskOption) {
+	o := applyTaskOptions(opts)
+	if o.format != nil {
+		panic(fmt.Sprintf("shareq: the handler of kind %q decodes nothing, so it takes no codec", kind))
+	}
+	m.register(cleanKind(kind), h, o.retry)
+}
+
+// Fallback gives a handler the jobs of every kind that has none, [NoKind] included. It
+// runs inside the mux's middleware, with the worker's retry policy. It panics if
+// there is a fallback already.
+func (m *Mux) Fallback(h Handler) {
+	switch {
+	case h == nil:
+		panic("shareq: the fallback is nil")
+	case m.fallback != nil:
+		panic("shareq: the mux already has a fallback")
+	}
+	m.fallback = h
+}
+
+// HasFallback reports whether [Mux.Fallback] was called.
+func (m *Mux) HasFallback() bool { return m.fallback != nil }
+
 // Handle runs the middleware and the handler of the message's kind.
 func (m *Mux) Handle(ctx context.Context, msg *Message) error {
 	if m.chain == nil {
@@ -47,14 +75,19 @@ func (m *Mux) Handle(ctx context.Context, msg *Message) error {
 func (m *Mux) RetryPolicies() map[string]RetryPolicy { return maps.Clone(m.policies) }
 
 func (m *Mux) dispatch(ctx context.Context, msg *Message) error {
-	h, ok := m.handlers[msg.Kind]
-	if !ok {
-		return fmt.Errorf("%w: %q", ErrUnknownKind, msg.Kind)
+	if h, ok := m.handlers[msg.Kind]; ok {
+		return h.Handle(ctx, msg)
 	}
-	return h.Handle(ctx, msg)
+	if m.fallback != nil {
+		return m.fallback.Handle(ctx, msg)
+	}
+	return fmt.Errorf("%w: %q", ErrUnknownKind, msg.Kind)
 }
 
 func (m *Mux) register(kind string, h Handler, policy RetryPolicy) {
+	if h == nil {
+		panic(fmt.Sprintf("shareq: the handler of kind %q is nil", kind))
+	}
 	if _, taken := m.handlers[kind]; taken {
 		panic(fmt.Sprintf("shareq: kind %q already has a handler", kind))
 	}

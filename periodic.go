@@ -24,7 +24,13 @@ type Periodic struct {
 }
 
 // Periodics returns the periodic jobs that are registered.
-func (m *Mux) Periodics() []Periodic { return slices.Clone(m.periodic) }
+func (m *Mux) Periodics() []Periodic {
+	all := slices.Clone(m.periodic)
+	for i := range all {
+		all[i].Value = slices.Clone(all[i].Value)
+	}
+	return all
+}
 
 // Schedule has the mux's workers enqueue one job with these arguments at each
 // tick, however many of them run. The job's id is the name, "@" and the tick in
@@ -64,5 +70,5 @@ func (t Task[T]) newPeriodic(name string, when Schedule, args T) (Periodic, erro
 	if err := wire.CheckLimits(nil, value, nil); err != nil {
 		return Periodic{}, err
 	}
-	return Periodic{Name: name, Kind: t.kind, Value: slices.Clone(value), Next: when.next}, nil
+	return Periodic{Name: name, Kind: t.kind, Value: value, Next: when.next}, nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/wire"
@@ -69,12 +70,15 @@ func (q *Queue) runHooks(ctx context.Context, record *kgo.Record) func(error) {
 	if len(q.hooks) == 0 {
 		return func(error) {}
 	}
+	// The jobs of one call share their headers' bytes, and a hook may change or add any.
+	record.Key, _, record.Headers = wire.Clone(record.Key, nil, record.Headers)
 	var waiting []func(error)
 	for _, hook := range q.hooks {
 		if done := hook(ctx, record); done != nil {
 			waiting = append(waiting, done)
 		}
 	}
+	record.Key, record.Value, record.Headers = wire.Clone(record.Key, record.Value, record.Headers)
 	return func(err error) {
 		for _, done := range slices.Backward(waiting) {
 			done(err)
@@ -121,6 +125,17 @@ func (q *Queue) produce(ctx context.Context, records []*kgo.Record) []error {
 		errs[i] = failed[record]
 	}
 	return errs
+}
+
+// checkSize returns the error that the client would give a record for its size.
+func (q *Queue) checkSize(record *kgo.Record) error {
+	batchLimit := q.client.OptValue(kgo.ProducerBatchMaxBytesFn).(func(string) int32)(q.name)
+	bufferLimit := q.client.OptValue(kgo.MaxBufferedBytes).(int64)
+	size := wire.Size(record.Key, record.Value, record.Headers)
+	if wire.BatchSize(record) > int(batchLimit) || (bufferLimit > 0 && int64(size) > bufferLimit) {
+		return q.explain(fmt.Errorf("%w (uncompressed_bytes=%d)", kerr.MessageTooLarge, size))
+	}
+	return nil
 }
 
 func (q *Queue) explain(err error) error {

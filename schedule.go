@@ -48,7 +48,11 @@ func parseCron(fields []string, zone *time.Location) (Schedule, error) {
 	}
 
 	parser := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.Extended | cron.DowOrDom)
-	parsed, err := parser.WithMaxSearchYears(40).Parse(expr) // the longest wait for a fifth Monday in February
+	parser = parser.WithMaxSearchYears(40) // the longest wait for a fifth Monday in February
+	parsed, err := parser.Parse(expr)
+	if last := strings.LastIndex(expr, " ") + 1; err == nil && len(fields) == 5 {
+		parsed, err = parser.Parse(expr[:last] + listWrappedWeekdays(expr[last:]))
+	}
 	if err != nil {
 		return Schedule{}, err
 	}

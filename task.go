@@ -34,15 +34,24 @@ func WithRetry(policy RetryPolicy) TaskOption {
 // which travels as it is, or [WithCodec] says otherwise. It panics if the kind is
 // longer than 255 bytes or the codec cannot take a T.
 func NewTask[T any](kind string, opts ...TaskOption) Task[T] {
+	o := applyTaskOptions(opts)
+	return Task[T]{kind: cleanKind(kind), codec: newCodec[T](o.format), retry: o.retry}
+}
+
+func cleanKind(kind string) string {
 	kind = strings.TrimSpace(kind) // as a worker reads the header
 	if len(kind) > wire.MaxNameBytes {
 		panic(fmt.Sprintf("shareq: kind %.40q… is longer than %d bytes", kind, wire.MaxNameBytes))
 	}
+	return kind
+}
+
+func applyTaskOptions(opts []TaskOption) taskOptions {
 	var o taskOptions
 	for _, opt := range opts {
 		opt(&o)
 	}
-	return Task[T]{kind: kind, codec: newCodec[T](o.format), retry: o.retry}
+	return o
 }
 
 // Kind returns the task's kind.

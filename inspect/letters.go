@@ -218,11 +218,12 @@ func (v *letterView) fetchPayload(ctx context.Context, letter *Letter) error {
 	if source == nil {
 		return err
 	}
-	// A topic that was recreated has another job at that offset.
-	if job, _ := wire.ParseJob(source); job.ID == letter.ID {
-		letter.Key, letter.Value, letter.Headers, letter.PayloadAtSource = job.Key, job.Value, job.Headers, false
+	job := wire.Job{ID: letter.ID, TopicID: letter.TopicID, EnqueuedAt: letter.EnqueuedAt, Source: wire.Position(letter.Source)}
+	same, err := kafkalog.IsSource(ctx, v.in.client, source, job)
+	if same {
+		letter.Key, letter.Value, letter.Headers, letter.PayloadAtSource = source.Key, source.Value, source.Headers, false
 	}
-	return nil
+	return err
 }
 
 // prepareChange readies the ledgers and purges the twins, which would pass for

@@ -60,6 +60,6 @@ func (in *Inspector) parseLive(record *kgo.Record) (job wire.Copy) {
 func (in *Inspector) message(job wire.Job) shareq.Message {
 	return shareq.Message{
 		ID: job.ID, Kind: job.Kind, Queue: in.names.Queue, Key: job.Key, Value: job.Value, Headers: job.Headers,
-		EnqueuedAt: job.EnqueuedAt, Deadline: job.Deadline, Source: shareq.Position(job.Source),
+		EnqueuedAt: job.EnqueuedAt, Deadline: job.Deadline, Source: shareq.Position(job.Source), TopicID: job.TopicID,
 	}
 }

@@ -168,7 +168,7 @@ func (r *replay) drain(ctx context.Context, view *letterView, box *mailbox, filt
 func (r *replay) revive(letter *storedLetter) *kgo.Record {
 	job := wire.Job{
 		Key: bytes.Clone(letter.Key), Value: bytes.Clone(letter.Value),
-		EnqueuedAt: letter.EnqueuedAt, Source: wire.Position(letter.Source),
+		EnqueuedAt: letter.EnqueuedAt, Source: wire.Position(letter.Source), TopicID: letter.TopicID,
 	}
 	for _, h := range letter.Headers {
 		switch name := strings.ToLower(strings.TrimSpace(h.Key)); {
@@ -176,7 +176,7 @@ func (r *replay) revive(letter *storedLetter) *kgo.Record {
 			continue
 		case name == wire.HeaderAt && neverRan(letter):
 			job.Due, _ = wire.ParseTime(h.Value) // a bad time makes the job malformed again
-		case r.opts.ToQueue && (name == wire.HeaderAt || name == wire.HeaderID):
+		case r.opts.ToQueue && (name == wire.HeaderAt || name == wire.HeaderID || name == wire.HeaderTopicID):
 			continue
 		}
 		job.Headers = append(job.Headers, cloneHeader(h))
@@ -192,6 +192,9 @@ func (r *replay) revive(letter *storedLetter) *kgo.Record {
 	if r.opts.ToQueue {
 		// The whole trailer goes: it is one group's state, and here would pass for the job's own headers.
 		record.Headers = append(slices.Clip(job.Headers), kgo.RecordHeader{Key: wire.HeaderID, Value: []byte(letter.ID)})
+		if letter.TopicID != "" {
+			record.Headers = append(record.Headers, kgo.RecordHeader{Key: wire.HeaderTopicID, Value: []byte(letter.TopicID)})
+		}
 	}
 	record.Headers = append(record.Headers, kgo.RecordHeader{Key: wire.HeaderReplayOf, Value: []byte(letter.Position.String())})
 	return record

@@ -23,7 +23,8 @@
 // # Your own
 //
 // A middleware is a function. Ask [shareq.OutcomeOf] what an error means, and
-// clean up in a defer, because a panic passes through on its way to the worker.
+// [shareq.Interrupted] whether the worker stopped the run, which makes it no failure.
+// Clean up in a defer, because a panic passes through on its way to the worker.
 //
 //	func audit(next shareq.Handler) shareq.Handler {
 //		return shareq.HandlerFunc(func(ctx context.Context, msg *shareq.Message) error {

@@ -48,14 +48,14 @@ type limiter struct {
 	mu        sync.Mutex
 	busy      map[uint64]*lane // never forgotten, and no more than the workers have slots
 	idle      *recent[uint64, *lane]
-	places    *recent[uint64, time.Time]
+	places    *recent[uint64, booking]
 	allowance allowance
 }
 
 func newLimiter(keyOf KeyFunc, newGate func() gate) *limiter {
 	return &limiter{
 		keyOf: keyOf, newGate: newGate, seed: maphash.MakeSeed(),
-		busy: map[uint64]*lane{}, idle: newRecent[uint64, *lane](maxIdleKeys), places: newRecent[uint64, time.Time](maxPlaces),
+		busy: map[uint64]*lane{}, idle: newRecent[uint64, *lane](maxIdleKeys), places: newRecent[uint64, booking](maxPlaces),
 	}
 }
 
@@ -78,11 +78,11 @@ func (l *limiter) admit(ctx context.Context, lane *lane, job uint64) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
-	place, booked := l.places.take(job)
-	hasPlace := booked && now.Sub(place).Abs() <= placeGrace
+	last, _ := l.places.take(job)
+	hasPlace := last.isPlace && now.Sub(last.at).Abs() <= placeGrace
 
 	var entered bool
-	switch mustYield := lane.calendar.arrive(now, lane.gate.forecast(now), hasPlace); {
+	switch mustYield := lane.calendar.arrive(now, lane.gate.forecast(now), last, hasPlace); {
 	case mustYield:
 		entered = lane.gate.tryEnter(1)
 	case lane.gate.tryEnter(0):
@@ -105,11 +105,9 @@ func (l *limiter) admit(ctx context.Context, lane *lane, job uint64) error {
 	now = time.Now()
 	expected := lane.gate.forecast(now)
 	expected.reach = runctx.CapSnooze(ctx, expected.reach)
-	wait, hasPlace := lane.calendar.book(now, expected)
-	if hasPlace {
-		l.places.put(job, now.Add(wait))
-	}
-	return shareq.Snooze(wait)
+	next := lane.calendar.book(now, expected, last)
+	l.places.put(job, next)
+	return shareq.Snooze(next.at.Sub(now))
 }
 
 func (l *limiter) waitUnlocked(ctx context.Context, lane *lane, patience time.Duration) (entered bool) {

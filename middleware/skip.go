@@ -17,7 +17,8 @@ import (
 const markTimeout = 5 * time.Second
 
 // A DoneStore remembers which jobs have succeeded. A key is "queue/kind/id", with
-// the kind escaped as in a URL's path. Groups that read one queue need a store each.
+// the kind escaped as in a URL's path and [shareq.Message.IdempotencyKey] as the id.
+// Groups that read one queue need a store each.
 type DoneStore interface {
 	IsDone(ctx context.Context, key string) (bool, error)
 	MarkDone(ctx context.Context, key string) error
@@ -34,7 +35,7 @@ func SkipDone(store DoneStore, logger *slog.Logger) shareq.Middleware {
 	var running sync.Map // key to start time
 	return func(next shareq.Handler) shareq.Handler {
 		return shareq.HandlerFunc(func(ctx context.Context, msg *shareq.Message) error {
-			key := msg.Queue + "/" + url.PathEscape(msg.Kind) + "/" + msg.ID
+			key := msg.Queue + "/" + url.PathEscape(msg.Kind) + "/" + msg.IdempotencyKey()
 			if start, busy := running.LoadOrStore(key, time.Now()); busy {
 				wait := max(time.Second, time.Since(start.(time.Time))) // so the waits double
 				return shareq.Snooze(runctx.CapSnooze(ctx, wait))

@@ -9,7 +9,9 @@
 //	letters := broker.DeadLetters(cfg)
 //
 // The broker has a network of its own in memory, so it also works inside
-// [testing/synctest], where an hour's backoff takes a moment.
+// [testing/synctest], where a wait of days takes a moment.
+//
+// To test a producer, run no worker and ask [Enqueued].
 //
 // A handler alone needs none of this: call it with a [shareq.Job] literal, and ask
 // [shareq.OutcomeOf] what its error means.
@@ -17,19 +19,16 @@ package shareqtest
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/worker"
 )
 
@@ -43,6 +42,10 @@ type Broker struct {
 	network kfake.VirtualNetwork
 	client  *kgo.Client
 
+	traffic    traffic
+	order      *sendOrder
+	lastErrors sync.Map // jobKey to text
+
 	failed context.Context // ends with the error of the first worker that fails
 	fail   context.CancelCauseFunc
 }
@@ -50,7 +53,7 @@ type Broker struct {
 // Start starts a broker with no topics.
 func Start(t testing.TB) *Broker {
 	t.Helper()
-	b := &Broker{t: t}
+	b := &Broker{t: t, traffic: traffic{finished: map[groupRecord]bool{}}, order: newSendOrder()}
 	b.failed, b.fail = context.WithCancelCause(context.Background())
 	var err error
 	b.cluster, err = kfake.NewCluster(kfake.NumBrokers(1), kfake.Ports(9092), kfake.ListenFn(b.network.Listen),
@@ -58,7 +61,9 @@ func Start(t testing.TB) *Broker {
 		kfake.BrokerConfigs(map[string]string{"group.share.heartbeat.interval.ms": "5000"}))
 	b.must(err)
 	t.Cleanup(b.cluster.Close)
-	b.client, err = kgo.NewClient(kgo.SeedBrokers(b.cluster.ListenAddrs()...), kgo.Dialer(b.network.DialContext), kgo.MetadataMinAge(10*time.Millisecond))
+	b.cluster.Control(b.traffic.observe)
+	b.client, err = kgo.NewClient(kgo.SeedBrokers(b.cluster.ListenAddrs()...), kgo.Dialer(b.network.DialContext),
+		kgo.MetadataMinAge(10*time.Millisecond), kgo.WithHooks(b.order))
 	b.must(err)
 	t.Cleanup(b.client.Close)
 	return b
@@ -87,50 +92,6 @@ func (b *Broker) Config(queue string) worker.Config {
 		Queue: queue, DeadLetterTopic: queue + ".dlq",
 		ShutdownTimeout: time.Second,
 		Logger:          slog.New(slog.NewTextHandler(b.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
-	}
-}
-
-// Work runs a worker until the test ends or stop is called.
-func (b *Broker) Work(cfg worker.Config, mux *shareq.Mux) (stop func()) {
-	b.t.Helper()
-	w, err := worker.New(cfg, mux)
-	b.must(err)
-	if cfg.DeadLetterTopic != "" {
-		b.createTopic(cfg.DeadLetterTopic)
-	}
-	ctx, cancel := context.WithCancel(b.t.Context())
-	var running errgroup.Group
-	running.Go(func() error {
-		if err := w.Run(ctx); err != nil {
-			b.t.Error(err)
-			b.fail(err)
-		}
-		return nil
-	})
-	stop = func() {
-		cancel()
-		_ = running.Wait() // the error is reported above
-	}
-	b.t.Cleanup(stop)
-	return stop
-}
-
-// Drain waits until every job of the configuration's queue and group has succeeded
-// or failed for good, delayed jobs and retries included. If ctx ends first, or a
-// worker fails, the error says what is left.
-func (b *Broker) Drain(ctx context.Context, cfg worker.Config) error {
-	for start := time.Now(); ; {
-		left := admin.CheckDrained(context.WithoutCancel(ctx), b.client, topology.For(cfg.Queue, cfg.Group))
-		if left == nil {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-		case <-b.failed.Done():
-		case <-time.After(10*time.Millisecond + time.Since(start)/100):
-			continue
-		}
-		return fmt.Errorf("shareqtest: not drained: %w", errors.Join(left, ctx.Err(), context.Cause(b.failed)))
 	}
 }
 

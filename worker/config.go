@@ -158,7 +158,7 @@ func badField(name string, err error) error { return fmt.Errorf("%s: %w", name, 
 
 // checkMux reports what the mux asks for that this configuration cannot give.
 func (c Config) checkMux(mux *shareq.Mux) error {
-	if mux == nil || len(mux.RetryPolicies()) == 0 {
+	if mux == nil || (len(mux.RetryPolicies()) == 0 && !mux.HasFallback()) {
 		return errors.New("the mux has no handlers; register them before calling New")
 	}
 	var problems []error

@@ -18,6 +18,18 @@ type Run interface {
 
 	// MaxSnooze is the longest snooze that does not make the job a dead letter; 0 for no limit.
 	MaxSnooze() time.Duration
+
+	// Interruption is why the worker has cancelled the handler, or nil.
+	Interruption() error
+}
+
+// Cause is why the worker has cancelled the run which ctx belongs to, or else
+// [context.Cause], in which an earlier timeout would hide the worker's reason.
+func Cause(ctx context.Context) error {
+	if run, ok := ctx.Value(Key{}).(Run); ok && run.Interruption() != nil {
+		return run.Interruption()
+	}
+	return context.Cause(ctx)
 }
 
 // ReportOverdue says that the run which ctx belongs to should have ended now.

@@ -50,6 +50,9 @@ func (l *Lock) Position() wire.Position {
 	return wire.Position{Topic: l.table.topic, Partition: l.table.partition, Offset: l.first}
 }
 
+// TopicID returns the id of the record's topic.
+func (l *Lock) TopicID() string { return l.table.topicID }
+
 // Deliveries returns how often the broker has handed the record out, this time included.
 func (l *Lock) Deliveries() int { return int(l.deliveries) }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // partitionID tells a topic from an earlier one of the same name.
@@ -197,7 +198,7 @@ func (s *session) loseAll() {
 func (s *session) tableOf(id partitionID) *lockTable {
 	t, ok := s.tables[id]
 	if !ok {
-		t = &lockTable{topic: s.cfg.Topic, partition: id.partition, epoch: s.started, mail: &s.mail, tally: &s.tally}
+		t = &lockTable{topic: s.cfg.Topic, topicID: wire.FormatTopicID(id.topic), partition: id.partition, epoch: s.started, mail: &s.mail, tally: &s.tally}
 		s.tables[id] = t
 	}
 	return t

@@ -11,6 +11,7 @@ import (
 // acknowledge, and touches neither the network nor the clock.
 type lockTable struct {
 	topic     string
+	topicID   string
 	partition int32
 	epoch     time.Time // zero of the consumer's clock
 	mail      *mailbox

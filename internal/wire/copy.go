@@ -71,7 +71,7 @@ func (c *Copy) Record(topic string) *kgo.Record {
 // key, value and headers, trailer included, so that it can be passed on unchanged.
 func ParseCopy(r *kgo.Record) (Copy, error) {
 	job, t := splitTrailer(r, markerCopy)
-	err := job.readHeaders(nil)
+	err := job.readHeaders(nil, job.TopicID)
 	job.Due = t.time(headerDue)
 	c := Copy{
 		Job:          job,

@@ -10,6 +10,7 @@ package wire
 
 import (
 	"bytes"
+	"encoding/base64"
 	"fmt"
 	"strconv"
 	"strings"
@@ -24,6 +25,9 @@ const (
 	HeaderID       = "shareq-id"
 	HeaderAt       = "shareq-at"
 	HeaderDeadline = "shareq-deadline"
+
+	// HeaderTopicID holds a job's TopicID: after a marker, or in a replay to the queue.
+	HeaderTopicID = "shareq-topic-id"
 
 	// HeaderPrefix begins every header that shareq reserves.
 	HeaderPrefix = "shareq-"
@@ -67,23 +71,30 @@ type Job struct {
 	Deadline   time.Time // zero if it has none
 	EnqueuedAt time.Time
 	Source     Position
+
+	// TopicID is set if the ID is a position, which a recreated topic uses again.
+	TopicID string
 }
+
+// FormatTopicID writes a topic's id as Kafka's tools do.
+func FormatTopicID(id [16]byte) string { return base64.RawURLEncoding.EncodeToString(id[:]) }
 
 // ParseJob reads a record of a queue's topic. On an error the job is still
 // whole enough to become a dead letter.
-func ParseJob(r *kgo.Record) (Job, error) { return Kinds(nil).ParseJob(r) }
+func ParseJob(r *kgo.Record) (Job, error) { return Kinds(nil).ParseJob(r, "") }
 
 // Kinds maps each expected kind to itself, so that jobs can share the string.
 type Kinds map[string]string
 
-// ParseJob is the function of that name, with one allocation less.
-func (k Kinds) ParseJob(r *kgo.Record) (Job, error) {
+// ParseJob is the function of that name, with one allocation less, for a reader that
+// knows the id of the record's topic.
+func (k Kinds) ParseJob(r *kgo.Record, topicID string) (Job, error) {
 	job := Job{Key: r.Key, Value: r.Value, Headers: r.Headers, EnqueuedAt: r.Timestamp, Source: PositionOf(r)}
-	err := job.readHeaders(k)
+	err := job.readHeaders(k, topicID)
 	return job, err
 }
 
-func (j *Job) readHeaders(known Kinds) error {
+func (j *Job) readHeaders(known Kinds, topicID string) error {
 	problem := CheckLimits(j.Key, j.Value, j.Headers)
 	for _, h := range j.Headers {
 		var err error
@@ -98,13 +109,15 @@ func (j *Job) readHeaders(known Kinds) error {
 			j.Due, err = ParseTime(h.Value)
 		case isHeader(h, HeaderDeadline):
 			j.Deadline, err = ParseTime(h.Value)
+		case h.Key == HeaderTopicID:
+			j.TopicID, err = readName(h.Value)
 		}
 		if err != nil && problem == nil {
 			problem = fmt.Errorf("header %s: %w", h.Key, err)
 		}
 	}
 	if j.ID == "" {
-		j.ID = j.Source.String()
+		j.ID, j.TopicID = j.Source.String(), topicID
 	}
 	return problem
 }
@@ -121,29 +134,4 @@ func readName(value []byte) (string, error) {
 		return "", fmt.Errorf("%d bytes long, over the limit of %d", len(value), MaxNameBytes)
 	}
 	return string(value), nil
-}
-
-// ParseTime reads RFC 3339, with the lower case and the space that the RFC
-// allows. A blank value is the zero time.
-func ParseTime(value []byte) (time.Time, error) {
-	text := strings.Replace(strings.ToUpper(string(bytes.TrimSpace(value))), " ", "T", 1)
-	if text == "" {
-		return time.Time{}, nil
-	}
-	t, err := time.Parse(time.RFC3339Nano, text)
-	if err != nil {
-		return time.Time{}, fmt.Errorf("%.60q is not an RFC 3339 time with a zone, such as 2030-01-02T15:04:05Z", value)
-	}
-	if err := CheckTime(t); err != nil {
-		return time.Time{}, err
-	}
-	return t, nil
-}
-
-// FormatTime writes the form that ParseTime reads.
-func FormatTime(t time.Time) []byte {
-	if t.IsZero() {
-		return []byte{}
-	}
-	return t.UTC().AppendFormat(nil, time.RFC3339Nano)
 }

@@ -64,7 +64,7 @@ func (l *Letter) Record(topic string) *kgo.Record {
 // ParseLetter reads a record of a dead-letter topic.
 func ParseLetter(r *kgo.Record) (Letter, error) {
 	job, t := splitTrailer(r, markerLetter)
-	_ = job.readHeaders(nil) // bad headers may be the very reason for the letter
+	_ = job.readHeaders(nil, job.TopicID) // bad headers may be the very reason for the letter
 	rejected, err := ParsePosition(t.text(headerRejected))
 	t.check(headerRejected, err)
 	l := Letter{

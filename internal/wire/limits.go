@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -30,6 +31,17 @@ func Size(key, value []byte, headers []kgo.RecordHeader) int {
 		size += len(h.Key) + len(h.Value)
 	}
 	return size
+}
+
+// BatchSize is the bytes of an uncompressed producer batch that holds one record.
+func BatchSize(r *kgo.Record) int {
+	const batchHeader, recordHeader = 65, 3
+	withLength := func(size int) int { return kbin.VarintLen(int32(size)) + size }
+	size := recordHeader + withLength(len(r.Key)) + withLength(len(r.Value)) + kbin.VarintLen(int32(len(r.Headers)))
+	for _, h := range r.Headers {
+		size += withLength(len(h.Key)) + withLength(len(h.Value))
+	}
+	return batchHeader + withLength(size)
 }
 
 // CheckLimits reports the first limit that a job exceeds.

@@ -43,7 +43,7 @@ type format struct {
 // because a marker that was carried on would hide the trailer before it.
 func (f format) knows(key string) bool {
 	switch key {
-	case markerCopy, markerLetter, headerSource, headerEnqueued, headerAttempts, headerReason, headerError, HeaderReplayOf:
+	case markerCopy, markerLetter, headerSource, headerEnqueued, headerAttempts, headerReason, headerError, HeaderReplayOf, HeaderTopicID:
 		return true
 	}
 	return slices.Contains(f.headers, key)
@@ -77,6 +77,9 @@ func (j *Job) record(topic string, f format, own, carried []kgo.RecordHeader) *k
 		header(f.marker, strconv.Itoa(formatVersion)),
 		header(headerSource, j.Source.String()),
 		{Key: headerEnqueued, Value: FormatTime(j.EnqueuedAt)},
+	}
+	if j.TopicID != "" {
+		origin = append(origin, header(HeaderTopicID, j.TopicID))
 	}
 	return &kgo.Record{Topic: topic, Key: j.Key, Value: j.Value, Headers: slices.Concat(j.Headers, origin, own, f.unknown(carried))}
 }
@@ -118,7 +121,7 @@ func checkVersion(value []byte) error {
 func (t *trailer) readSource(job *Job) {
 	source, err := ParsePosition(t.text(headerSource))
 	if t.check(headerSource, err) {
-		job.Source = source
+		job.Source, job.TopicID = source, t.text(HeaderTopicID)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -26,8 +27,8 @@ func Observe(ctx context.Context, next shareq.Handler, msg *shareq.Message, repo
 	err := next.Handle(ctx, msg)
 	outcome, wait := shareq.OutcomeOf(err)
 	ending = Ending{Outcome: outcome, Wait: wait, Err: err}
-	if cause := context.Cause(ctx); err != nil && (errors.Is(cause, shareq.ErrShutdown) || errors.Is(cause, shareq.ErrLockLost)) {
-		ending = Ending{Outcome: outcome, Interrupted: true, Err: cause}
+	if err != nil && shareq.Interrupted(ctx) {
+		ending = Ending{Outcome: outcome, Interrupted: true, Err: runctx.Cause(ctx)}
 	}
 	return err
 }

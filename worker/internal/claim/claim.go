@@ -176,7 +176,7 @@ func (c *Claim) Message() shareq.Message {
 	return shareq.Message{
 		ID: j.ID, Kind: j.Kind, Queue: c.m.cfg.Queue, Key: j.Key, Value: j.Value, Headers: j.Headers,
 		Attempt: c.Facts.Attempt(), MaxAttempts: c.Facts.MaxAttempts,
-		EnqueuedAt: j.EnqueuedAt, Deadline: j.Deadline, Source: shareq.Position(j.Source),
+		EnqueuedAt: j.EnqueuedAt, Deadline: j.Deadline, Source: shareq.Position(j.Source), TopicID: j.TopicID,
 	}
 }
 

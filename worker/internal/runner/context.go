@@ -97,10 +97,14 @@ func (r *handlerRun) interrupt(cause error) bool {
 	return true
 }
 
-func (r *handlerRun) isInterrupted() bool {
+// Interruption returns why the worker has cancelled the handler, or nil.
+func (r *handlerRun) Interruption() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.rare != nil && r.rare.interrupted != nil
+	if r.rare == nil {
+		return nil
+	}
+	return r.rare.interrupted
 }
 
 // Overdue notes that the handler should return now.

@@ -48,7 +48,7 @@ func (r *Runner) read(c *claim.Claim, record *share.Record) *kind {
 	if raw.Topic == r.cfg.Names.Retry {
 		c.Job, malformed = wire.ParseCopy(&raw)
 	} else {
-		c.Job.Job, malformed = r.kinds.names.ParseJob(&raw)
+		c.Job.Job, malformed = r.kinds.names.ParseJob(&raw, record.TopicID())
 	}
 	if unreadable != nil {
 		malformed = unreadable

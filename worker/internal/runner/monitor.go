@@ -102,7 +102,7 @@ func (r *Runner) checkRunning(now time.Time) (young bool, oldest time.Duration) 
 			if leased {
 				r.metrics.LeaseLost()
 			}
-		case owned && !leased && r.policy.Timers && !s.run.isInterrupted():
+		case owned && !leased && r.policy.Timers && s.run.Interruption() == nil:
 			c.Step(policy.Event{Kind: policy.StillBusy, Now: now, Age: age, Behind: r.behind(c, age)})
 		}
 	})

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/runctx"
+	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/claim"
 	"github.com/shareq-go/shareq/worker/internal/policy"
 )
@@ -17,6 +19,9 @@ const (
 	// Slots that never block would be preempted in mid-job, and a job that waits
 	// behind them all for a processor pins its partition's window.
 	runsPerYield = 8
+
+	// maxSpareBytes is the largest buffer that a slot keeps for its next job.
+	maxSpareBytes = 2 << 10
 )
 
 // slot is the runner's view of one of the pool's slots.
@@ -28,6 +33,7 @@ type slot struct {
 
 	// The rest belongs to the slot's goroutine.
 	spare   *claim.Claim // memory for the next job that is still unread
+	payload wire.Buffer  // and for that claim's key, value and headers
 	runs    []handlerRun // allocated together
 	started int
 }
@@ -59,6 +65,15 @@ func (r *Runner) work(index int, job Job) {
 	if !r.admit(c, start) {
 		return
 	}
+	msg := new(c.Message())
+	var payload wire.Buffer
+	if job.claim == nil {
+		// The handler may keep its bytes, so the copy is the claim's and can be used again.
+		payload, s.payload = s.payload, wire.Buffer{}
+		c.Job.Key, c.Job.Value, c.Job.Headers = payload.Copy(msg.Key, msg.Value, msg.Headers)
+	} else { // a lease may be reading the claim's
+		msg.Key, msg.Value, msg.Headers = wire.Clone(msg.Key, msg.Value, msg.Headers)
+	}
 	run := s.enter(c, r.runs)
 	if r.draining.Load() { // read after entering, so that the drain cannot miss the job
 		if s.leave() {
@@ -83,13 +98,19 @@ func (r *Runner) work(index int, job Job) {
 		if !s.leave() {
 			return
 		}
+		if res.Outcome == shareq.Failed && res.Interrupted == nil {
+			runctx.ReportFailure(r.runs.values, &c.Job.Job, res.Message)
+		}
 		c.Step(policy.Event{Kind: policy.Returned, Now: end, Result: res})
 		if job.claim == nil && c.Reusable() {
 			*c = claim.Claim{}
 			s.spare = c
+			if payload.Size() <= maxSpareBytes {
+				s.payload = payload
+			}
 		}
 	}()
-	r.handle(run, c, k, &res)
+	r.handle(run, msg, c, k, &res)
 }
 
 // enter shows a job to the monitor, and returns its handler's context.

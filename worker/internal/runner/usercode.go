@@ -20,7 +20,7 @@ const hookTimeout = 10 * time.Second
 var errGoexit = errors.New("the handler called runtime.Goexit")
 
 // handle runs the handler, and sets res even if that panics or ends its goroutine.
-func (r *Runner) handle(ctx context.Context, c *claim.Claim, k *kind, res *policy.Result) {
+func (r *Runner) handle(ctx context.Context, msg *shareq.Message, c *claim.Claim, k *kind, res *policy.Result) {
 	returned := false
 	defer func() {
 		if returned {
@@ -34,7 +34,7 @@ func (r *Runner) handle(ctx context.Context, c *claim.Claim, k *kind, res *polic
 		r.cfg.Log.Error("a handler did not return", "job", c, "error", wire.ClipError(err.Error()), "stack", stack)
 		*res = policy.Result{Outcome: shareq.Failed, Wait: r.backoff(c, k, err), Message: wire.ClipError(err.Error() + "\n" + stack)}
 	}()
-	if err := r.cfg.Mux.Handle(ctx, new(c.Message())); err != nil {
+	if err := r.cfg.Mux.Handle(ctx, msg); err != nil {
 		*res = r.classify(c, k, err)
 	}
 	returned = true
@@ -74,6 +74,8 @@ func (r *Runner) backoff(c *claim.Claim, k *kind, err error) (pause time.Duratio
 func (r *Runner) callHook(c *claim.Claim, letter shareq.DeadLetter, done func(failed bool)) {
 	job := c.LogValue() // the hook may outlast the claim
 	ctx, cancel := context.WithTimeout(r.store.writes, hookTimeout)
+	// A call that fails is repeated from the claim's bytes.
+	letter.Key, letter.Value, letter.Headers = wire.Clone(letter.Key, letter.Value, letter.Headers)
 	result := make(chan string, 1) // the error's text, or "" for none
 	context.AfterFunc(ctx, func() {
 		failure := "it did not return in time"

@@ -1,0 +1,138 @@
+package shareqtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/worker"
+)
+
+const (
+	drainPause = 10 * time.Millisecond
+	maxNamed   = 20
+)
+
+// Drain waits until every job of the configuration's queue and group has succeeded
+// or failed for good, delayed jobs and retries included. If ctx ends first, or a
+// worker fails, the error names the jobs that are left, with their last errors.
+func (b *Broker) Drain(ctx context.Context, cfg worker.Config) error {
+	names, reads := topology.For(cfg.Queue, cfg.Group), context.WithoutCancel(ctx)
+	for start := time.Now(); ; {
+		changed := b.traffic.nextChange()
+		left := admin.CheckDrained(reads, b.client, names)
+		if left == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+		case <-b.failed.Done():
+		case <-changed:
+			time.Sleep(drainPause)
+		case <-time.After(drainPause + time.Since(start)/4): // the broker archives a record without a request
+		}
+		if ended := errors.Join(ctx.Err(), context.Cause(b.failed)); ended != nil {
+			return fmt.Errorf("shareqtest: not drained: %w\n%s%w", left, b.describeLeft(reads, names), ended)
+		}
+	}
+}
+
+// jobKey is a job as one group runs it.
+type jobKey struct {
+	group, id string
+	source    wire.Position
+}
+
+// leftJob is a job that has not ended.
+type leftJob struct {
+	wire.Copy
+	state string
+}
+
+// describeLeft returns a line for each job that is left. It shows no payload.
+func (b *Broker) describeLeft(ctx context.Context, names topology.Set) string {
+	jobs, queuedErr := b.queuedJobs(ctx, names)
+	waiting, waitingErr := b.timerJobs(ctx, names)
+	jobs = append(jobs, waiting...)
+
+	var text strings.Builder
+	for _, job := range jobs[:min(len(jobs), maxNamed)] {
+		fmt.Fprintf(&text, "\tjob %q of kind %q %s", job.ID, job.Kind, job.state)
+		if last, ok := b.lastErrors.Load(jobKey{names.Group, job.ID, job.Source}); ok {
+			job.Error = last.(string)
+		}
+		if job.Error != "" {
+			fmt.Fprintf(&text, "; its last error: %.300q", job.Error)
+		}
+		text.WriteString("\n")
+	}
+	if len(jobs) > maxNamed {
+		fmt.Fprintf(&text, "\tand %d more\n", len(jobs)-maxNamed)
+	}
+	if err := errors.Join(queuedErr, waitingErr); err != nil {
+		fmt.Fprintf(&text, "\tnot all could be listed: %v\n", err)
+	}
+	return text.String()
+}
+
+func (b *Broker) queuedJobs(ctx context.Context, names topology.Set) (jobs []leftJob, err error) {
+	for _, group := range names.ShareGroups() {
+		progress, err := admin.ReadProgress(ctx, b.client, group.Name, group.Topic)
+		if errors.Is(err, kerr.UnknownTopicOrPartition) { // no worker with timers has run
+			continue
+		}
+		if err != nil {
+			return jobs, err
+		}
+		topicID, err := kafkalog.TopicID(ctx, b.client, wire.Position{Topic: group.Topic})
+		if err != nil {
+			return jobs, err
+		}
+		for _, p := range progress {
+			p.Start = max(p.Start, p.Unsettled)
+			for record, err := range kafkalog.Read(ctx, b.client, group.Topic, p.Span) {
+				if err != nil {
+					return jobs, err
+				}
+				if b.traffic.isFinished(groupRecord{group.Name, topicID, record.Partition, record.Offset}) {
+					continue
+				}
+				job := leftJob{state: "is queued or running"}
+				if group.Topic == names.Retry {
+					job.Copy, _ = wire.ParseCopy(record) // a malformed job still has a name
+				} else {
+					job.Job, _ = wire.ParseJob(record)
+				}
+				jobs = append(jobs, job)
+			}
+		}
+	}
+	return jobs, nil
+}
+
+func (b *Broker) timerJobs(ctx context.Context, names topology.Set) (jobs []leftJob, err error) {
+	for entry, err := range timer.Scan(ctx, b.client, names.Timers) {
+		if errors.Is(err, kerr.UnknownTopicOrPartition) {
+			break
+		}
+		if err != nil {
+			return jobs, err
+		}
+		job := leftJob{state: "is running"}
+		job.Copy, _ = wire.ParseCopy(entry.Record)
+		if !entry.Lease {
+			job.state = fmt.Sprintf("waits %v more for attempt %d", max(time.Until(entry.Due), 0).Round(time.Millisecond), job.Attempts+1)
+		}
+		jobs = append(jobs, job)
+	}
+	return jobs, nil
+}

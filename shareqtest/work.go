@@ -1,0 +1,159 @@
+package shareqtest
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/runctx"
+	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/worker"
+)
+
+// An idle worker sends several requests a second, which makes fake days slow. So it
+// is stopped until shortly before it has work.
+const (
+	// idleCheck is no round time, at which a test may be about to enqueue.
+	idleCheck  = 47*time.Second + 371*time.Millisecond
+	startAhead = 20 * time.Second
+	leastPause = time.Minute
+)
+
+// Work runs a worker until the test ends or stop is called.
+//
+// With nothing to do for minutes, the worker is stopped, and a new one starts before the
+// next job is due or when one is enqueued. One with Metrics is not, since that would
+// reset them.
+func (b *Broker) Work(cfg worker.Config, mux *shareq.Mux) (stop func()) {
+	b.t.Helper()
+	w, err := worker.New(cfg, mux)
+	b.must(err)
+	if cfg.DeadLetterTopic != "" {
+		b.createTopic(cfg.DeadLetterTopic)
+	}
+	s := &supervisor{Broker: b, cfg: cfg, mux: mux, names: namesOf(cfg)}
+	ctx, cancel := context.WithCancel(runctx.WithFailureReport(b.t.Context(), func(job *wire.Job, text string) {
+		b.lastErrors.Store(jobKey{s.names.Group, job.ID, job.Source}, text)
+	}))
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := s.run(ctx, w); err != nil {
+			b.t.Error(err)
+			b.fail(err)
+		}
+	}()
+	stop = func() {
+		cancel()
+		<-done
+	}
+	b.t.Cleanup(stop)
+	return stop
+}
+
+func namesOf(cfg worker.Config) topology.Set {
+	names := topology.For(cfg.Queue, cfg.Group)
+	names.DisableTimers = cfg.DisableTimers
+	return names
+}
+
+// supervisor runs one worker after another for one call of Work.
+type supervisor struct {
+	*Broker
+	cfg   worker.Config
+	mux   *shareq.Mux
+	names topology.Set
+}
+
+func (s *supervisor) run(ctx context.Context, w *worker.Worker) error {
+	for {
+		if err := s.runUntilIdle(ctx, w); err != nil {
+			return err
+		}
+		s.awaitWork(ctx)
+		select {
+		case <-ctx.Done():
+			return nil
+		default:
+		}
+		var err error
+		if w, err = worker.New(s.cfg, s.mux); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *supervisor) runUntilIdle(ctx context.Context, w *worker.Worker) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ended := make(chan error, 1)
+	go func() { ended <- w.Run(ctx) }()
+	for {
+		select {
+		case err := <-ended:
+			return err
+		case <-time.After(idleCheck):
+			if s.cfg.Metrics == nil && s.idleFor(ctx) > startAhead+leastPause {
+				cancel()
+			}
+		}
+	}
+}
+
+// awaitWork returns when a worker is needed, or ctx ends.
+func (s *supervisor) awaitWork(ctx context.Context) {
+	for ctx.Err() == nil {
+		changed := s.traffic.nextChange()
+		pause := s.idleFor(ctx) - startAhead
+		if pause <= 0 {
+			return
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-time.After(pause):
+		}
+	}
+}
+
+// idleFor returns the time until the next timer or tick. It is 0 if a job is queued
+// or running, or if that cannot be told.
+func (s *supervisor) idleFor(ctx context.Context) time.Duration {
+	changed := s.traffic.nextChange()
+	idle := time.Duration(math.MaxInt64)
+	ctx = context.WithoutCancel(ctx) // a cancelled request would close a connection that the test uses
+	for _, group := range s.names.ShareGroups() {
+		progress, err := admin.ReadProgress(ctx, s.client, group.Name, group.Topic)
+		if err != nil {
+			return 0
+		}
+		for _, p := range progress {
+			if p.Backlog() > 0 {
+				return 0
+			}
+		}
+	}
+	if !s.names.DisableTimers {
+		for entry, err := range timer.Scan(ctx, s.client, s.names.Timers) {
+			if err != nil || entry.Lease {
+				return 0
+			}
+			idle = min(idle, time.Until(entry.Due))
+		}
+	}
+	for _, periodic := range s.mux.Periodics() {
+		if tick := periodic.Next(time.Now().Add(-startAhead)); !tick.IsZero() { // one that has just passed may not have fired
+			idle = min(idle, time.Until(tick))
+		}
+	}
+	select {
+	case <-changed: // a job may have moved between the looks
+		return 0
+	default:
+		return max(idle, 0)
+	}
+}
