@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/shareq-go/shareq/internal/produce"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -20,6 +21,7 @@ var ErrEnqueueUnconfirmed = errors.New("the job may or may not have been enqueue
 // Queue is the topic that jobs are enqueued to. It is safe for concurrent use.
 type Queue struct {
 	client *kgo.Client
+	sender *produce.Sender
 	name   string
 	hooks  []EnqueueHook
 }
@@ -59,7 +61,7 @@ func NewQueue(client *kgo.Client, name string, opts ...QueueOption) (*Queue, err
 	for _, opt := range opts {
 		opt(&o)
 	}
-	return &Queue{client: client, name: name, hooks: o.hooks}, nil
+	return &Queue{client: client, sender: produce.NewSender(client), name: name, hooks: o.hooks}, nil
 }
 
 // Name returns the queue's topic.
@@ -105,7 +107,7 @@ func (q *Queue) send(ctx context.Context, records []*kgo.Record) []error {
 func (q *Queue) produce(ctx context.Context, records []*kgo.Record) []error {
 	failed := map[*kgo.Record]error{}
 	for pending := records; len(pending) > 0; {
-		results := q.client.ProduceSync(ctx, pending...)
+		results := q.sender.Send(ctx, pending...)
 		pending = nil
 		for _, result := range results {
 			switch cancelled := errors.Is(result.Err, context.Canceled) || errors.Is(result.Err, context.DeadlineExceeded); {

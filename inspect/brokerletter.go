@@ -15,7 +15,7 @@ import (
 const ReasonUnrecorded shareq.Reason = "unrecorded"
 
 const (
-	brokerTopicSetting = "errors.deadletterqueue.topic.Name"
+	brokerTopicSetting = "errors.deadletterqueue.topic.name"
 	brokerHeaderPrefix = "__dlq.errors."
 )
 

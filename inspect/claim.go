@@ -3,16 +3,15 @@ package inspect
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/produce"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -33,30 +32,37 @@ type revival struct {
 	record    *kgo.Record
 }
 
-// replayOnce writes those of the batch that are still pending, and returns how many.
-func (l *ledger) replayOnce(ctx context.Context, target string, batch []revival) (int, error) {
+// replayOnce writes those of the batch that are still pending. It returns how many
+// it wrote, and how many are too large for the target.
+func (l *ledger) replayOnce(ctx context.Context, target string, batch []revival) (done, tooLarge int, err error) {
 	claim, writeBy, err := l.claim(ctx, target, batch)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
-	var records []*kgo.Record
-	written := runs{}
-	for _, r := range batch {
-		if !l.replayed.has(r.partition, r.offset) && !l.purged.has(r.partition, r.offset) {
-			records = append(records, r.record)
-			written.add(r.partition, r.offset)
-		}
+	batch = slices.DeleteFunc(batch, func(r revival) bool {
+		return l.replayed.has(r.partition, r.offset) || l.purged.has(r.partition, r.offset)
+	})
+	records := make([]*kgo.Record, len(batch))
+	for i, r := range batch {
+		records[i] = r.record
 	}
 	writeCtx, cancel := context.WithDeadline(context.WithoutCancel(ctx), writeBy)
 	defer cancel()
-	// After an error the claim stays open, since some may have arrived all the same.
-	switch err := l.in.client.ProduceSync(writeCtx, records...).FirstErr(); {
-	case errors.Is(err, kerr.MessageTooLarge):
-		return 0, fmt.Errorf("write to topic %q: %w; raise its max.message.bytes to %d", target, err, wire.MaxRecordBytes)
-	case err != nil:
-		return 0, fmt.Errorf("write to topic %q: %w", target, err)
+	refused := map[*kgo.Record]bool{}
+	for _, result := range produce.NewSender(l.in.client).Send(writeCtx, records...) {
+		if produce.TooLarge(result.Err) {
+			refused[result.Record] = true
+		} else if result.Err != nil { // the claim stays open, since some may have arrived all the same
+			return 0, 0, fmt.Errorf("write to topic %q: %w", target, result.Err)
+		}
 	}
-	return len(records), l.write(ctx, entry{Event: eventReplayed, Claim: claim, Offsets: written})
+	written := runs{}
+	for _, r := range batch {
+		if !refused[r.record] {
+			written.add(r.partition, r.offset)
+		}
+	}
+	return len(batch) - len(refused), len(refused), l.write(ctx, entry{Event: eventReplayed, Claim: claim, Offsets: written})
 }
 
 // claim returns once it holds the oldest open claim on the target.

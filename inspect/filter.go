@@ -4,23 +4,44 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/shareq-go/shareq"
 )
 
 // Filter selects dead letters or timers. A job must pass every field that is
 // set, and match any one element of a list.
+//
+// A list or map that is empty selects nothing, and one that is nil is not set. So
+// collect ids in []string{} or make([]string, 0), for which finding none is safe.
 type Filter struct {
 	Kinds []string
 	IDs   []string
+
+	// Headers has the allowed values of each header that it names. Both are compared
+	// exactly, and with the header that [shareq.Message.Header] returns.
+	Headers map[string][]string
 
 	// Since and Until bound the time at which a letter failed, or a timer is due.
 	// Since is included and Until is not.
 	Since, Until time.Time
 
+	Wait Wait // for timers only
+
 	// The rest is for dead letters only.
 	Reasons     []shareq.Reason
 	LetterState LetterState
 }
+
+// Wait selects timers by why their jobs wait.
+type Wait int
+
+// The reasons to wait. A lease or a dead letter is neither scheduled nor retrying.
+const (
+	WaitAny       Wait = iota
+	WaitScheduled      // delayed or snoozed, with no attempt spent
+	WaitRetrying       // has spent an attempt
+)
 
 // LetterState selects dead letters by whether they were replayed.
 type LetterState int
@@ -41,10 +62,34 @@ func (f Filter) matchesLetter(l *Letter) bool {
 	return f.allowsState(l.Replayed) && allows(f.Reasons, l.Reason) && f.matchesJob(l.Kind, l.ID, l.FailedAt)
 }
 
+func (f Filter) matchesHeaders(job *shareq.Message) bool {
+	for name, values := range f.Headers {
+		present := slices.ContainsFunc(job.Headers, func(h kgo.RecordHeader) bool { return h.Key == name })
+		if !present || !slices.Contains(values, job.Header(name)) {
+			return false
+		}
+	}
+	return f.Headers == nil || len(f.Headers) > 0
+}
+
+func (f Filter) matchesTimer(t *Timer, lease bool) bool {
+	wait := WaitScheduled
+	switch {
+	case lease || t.State == TimerDead:
+		wait = WaitAny
+	case t.Attempt > 0:
+		wait = WaitRetrying
+	}
+	if f.Wait != WaitAny && f.Wait != wait {
+		return false
+	}
+	return f.matchesJob(t.Kind, t.ID, t.Due) && f.matchesHeaders(&t.Message) && f.Reasons == nil
+}
+
 func (f Filter) allowsState(replayed bool) bool {
 	return f.LetterState == LetterAny || replayed == (f.LetterState == LetterReplayed)
 }
 
 func allows[T comparable](list []T, value T) bool {
-	return len(list) == 0 || slices.Contains(list, value)
+	return list == nil || slices.Contains(list, value)
 }

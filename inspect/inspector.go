@@ -47,6 +47,7 @@ type Inspector struct {
 	connection []kgo.Opt
 	client     *kgo.Client
 	census     census
+	backlogs   admin.BacklogReader
 }
 
 // New returns an Inspector, without connecting yet.

@@ -35,7 +35,11 @@ func (j *judge) is(setting, value string) bool {
 
 func (j *judge) flag(flawed bool, severity Severity, setting, harm, want string) {
 	if flawed {
-		detail := fmt.Sprintf("%s=%s %s", setting, cmp.Or(j.settings[setting].Value, "(default)"), harm)
+		value := "(default)"
+		if known, ok := j.settings[setting]; ok {
+			value = cmp.Or(known.Value, "(empty)")
+		}
+		detail := fmt.Sprintf("%s=%s %s", setting, value, harm)
 		j.flaws = append(j.flaws, flaw{severity, detail, setting, want})
 	}
 }
@@ -56,11 +60,14 @@ func judgeTopic(topic topology.Topic, settings admin.Settings, replicas int) []f
 	_, wrongPolicy := admin.CompareTopic(topic.Name, settings, want)
 	j.flag(wrongPolicy != nil, SeverityFault, "cleanup.policy", "removes "+topic.Holds, want["cleanup.policy"])
 
-	if want["cleanup.policy"] == "delete" {
+	keepsAll := settings.KeepsAll()
+	j.flag(keepsAll && want["cleanup.policy"] == "compact", SeverityWarning, "cleanup.policy", "keeps every timer that has fired, and each new owner reads them all", "compact")
+	if want["cleanup.policy"] == "delete" && !keepsAll {
 		retention := time.Duration(settings.Int("retention.ms")) * time.Millisecond
 		tooShort := retention > 0 && (retention < minRetention || want["retention.ms"] == "-1") || j.is("retention.ms", "0")
 		j.flag(tooShort, SeverityWarning, "retention.ms", "removes its "+topic.Holds+" after "+retention.String(), want["retention.ms"])
 		j.flag(settings.Int("retention.bytes") > 0, SeverityWarning, "retention.bytes", "removes its oldest "+topic.Holds+" when it grows", "-1")
+		j.flag(j.is("retention.bytes", "0"), SeverityWarning, "retention.bytes", "removes its "+topic.Holds+" as soon as their segment is closed", "-1")
 	}
 	below := func(setting string) bool {
 		least, err := strconv.Atoi(want[setting])
@@ -68,7 +75,7 @@ func judgeTopic(topic topology.Topic, settings admin.Settings, replicas int) []f
 		return err == nil && known && settings.Int(setting) < least
 	}
 	j.flag(below("max.message.bytes"), SeverityWarning, "max.message.bytes", "has no room for the largest job", want["max.message.bytes"])
-	j.flag(below("delete.retention.ms"), SeverityWarning, "delete.retention.ms", "can bring back a timer that has fired", want["delete.retention.ms"])
+	j.flag(below("delete.retention.ms"), SeverityWarning, "delete.retention.ms", "is less than a day: a broker that is down for longer can bring back timers that have fired or were cancelled", want["delete.retention.ms"])
 	j.flag(replicas >= 3 && j.is("min.insync.replicas", "1"), SeverityWarning, "min.insync.replicas", "confirms writes that one broker can lose", "2")
 	j.flag(j.is("unclean.leader.election.enable", "true"), SeverityWarning, "unclean.leader.election.enable", "can drop confirmed writes", "false")
 	return j.flaws

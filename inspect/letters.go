@@ -44,7 +44,7 @@ type storedLetter struct {
 // Any error but [ErrUnreadable] is the last.
 func (in *Inspector) DeadLetters(ctx context.Context, filter Filter) iter.Seq2[Letter, error] {
 	return func(yield func(Letter, error) bool) {
-		view, err := in.viewLetters(ctx)
+		view, err := in.viewLettersFor(ctx, filter)
 		if err != nil {
 			yield(Letter{}, err)
 			return
@@ -64,6 +64,8 @@ type mailbox struct {
 	topic  string
 	spans  []kafkalog.Span
 	ledger *ledger
+
+	selected offsetSet // the letters that a change has counted; nil until it has
 }
 
 // letterView is the group's letters at one moment.
@@ -72,6 +74,13 @@ type letterView struct {
 	boxes   []*mailbox
 	sources sources
 	tallies map[string]tally // nil until a broker's letter is met
+}
+
+func (in *Inspector) viewLettersFor(ctx context.Context, filter Filter) (*letterView, error) {
+	if filter.Wait != WaitAny {
+		return nil, errors.New("dead letters cannot be filtered by what a timer waits for")
+	}
+	return in.viewLetters(ctx)
 }
 
 func (in *Inspector) viewLetters(ctx context.Context) (*letterView, error) {
@@ -134,7 +143,8 @@ func (in *Inspector) openMailbox(ctx context.Context, topic string) (*mailbox, e
 	if err != nil {
 		return nil, err
 	}
-	box := &mailbox{topic, spans, &ledger{in: in, topic: topology.Ledger(topic).Name, letterTopic: topic, topicID: details[topic].ID.String(), spans: spans}}
+	box := &mailbox{topic: topic, spans: spans}
+	box.ledger = &ledger{in: in, topic: topology.Ledger(topic).Name, letterTopic: topic, topicID: details[topic].ID.String(), spans: spans}
 	return box, box.ledger.load(ctx)
 }
 
@@ -142,6 +152,9 @@ func (in *Inspector) openMailbox(ctx context.Context, topic string) (*mailbox, e
 func (v *letterView) scan(ctx context.Context, box *mailbox, filter Filter) iter.Seq2[storedLetter, error] {
 	return func(yield func(storedLetter, error) bool) {
 		unwanted := func(partition int32, offset int64) bool {
+			if box.selected != nil && !box.selected.has(partition, offset) {
+				return true
+			}
 			return box.ledger.purged.has(partition, offset) || !filter.allowsState(box.ledger.replayed.has(partition, offset))
 		}
 		for _, span := range box.spans {
@@ -164,6 +177,9 @@ func (v *letterView) scan(ctx context.Context, box *mailbox, filter Filter) iter
 				if err == nil && letter.PayloadAtSource && !letter.ByBroker {
 					err = v.fetchPayload(ctx, &letter.Letter)
 				}
+				if err == nil && !filter.matchesHeaders(&letter.Message) { // they come with the payload
+					continue
+				}
 				if !yield(letter, err) || err != nil && !errors.Is(err, ErrUnreadable) {
 					return
 				}
@@ -183,6 +199,31 @@ func (v *letterView) each(ctx context.Context, box *mailbox, filter Filter, visi
 		}
 	}
 	return nil
+}
+
+// selectLetters counts the letters that pass the filter, and narrows the view to those that
+// a change may take. So it takes no other, whatever happens before it reads them again.
+func (v *letterView) selectLetters(ctx context.Context, filter Filter, may func(*storedLetter) bool) (ChangeResult, Selection, error) {
+	var result ChangeResult
+	var selection Selection
+	for _, box := range v.boxes {
+		offsets := offsetSet{}
+		err := v.each(ctx, box, filter, func(letter *storedLetter) error {
+			result.Matched++
+			if may(letter) {
+				offsets.add(letter.Position.Partition, letter.Position.Offset)
+				selection.add(letter.Kind, letter.FailedAt)
+			} else {
+				result.Skipped++
+			}
+			return nil
+		})
+		if err != nil {
+			return result, selection, err
+		}
+		box.selected = offsets
+	}
+	return result, selection, nil
 }
 
 // parse reads a worker's letter or a broker's. A twin is not ours: its worker's letter is.

@@ -17,20 +17,20 @@ import (
 // start of a partition, so its bytes stay until all before it is purged too, or
 // retention takes it.
 func (in *Inspector) Purge(ctx context.Context, filter Filter, opts ChangeOptions) (ChangeResult, error) {
-	var result ChangeResult
-	view, err := in.viewLetters(ctx)
+	view, err := in.viewLettersFor(ctx, filter)
 	if err != nil {
-		return result, err
+		return ChangeResult{}, err
 	}
 	for _, box := range view.boxes {
 		if _, err := admin.CheckTopic(ctx, in.client, box.topic, kmsg.ACLOperationDelete); err != nil && !opts.DryRun {
-			return result, err
-		}
-		if err := view.each(ctx, box, filter, func(*storedLetter) error { result.Matched++; return nil }); err != nil {
-			return result, err
+			return ChangeResult{}, err
 		}
 	}
-	proceed, err := opts.begin(result)
+	result, selection, err := view.selectLetters(ctx, filter, func(*storedLetter) bool { return true })
+	if err != nil {
+		return result, err
+	}
+	proceed, err := opts.begin(result, selection)
 	if err != nil || opts.DryRun {
 		return result, err
 	}

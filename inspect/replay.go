@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/time/rate"
@@ -44,7 +45,8 @@ type ReplayOptions struct {
 // A letter is replayed once, also by replays that run side by side, unless
 // [ReplayOptions.Again] is set. After an interruption, a replay without it does the
 // rest. A letter is skipped if its payload is gone or too large, or if another
-// replay or a purge took it meanwhile.
+// replay or a purge took it meanwhile. A job that the target topic has no room for
+// stays pending, and is an error once the others are replayed.
 func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptions) (ChangeResult, error) {
 	r := replay{in: in, opts: opts, target: in.names.Retry, batchJobs: replayBatchJobs, limiter: rate.NewLimiter(rate.Inf, 0)}
 	switch {
@@ -75,10 +77,11 @@ type replay struct {
 	batchJobs int
 	limiter   *rate.Limiter
 	result    ChangeResult
+	tooLarge  int // jobs that the target refused even alone
 }
 
 func (r *replay) run(ctx context.Context, filter Filter) error {
-	view, err := r.in.viewLetters(ctx)
+	view, err := r.in.viewLettersFor(ctx, filter)
 	if err != nil {
 		return err
 	}
@@ -86,18 +89,17 @@ func (r *replay) run(ctx context.Context, filter Filter) error {
 		if _, err := admin.CheckTopic(ctx, r.in.client, r.target, kmsg.ACLOperationRead, kmsg.ACLOperationWrite); err != nil {
 			return err
 		}
-	}
-	for _, box := range view.boxes {
-		if !r.opts.DryRun {
+		for _, box := range view.boxes {
 			if err := box.ledger.settleClaims(ctx, r.target); err != nil {
 				return err
 			}
 		}
-		if err := view.each(ctx, box, filter, r.count); err != nil {
-			return err
-		}
 	}
-	if proceed, err := r.opts.begin(r.result); !proceed {
+	var selection Selection
+	if r.result, selection, err = view.selectLetters(ctx, filter, replayable); err != nil {
+		return err
+	}
+	if proceed, err := r.opts.begin(r.result, selection); !proceed {
 		return err
 	}
 	if err := view.prepareChange(ctx); err != nil {
@@ -116,14 +118,11 @@ func (r *replay) run(ctx context.Context, filter Filter) error {
 			return err
 		}
 	}
-	r.result.Skipped = max(r.result.Matched-r.result.Done, 0)
-	return nil
-}
-
-func (r *replay) count(letter *storedLetter) error {
-	r.result.Matched++
-	if !replayable(letter) {
-		r.result.Skipped++
+	r.result.Skipped = r.result.Matched - r.result.Done - r.tooLarge
+	if r.tooLarge > 0 {
+		return admin.Remedy(kerr.MessageTooLarge,
+			fmt.Sprintf("topic %q has no room for the jobs of %d letters, which stay pending", r.target, r.tooLarge),
+			fmt.Sprintf("raise its max.message.bytes to %d", wire.MaxRecordBytes))
 	}
 	return nil
 }
@@ -139,8 +138,9 @@ func (r *replay) drain(ctx context.Context, view *letterView, box *mailbox, filt
 		if err := r.limiter.WaitN(ctx, len(batch)); err != nil {
 			return err
 		}
-		done, err := box.ledger.replayOnce(ctx, r.target, batch)
+		done, tooLarge, err := box.ledger.replayOnce(ctx, r.target, batch)
 		r.result.Done += done
+		r.tooLarge += tooLarge
 		r.opts.report(r.result)
 		batch, size = nil, 0
 		return err

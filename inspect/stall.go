@@ -3,11 +3,13 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
@@ -16,6 +18,8 @@ import (
 
 const (
 	defaultWindow = 2000 // Kafka's, for a group whose own cannot be read
+
+	overdueAfter = time.Minute // of a timer or a tick; longer than a change of owner takes
 
 	// stallWatch is longer than a worker takes to move a slow job out of the window.
 	stallWatch = 4 * time.Second
@@ -29,6 +33,10 @@ func crowded(p admin.Progress, window int64) bool {
 func (in *Inspector) examineBacklog(ctx context.Context, r *report, work topology.ShareGroup, limits admin.Limits) {
 	window := int64(cmp.Or(limits.Window, defaultWindow))
 	progress, err := in.progress(ctx, work.Name, work.Topic)
+	if unknown, ok := errors.AsType[*shareq.RemedyError](err); ok && errors.Is(err, admin.ErrBacklogUnknown) {
+		r.add(SeverityWarning, unknown.Problem, unknown.Remedy, nil)
+		return
+	}
 	if r.fail(err) {
 		return
 	}
@@ -66,7 +74,7 @@ func (in *Inspector) examineBacklog(ctx context.Context, r *report, work topolog
 			suspects = append(suspects, p)
 		}
 	}
-	if retention > 0 && oldest > retention/2 {
+	if retention > 0 && !topic.KeepsAll() && oldest > retention/2 {
 		r.add(SeverityWarning, fmt.Sprintf("the oldest unfinished job is %v old, and retention removes it at %v", oldest.Round(time.Second), retention),
 			"raise retention.ms, and add workers", nil)
 	}
@@ -115,10 +123,9 @@ func (in *Inspector) examineTimers(ctx context.Context, r *report) {
 	if r.fail(in.checkGroupRead(ctx, in.names.Timers)) {
 		return
 	}
-	const late = time.Minute
 	var overdue, dead int
 	r.fail(in.eachTimer(ctx, Filter{}, func(t Timer, _ timer.Entry, _ wire.Copy) bool {
-		if time.Since(t.Due) > late {
+		if time.Since(t.Due) > overdueAfter {
 			overdue++
 		}
 		if t.State == TimerDead {
@@ -127,10 +134,11 @@ func (in *Inspector) examineTimers(ctx context.Context, r *report) {
 		return true
 	}))
 	if overdue > 0 {
-		r.add(SeverityWarning, fmt.Sprintf("%d timers are more than %v overdue", overdue, late), "start a worker; if one runs, its log says why it cannot fire them", nil)
+		r.add(SeverityWarning, fmt.Sprintf("%d timers are more than %v overdue", overdue, overdueAfter), "start a worker; if one runs, its log says why it cannot fire them", nil)
 	}
 	if dead > 0 {
 		r.add(SeverityWarning, fmt.Sprintf("%d dead letters wait as timers, because their topic could not be written or HandleDeadLetter failed", dead),
 			"fix the cause that the workers log; they go on by themselves", nil)
 	}
+	in.examineSchedules(ctx, r)
 }

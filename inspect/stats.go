@@ -26,7 +26,8 @@ type Stats struct {
 
 	// Backlog is the jobs in the queue's topic that are waiting or running, and
 	// RetryBacklog the same for due retries and replays. Kafka counts the markers
-	// and aborted records of transactions in.
+	// and aborted records of transactions in. Each is -1 while the share coordinator
+	// does not say how far its group has come, and OldestAge is then negative too.
 	Backlog, RetryBacklog int64
 
 	// OldestAge is how long the oldest job of either backlog has been in its topic.
@@ -84,7 +85,12 @@ func (in *Inspector) addOwnTopics(ctx context.Context, stats *Stats) error {
 	if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return err
 	}
-	stats.RetryBacklog, stats.OldestAge = backlog, max(stats.OldestAge, age)
+	stats.RetryBacklog = backlog
+	if stats.Backlog < 0 || backlog < 0 {
+		stats.OldestAge = -1
+	} else {
+		stats.OldestAge = max(stats.OldestAge, age)
+	}
 
 	var counts timer.Counts
 	if _, err = admin.CheckTopic(ctx, in.client, in.names.Timers, kmsg.ACLOperationRead); err == nil {
@@ -99,6 +105,9 @@ func (in *Inspector) addOwnTopics(ctx context.Context, stats *Stats) error {
 
 func (in *Inspector) backlog(ctx context.Context, group, topic string) (jobs int64, oldest time.Duration, err error) {
 	progress, err := in.progress(ctx, group, topic)
+	if errors.Is(err, admin.ErrBacklogUnknown) && ctx.Err() == nil {
+		return -1, -1, nil
+	}
 	if err != nil {
 		return 0, 0, err
 	}
@@ -119,7 +128,7 @@ func (in *Inspector) progress(ctx context.Context, group, topic string) ([]admin
 	}
 	var progress []admin.Progress
 	err := admin.RideOut(ctx, func() (err error) { // another broker may not know a new topic yet
-		progress, err = admin.ReadProgress(ctx, in.client, group, topic)
+		progress, err = in.backlogs.Read(ctx, in.client, group, topic)
 		return err
 	})
 	return progress, nameGroupACL(err, "Describe", group)

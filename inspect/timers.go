@@ -103,9 +103,6 @@ func (in *Inspector) eachTimer(ctx context.Context, filter Filter, visit func(Ti
 			return err
 		}
 		job, err := wire.ParseCopy(entry.Record)
-		if !filter.matchesJob(job.Kind, job.ID, entry.Due) {
-			continue
-		}
 		t := Timer{Message: in.message(job.Job), State: TimerWaiting, Due: entry.Due, Error: job.Error}
 		t.Attempt = job.Attempts
 		malformed := err != nil && !errors.Is(err, wire.ErrNewerVersion)
@@ -117,7 +114,7 @@ func (in *Inspector) eachTimer(ctx context.Context, filter Filter, visit func(Ti
 		case entry.Lease:
 			t.State = TimerRunning
 		}
-		if !visit(t, entry, job) {
+		if filter.matchesTimer(&t, entry.Lease) && !visit(t, entry, job) {
 			break
 		}
 	}
@@ -139,11 +136,13 @@ func (in *Inspector) changeTimers(ctx context.Context, filter Filter, opts Chang
 	if err := in.checkTimers(ctx, filter, needed...); err != nil {
 		return result, err
 	}
+	var selection Selection
 	counted := offsetSet{}
 	err := in.eachTimer(ctx, filter, func(t Timer, entry timer.Entry, _ wire.Copy) bool {
 		result.Matched++
 		if may(t, entry) {
 			counted.add(entry.Partition, entry.Offset)
+			selection.add(t.Kind, t.Due)
 		} else {
 			result.Skipped++
 		}
@@ -152,7 +151,7 @@ func (in *Inspector) changeTimers(ctx context.Context, filter Filter, opts Chang
 	if err != nil {
 		return result, err
 	}
-	if proceed, err := opts.begin(result); !proceed {
+	if proceed, err := opts.begin(result, selection); !proceed {
 		return result, err
 	}
 

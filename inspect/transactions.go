@@ -118,7 +118,7 @@ func (in *Inspector) skipAborted(ctx context.Context, work topology.ShareGroup, 
 	passed := kafkalog.Span{Partition: run.Partition, Start: max(p.Start, p.Unsettled), End: run.Start}
 	for record, err := range in.committed(ctx, work.Topic, passed) {
 		if err == nil {
-			err = in.runAgain(ctx, record)
+			err = in.requeue(ctx, in.parseLive(record))
 		}
 		if err != nil {
 			return err
@@ -136,10 +136,10 @@ func (in *Inspector) skipAborted(ctx context.Context, work topology.ShareGroup, 
 	return nil
 }
 
-func (in *Inspector) runAgain(ctx context.Context, record *kgo.Record) error {
+// requeue writes a job to the retry topic.
+func (in *Inspector) requeue(ctx context.Context, job wire.Copy) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	job := in.parseLive(record)
 	if err := in.client.ProduceSync(ctx, job.Record(in.names.Retry)).FirstErr(); err != nil {
 		return fmt.Errorf("write to topic %q: %w", in.names.Retry, err)
 	}

@@ -15,6 +15,7 @@ import (
 // Progress is how far a share group has come in one partition.
 type Progress struct {
 	kafkalog.Span
+	TopicID   [16]byte
 	Unsettled int64 // the group's start as of the write before last, or -1 if it has none here
 	Lag       int64 // as the broker gives it: -1 until the first acknowledgement
 }
@@ -89,6 +90,7 @@ func fillProgress(byPartition map[int32]*Progress, resp *kmsg.DescribeShareGroup
 				}
 				if p, ok := byPartition[answer.Partition]; ok {
 					p.Unsettled, p.Lag = answer.StartOffset, answer.Lag
+					p.TopicID = topic.TopicID
 				}
 			}
 		}

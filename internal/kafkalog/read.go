@@ -28,6 +28,12 @@ const (
 // ErrGone means that retention or compaction has removed a record.
 var ErrGone = errors.New("the record is no longer in its topic")
 
+// errEmpty is a response with no error and no records, for an offset that the log has.
+// It must not pass for the end of the log.
+var errEmpty = errors.New("the broker sent no records, though the log goes on; with tiered storage, its remote reads may be slow or over their quota")
+
+var errThrottled = fmt.Errorf("%w Raise this client's consumer_byte_rate or request_percentage", kerr.ThrottlingQuotaExceeded)
+
 // Span is the offsets that a partition holds: from Start up to, not including, End.
 type Span struct {
 	Partition  int32
@@ -71,12 +77,13 @@ func Topic(ctx context.Context, client *kgo.Client, topic string) iter.Seq2[*kgo
 	}
 }
 
-// Read yields the records of one span. It holds one response and one decoded batch
-// at a time. An error ends the sequence.
+// Read yields all the records of one span, or an error, which ends the sequence. It
+// holds one response and one decoded batch at a time.
 func Read(ctx context.Context, client *kgo.Client, topic string, span Span) iter.Seq2[*kgo.Record, error] {
 	return func(yield func(*kgo.Record, error) bool) {
 		for offset := span.Start; offset < span.End; {
-			batches, err := Fetch(ctx, client, wire.Position{Topic: topic, Partition: span.Partition, Offset: offset}, scanBytes)
+			from := wire.Position{Topic: topic, Partition: span.Partition, Offset: offset}
+			batches, err := Fetch(ctx, client, from, scanBytes)
 			if errors.Is(err, kerr.OffsetOutOfRange) { // retention or a purge may have overtaken the reader
 				if now, _ := Spans(ctx, client, topic); int(span.Partition) < len(now) && now[span.Partition].Start > offset {
 					offset = now[span.Partition].Start
@@ -90,7 +97,8 @@ func Read(ctx context.Context, client *kgo.Client, topic string, span Span) iter
 			if !yieldBefore(span.End, batches, yield) {
 				return
 			}
-			if batches.Offset() <= offset { // compaction has removed the rest
+			if batches.Offset() <= offset {
+				yield(nil, fmt.Errorf("read %s: the log ends there, and no longer at %d", from, span.End))
 				return
 			}
 			offset = batches.Offset()
@@ -158,7 +166,9 @@ func Fetch(ctx context.Context, client *kgo.Client, from wire.Position, maxBytes
 }
 
 // Retriable reports whether a read may succeed with fresh metadata or a new connection.
-func Retriable(err error) bool { return kerr.IsRetriable(err) || kgo.IsRetryableBrokerErr(err) }
+func Retriable(err error) bool {
+	return kerr.IsRetriable(err) || kgo.IsRetryableBrokerErr(err) || errors.Is(err, errEmpty)
+}
 
 func fetchOnce(ctx context.Context, client *kgo.Client, from wire.Position, maxBytes int32, metadataAge time.Duration) (*Batches, error) {
 	topicID, leader, err := findLeader(ctx, client, from, metadataAge)
@@ -178,13 +188,18 @@ func fetchOnce(ctx context.Context, client *kgo.Client, from wire.Position, maxB
 		return nil, err
 	}
 	if len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 {
-		return nil, kerr.ThrottlingQuotaExceeded // a throttled response comes back bare
+		return nil, errThrottled // a throttled response comes back bare
 	}
 	fetched := resp.Topics[0].Partitions[0]
 	if err := kerr.ErrorForCode(fetched.ErrorCode); err != nil {
 		return nil, err
 	}
-	return NewBatches(client, from, fetched.RecordBatches), nil
+	batches := NewBatches(client, from, fetched.RecordBatches)
+	// Compaction leaves no such gap: it keeps a log's last batch, even if that is empty.
+	if !batches.More() && from.Offset < fetched.HighWatermark {
+		return nil, errEmpty
+	}
+	return batches, nil
 }
 
 // Decompressor returns the client's own, which keeps to its MaxDecompressBatchBytes.

@@ -1,6 +1,7 @@
 package partlog
 
 import (
+	"bytes"
 	"container/list"
 	"context"
 	"time"
@@ -28,11 +29,18 @@ type pending struct {
 	queue   *list.List // where it waits, or nil
 	element *list.Element
 
+	alone bool // the broker has refused it in a batch, so it is sent in one of its own
 	ended bool // Done has been called, or is about to be
 	err   error
 }
 
-func (p *pending) bytes() int { return p.Size + recordOverhead }
+// bytes is what the write takes of the budgets.
+func (p *pending) bytes() int {
+	if p.alone {
+		return BatchBytes
+	}
+	return p.Size + recordOverhead
+}
 
 func (p *pending) enqueue(queue *list.List) { p.queue, p.element = queue, queue.PushBack(p) }
 
@@ -178,6 +186,32 @@ func (q *queues) answered(p *pending, from *partitionQueue) {
 	from.heard = time.Now()
 	from.inFlight.used -= p.bytes()
 	q.budgetFor(p.bytes()).used -= p.bytes()
+}
+
+// retryAlone queues an answered write again, ahead of those that were started after it.
+func (pq *partitionQueue) retryAlone(p *pending) {
+	p.alone = true
+	later := pq.waiting.Front()
+	for later != nil && later.Value.(*pending).sequence < p.sequence {
+		later = later.Next()
+	}
+	p.enqueue(&pq.waiting)
+	if later != nil {
+		pq.waiting.MoveBefore(p.element, later)
+	}
+}
+
+// replacedBy returns the retries that a later write of their key has overtaken.
+func (pq *partitionQueue) replacedBy(written *pending) (replaced []*pending) {
+	if written.Partition == AnyPartition { // its key stands for no state
+		return nil
+	}
+	for e := pq.waiting.Front(); e != nil && e.Value.(*pending).sequence < written.sequence; e = e.Next() {
+		if p := e.Value.(*pending); bytes.Equal(p.Key, written.Key) {
+			replaced = append(replaced, p)
+		}
+	}
+	return replaced
 }
 
 // all returns every queue.

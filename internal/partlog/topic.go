@@ -13,8 +13,12 @@ import (
 )
 
 const (
-	// tombstoneRetention is how long a reader that has seen a record can take to find its tombstone.
-	tombstoneRetention = time.Hour
+	// tombstoneRetention is how long a reader that has seen a record can take to find its
+	// tombstone. A broker's replica is such a reader, and an outage can last a night.
+	tombstoneRetention = 24 * time.Hour
+
+	// firstRetention is what the first release created topics with.
+	firstRetention = time.Hour
 
 	// compactionLag keeps the newest records whole, so that owners which follow the
 	// tail see the same ones. It is short because each new owner reads all of them.
@@ -66,7 +70,7 @@ func describe(ctx context.Context, client *kgo.Client, name string) (kmsg.Metada
 }
 
 // readRetention returns a topic's delete.retention.ms. Without the ACL to read it,
-// or an answer in time, it returns what the topic is created with.
+// or an answer in time, it returns the least that any release creates a topic with.
 func readRetention(ctx context.Context, client *kgo.Client, topic string) time.Duration {
 	ctx, cancel := context.WithTimeout(ctx, RetryPause)
 	defer cancel()
@@ -81,5 +85,5 @@ func readRetention(ctx context.Context, client *kgo.Client, topic string) time.D
 			}
 		}
 	}
-	return tombstoneRetention
+	return firstRetention
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/shareq-go/shareq/internal/produce"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -42,8 +43,8 @@ type Write struct {
 	Key       []byte
 	Size      int // of the record's key, value and headers
 
-	// Body returns the value and headers when the write's turn comes, and is never
-	// called after Done. Without it the record is a tombstone.
+	// Body returns the value and headers when the write's turn comes, again if it is
+	// retried, and never after Done. Without it the record is a tombstone.
 	Body func() ([]byte, []kgo.RecordHeader)
 
 	// Done is called once: when all replicas have the record, it has failed, or the
@@ -245,7 +246,23 @@ func (w *Writer) send(p *pending, to *partitionQueue) {
 	w.client.Produce(context.Background(), record, func(_ *kgo.Record, err error) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.queues.answered(p, to)
-		w.end(p, err)
+		w.answered(p, to, err)
 	})
+}
+
+// answered takes in kgo's result for a write. The caller holds mu.
+func (w *Writer) answered(p *pending, from *partitionQueue, err error) {
+	w.queues.answered(p, from)
+	mayHaveShared := p.bytes() < BatchBytes
+	if produce.TooLarge(err) && mayHaveShared && !p.ended && !w.closed {
+		from.retryAlone(p)
+		w.wake()
+		return
+	}
+	if err == nil {
+		for _, earlier := range from.replacedBy(p) { // sent now, it would undo p
+			w.end(earlier, nil)
+		}
+	}
+	w.end(p, err)
 }

@@ -60,7 +60,7 @@ func (s *session) fetch(ctx context.Context, chosen routes, demand Demand, wide 
 		s.cfg.Deliver(got.batches)
 	case throttle > 0:
 		s.fetchAfter = s.now() + s.quota.throttled(demand.Records, throttle)
-		got.failure = errors.New("a quota empties the fetches, and each costs its jobs a delivery; raise this client's consumer_byte_rate")
+		got.failure = errors.New("a quota empties the fetches, and each costs its jobs a delivery; raise this client's consumer_byte_rate or request_percentage, whichever it has")
 	case got.failure != nil, got.othersFailure != nil && !wide:
 		s.fetchAfter = s.now() + errorPause
 	}

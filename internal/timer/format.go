@@ -18,12 +18,17 @@ import (
 //	key  value  { header name  header value }
 //
 // Each field of the second line is a signed varint length, -1 for nil, and then
-// its bytes. The number of headers is a varint before them. A tick has only the
-// first line.
+// its bytes. The number of headers is a varint before them.
+//
+// A schedule has two records of the kind tick, which every release passes over when
+// it looks for timers. Its last tick is the first line, and then the next tick's
+// seconds and nanoseconds; the first release leaves those out. Its description is
+// both lines: the next tick when it was written, and that tick's record.
 const (
 	magic     = "sqt"
 	version   = 1
-	headBytes = len(magic) + 1 + 1 + 8 + 4
+	timeBytes = 8 + 4
+	headBytes = len(magic) + 1 + 1 + timeBytes
 
 	// maxSeconds keeps a time's microseconds within an int64.
 	maxSeconds = 1 << 42
@@ -34,7 +39,7 @@ type kind byte
 const (
 	kindWait  kind = 'w'
 	kindLease kind = 'l'
-	kindTick  kind = 't' // no timer: the last tick of a schedule that was fired
+	kindTick  kind = 't' // no timer: a schedule's last tick, or its description
 )
 
 // known reports whether this release has the kind. Any other is a later release's.
@@ -46,7 +51,10 @@ var (
 )
 
 func appendHead(data []byte, k kind, at time.Time) []byte {
-	data = append(append(data, magic...), version, byte(k))
+	return appendTime(append(append(data, magic...), version, byte(k)), at)
+}
+
+func appendTime(data []byte, at time.Time) []byte {
 	data = binary.BigEndian.AppendUint64(data, uint64(min(max(at.Unix(), -maxSeconds), maxSeconds)))
 	return binary.BigEndian.AppendUint32(data, uint32(at.Nanosecond()))
 }
@@ -60,6 +68,14 @@ func appendField(data, field []byte) []byte {
 
 func encodeTick(tick time.Time) []byte { return appendHead(nil, kindTick, tick) }
 
+func encodeTickAndNext(tick, next time.Time) []byte { return appendTime(encodeTick(tick), next) }
+
+// decodeNext returns zero if a tick's record does not have the next.
+func decodeNext(data []byte) time.Time {
+	next, _ := decodeTime(data[min(headBytes, len(data)):])
+	return next
+}
+
 // encodedBytes is about the length of what encode returns.
 func encodedBytes(t Timer) int {
 	return headBytes + recordBytes(t.Record) + 16 + 4*len(t.Record.Headers)
@@ -70,6 +86,10 @@ func encode(t Timer) []byte {
 	if t.Lease {
 		k = kindLease
 	}
+	return encodeAs(k, t)
+}
+
+func encodeAs(k kind, t Timer) []byte {
 	data := make([]byte, 0, encodedBytes(t))
 	data = appendField(appendField(appendHead(data, k, t.Due), t.Record.Key), t.Record.Value)
 	data = binary.AppendVarint(data, int64(len(t.Record.Headers)))
@@ -93,11 +113,22 @@ func decodeHead(data []byte) (kind, time.Time, error) {
 	case len(data) < headBytes:
 		return 0, time.Time{}, errTruncated
 	}
-	k, seconds, nanos := kind(rest[1]), int64(binary.BigEndian.Uint64(rest[2:])), binary.BigEndian.Uint32(rest[10:])
-	if seconds < -maxSeconds || seconds > maxSeconds || nanos >= 1e9 {
-		return 0, time.Time{}, errors.New("the timer's time is out of range")
+	at, err := decodeTime(rest[2:])
+	if err != nil {
+		return 0, time.Time{}, err
 	}
-	return k, time.Unix(seconds, int64(nanos)), nil
+	return kind(rest[1]), at, nil
+}
+
+func decodeTime(data []byte) (time.Time, error) {
+	if len(data) < timeBytes {
+		return time.Time{}, errTruncated
+	}
+	seconds, nanos := int64(binary.BigEndian.Uint64(data)), binary.BigEndian.Uint32(data[8:])
+	if seconds < -maxSeconds || seconds > maxSeconds || nanos >= 1e9 {
+		return time.Time{}, errors.New("the timer's time is out of range")
+	}
+	return time.Unix(seconds, int64(nanos)), nil
 }
 
 // decode returns a timer that shares its bytes with the record.
@@ -109,18 +140,26 @@ func decode(raw *kgo.Record) (Timer, error) {
 	if k == kindTick {
 		return Timer{}, errors.New("the value is a tick, not a timer")
 	}
-	body := fields{rest: raw.Value[headBytes:]}
+	record, err := decodeRecord(raw.Value[headBytes:])
+	if err != nil {
+		return Timer{}, err
+	}
+	return Timer{Key: string(raw.Key), Due: due, Lease: k == kindLease, Record: record}, nil
+}
+
+func decodeRecord(data []byte) (*kgo.Record, error) {
+	body := fields{rest: data}
 	record := &kgo.Record{Key: body.next(), Value: body.next()}
 	for n := body.length(); n > 0 && !body.broken; n-- {
 		record.Headers = append(record.Headers, kgo.RecordHeader{Key: string(body.next()), Value: body.next()})
 	}
 	if body.broken {
-		return Timer{}, errTruncated
+		return nil, errTruncated
 	}
 	if len(body.rest) > 0 {
-		return Timer{}, fmt.Errorf("the timer has %d bytes too many", len(body.rest))
+		return nil, fmt.Errorf("the timer has %d bytes too many", len(body.rest))
 	}
-	return Timer{Key: string(raw.Key), Due: due, Lease: k == kindLease, Record: record}, nil
+	return record, nil
 }
 
 type fields struct {

@@ -76,10 +76,11 @@ func (p *partition) Apply(raw *kgo.Record) {
 }
 
 // noteTick keeps the latest tick, since owners that overlap can write them out of order.
+// One from a clock that was ahead gives way to any other.
 func (p *partition) noteTick(name string, tick time.Time) {
 	if tick.IsZero() {
 		delete(p.ticks, name)
-	} else if tick.After(p.ticks[name]) {
+	} else if tick.After(p.ticks[name]) || IsAhead(p.ticks[name]) {
 		p.ticks[name] = tick
 	}
 }

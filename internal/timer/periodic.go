@@ -13,8 +13,18 @@ import (
 	"github.com/shareq-go/shareq/internal/partlog"
 )
 
-// tickPrefix and a schedule's name are the key of its last fired tick.
-const tickPrefix = "periodic/"
+// A prefix and a schedule's name are the key of its last fired tick, or of its
+// description. Both records are in the partition of the tick's key.
+const (
+	tickPrefix        = "periodic/"
+	descriptionPrefix = "schedule/"
+)
+
+// maxSkew is how far the clocks of two owners may differ before that counts as a fault.
+const maxSkew = 10 * time.Second
+
+// IsAhead reports whether a tick that has fired lies so far in the future that a clock must be wrong.
+func IsAhead(tick time.Time) bool { return time.Until(tick) > maxSkew }
 
 // Periodic is a record to produce at each tick of a schedule. Of the ticks that
 // pass while no owner can fire them, only the latest is fired. A schedule that is
@@ -26,6 +36,8 @@ type Periodic struct {
 }
 
 func tickKey(name string) []byte { return []byte(tickPrefix + name) }
+
+func descriptionKey(name string) []byte { return []byte(descriptionPrefix + name) }
 
 // tickOf reads a record under a schedule's key. The time is zero if it holds no tick.
 func tickOf(raw *kgo.Record) (name string, tick time.Time, ok bool) {
@@ -119,21 +131,35 @@ func (p *partition) findTicks(ctx context.Context, schedules []Periodic, count i
 // schedule gets the owner's start, so that the next owner can tell a missed first tick.
 func (p *partition) adopt(name string, earlier storedTicks) time.Time {
 	maps.DeleteFunc(earlier, func(_ int32, tick time.Time) bool { return tick.IsZero() })
-	last := p.owner.started
+	last := startMark(p.owner.started)
 	if len(earlier) > 0 {
 		last = slices.MaxFunc(slices.Collect(maps.Values(earlier)), time.Time.Compare)
 	}
 	if p.storeTick(p.log.Number, name, encodeTick(last)) == nil {
 		for number := range earlier { // the key may return there, and would find an old tick
 			_ = p.storeTick(number, name, nil)
+			_ = wait(func(done func(error)) { p.store(number, descriptionKey(name), nil, done) })
 		}
 	}
 	return last
 }
 
 func (p *partition) runSchedule(ctx context.Context, schedule Periodic, count int, last time.Time) {
+	described := false
 	for ctx.Err() == nil {
-		next, now := schedule.Next(last), time.Now().Round(0)
+		now := time.Now().Round(0)
+		if IsAhead(last) {
+			p.log.Logger.Warn("a schedule's last tick is in the future, so it goes on from now; check the workers' clocks",
+				"schedule", schedule.Name, "last_tick", last, "ahead", last.Sub(now).Round(time.Second))
+			schedule.Next = without(schedule.Next, last)
+			last = now
+			described = false
+		}
+		next := schedule.Next(last)
+		if !described {
+			p.describe(schedule, next)
+			described = true
+		}
 		if next.IsZero() {
 			return
 		}
@@ -154,8 +180,34 @@ func (p *partition) runSchedule(ctx context.Context, schedule Periodic, count in
 		}
 		p.owner.cfg.OnFire(time.Since(tick))
 		last = tick
-		_ = p.storeTick(p.log.Number, schedule.Name, encodeTick(tick))
+		_ = p.storeTick(p.log.Number, schedule.Name, encodeTickAndNext(tick, schedule.Next(tick)))
 	}
+}
+
+// without leaves out a tick that has fired early.
+func without(next func(time.Time) time.Time, fired time.Time) func(time.Time) time.Time {
+	return func(after time.Time) time.Time {
+		if tick := next(after); !tick.Equal(fired) {
+			return tick
+		}
+		return next(fired)
+	}
+}
+
+// describe stores what [ReadSchedules] shows. No tick waits for it, or fails with it.
+func (p *partition) describe(schedule Periodic, next time.Time) {
+	key, description := descriptionKey(schedule.Name), Timer{Due: next, Record: schedule.Record(next)}
+	p.owner.log.Log().Start(p.log.Writes, partlog.Write{
+		Partition: p.log.Number,
+		Key:       key,
+		Size:      len(key) + encodedBytes(description),
+		Body:      func() ([]byte, []kgo.RecordHeader) { return encodeAs(kindTick, description), nil },
+		Done: func(err error) {
+			if err != nil && p.log.Writes.Err() == nil {
+				p.log.Logger.Warn("cannot store a schedule's job, so `shareq schedules` does not know it", "schedule", schedule.Name, "error", err)
+			}
+		},
+	})
 }
 
 // storeTick fails only when the partition's time to write is over.

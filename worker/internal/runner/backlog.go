@@ -36,6 +36,7 @@ type backlog struct {
 	metrics *metrics.Metrics
 	quiet   func() bool // a failure is no news
 	flight  singleflight.Group
+	reader  admin.BacklogReader
 
 	mu         sync.Mutex
 	last       reading
@@ -148,13 +149,13 @@ func (b *backlog) read(ctx context.Context, delivered map[partition]int64) readi
 // readGroup reads a group's progress, and counts the jobs that it shows deleted.
 func (b *backlog) readGroup(ctx context.Context, of topology.ShareGroup) ([]admin.Progress, error) {
 	group, topic := of.Name, of.Topic
-	first, err := admin.ReadProgress(ctx, b.client, group, topic)
+	first, err := b.reader.Read(ctx, b.client, group, topic)
 	b.countDeletedBeforeStart(topic, first)
 	if err != nil || !slices.ContainsFunc(first, func(p admin.Progress) bool { return p.Deleted() > 0 }) {
 		return first, err
 	}
 	// A job that arrives between the log's end and the lag being read looks like a deleted one.
-	second, err := admin.ReadProgress(ctx, b.client, group, topic)
+	second, err := b.reader.Read(ctx, b.client, group, topic)
 	for i := range min(len(first), len(second)) {
 		p := first[i]
 		p.End = second[i].End

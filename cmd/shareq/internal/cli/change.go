@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -17,8 +19,10 @@ type change struct {
 	noun             string
 	whySkipped       string
 	whyNone          string // said if the filter matches nothing
-	question         string // with %s for the count; empty if the change destroys nothing
 	resume           string // what does the rest, if not the same command
+	when             string // what a job's time is: "Failed" or "Due"
+	question         string // with %s for the count
+	alwaysAsks       bool   // also in a script, and about jobs that are named by id
 
 	dryRun, yes bool
 }
@@ -35,13 +39,17 @@ type resultJSON struct {
 	DryRun  bool `json:"dry_run"`
 }
 
-func (ch *change) run(ctx context.Context, c *console, apply func(inspect.ChangeOptions) (inspect.ChangeResult, error)) error {
+func (ch *change) run(ctx context.Context, c *console, filter inspect.Filter, apply func(inspect.ChangeOptions) (inspect.ChangeResult, error)) error {
 	began := false
 	opts := inspect.ChangeOptions{DryRun: ch.dryRun, Progress: func(sofar inspect.ChangeResult) {
 		began = true
 		c.progress(ch.doing, sofar.Done, sofar.Matched-sofar.Skipped)
 	}}
-	if ch.question != "" && !ch.yes {
+	asks := !ch.yes && (ch.alwaysAsks || (c.attended() && filter.IDs == nil))
+	if asks || ch.dryRun {
+		opts.Preview = func(selected inspect.Selection) { ch.preview(c, selected) }
+	}
+	if asks {
 		opts.Confirm = func(jobs int) bool { return c.confirm(ctx, fmt.Sprintf(ch.question, count(jobs, ch.noun))) }
 	}
 	result, err := apply(opts)
@@ -67,4 +75,27 @@ func (ch *change) run(ctx context.Context, c *console, apply func(inspect.Change
 		c.notef("Skipped %d: %s.", result.Skipped, ch.whySkipped)
 	}
 	return err
+}
+
+// preview says what the filter matched, with times as seen from now: a duration that
+// was meant the other way round shows there.
+func (ch *change) preview(c *console, selected inspect.Selection) {
+	const mostKinds = 5
+	kinds := slices.SortedFunc(maps.Keys(selected.Kinds), func(a, b string) int {
+		return cmp.Or(cmp.Compare(selected.Kinds[b], selected.Kinds[a]), cmp.Compare(a, b))
+	})
+	c.notef("This takes %s:", count(selected.Jobs, ch.noun))
+	rest := selected.Jobs
+	for _, kind := range kinds[:min(len(kinds), mostKinds)] {
+		c.notef("  %d of kind %s", selected.Kinds[kind], cmp.Or(kind, "-"))
+		rest -= selected.Kinds[kind]
+	}
+	if rest > 0 {
+		c.notef("  %d of %s", rest, count(len(kinds)-mostKinds, "other kind"))
+	}
+	if formatTime(selected.First) == formatTime(selected.Last) {
+		c.notef("%s at %s.", ch.when, formatMoment(selected.First))
+	} else {
+		c.notef("%s from %s to %s.", ch.when, formatMoment(selected.First), formatMoment(selected.Last))
+	}
 }

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"text/tabwriter"
 	"time"
+
+	"golang.org/x/term"
 )
 
 // console is the three streams. Results go to out, and all else to log. Nothing
@@ -27,12 +29,11 @@ type console struct {
 
 func isTerminal[Stream any](stream Stream) bool {
 	file, ok := any(stream).(*os.File)
-	if !ok {
-		return false
-	}
-	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
+	return ok && term.IsTerminal(int(file.Fd()))
 }
+
+// attended reports whether somebody can see a question and answer it.
+func (c *console) attended() bool { return isTerminal(c.in) && isTerminal(c.log) }
 
 // printf prints one line of a result.
 func (c *console) printf(format string, args ...any) {

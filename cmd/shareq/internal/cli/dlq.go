@@ -179,7 +179,7 @@ func (a *app) dlqReplay() *cobra.Command {
 	var filter inspect.Filter
 	var opts inspect.ReplayOptions
 	ch := change{
-		verb: "replay", doing: "Replaying", did: "Replayed", noun: "dead letter",
+		verb: "replay", doing: "Replaying", did: "Replayed", noun: "dead letter", when: "Failed", question: "Replay %s?",
 		whySkipped: "the payload is gone or past a limit, or another replay or a purge came first",
 		whyNone:    "No pending letter matches. With --again, replayed ones count too.",
 	}
@@ -189,7 +189,8 @@ func (a *app) dlqReplay() *cobra.Command {
 		Long: `Run dead letters again, in the group that failed them.
 
 Each job keeps its id and gets fresh attempts. A letter is replayed once, so after
-an interruption the same command does the rest.`,
+an interruption the same command does the rest. In a terminal it says what it
+matched and asks first, unless --id names the jobs.`,
 		Example: `  shareq dlq replay mail --kind email.send --since 2h --dry-run
   shareq dlq replay mail --kind email.send --since 2h --rate 50
   shareq dlq replay mail --id 5MZQ3KXW7TUVJ2HN4RCDYB6EAF --again`,
@@ -198,7 +199,7 @@ an interruption the same command does the rest.`,
 			ch.resume = "the same command without --again"
 			ch.whyNone = "No letter matches."
 		}
-		return ch.run(ctx, &a.console, func(common inspect.ChangeOptions) (inspect.ChangeResult, error) {
+		return ch.run(ctx, &a.console, filter, func(common inspect.ChangeOptions) (inspect.ChangeResult, error) {
 			opts.ChangeOptions = common
 			return in.Replay(ctx, filter, opts)
 		})
@@ -221,7 +222,7 @@ func parseRate(text string) (float64, error) {
 
 func (a *app) dlqPurge() *cobra.Command {
 	var filter inspect.Filter
-	ch := change{verb: "purge", doing: "Purging", did: "Purged", noun: "dead letter", question: "Purge %s for good?"}
+	ch := change{verb: "purge", doing: "Purging", did: "Purged", noun: "dead letter", when: "Failed", question: "Purge %s for good?", alwaysAsks: true}
 	cmd := onQueue(&cobra.Command{
 		Use:   "purge [QUEUE]",
 		Short: "Remove the dead letters that `list` shows for the same flags",
@@ -232,7 +233,7 @@ until all letters before it are purged too, or retention takes them.`,
 		Example: `  shareq dlq purge mail --reason expired
   shareq dlq purge mail --state all --until 30d --yes`,
 	}, func(ctx context.Context, in *inspect.Inspector) error {
-		return ch.run(ctx, &a.console, func(opts inspect.ChangeOptions) (inspect.ChangeResult, error) { return in.Purge(ctx, filter, opts) })
+		return ch.run(ctx, &a.console, filter, func(opts inspect.ChangeOptions) (inspect.ChangeResult, error) { return in.Purge(ctx, filter, opts) })
 	})
 	addLetterFilter(cmd, &filter)
 	addStateFlag(cmd, &filter)

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/produce"
 )
 
 const (
@@ -166,12 +167,12 @@ func (a *app) sendLines(ctx context.Context, p *producer, input io.Reader, parse
 func (d *delivery) send(ctx context.Context, p *producer, chunk []*kgo.Record, numbers map[*kgo.Record]int) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sendTimeout)
 	defer cancel()
-	results := p.client.ProduceSync(ctx, chunk...)
+	results := produce.NewSender(p.client).Send(ctx, chunk...)
 	for _, result := range results {
 		switch {
 		case result.Err == nil:
 			d.Enqueued++
-		case admin.Denied(result.Err), errors.Is(result.Err, kerr.MessageTooLarge), errors.Is(result.Err, kerr.InvalidRecord):
+		case admin.Denied(result.Err), produce.TooLarge(result.Err), errors.Is(result.Err, kerr.InvalidRecord):
 			d.Refused = append(d.Refused, numbers[result.Record])
 		default:
 			d.InDoubt = append(d.InDoubt, numbers[result.Record])

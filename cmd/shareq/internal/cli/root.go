@@ -76,7 +76,7 @@ needs no arguments. A flag overrides its variable: --brokers is SHAREQ_BROKERS.`
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, one object to a line")
 	root.AddCommand(a.devCommand())
 	for _, cmd := range []*cobra.Command{
-		a.setupCommand(), a.enqueueCommand(), a.statsCommand(), a.doctorCommand(), a.dlqCommand(), a.timersCommand(),
+		a.setupCommand(), a.enqueueCommand(), a.statsCommand(), a.doctorCommand(), a.dlqCommand(), a.timersCommand(), a.schedulesCommand(),
 	} {
 		addVariableFlags(cmd)
 		root.AddCommand(cmd)

@@ -16,13 +16,13 @@ type statsJSON struct {
 	Queue            string    `json:"queue"`
 	Group            string    `json:"group"`
 	Workers          int       `json:"workers"`
-	Backlog          int64     `json:"backlog"`
-	RetryBacklog     int64     `json:"retry_backlog"`
-	OldestAgeSeconds float64   `json:"oldest_age_seconds"`
+	Backlog          *int64    `json:"backlog"` // null, as each of the pointers is, if it is unknown
+	RetryBacklog     *int64    `json:"retry_backlog"`
+	OldestAgeSeconds *float64  `json:"oldest_age_seconds"`
 	WaitingTimers    int64     `json:"waiting_timers"`
 	DueTimers        int64     `json:"due_timers"`
 	Leases           int64     `json:"leases"`
-	DeadLetters      *int64    `json:"dead_letters"` // null if they cannot be read
+	DeadLetters      *int64    `json:"dead_letters"`
 }
 
 func (a *app) statsCommand() *cobra.Command {
@@ -62,33 +62,43 @@ func (a *app) statsCommand() *cobra.Command {
 }
 
 func newStatsJSON(s inspect.Stats) statsJSON {
-	letters := &s.DeadLetters
-	if s.DeadLetters < 0 {
-		letters = nil
+	var age *float64
+	if s.OldestAge >= 0 {
+		age = new(float64(s.OldestAge.Milliseconds()) / 1000)
 	}
 	return statsJSON{
-		time.Now().UTC().Truncate(time.Millisecond), s.Queue, s.Group, s.Workers, s.Backlog, s.RetryBacklog,
-		float64(s.OldestAge.Milliseconds()) / 1000, s.WaitingTimers, s.DueTimers, s.Leases, letters,
+		time.Now().UTC().Truncate(time.Millisecond), s.Queue, s.Group, s.Workers, nilIfUnknown(s.Backlog), nilIfUnknown(s.RetryBacklog),
+		age, s.WaitingTimers, s.DueTimers, s.Leases, nilIfUnknown(s.DeadLetters),
 	}
 }
 
+func nilIfUnknown(figure int64) *int64 {
+	if figure < 0 {
+		return nil
+	}
+	return &figure
+}
+
 func oldest(s inspect.Stats) string {
+	if s.OldestAge < 0 {
+		return "unknown"
+	}
 	if s.Backlog+s.RetryBacklog == 0 {
 		return "-"
 	}
 	return s.OldestAge.Round(time.Second).String()
 }
 
-func deadLetters(s inspect.Stats) string {
-	if s.DeadLetters < 0 {
+func formatFigure(figure int64) string {
+	if figure < 0 {
 		return "unknown"
 	}
-	return strconv.FormatInt(s.DeadLetters, 10)
+	return strconv.FormatInt(figure, 10)
 }
 
 func (a *app) printStats(s inspect.Stats) error {
 	t := a.table()
-	number := func(label string, n int64) { t.row(label, strconv.FormatInt(n, 10)) }
+	number := func(label string, n int64) { t.row(label, formatFigure(n)) }
 	t.row("Queue", s.Queue)
 	t.row("Group", s.Group)
 	number("Workers", int64(s.Workers))
@@ -123,8 +133,8 @@ func (a *app) watch(ctx context.Context, in *inspect.Inspector, stats inspect.St
 				return fmt.Errorf("print: %w", err)
 			}
 		default:
-			a.printf(form, time.Now().UTC().Format(time.TimeOnly), stats.Workers, stats.Backlog, stats.RetryBacklog,
-				oldest(stats), stats.WaitingTimers, stats.DueTimers, stats.Leases, deadLetters(stats))
+			a.printf(form, time.Now().UTC().Format(time.TimeOnly), stats.Workers, formatFigure(stats.Backlog), formatFigure(stats.RetryBacklog),
+				oldest(stats), stats.WaitingTimers, stats.DueTimers, stats.Leases, formatFigure(stats.DeadLetters))
 		}
 		select {
 		case <-ctx.Done():

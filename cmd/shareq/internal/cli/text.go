@@ -71,3 +71,30 @@ func formatTime(t time.Time) string {
 	}
 	return t.UTC().Format(time.RFC3339)
 }
+
+// formatMoment writes a time, and how far that is from now.
+func formatMoment(t time.Time) string {
+	if t.IsZero() {
+		return "-"
+	}
+	return formatTime(t) + " (" + formatFromNow(time.Until(t)) + ")"
+}
+
+// formatFromNow writes a distance in its two largest units, as in "in 2d23h" or "5m10s ago".
+func formatFromNow(d time.Duration) string {
+	const day = 24 * time.Hour
+	var text string
+	switch size := d.Abs().Round(time.Second); {
+	case size >= day:
+		size = size.Round(time.Hour)
+		text = fmt.Sprintf("%dd%dh", size/day, size%day/time.Hour)
+	case size >= time.Hour:
+		text = strings.TrimSuffix(size.Round(time.Minute).String(), "0s")
+	default:
+		text = size.String()
+	}
+	if d < 0 {
+		return text + " ago"
+	}
+	return "in " + text
+}

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"strconv"
 	"time"
 
@@ -22,15 +23,21 @@ func (a *app) timersCommand() *cobra.Command {
   shareq timers cancel mail --kind email.reminder --since 30d --yes`,
 		}, (*inspect.Inspector).CancelTimers, change{
 			verb: "cancel", doing: "Cancelling", did: "Cancelled", noun: "waiting job", whySkipped: whySkipped,
-			question: "Cancel %s for good?",
+			when: "Due", question: "Cancel %s for good?", alwaysAsks: true,
 		}),
 		a.timersChange(&cobra.Command{
 			Use:   "run-now [QUEUE]",
 			Short: "End the wait of delayed, snoozed or retrying jobs",
+			Long: `End the wait of delayed, snoozed or retrying jobs.
+
+--since and --until bound the time at which a job is due, so a duration counts
+forward from now. For the jobs that have failed and are backing off, use --retrying.
+In a terminal it says what it matched and asks first, unless --id names the jobs.`,
 			Example: `  shareq timers run-now mail --id 5MZQ3KXW7TUVJ2HN4RCDYB6EAF
-  shareq timers run-now mail --kind email.send --until 1h`,
+  shareq timers run-now mail --kind email.send --retrying`,
 		}, (*inspect.Inspector).RunTimersNow, change{
 			verb: "end the wait of", doing: "Ending the wait of", did: "Ended the wait of", noun: "job", whySkipped: whySkipped,
+			when: "Due", question: "Run %s now?",
 		}),
 	)
 }
@@ -68,7 +75,7 @@ A delayed job is in the backlog, and not here, until a worker has first fetched 
 	}, func(ctx context.Context, in *inspect.Inspector) error {
 		return list.print(&a.console, in.Timers(ctx, filter))
 	})
-	addJobFilter(cmd, &filter, "due", +1)
+	addTimerFilter(cmd, &filter)
 	list.addFlags(cmd)
 	return cmd
 }
@@ -77,12 +84,13 @@ type timerMethod func(*inspect.Inspector, context.Context, inspect.Filter, inspe
 
 func (a *app) timersChange(cmd *cobra.Command, method timerMethod, ch change) *cobra.Command {
 	var filter inspect.Filter
-	addJobFilter(cmd, &filter, "due", +1)
+	addTimerFilter(cmd, &filter)
 	ch.addFlags(cmd)
 	return onQueue(cmd, func(ctx context.Context, in *inspect.Inspector) error {
-		if ch.question == "" && len(filter.Kinds)+len(filter.IDs) == 0 && filter.Since.IsZero() && filter.Until.IsZero() {
-			ch.question = "With no filter, this is every waiting job. Run %s now?"
+		if !ch.alwaysAsks && reflect.ValueOf(filter).IsZero() {
+			ch.alwaysAsks = true
+			ch.question = "With no filter, this is every waiting job. " + ch.question
 		}
-		return ch.run(ctx, &a.console, func(opts inspect.ChangeOptions) (inspect.ChangeResult, error) { return method(in, ctx, filter, opts) })
+		return ch.run(ctx, &a.console, filter, func(opts inspect.ChangeOptions) (inspect.ChangeResult, error) { return method(in, ctx, filter, opts) })
 	})
 }

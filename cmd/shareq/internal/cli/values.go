@@ -86,6 +86,24 @@ func listFlag(into *[]string) flagFunc {
 	}
 }
 
+// headerFlag returns a flag that gathers the allowed values of each header.
+func headerFlag(into *map[string][]string) flagFunc {
+	return func(text string) error {
+		name, value, ok := strings.Cut(text, "=")
+		if name = strings.TrimSpace(name); !ok || name == "" {
+			return errors.New("write it as name=value")
+		}
+		if *into == nil {
+			*into = map[string][]string{}
+		}
+		(*into)[name] = append((*into)[name], value)
+		if trimmed := strings.TrimSpace(value); trimmed != value {
+			(*into)[name] = append((*into)[name], trimmed)
+		}
+		return nil
+	}
+}
+
 // addJobFilter adds the flags that letters and timers share. what says which time they bound.
 func addJobFilter(cmd *cobra.Command, filter *inspect.Filter, what string, direction time.Duration) {
 	moment := func(text string) (time.Time, error) { return parseMoment(text, direction) }
@@ -93,6 +111,7 @@ func addJobFilter(cmd *cobra.Command, filter *inspect.Filter, what string, direc
 	flags := cmd.Flags()
 	flags.Var(listFlag(&filter.Kinds), "kind", "only jobs of this `kind`; may be repeated")
 	flags.Var(listFlag(&filter.IDs), "id", "only the job with this `id`; may be repeated")
+	flags.VarP(headerFlag(&filter.Headers), "header", "H", "only jobs with this header, as `name=value`; may be repeated")
 	flags.Var(parsedFlag(&filter.Since, moment), "since", "only jobs "+what+" at or after this `time`, date, or duration "+relative)
 	flags.Var(parsedFlag(&filter.Until, moment), "until", "only jobs "+what+" before this `time`, date, or duration "+relative)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
@@ -101,6 +120,25 @@ func addJobFilter(cmd *cobra.Command, filter *inspect.Filter, what string, direc
 		}
 		return nil
 	}
+}
+
+func addTimerFilter(cmd *cobra.Command, filter *inspect.Filter) {
+	addJobFilter(cmd, filter, "due", +1)
+	add := func(name, usage string, wait inspect.Wait) {
+		cmd.Flags().BoolFunc(name, usage, func(text string) error {
+			given, err := strconv.ParseBool(text)
+			switch {
+			case err != nil || !given:
+				return errors.New("it takes no value")
+			case filter.Wait != inspect.WaitAny && filter.Wait != wait:
+				return errors.New("choose --retrying or --scheduled")
+			}
+			filter.Wait = wait
+			return nil
+		})
+	}
+	add("retrying", "only jobs that have spent an attempt", inspect.WaitRetrying)
+	add("scheduled", "only jobs that are delayed or snoozed, and have spent no attempt", inspect.WaitScheduled)
 }
 
 var reasons = []string{

@@ -1,0 +1,122 @@
+package inspect
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+// ErrUnknownSchedule means that no worker has run a schedule of that name.
+var ErrUnknownSchedule = errors.New("no worker has run such a schedule")
+
+// ScheduleState says whether a schedule keeps its time.
+type ScheduleState string
+
+// The states of a schedule.
+const (
+	ScheduleOnTime  ScheduleState = "on_time"
+	ScheduleOverdue ScheduleState = "overdue" // no worker runs, or the one that should fire it no longer has it
+	ScheduleAhead   ScheduleState = "ahead"   // its last tick is in the future, so a clock is or was wrong
+	ScheduleUnknown ScheduleState = "unknown" // a worker of the first release fires it, and stores no next tick
+)
+
+// Schedule is a periodic job as its workers have last recorded it.
+type Schedule struct {
+	Name  string
+	State ScheduleState
+	Last  time.Time // the last tick that was enqueued; zero before the first
+	Next  time.Time // zero if the state is ScheduleUnknown
+
+	// Kind and Value are empty if only workers of the first release have run the schedule.
+	Kind  string
+	Value []byte
+}
+
+// Schedules returns the periodic jobs by name, with or without workers. One that
+// was removed from the workers stays, as overdue.
+func (in *Inspector) Schedules(ctx context.Context) ([]Schedule, error) {
+	if err := in.checkTimers(ctx, Filter{}, kmsg.ACLOperationRead); err != nil {
+		return nil, err
+	}
+	stored, err := timer.ReadSchedules(ctx, in.client, in.names.Timers)
+	if err != nil {
+		return nil, err
+	}
+	var schedules []Schedule
+	for _, s := range stored {
+		schedule := Schedule{Name: s.Name, State: scheduleState(s), Last: s.Last, Next: s.Next}
+		if s.Record != nil {
+			if job, err := wire.ParseCopy(s.Record); err == nil {
+				schedule.Kind, schedule.Value = job.Kind, job.Value
+			}
+		}
+		schedules = append(schedules, schedule)
+	}
+	return schedules, nil
+}
+
+func scheduleState(s timer.Schedule) ScheduleState {
+	switch {
+	case timer.IsAhead(s.Last):
+		return ScheduleAhead
+	case s.Next.IsZero():
+		return ScheduleUnknown
+	case time.Since(s.Next) > overdueAfter:
+		return ScheduleOverdue
+	}
+	return ScheduleOnTime
+}
+
+// RunScheduleNow enqueues one more job of a schedule, for this group alone, and returns
+// its id: the name, "@run-" and random letters. The ticks stay as they are.
+func (in *Inspector) RunScheduleNow(ctx context.Context, name string) (id string, err error) {
+	schedules, err := in.Schedules(ctx)
+	if err != nil {
+		return "", err
+	}
+	name = strings.TrimSpace(name)
+	i := slices.IndexFunc(schedules, func(s Schedule) bool { return s.Name == name })
+	if i < 0 {
+		return "", fmt.Errorf("%w as %.80q; `shareq schedules` lists their names", ErrUnknownSchedule, name)
+	}
+	if schedules[i].Kind == "" {
+		return "", admin.Remedy(nil, fmt.Sprintf("no worker has stored the job of schedule %.80q", name), "upgrade the workers, which store it when they start")
+	}
+	if _, err := admin.CheckTopic(ctx, in.client, in.names.Retry, kmsg.ACLOperationWrite); err != nil {
+		return "", err
+	}
+
+	id = name + "@run-" + rand.Text()[:16] // as long as a tick's id, which the longest name has room for
+	now := time.Now()
+	job := wire.Copy{Job: wire.Job{
+		Key: []byte(id), Value: schedules[i].Value, Due: now, EnqueuedAt: now,
+		Headers: []kgo.RecordHeader{{Key: wire.HeaderKind, Value: []byte(schedules[i].Kind)}, {Key: wire.HeaderID, Value: []byte(id)}},
+	}}
+	// An interruption must not leave it in doubt whether the job runs.
+	if err := in.requeue(context.WithoutCancel(ctx), job); err != nil {
+		return "", err
+	}
+	return id, nil
+}
+
+func (in *Inspector) examineSchedules(ctx context.Context, r *report) {
+	schedules, err := in.Schedules(ctx)
+	r.fail(err)
+	for _, s := range schedules {
+		if s.State == ScheduleAhead {
+			r.add(SeverityWarning, fmt.Sprintf("the last tick of schedule %q is %v in the future, so its job ran early", s.Name, time.Until(s.Last).Round(time.Second)),
+				"set the clocks of the workers and of this machine", nil)
+		}
+	}
+}

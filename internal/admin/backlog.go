@@ -1,0 +1,127 @@
+package admin
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq/internal/kafkalog"
+)
+
+const (
+	shareCoordinatorType = 2
+	coordinatorTimeout   = 2 * time.Second
+)
+
+// ErrBacklogUnknown means that the brokers cannot say how far a group has come.
+var ErrBacklogUnknown = errors.New("the share coordinator does not say how far the group has come")
+
+// BacklogReader reads progress for those who show a backlog. A broker answers "no start"
+// both before a partition's first acknowledgement, when all its records are backlog,
+// and when the share coordinator fails, when none may be.
+//
+// The zero value is ready, and safe for concurrent use.
+type BacklogReader struct {
+	started   sync.Map    // the groupPartitions that have had a start, with their topic's id
+	mayNotAsk atomic.Bool // the share coordinator answers only logins with ClusterAction
+}
+
+type groupPartition struct {
+	group, topic string
+	partition    int32
+}
+
+// Read is [ReadProgress], or an error that matches [ErrBacklogUnknown]. It doubts "no start"
+// by asking the share coordinator or, where it may not, by the starts that it has seen.
+func (b *BacklogReader) Read(ctx context.Context, client *kgo.Client, group, topic string) ([]Progress, error) {
+	progress, err := ReadProgress(ctx, client, group, topic)
+	if err != nil {
+		return nil, err
+	}
+	var doubtful []*Progress
+	for i, p := range progress {
+		if p.Started() {
+			b.started.Store(groupPartition{group, topic, p.Partition}, p.TopicID)
+		} else if p.Backlog() > 0 {
+			doubtful = append(doubtful, &progress[i])
+		}
+	}
+	if len(doubtful) == 0 || isNewGroup(ctx, client, group) {
+		for _, p := range doubtful { // the group may have been deleted
+			b.started.Delete(groupPartition{group, topic, p.Partition})
+		}
+		return progress, nil
+	}
+	for _, p := range doubtful {
+		if !b.confirm(ctx, client, groupPartition{group, topic, p.Partition}, p) {
+			return nil, Remedy(ErrBacklogUnknown,
+				fmt.Sprintf("the share coordinator does not say how far group %q has come in partition %d of topic %q", group, p.Partition, topic),
+				"if that lasts, look at the brokers that lead __share_group_state")
+		}
+	}
+	return progress, nil
+}
+
+// confirm reports whether a partition's progress, which it may correct, is to be believed.
+func (b *BacklogReader) confirm(ctx context.Context, client *kgo.Client, at groupPartition, p *Progress) bool {
+	if !b.mayNotAsk.Load() {
+		err := askShareCoordinator(ctx, client, at.group, p)
+		if err == nil || isOutage(err) {
+			return err == nil
+		}
+		b.mayNotAsk.Store(true)
+	}
+	topicID, started := b.started.Load(at)
+	return !started || topicID != p.TopicID
+}
+
+func isOutage(err error) bool {
+	_, network := errors.AsType[net.Error](err) // a deadline too
+	return network || kafkalog.Retriable(err) || errors.Is(err, kerr.UnknownServerError) || errors.Is(err, context.Canceled)
+}
+
+// askShareCoordinator makes the request that the broker made, whose errors it left out.
+func askShareCoordinator(ctx context.Context, client *kgo.Client, group string, p *Progress) error {
+	ctx, cancel := context.WithTimeout(ctx, coordinatorTimeout)
+	defer cancel()
+	find := kmsg.NewPtrFindCoordinatorRequest()
+	find.CoordinatorType = shareCoordinatorType
+	find.CoordinatorKey = fmt.Sprintf("%s:%s:%d", group, base64.RawURLEncoding.EncodeToString(p.TopicID[:]), p.Partition)
+	found, err := find.RequestWith(ctx, client)
+	if err != nil {
+		return err
+	}
+	if err := kerr.ErrorForCode(found.ErrorCode); err != nil {
+		return err
+	}
+	req := kmsg.NewPtrReadShareGroupStateSummaryRequest()
+	req.GroupID = group
+	req.Topics = []kmsg.ReadShareGroupStateSummaryRequestTopic{{
+		TopicID: p.TopicID, Partitions: []kmsg.ReadShareGroupStateSummaryRequestTopicPartition{{Partition: p.Partition, LeaderEpoch: -1}},
+	}}
+	resp, err := req.RequestWith(ctx, client.Broker(int(found.NodeID)))
+	if err != nil {
+		return err
+	}
+	if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
+		return kerr.UnknownServerError
+	}
+	state := resp.Topics[0].Partitions[0]
+	if err := kerr.ErrorForCode(state.ErrorCode); err != nil {
+		return err
+	}
+	p.Unsettled = state.StartOffset
+	if p.Started() && state.DeliveryCompleteCount >= 0 {
+		p.Lag = max(p.End-p.Unsettled-int64(state.DeliveryCompleteCount), 0)
+	}
+	return nil
+}

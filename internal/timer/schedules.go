@@ -1,0 +1,85 @@
+package timer
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/partlog"
+)
+
+// Schedule is what the topic holds of a [Periodic].
+type Schedule struct {
+	Name string
+	Last time.Time // zero if no tick has fired
+	Next time.Time // zero if there is none, or the owner is of the first release
+
+	// Record is that of some tick. It is nil if only owners of the first release have run the schedule.
+	Record *kgo.Record
+
+	since time.Time // the last tick, or the mark that stands in for it
+}
+
+// ReadSchedules returns the schedules that any owner has run, by name.
+func ReadSchedules(ctx context.Context, client *kgo.Client, topic string) ([]Schedule, error) {
+	spans, err := kafkalog.Spans(ctx, client, topic)
+	if err != nil {
+		return nil, err
+	}
+	all := map[string]Schedule{}
+	for _, span := range spans {
+		found := map[string]Schedule{}
+		for raw, err := range kafkalog.Read(ctx, client, topic, span) {
+			if err != nil {
+				return nil, err
+			}
+			applyToSchedules(found, raw)
+		}
+		// After partitions were added, a schedule can be in two until its owner has moved it.
+		for name, schedule := range found {
+			order := schedule.since.Compare(all[name].since)
+			isHome := partlog.PartitionOf(tickKey(name), len(spans)) == span.Partition
+			if !schedule.since.IsZero() && (order > 0 || (order == 0 && isHome)) {
+				all[name] = schedule
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(all), func(a, b Schedule) int { return strings.Compare(a.Name, b.Name) }), nil
+}
+
+func applyToSchedules(schedules map[string]Schedule, raw *kgo.Record) {
+	if name, tick, ok := tickOf(raw); ok {
+		s := schedules[name]
+		s.Name, s.since = name, tick
+		s.Last, s.Next = tick, decodeNext(raw.Value)
+		if isStartMark(tick) {
+			s.Last = time.Time{}
+		}
+		schedules[name] = s
+	} else if name, ok := bytes.CutPrefix(raw.Key, []byte(descriptionPrefix)); ok {
+		s := schedules[string(name)]
+		s.Record = nil
+		if k, next, err := decodeHead(raw.Value); err == nil && k == kindTick {
+			s.Next = next
+			s.Record, _ = decodeRecord(bytes.Clone(raw.Value[headBytes:])) // nil if it cannot be read
+		}
+		schedules[string(name)] = s
+	}
+}
+
+// startMark stands in for the last tick of a schedule that has had none. It is never a
+// whole second, as the ticks of workers' schedules are.
+func startMark(started time.Time) time.Time {
+	if isStartMark(started) {
+		return started
+	}
+	return started.Add(time.Nanosecond)
+}
+
+func isStartMark(tick time.Time) bool { return tick.Nanosecond() != 0 }
