@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/kafkaopts"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -26,7 +27,7 @@ const (
 // Config names a queue. Give it the values that the queue's workers have.
 type Config struct {
 	Brokers      []string
-	KafkaOptions []kgo.Opt // for TLS, SASL and whatever else the connection needs
+	KafkaOptions []kgo.Opt // for TLS, SASL and hooks; as for a worker, those for producing and consuming are ignored
 
 	Queue string
 	Group string // defaults to Queue
@@ -72,17 +73,20 @@ func New(cfg Config) (*Inspector, error) {
 		}
 	}
 
-	in.connection = slices.Concat([]kgo.Opt{
+	kafka, err := kafkaopts.Adapt(append([]kgo.Opt{
 		kgo.SeedBrokers(cfg.Brokers...), kgo.ClientID("shareq-inspect"), kgo.RetryTimeout(retryTimeout),
 		kgo.AlwaysRetryEOF(), // or one broker that hangs up fails a request that another could answer
 		kgo.MetadataMinAge(100 * time.Millisecond), kgo.MaxDecompressBatchBytes(wire.MaxBatchBytes),
-	}, cfg.KafkaOptions)
-	var err error
-	in.client, err = kgo.NewClient(slices.Concat(in.connection, []kgo.Opt{
+	}, cfg.KafkaOptions...)...)
+	if err != nil {
+		return nil, fmt.Errorf("KafkaOptions: %w", err)
+	}
+	in.connection = kafka.Shared
+	in.client, err = kafka.NewMainClient(
 		kgo.RequiredAcks(kgo.AllISRAcks()), kgo.ProducerBatchMaxBytes(wire.MaxRecordBytes), kgo.ProducerLinger(0),
 		kgo.RecordPartitioner(kgo.RoundRobinPartitioner()), // a partition may have a single worker
 		kgo.AllowIdempotentProduceCancellation(), kgo.UnknownTopicRetries(20),
-	})...)
+	)
 	if err != nil {
 		return nil, err
 	}

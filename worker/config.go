@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/kafkaopts"
 	"github.com/shareq-go/shareq/internal/settings"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -96,7 +97,8 @@ type Config struct {
 	Metrics prometheus.Registerer
 
 	// KafkaOptions go to each of the worker's clients: TLS, SASL, hooks and the
-	// like. Options for consuming or for transactions do not belong here.
+	// like. Options for producing, consuming and groups are ignored, except those for
+	// compression, so a producer's can be given as they are. Hooks see the worker as one client.
 	KafkaOptions []kgo.Opt
 }
 
@@ -177,21 +179,23 @@ func (c Config) checkMux(mux *shareq.Mux) error {
 }
 
 // clientOptions returns what all of the worker's clients have in common.
-func (c Config) clientOptions() ([]kgo.Opt, error) {
+func (c Config) clientOptions() (kafkaopts.Options, error) {
 	brokers, err := settings.SplitBrokers(strings.Join(c.Brokers, ","))
 	if err != nil {
-		return nil, badField("Brokers", err)
+		return kafkaopts.Options{}, badField("Brokers", err)
 	}
-	opts := append([]kgo.Opt{
+	opts, err := kafkaopts.Adapt(append([]kgo.Opt{
 		kgo.SeedBrokers(brokers...),
 		kgo.AlwaysRetryEOF(), // or one broker that hangs up fails a request that another could answer
 		kgo.ClientID("shareq"),
-		kgo.DisableClientMetrics(),                 // or each Close waits a second for a broker that is down
-		kgo.MetadataMinAge(250 * time.Millisecond), // kgo's five seconds would be spent on each leader change
+		kgo.DisableClientMetrics(), // or each Close waits a second for a broker that is down
 		kgo.MaxDecompressBatchBytes(wire.MaxBatchBytes),
-	}, c.KafkaOptions...)
-	if err := kgo.ValidateOpts(opts...); err != nil {
-		return nil, badField("KafkaOptions", err)
+	}, c.KafkaOptions...)...)
+	if err != nil {
+		return kafkaopts.Options{}, badField("KafkaOptions", err)
+	}
+	if len(opts.Overridden) > 0 {
+		c.Logger.Warn("some KafkaOptions do not apply to a worker's clients, and are overridden", "queue", c.Queue, "options", opts.Overridden)
 	}
 	return opts, nil
 }

@@ -3,6 +3,7 @@ package worker
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"reflect"
 	"strings"
 	"time"
@@ -42,6 +43,7 @@ type variables struct {
 // ConfigFromEnv reads a configuration from SHAREQ_BROKERS, SHAREQ_QUEUE and the
 // other variables that docs/configuration.md lists. It reports every bad value at
 // once, each by its variable. TLS and SASL become KafkaOptions, so append to those.
+// A number that is 0 gets its default, as in a [Config], with a warning to [slog.Default].
 func ConfigFromEnv(opts ...EnvOption) (Config, error) {
 	o := envOptions{prefix: settings.Prefix}
 	for _, opt := range opts {
@@ -67,5 +69,26 @@ func ConfigFromEnv(opts ...EnvOption) (Config, error) {
 	if err := errors.Join(connectionErr, resolveErr, parseErr, checkErr); err != nil {
 		return Config{}, fmt.Errorf("shareq: bad configuration:\n%w", err)
 	}
+	v.warnOfZeros(own)
+	if shared.Has("TLS") && !connection.TLS && connection.ImpliesTLS() {
+		slog.Warn("shareq: a variable is false, but TLS is on because another TLS variable is set", "variable", shared.Variable("TLS"))
+	}
 	return cfg, nil
+}
+
+// warnOfZeros names the variables that are set to 0. People mean "none" or "no limit"
+// by that, and a Config takes it for "not set".
+func (v variables) warnOfZeros(source settings.Source) {
+	defaults := Config{}.withDefaults()
+	warn := func(name string, isZero bool, format string, args ...any) {
+		if isZero && source.Has(name) {
+			slog.Warn("shareq: a variable is 0, which stands for its default", "variable", source.Variable(name), "default", fmt.Sprintf(format, args...))
+		}
+	}
+	warn("CONCURRENCY", v.Concurrency == 0, "%d jobs at once; to run none, stop the worker", defaults.Concurrency)
+	warn("MAX_ATTEMPTS", v.MaxAttempts == 0, "20 attempts; for no retries, set it to 1")
+	warn("SHUTDOWN_TIMEOUT", v.ShutdownTimeout == 0, "%v; to cancel running jobs at once, set it to 1ms", defaults.ShutdownTimeout)
+	warn("LEASE", v.Lease == 0, "%v; the least is %v", defaults.Lease, minLease)
+	warn("MEMORY_BUDGET", v.MemoryBudget == 0, "%d MiB; there is always a limit", defaults.MemoryBudget>>20)
+	warn("DELIVERY_LIMIT", v.DeliveryLimit == 0, "the limit that is read from Kafka")
 }

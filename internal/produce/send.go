@@ -32,11 +32,13 @@ func TooLarge(err error) bool {
 type Sender struct {
 	client *kgo.Client
 	turns  *semaphore.Weighted // a send holds one, and all while it sends refused records again
+
+	manualFlushing bool
 }
 
 // NewSender returns a sender. The client stays the caller's to close.
 func NewSender(client *kgo.Client) *Sender {
-	return &Sender{client: client, turns: semaphore.NewWeighted(allTurns)}
+	return &Sender{client: client, turns: semaphore.NewWeighted(allTurns), manualFlushing: client.OptValue(kgo.ManualFlushing) == true}
 }
 
 // Send is ProduceSync, except that a record is too large only if it is so alone.
@@ -54,7 +56,7 @@ func (s *Sender) Send(ctx context.Context, records ...*kgo.Record) kgo.ProduceRe
 
 // try returns the results that stand, and the records that may fit a smaller batch.
 func (s *Sender) try(ctx context.Context, records []*kgo.Record) (results kgo.ProduceResults, refused []*kgo.Record) {
-	all := s.client.ProduceSync(ctx, records...)
+	all := s.produceSync(ctx, records)
 	results = all[:0]
 	for _, result := range all {
 		if TooLarge(result.Err) && s.fitsClient(result.Record) {
@@ -68,7 +70,7 @@ func (s *Sender) try(ctx context.Context, records []*kgo.Record) (results kgo.Pr
 
 func (s *Sender) sendInHalves(ctx context.Context, records []*kgo.Record) kgo.ProduceResults {
 	if len(records) == 1 {
-		return s.client.ProduceSync(ctx, records...)
+		return s.produceSync(ctx, records)
 	}
 	var results kgo.ProduceResults
 	for _, half := range [][]*kgo.Record{records[:len(records)/2], records[len(records)/2:]} {
@@ -80,6 +82,26 @@ func (s *Sender) sendInHalves(ctx context.Context, records []*kgo.Record) kgo.Pr
 		if len(half) > 0 {
 			results = append(results, s.sendInHalves(ctx, half)...)
 		}
+	}
+	return results
+}
+
+// produceSync is kgo's, which with kgo.ManualFlushing would wait for a flush that may never come.
+func (s *Sender) produceSync(ctx context.Context, records []*kgo.Record) kgo.ProduceResults {
+	if !s.manualFlushing {
+		return s.client.ProduceSync(ctx, records...)
+	}
+	answers := make(chan kgo.ProduceResult, len(records))
+	for _, record := range records {
+		s.client.Produce(ctx, record, func(record *kgo.Record, err error) { answers <- kgo.ProduceResult{Record: record, Err: err} })
+	}
+	// A flush lasts until the client has no record at all, so it is ended once these have their answers.
+	flushing, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	go func() { _ = s.client.Flush(flushing) }()
+	results := make(kgo.ProduceResults, len(records))
+	for i := range results {
+		results[i] = <-answers
 	}
 	return results
 }

@@ -1,20 +1,14 @@
 package settings
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/sasl"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
-	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
 // Connection is how to reach and log in to a cluster.
@@ -32,6 +26,15 @@ type Connection struct {
 	SASLUsernameFile string `env:"SASL_USERNAME_FILE"`
 	SASLPassword     Secret `env:"SASL_PASSWORD"`
 	SASLPasswordFile string `env:"SASL_PASSWORD_FILE"`
+
+	OAuthTokenFile        string `env:"SASL_OAUTH_TOKEN_FILE"`
+	OAuthTokenURL         string `env:"SASL_OAUTH_TOKEN_URL"`
+	OAuthClientID         string `env:"SASL_OAUTH_CLIENT_ID"`
+	OAuthClientSecret     Secret `env:"SASL_OAUTH_CLIENT_SECRET"`
+	OAuthClientSecretFile string `env:"SASL_OAUTH_CLIENT_SECRET_FILE"`
+	OAuthScopes           string `env:"SASL_OAUTH_SCOPES"`
+	OAuthAudience         string `env:"SASL_OAUTH_AUDIENCE"`
+	OAuthExtensions       string `env:"SASL_OAUTH_EXTENSIONS"`
 }
 
 // Resolve returns the brokers and the options for TLS and SASL. It reports every
@@ -43,8 +46,8 @@ func (c Connection) Resolve(label func(name string) string) ([]string, []kgo.Opt
 		r.fail("BROKERS", err)
 	}
 	var opts []kgo.Opt
-	if config := r.tls(); config != nil {
-		opts = append(opts, kgo.DialTLSConfig(config))
+	if r.TLS || c.ImpliesTLS() {
+		opts = append(opts, r.tls())
 	}
 	if mechanism := r.sasl(); mechanism != nil {
 		opts = append(opts, kgo.SASL(mechanism))
@@ -55,7 +58,7 @@ func (c Connection) Resolve(label func(name string) string) ([]string, []kgo.Opt
 // SplitBrokers reads host:port addresses between commas or spaces. A scheme, as
 // in Kafka's own listener settings, is dropped; a missing port is 9092.
 func SplitBrokers(list string) ([]string, error) {
-	brokers := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	brokers := splitList(list)
 	if len(brokers) == 0 {
 		return nil, errors.New("is not set; give one or more brokers as host:port")
 	}
@@ -78,6 +81,10 @@ func SplitBrokers(list string) ([]string, error) {
 	return brokers, nil
 }
 
+func splitList(list string) []string {
+	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+}
+
 type resolver struct {
 	Connection
 	label    func(string) string
@@ -86,74 +93,4 @@ type resolver struct {
 
 func (r *resolver) fail(name string, err error) {
 	r.problems = append(r.problems, fmt.Errorf("%s: %w", r.label(name), err))
-}
-
-func (r *resolver) tls() *tls.Config {
-	if !r.TLS && r.TLSCAFile+r.TLSCertFile+r.TLSKeyFile+r.TLSServerName == "" {
-		return nil
-	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: r.TLSServerName}
-	if r.TLSCAFile != "" {
-		config.RootCAs = x509.NewCertPool()
-		if pem, err := os.ReadFile(r.TLSCAFile); err != nil {
-			r.fail("TLS_CA_FILE", err)
-		} else if !config.RootCAs.AppendCertsFromPEM(pem) {
-			r.fail("TLS_CA_FILE", fmt.Errorf("%q holds no PEM certificate", r.TLSCAFile))
-		}
-	}
-	switch {
-	case r.TLSCertFile == "" && r.TLSKeyFile == "":
-	case r.TLSKeyFile == "":
-		r.fail("TLS_KEY_FILE", fmt.Errorf("is needed with %s", r.label("TLS_CERT_FILE")))
-	case r.TLSCertFile == "":
-		r.fail("TLS_CERT_FILE", fmt.Errorf("is needed with %s", r.label("TLS_KEY_FILE")))
-	default:
-		// Loaded for each connection, so that a renewed certificate is picked up.
-		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-			pair, err := tls.LoadX509KeyPair(r.TLSCertFile, r.TLSKeyFile)
-			return &pair, err
-		}
-		if _, err := config.GetClientCertificate(nil); err != nil {
-			r.fail("TLS_CERT_FILE", fmt.Errorf("with %s: %w", r.label("TLS_KEY_FILE"), err))
-		}
-	}
-	return config
-}
-
-func (r *resolver) sasl() sasl.Mechanism {
-	if r.SASLMechanism+r.SASLUsername+r.SASLUsernameFile+string(r.SASLPassword)+r.SASLPasswordFile == "" {
-		return nil
-	}
-	user := r.secret("SASL_USERNAME", r.SASLUsername, r.SASLUsernameFile)
-	password := r.secret("SASL_PASSWORD", string(r.SASLPassword), r.SASLPasswordFile)
-	switch strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToUpper(r.SASLMechanism)) {
-	case "PLAIN":
-		return plain.Auth{User: user, Pass: password}.AsMechanism()
-	case "SCRAMSHA256":
-		return scram.Auth{User: user, Pass: password}.AsSha256Mechanism()
-	case "SCRAMSHA512":
-		return scram.Auth{User: user, Pass: password}.AsSha512Mechanism()
-	}
-	r.fail("SASL_MECHANISM", fmt.Errorf("%.40q is not PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512", r.SASLMechanism))
-	return nil
-}
-
-// secret returns the value or the file's content, less the line end that editors add.
-func (r *resolver) secret(name, value, file string) string {
-	switch {
-	case value != "" && file != "":
-		r.fail(name, fmt.Errorf("is set, and so is %s; keep one", r.label(name+"_FILE")))
-	case value == "" && file == "":
-		r.fail(name, fmt.Errorf("is needed for SASL, or else %s", r.label(name+"_FILE")))
-	case file != "":
-		content, err := os.ReadFile(file)
-		value = strings.TrimPrefix(string(content), "\ufeff")
-		if err == nil && strings.TrimSpace(value) == "" {
-			err = fmt.Errorf("%q is empty", file)
-		}
-		if err != nil {
-			r.fail(name+"_FILE", err)
-		}
-	}
-	return strings.TrimRight(value, "\r\n")
 }

@@ -48,6 +48,9 @@ func (s Source) Variable(name string) string {
 	return s.last + name
 }
 
+// Has reports whether a variable is set and not blank.
+func (s Source) Has(name string) bool { return s.values[name] != "" }
+
 // Parse fills a struct by its env tags, and reports every bad value by its variable.
 func Parse[T any](s Source) (T, error) {
 	var parsed T

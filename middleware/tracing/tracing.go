@@ -58,6 +58,8 @@ func EnqueueHook(provider trace.TracerProvider) shareq.EnqueueHook {
 			kindKey.String(validText(headers.Get(wire.HeaderKind))),
 		))
 		w3c.Inject(ctx, headers)
+		// A client hook such as kotel replaces the headers with a child of this context's span.
+		record.Context = context.WithoutCancel(ctx)
 		return func(err error) {
 			if err != nil {
 				fail(span, err, wire.ClipError(err.Error()))

@@ -8,11 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/kafkaopts"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
@@ -25,7 +25,7 @@ import (
 // Config is a checked worker.Config for one queue, whose comments apply.
 type Config struct {
 	Names topology.Set
-	Kafka []kgo.Opt
+	Kafka kafkaopts.Options
 	Pool  *pool.Pool[Job]
 	Mux   *shareq.Mux
 	Log   *slog.Logger
@@ -159,7 +159,7 @@ func (r *Runner) connect(ctx context.Context) (err error) {
 
 	for _, group := range r.cfg.Names.ShareGroups() {
 		r.consumers = append(r.consumers, share.NewConsumer(share.Config{
-			Kafka: r.cfg.Kafka, Group: group.Name, Topic: group.Topic, Window: r.policy.Window, AssignedOnly: r.cfg.AssignedOnly,
+			Kafka: r.cfg.Kafka.Shared, Group: group.Name, Topic: group.Topic, Window: r.policy.Window, AssignedOnly: r.cfg.AssignedOnly,
 			Scheduler: r.scheduler, Late: r.policy.Late, Deliver: r.deliver, Report: r.metrics.Acknowledged,
 		}))
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"sync"
 	"time"
 
@@ -49,7 +48,7 @@ type target struct {
 }
 
 func (r *Runner) openStore(values context.Context) (*store, error) {
-	client, err := kgo.NewClient(append(slices.Clone(r.cfg.Kafka),
+	client, err := r.cfg.Kafka.NewMainClient(
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.AllowIdempotentProduceCancellation(),           // a second copy does less harm than a write that never returns
 		kgo.RecordPartitioner(kgo.RoundRobinPartitioner()), // by key, a job that is passed on would come straight back
@@ -57,7 +56,7 @@ func (r *Runner) openStore(values context.Context) (*store, error) {
 		kgo.ProducerLinger(0),
 		kgo.MaxBufferedRecords(math.MaxInt32), // the memory budget is the limit, and no write may block
 		kgo.MaxBufferedBytes(0),
-	)...)
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -72,8 +71,8 @@ func (r *Runner) openStore(values context.Context) (*store, error) {
 	}
 	s.writes, s.giveUp = context.WithCancel(values)
 	if r.policy.Timers {
-		if s.timers, err = timer.NewWriter(r.cfg.Kafka, r.cfg.Names.Timers); err == nil {
-			s.leases, err = timer.NewWriter(r.cfg.Kafka, r.cfg.Names.Timers)
+		if s.timers, err = timer.NewWriter(r.cfg.Kafka.Shared, r.cfg.Names.Timers); err == nil {
+			s.leases, err = timer.NewWriter(r.cfg.Kafka.Shared, r.cfg.Names.Timers)
 		}
 	}
 	if err != nil {

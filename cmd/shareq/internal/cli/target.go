@@ -24,7 +24,7 @@ type variables struct {
 }
 
 // variableFlag is a flag that overrides the variable of the same name. The password
-// has none, because other users can read a command line.
+// and the client secret have none, because other users can read a command line.
 type variableFlag struct {
 	name, usage string
 	text        *string
@@ -44,10 +44,17 @@ func (v *variables) flags() []variableFlag {
 		{"tls-cert-file", "PEM `file` of the client's certificate", &v.TLSCertFile, nil},
 		{"tls-key-file", "PEM `file` of the client's key", &v.TLSKeyFile, nil},
 		{"tls-server-name", "the `name` to expect in the brokers' certificates", &v.TLSServerName, nil},
-		{"sasl-mechanism", "`name`: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512", &v.SASLMechanism, nil},
+		{"sasl-mechanism", "`name`: PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER", &v.SASLMechanism, nil},
 		{"sasl-username", "the `name` to log in with", &v.SASLUsername, nil},
 		{"sasl-username-file", "`file` that holds the user name", &v.SASLUsernameFile, nil},
 		{"sasl-password-file", "`file` that holds the password; or set SHAREQ_SASL_PASSWORD", &v.SASLPasswordFile, nil},
+		{"sasl-oauth-token-file", "`file` that holds an OAuth access token", &v.OAuthTokenFile, nil},
+		{"sasl-oauth-token-url", "the `url` that gives OAuth tokens for client credentials", &v.OAuthTokenURL, nil},
+		{"sasl-oauth-client-id", "the OAuth client's `id`", &v.OAuthClientID, nil},
+		{"sasl-oauth-client-secret-file", "`file` that holds the client's secret; or set SHAREQ_SASL_OAUTH_CLIENT_SECRET", &v.OAuthClientSecretFile, nil},
+		{"sasl-oauth-scopes", "the `scopes` to ask for, between commas", &v.OAuthScopes, nil},
+		{"sasl-oauth-audience", "the `audience` to ask for, if the provider wants one", &v.OAuthAudience, nil},
+		{"sasl-oauth-extensions", "`name=value` pairs for the broker, between commas", &v.OAuthExtensions, nil},
 	}
 }
 
@@ -69,6 +76,12 @@ func (v *variables) override(flags *pflag.FlagSet) {
 	}
 	if flags.Changed("sasl-password-file") {
 		v.SASLPassword = ""
+	}
+	if flags.Changed("sasl-oauth-client-secret-file") {
+		v.OAuthClientSecret = ""
+	}
+	if flags.Changed("sasl-oauth-token-file") || flags.Changed("sasl-oauth-token-url") {
+		v.SASLMechanism, v.OAuthTokenFile, v.OAuthTokenURL = "OAUTHBEARER", "", ""
 	}
 	for _, flag := range v.flags() {
 		switch given := flags.Lookup(flag.name); {
