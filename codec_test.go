@@ -28,11 +28,11 @@ var (
 )
 
 // unconnectedQueue is for building records, which sends nothing.
-func unconnectedQueue(t *testing.T, opts ...shareq.QueueOption) *shareq.Queue {
+func unconnectedQueue(t *testing.T) *shareq.Queue {
 	client, err := kgo.NewClient()
 	kafkatest.Must(t, err)
 	t.Cleanup(client.Close)
-	return queueOn(t, client, "orders", opts...)
+	return queueOn(t, client, "orders")
 }
 
 func roundTrip[T any](t *testing.T, args T, wantValue string, opts ...shareq.TaskOption) T {

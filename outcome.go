@@ -50,7 +50,7 @@ func OutcomeOf(err error) (outcome Outcome, wait time.Duration) {
 	return Failed, 0
 }
 
-// Permanent marks an error that no retry can mend: the job becomes a dead letter
+// Permanent marks an error that no retry can fix: the job becomes a dead letter
 // at once. Permanent(nil) is nil.
 func Permanent(err error) error {
 	if err == nil {

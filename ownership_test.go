@@ -2,7 +2,6 @@ package shareq_test
 
 import (
 	"context"
-	"errors"
 	"testing"
 	"time"
 
@@ -43,32 +42,27 @@ func TestArgumentsAndValueShareNoBytes(t *testing.T) {
 	}
 }
 
-func TestAnUnconfirmedJobKeepsItsBytes(t *testing.T) {
+// buffered is a kgo hook that hands out each record that the client holds.
+type buffered chan *kgo.Record
+
+func (b buffered) OnProduceRecordBuffered(record *kgo.Record) { b <- record }
+
+// The client may still send a record after its enqueue has returned.
+func TestTheClientsRecordSharesNoBytesWithTheCaller(t *testing.T) {
 	c := kafkatest.Start(t)
 	for name, task := range bytesTasks {
 		t.Run(name, func(t *testing.T) {
-			client := c.NewClient(kgo.ManualFlushing())
-			ctx, cancel := context.WithCancel(t.Context())
+			held := make(buffered, 1)
 			args, header := []byte("first"), []byte("acme")
-			queue := queueOn(t, client, c.Topic(1), shareq.WithEnqueueHook(func(_ context.Context, record *kgo.Record) func(error) {
+			queue := queueOn(t, c.NewClient(kgo.WithHooks(held)), c.Topic(1), shareq.WithEnqueueHook(func(_ context.Context, record *kgo.Record) func(error) {
 				record.Headers = append(record.Headers, kgo.RecordHeader{Key: "tenant", Value: header})
-				record.Context = t.Context() // so that the client sends it after the caller has given up
 				return nil
 			}))
-			result := make(chan error, 1)
-			go func() {
-				_, err := task.Enqueue(ctx, queue, args, shareq.ID("a"))
-				result <- err
-			}()
-			kafkatest.Eventually(t, "the job is buffered", func() bool { return client.BufferedProduceRecords() == 1 })
-			cancel()
-			if err := kafkatest.Receive(t, "the enqueue to return", result); !errors.Is(err, shareq.ErrEnqueueUnconfirmed) {
-				t.Fatalf("got %v", err)
-			}
+			_, err := task.Enqueue(t.Context(), queue, args, shareq.ID("a"))
+			kafkatest.Must(t, err)
 			clear(args)
 			clear(header)
-			kafkatest.Must(t, client.Flush(t.Context()))
-			checkEqual(t, []string{"a", "first", "shareq-kind:raw", "shareq-id:a", "tenant:acme"}, recordLines(c.Records(queue.Name())[0]))
+			checkEqual(t, []string{"a", "first", "shareq-kind:raw", "shareq-id:a", "tenant:acme"}, recordLines(<-held))
 		})
 	}
 }

@@ -95,14 +95,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "More than a quarter of the runs of {{ $labels.kind }} fail"
-          action: Mend the cause before their attempts run out; `shareq timers list` shows those that wait. For (unknown), deploy the missing handler.
+          action: Fix the cause before their attempts run out; `shareq timers list` shows those that wait. For (unknown), deploy the missing handler.
 
       - alert: ShareqDeadLetters
         expr: sum by (queue, group, reason) (increase(shareq_dead_letters_total[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "Jobs of {{ $labels.queue }} have failed for good: {{ $labels.reason }}"
-          action: Read them with `shareq dlq list`, mend the cause, then `shareq dlq replay`.
+          action: Read them with `shareq dlq list`, fix the cause, then `shareq dlq replay`.
 
       - alert: ShareqWindowFull
         expr: |

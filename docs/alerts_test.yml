@@ -190,7 +190,7 @@ tests:
           - exp_labels: {severity: warning, queue: mail, group: g, kind: email.send}
             exp_annotations:
               summary: More than a quarter of the runs of email.send fail
-              action: Mend the cause before their attempts run out; `shareq timers list` shows those that wait. For (unknown), deploy the missing handler.
+              action: Fix the cause before their attempts run out; `shareq timers list` shows those that wait. For (unknown), deploy the missing handler.
 
   - name: ShareqDeadLetters
     interval: 1m
@@ -204,7 +204,7 @@ tests:
           - exp_labels: {severity: warning, queue: mail, group: g, reason: exhausted}
             exp_annotations:
               summary: 'Jobs of mail have failed for good: exhausted'
-              action: Read them with `shareq dlq list`, mend the cause, then `shareq dlq replay`.
+              action: Read them with `shareq dlq list`, fix the cause, then `shareq dlq replay`.
 
   - name: ShareqWindowFull
     interval: 1m

@@ -52,7 +52,7 @@ func TestDrainNamesTheJobsLeftAndTheirLastErrors(t *testing.T) {
 					return nil
 				})
 				cfg := broker.Config("mail")
-				cfg.DisableTimers = c.disableTimers
+				cfg.DisableTimers, cfg.Lease = c.disableTimers, 10*time.Second
 				broker.Work(cfg, mux)
 
 				text := drainError(t, broker, cfg)

@@ -70,7 +70,7 @@ func TestRotatedCredentialFilesAreReadAgain(t *testing.T) {
 	fromEnv, err := worker.ConfigFromEnv(worker.WithEnvPrefix(kafkatest.Setenv(t, variables)))
 	kafkatest.Must(t, err)
 	var open connections
-	r.cfg.KafkaOptions = append(fromEnv.KafkaOptions, kgo.WithHooks(&open))
+	r.cfg.KafkaOptions = append([]kgo.Opt{kgo.WithHooks(&open)}, fromEnv.KafkaOptions...)
 	rotate := func(name string, content []byte) { kafkatest.Must(t, os.WriteFile(files[name], content, 0o600)) }
 	rotate("TLS_CA_FILE", certificate)
 	rotate("TLS_CERT_FILE", certificate)

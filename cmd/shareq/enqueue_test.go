@@ -94,7 +94,7 @@ func TestBadLineEnqueuesNothing(t *testing.T) {
 		"{\"kind\":\"caf\xe9\"}":     "line 3: not UTF-8",
 		`{"kind":"a","id":{"no":1}}`: `line 3: field "id"`,
 		strings.Repeat("x", 18<<20):  "line 3 is longer than",
-		`{"kind":"a","args":"` + strings.Repeat("x", 2<<20) + `"}`: "line 3: the job takes about",
+		`{"kind":"a","args":"` + strings.Repeat("x", 2<<20) + `"}`: "line 3: the job is too large",
 	} {
 		got := s.typing("{\"kind\":\"a\"}\n\n"+bad+"\n{\"kind\":\"a\"}\n").expect(1, message, "enqueue", s.queue, "-f", "-")
 		if !strings.Contains(got.stderr, "Nothing was enqueued.") {

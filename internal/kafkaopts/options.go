@@ -118,7 +118,7 @@ func allowsRenewal(c *kgo.Client) bool {
 // codecs returns the user's choice of compression.
 func codecs(given *kgo.Client) []kgo.Opt {
 	return []kgo.Opt{
-		kgo.ProducerBatchCompression(value[[]kgo.CompressionCodec](given, "ProducerBatchCompression")...),
+		kgo.ProducerBatchCompression(), // the compressor stands for the list, which each new client would write to
 		kgo.WithCompressor(value[kgo.Compressor](given, "WithCompressor")),
 		kgo.WithDecompressor(value[kgo.Decompressor](given, "WithDecompressor")),
 	}

@@ -135,7 +135,7 @@ func TestTheConnectionAndCompressionAreKept(t *testing.T) {
 	given, err := read(opts...)
 	kafkatest.Must(t, err)
 	o, client := adapted(t, opts...)
-	for _, name := range strings.Fields("ClientID DialTLS DialTimeout MaxVersions BrokerMaxReadBytes MetadataMinAge MetadataMaxAge ProducerBatchCompression WithCompressor") {
+	for _, name := range strings.Fields("ClientID DialTLS DialTimeout MaxVersions BrokerMaxReadBytes MetadataMinAge MetadataMaxAge WithCompressor") {
 		if got, want := client.OptValues(name), given.OptValues(name); want == nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s is %v, want %v", name, got, want)
 		}

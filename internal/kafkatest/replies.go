@@ -17,8 +17,8 @@ func (c *Cluster) EmptyFetches(topic string, from int64, n int32) {
 		if len(req.Topics) != 1 || req.Topics[0].TopicID != id || req.Topics[0].Partitions[0].FetchOffset < from {
 			return nil, nil, false
 		}
-		if answered.Add(1) < n {
-			c.Fake.KeepControl()
+		if c.Fake.KeepControl(); answered.Add(1) == n {
+			c.Fake.DropControl()
 		}
 		asked, empty := req.Topics[0].Partitions[0], kmsg.NewFetchResponseTopicPartition()
 		empty.Partition, empty.HighWatermark = asked.Partition, asked.FetchOffset+1

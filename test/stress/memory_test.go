@@ -16,8 +16,10 @@ import (
 func (q *queue) measureWorker(settings ...string) {
 	q.b.Helper()
 	start := time.Now()
-	q.spawn(settings...).hurry()
+	p := q.spawn(settings...)
+	p.hurry()
 	q.awaitEnd()
+	q.report(p.peakMiB(), "peak-MiB")
 	q.report(time.Since(start).Seconds(), "s")
 	q.wantNoLossOrLetter()
 }

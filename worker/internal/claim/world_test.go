@@ -311,6 +311,7 @@ func (w *world) stop() {
 }
 
 func (w *world) pass(d time.Duration) {
+	w.claim.locked(func() {}) // the claim's timers take this lock, which puts them after all that has happened
 	time.Sleep(d)
 	synctest.Wait()
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -152,19 +153,13 @@ func (p *producer) build(ctx context.Context, spec jobSpec) (*kgo.Record, error)
 		return nil, err
 	}
 	record, _, err := task.Record(ctx, p.queue, spec.args, opts...)
-	if err != nil {
+	switch {
+	case errors.Is(err, kerr.MessageTooLarge): // the library's remedy names an option of kgo
+		return nil, fmt.Errorf("the job is too large: its arguments take %d bytes, and the topic's max.message.bytes is %d", len(spec.args), p.maxBytes.Load())
+	case err != nil:
 		return nil, errors.New(strings.TrimPrefix(err.Error(), "shareq: "))
 	}
-	if size, most := recordSize(record), int(p.maxBytes.Load()); size > most {
-		return nil, fmt.Errorf("the job takes about %d bytes, and the topic's max.message.bytes is %d", size, most)
-	}
 	return record, nil
-}
-
-// recordSize is at least the size of a batch that holds only the record.
-func recordSize(record *kgo.Record) int {
-	const batchFraming, headerFraming = 100, 6
-	return batchFraming + headerFraming*len(record.Headers) + wire.Size(record.Key, record.Value, record.Headers)
 }
 
 type enqueuedJSON struct {

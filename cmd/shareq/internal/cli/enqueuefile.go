@@ -16,6 +16,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/produce"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 const (
@@ -156,7 +157,7 @@ func (a *app) sendLines(ctx context.Context, p *producer, input io.Reader, parse
 			return err
 		}
 		chunk, numbers[record], next = append(chunk, record), l.number, l.number+1
-		if size += recordSize(record); len(chunk) == chunkJobs || size >= chunkBytes {
+		if size += wire.BatchSize(record); len(chunk) == chunkJobs || size >= chunkBytes {
 			failure = send()
 		}
 	}
