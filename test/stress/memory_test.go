@@ -17,7 +17,6 @@ func (q *queue) measureWorker(settings ...string) {
 	q.b.Helper()
 	start := time.Now()
 	p := q.spawn(settings...)
-	p.hurry()
 	q.awaitEnd()
 	q.report(p.peakMiB(), "peak-MiB")
 	q.report(time.Since(start).Seconds(), "s")
