@@ -45,7 +45,8 @@ func startOAuth(t *testing.T) (*kafkatest.Cluster, string) {
 var tokenHead = base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"none"}`))
 
 func newToken(scope string, life time.Duration) string {
-	claims := fmt.Appendf(nil, `{"sub":"app","scope":%q,"exp":%.3f}`, scope, float64(time.Now().Add(life).UnixMilli())/1000)
+	scopes := strings.ReplaceAll(scope, " ", `","`) // the validator takes a string for one scope
+	claims := fmt.Appendf(nil, `{"sub":"app","scope":["%s"],"exp":%.3f}`, scopes, float64(time.Now().Add(life).UnixMilli())/1000)
 	return tokenHead + "." + base64.RawURLEncoding.EncodeToString(claims) + "."
 }
 
