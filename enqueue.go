@@ -33,29 +33,44 @@ func (t Task[T]) EnqueueMany(ctx context.Context, queue *Queue, args []T, opts .
 		return nil, err
 	}
 	if o.id != "" && len(args) > 1 {
-		return nil, errors.New("shareq: the ID option would give many jobs one id; call Enqueue for each")
+		return nil, errors.New("shareq: the ID option would give many jobs one id; give each its own with Task.Spec and Queue.Send")
 	}
 	records, ids := o.newRecords(queue.name, t.kind, len(args))
-	report := make([]func(error), len(args))
-	for i := range args {
-		if report[i], err = t.complete(ctx, queue, records[i], args[i]); err != nil {
-			if len(args) > 1 {
+	return idsIfSent(ids, queue.enqueue(ctx, len(args), func(i int) (*kgo.Record, func(error), error) {
+		report, err := t.complete(ctx, queue, records[i], args[i])
+		return records[i], report, err
+	}))
+}
+
+// enqueue sends n records, unless one cannot be built. Each record's report is told its result.
+func (q *Queue) enqueue(ctx context.Context, n int, build func(i int) (_ *kgo.Record, report func(error), _ error)) (err error) {
+	records, report := make([]*kgo.Record, n), make([]func(error), n)
+	for i := range n {
+		if records[i], report[i], err = build(i); err != nil {
+			if n > 1 {
 				err = fmt.Errorf("%w (at index %d)", err, i)
 			}
 			for _, unsent := range report[:i] {
 				unsent(err)
 			}
-			return nil, err
+			return err
 		}
 	}
-	errs := queue.send(ctx, records)
+	errs := q.send(ctx, records)
 	for i, err := range errs {
 		report[i](err)
 	}
 	if slices.ContainsFunc(errs, func(err error) bool { return err != nil }) {
-		return ids, &EnqueueError{Errs: errs}
+		return &EnqueueError{Errs: errs}
 	}
-	return ids, nil
+	return nil
+}
+
+func idsIfSent(ids []string, err error) ([]string, error) {
+	if _, partial := errors.AsType[*EnqueueError](err); err != nil && !partial {
+		return nil, err
+	}
+	return ids, err
 }
 
 // Record builds the job's record without sending it, for an outbox or a
@@ -81,22 +96,34 @@ func (t Task[T]) Record(ctx context.Context, queue *Queue, args T, opts ...Enque
 	return record, ids[0], nil
 }
 
-// complete gives a record its value and runs the hooks. The limits come last, because
-// a worker counts the headers that hooks add.
 func (t Task[T]) complete(ctx context.Context, queue *Queue, record *kgo.Record, args T) (report func(error), err error) {
-	if record.Value, err = t.codec.encode(args); err != nil {
+	if record.Value, err = t.encode(args); err != nil {
+		return nil, err
+	}
+	return queue.complete(ctx, record, t.kind)
+}
+
+func (t Task[T]) encode(args T) ([]byte, error) {
+	value, err := t.codec.encode(args)
+	if err != nil {
 		return nil, fmt.Errorf("shareq: encode the arguments of %q: %w", t.kind, err)
 	}
-	report = queue.runHooks(ctx, record)
+	return value, nil
+}
+
+// complete runs the hooks on a record that has its value. The limits come last, because
+// a worker counts the headers that hooks add.
+func (q *Queue) complete(ctx context.Context, record *kgo.Record, kind string) (report func(error), err error) {
+	report = q.runHooks(ctx, record)
 	if err := wire.CheckLimits(record.Key, record.Value, record.Headers); err != nil {
-		err = fmt.Errorf("shareq: job of kind %q: %w", t.kind, err)
+		err = fmt.Errorf("shareq: job of kind %q: %w", kind, err)
 		report(err)
 		return nil, err
 	}
 	return report, nil
 }
 
-// EnqueueError says which jobs of an [Task.EnqueueMany] were not confirmed.
+// EnqueueError says which jobs of a [Task.EnqueueMany] or [Queue.Send] were not confirmed.
 type EnqueueError struct {
 	Errs []error // one for each job, in order; nil for those that were enqueued
 }

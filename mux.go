@@ -20,6 +20,7 @@ var ErrUnknownKind = errors.New("shareq: no handler for this kind")
 type Mux struct {
 	handlers   map[string]Handler
 	policies   map[string]RetryPolicy
+	bulks      map[string]Bulk
 	fallback   Handler
 	periodic   []Periodic
 	middleware []Middleware

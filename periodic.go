@@ -21,6 +21,7 @@ type Periodic struct {
 	Kind  string
 	Value []byte
 	Next  func(after time.Time) time.Time // the first tick later than after; zero if there is none
+	Queue string                          // empty for the first of a worker's queues
 }
 
 // Periodics returns the periodic jobs that are registered.
@@ -70,5 +71,5 @@ func (t Task[T]) newPeriodic(name string, when Schedule, args T) (Periodic, erro
 	if err := wire.CheckLimits(nil, value, nil); err != nil {
 		return Periodic{}, err
 	}
-	return Periodic{Name: name, Kind: t.kind, Value: value, Next: when.next}, nil
+	return Periodic{Name: name, Kind: t.kind, Value: value, Next: when.next, Queue: when.queue}, nil
 }

@@ -8,13 +8,25 @@ import (
 	"time"
 
 	cron "github.com/netresearch/go-cron"
+
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // Schedule says when a periodic job runs. Make one with [Cron] or [Every], whose
 // errors [Task.Schedule] reports.
 type Schedule struct {
-	next func(after time.Time) time.Time
-	err  error
+	next  func(after time.Time) time.Time
+	err   error
+	queue string
+}
+
+// On names the queue that gets the jobs. Without it, that is the first of a worker's queues.
+func (s Schedule) On(queue string) Schedule {
+	s.queue = strings.TrimSpace(queue)
+	if err := wire.CheckTopicName(s.queue); err != nil && s.err == nil {
+		s.err = fmt.Errorf("its queue: %w", err)
+	}
+	return s
 }
 
 // Every ticks at the multiples of d, a whole number of seconds, counted from a

@@ -22,16 +22,20 @@ const (
 	maxNamed   = 20
 )
 
-// Drain waits until every job of the configuration's queue and group has succeeded
+// Drain waits until every job of the configuration's queues and group has succeeded
 // or failed for good, delayed jobs and retries included. If ctx ends first, or a
 // worker fails, the error names the jobs that are left, with their last errors.
 func (b *Broker) Drain(ctx context.Context, cfg worker.Config) error {
-	names, reads := topology.For(cfg.Queue, cfg.Group), context.WithoutCancel(ctx)
+	reads := context.WithoutCancel(ctx)
 	for start := time.Now(); ; {
 		changed := b.traffic.nextChange()
-		left := admin.CheckDrained(reads, b.client, names)
-		if left == nil {
-			return nil
+		names, left := b.firstUndrained(reads, cfg)
+		select {
+		case <-changed: // a job of a later queue may have enqueued to one that was looked at before
+		default:
+			if left == nil {
+				return nil
+			}
 		}
 		select {
 		case <-ctx.Done():
@@ -40,13 +44,24 @@ func (b *Broker) Drain(ctx context.Context, cfg worker.Config) error {
 			time.Sleep(drainPause)
 		case <-time.After(drainPause + time.Since(start)/4): // the broker archives a record without a request
 		}
-		if ended := errors.Join(ctx.Err(), context.Cause(b.failed)); ended != nil {
-			return fmt.Errorf("shareqtest: not drained: %w\n%s%w", left, b.describeLeft(reads, names), ended)
+		if ended := errors.Join(ctx.Err(), context.Cause(b.failed)); ended != nil && left != nil {
+			return fmt.Errorf("shareqtest: not drained: %w\n%s%w", left, b.describeLeft(reads, names, cfg.Group), ended)
 		}
 	}
 }
 
-// jobKey is a job as one group runs it.
+func (b *Broker) firstUndrained(ctx context.Context, cfg worker.Config) (topology.Set, error) {
+	queues, err := b.queuesOf(ctx, cfg)
+	for _, names := range queues {
+		names.DisableTimers = false // timers that an earlier worker left count too
+		if left := admin.CheckDrained(ctx, b.client, names); left != nil {
+			return names, left
+		}
+	}
+	return topology.Set{}, err
+}
+
+// jobKey is a job as one group runs it. The group is the configuration's, so it may be empty.
 type jobKey struct {
 	group, id string
 	source    wire.Position
@@ -59,7 +74,7 @@ type leftJob struct {
 }
 
 // describeLeft returns a line for each job that is left. It shows no payload.
-func (b *Broker) describeLeft(ctx context.Context, names topology.Set) string {
+func (b *Broker) describeLeft(ctx context.Context, names topology.Set, group string) string {
 	jobs, queuedErr := b.queuedJobs(ctx, names)
 	waiting, waitingErr := b.timerJobs(ctx, names)
 	jobs = append(jobs, waiting...)
@@ -67,7 +82,7 @@ func (b *Broker) describeLeft(ctx context.Context, names topology.Set) string {
 	var text strings.Builder
 	for _, job := range jobs[:min(len(jobs), maxNamed)] {
 		fmt.Fprintf(&text, "\tjob %q of kind %q %s", job.ID, job.Kind, job.state)
-		if last, ok := b.lastErrors.Load(jobKey{names.Group, job.ID, job.Source}); ok {
+		if last, ok := b.lastErrors.Load(jobKey{group, job.ID, job.Source}); ok {
 			job.Error = last.(string)
 		}
 		if job.Error != "" {

@@ -2,7 +2,10 @@ package shareqtest
 
 import (
 	"context"
+	"maps"
 	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/shareq-go/shareq"
@@ -35,9 +38,14 @@ func (b *Broker) Work(cfg worker.Config, mux *shareq.Mux) (stop func()) {
 	if cfg.DeadLetterTopic != "" {
 		b.createTopic(cfg.DeadLetterTopic)
 	}
-	s := &supervisor{Broker: b, cfg: cfg, mux: mux, names: namesOf(cfg)}
+	for _, q := range cfg.Queues {
+		if q.Name != "" {
+			b.Queue(q.Name)
+		}
+	}
+	s := &supervisor{Broker: b, cfg: cfg, mux: mux}
 	ctx, cancel := context.WithCancel(runctx.WithFailureReport(b.t.Context(), func(job *wire.Job, text string) {
-		b.lastErrors.Store(jobKey{s.names.Group, job.ID, job.Source}, text)
+		b.lastErrors.Store(jobKey{cfg.Group, job.ID, job.Source}, text)
 	}))
 	done := make(chan struct{})
 	go func() {
@@ -55,18 +63,34 @@ func (b *Broker) Work(cfg worker.Config, mux *shareq.Mux) (stop func()) {
 	return stop
 }
 
-func namesOf(cfg worker.Config) topology.Set {
-	names := topology.For(cfg.Queue, cfg.Group)
-	names.DisableTimers = cfg.DisableTimers
-	return names
+// queuesOf returns the queues that a configuration names, or whose topics match it now.
+func (b *Broker) queuesOf(ctx context.Context, cfg worker.Config) (queues []topology.Set, err error) {
+	topics := []string{cfg.Queue}
+	if len(cfg.Queues) > 0 {
+		all, err := admin.ListTopics(ctx, b.client)
+		if err != nil {
+			return nil, err
+		}
+		topics = slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(topic string) bool {
+			matchable := topology.MayBeQueue(topic) && topic != cfg.DeadLetterTopic
+			return !slices.ContainsFunc(cfg.Queues, func(q worker.Queue) bool {
+				return strings.TrimSpace(q.Name) == topic || (matchable && q.Pattern != nil && q.Pattern.MatchString(topic))
+			})
+		})
+	}
+	for _, topic := range topics {
+		names := topology.For(topic, cfg.Group)
+		names.DisableTimers = cfg.DisableTimers
+		queues = append(queues, names)
+	}
+	return queues, nil
 }
 
 // supervisor runs one worker after another for one call of Work.
 type supervisor struct {
 	*Broker
-	cfg   worker.Config
-	mux   *shareq.Mux
-	names topology.Set
+	cfg worker.Config
+	mux *shareq.Mux
 }
 
 func (s *supervisor) run(ctx context.Context, w *worker.Worker) error {
@@ -126,24 +150,12 @@ func (s *supervisor) idleFor(ctx context.Context) time.Duration {
 	changed := s.traffic.nextChange()
 	idle := time.Duration(math.MaxInt64)
 	ctx = context.WithoutCancel(ctx) // a cancelled request would close a connection that the test uses
-	for _, group := range s.names.ShareGroups() {
-		progress, err := admin.ReadProgress(ctx, s.client, group.Name, group.Topic)
-		if err != nil {
-			return 0
-		}
-		for _, p := range progress {
-			if p.Backlog() > 0 {
-				return 0
-			}
-		}
+	queues, err := s.queuesOf(ctx, s.cfg)
+	if err != nil {
+		return 0
 	}
-	if !s.names.DisableTimers {
-		for entry, err := range timer.Scan(ctx, s.client, s.names.Timers) {
-			if err != nil || entry.Lease {
-				return 0
-			}
-			idle = min(idle, time.Until(entry.Due))
-		}
+	for _, names := range queues {
+		idle = min(idle, s.untilFirstJob(ctx, names))
 	}
 	for _, periodic := range s.mux.Periodics() {
 		if tick := periodic.Next(time.Now().Add(-startAhead)); !tick.IsZero() { // one that has just passed may not have fired
@@ -156,4 +168,28 @@ func (s *supervisor) idleFor(ctx context.Context) time.Duration {
 	default:
 		return max(idle, 0)
 	}
+}
+
+func (s *supervisor) untilFirstJob(ctx context.Context, names topology.Set) time.Duration {
+	idle := time.Duration(math.MaxInt64)
+	for _, group := range names.ShareGroups() {
+		progress, err := admin.ReadProgress(ctx, s.client, group.Name, group.Topic)
+		if err != nil {
+			return 0
+		}
+		for _, p := range progress {
+			if p.Backlog() > 0 {
+				return 0
+			}
+		}
+	}
+	if !names.DisableTimers {
+		for entry, err := range timer.Scan(ctx, s.client, names.Timers) {
+			if err != nil || entry.Lease {
+				return 0
+			}
+			idle = min(idle, time.Until(entry.Due))
+		}
+	}
+	return idle
 }

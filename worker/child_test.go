@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/metrics"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -19,6 +20,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/worker"
 )
 
@@ -28,6 +30,9 @@ const (
 
 	// childWatchesHeap makes a worker process write its live heap there too.
 	childWatchesHeap = "SHAREQ_TEST_WATCH_HEAP"
+
+	// childBulk makes a worker process run its steps in a bulk handler, which finishes none before all have started.
+	childBulk = "SHAREQ_TEST_BULK"
 )
 
 func childMain() {
@@ -67,6 +72,18 @@ func childMain() {
 		fmt.Fprintln(ledger, "done", job.ID)
 		return nil
 	})
+	if os.Getenv(childBulk) != "" {
+		mux = shareq.NewMux()
+		stepTask.HandleMany(mux, shareq.Bulk{Size: 10}, func(_ context.Context, jobs []stepJob) error {
+			if slices.ContainsFunc(jobs, func(job stepJob) bool { return job.Args.Do == "exit" }) {
+				os.Exit(3)
+			}
+			for _, job := range jobs {
+				fmt.Fprintln(ledger, "done", job.ID)
+			}
+			return nil
+		})
+	}
 	mux.Use(snoozeEveryOtherStart(ledger))
 	w, err := worker.New(cfg, mux)
 	if err != nil {
@@ -111,6 +128,8 @@ type children struct {
 	*rig
 	ledger string
 	env    []string // further variables, written as NAME=value
+
+	otherQueues []string // that those give the processes
 
 	// alwaysEvict saves a test with many crashes a timer owner's session for each.
 	alwaysEvict bool
@@ -180,7 +199,21 @@ func (c *children) evictTimerOwners() {
 	if c.Fake == nil && !c.alwaysEvict {
 		return
 	}
-	leave := kmsg.LeaveGroupRequest{Group: c.names().Timers}
+	for _, names := range c.allQueues() {
+		c.evict(names.Timers)
+	}
+}
+
+func (c *children) allQueues() []topology.Set {
+	all := []topology.Set{c.names()}
+	for _, queue := range c.otherQueues {
+		all = append(all, topology.For(queue, ""))
+	}
+	return all
+}
+
+func (c *children) evict(group string) {
+	leave := kmsg.LeaveGroupRequest{Group: group}
 	groups, _ := c.Admin.DescribeGroups(c.t.Context(), leave.Group) // it fails once the test is over
 	for _, member := range groups[leave.Group].Members {
 		leave.Members = append(leave.Members, kmsg.LeaveGroupRequestMember{MemberID: member.MemberID})

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"time"
 
@@ -20,7 +19,7 @@ import (
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
-// Config configures a worker. Only Brokers and Queue are required.
+// Config configures a worker. Only Brokers, and Queue or Queues, are required.
 type Config struct {
 	// Brokers are host:port addresses of the cluster.
 	Brokers []string
@@ -28,7 +27,11 @@ type Config struct {
 	// Queue is the topic that holds the jobs. It must exist.
 	Queue string
 
-	// Group is the share group; the default is Queue. Each group runs every job, so
+	// Queues takes the place of Queue for a worker of several, which then share its
+	// slots, its mux and its other settings.
+	Queues []Queue
+
+	// Group is the share group; the default is each queue's name. Each group runs every job, so
 	// give all workers of one service the same. A task of kind shareq.NoKind needs
 	// one, because the topic's name is not yours to take.
 	Group string
@@ -104,6 +107,7 @@ type Config struct {
 
 const (
 	maxConcurrency = 100_000
+	maxBulkSize    = 10_000
 	minLease       = time.Second
 
 	defaultMemoryBudget = 32 << 20
@@ -112,7 +116,7 @@ const (
 
 func (c Config) withDefaults() Config {
 	c.Queue, c.DeadLetterTopic = strings.TrimSpace(c.Queue), strings.TrimSpace(c.DeadLetterTopic)
-	c.Group = strings.TrimSpace(c.Group)
+	c.Group, c.Queues = strings.TrimSpace(c.Group), trimNames(c.Queues)
 	c.Concurrency = cmp.Or(c.Concurrency, 10)
 	c.ShutdownTimeout = cmp.Or(c.ShutdownTimeout, 25*time.Second)
 	c.Lease = cmp.Or(c.Lease, time.Minute)
@@ -129,21 +133,10 @@ func (c Config) check(label func(field string) string) error {
 			problems = append(problems, badField(label(field), fmt.Errorf(format, args...)))
 		}
 	}
-	own := topology.For(c.Queue, c.Group)
-	queueErr := wire.CheckTopicName(c.Queue)
-	switch {
-	case c.Queue == "":
-		require(false, "Queue", "is not set; give the topic that holds the jobs")
-	case queueErr != nil:
-		require(false, "Queue", "%v", queueErr)
-	case !c.DisableTimers:
-		err := wire.CheckTopicName(own.Timers)
-		require(err == nil, "Group", "the worker's own topics are named after it and the queue, but %v", err)
-	}
+	problems = append(problems, c.checkQueues(label))
 	if c.DeadLetterTopic != "" {
 		err := wire.CheckTopicName(c.DeadLetterTopic)
 		require(err == nil, "DeadLetterTopic", "%v", err)
-		require(!slices.Contains([]string{own.Queue, own.Retry, own.Timers}, c.DeadLetterTopic), "DeadLetterTopic", "%q is a topic that the worker reads", c.DeadLetterTopic)
 	}
 	require(!c.DisableDeadLetters || c.DeadLetterTopic == "", "DisableDeadLetters", "is set, and so is %s; keep one", label("DeadLetterTopic"))
 	require(c.OnDeadLetter == nil || c.HandleDeadLetter == nil, "HandleDeadLetter", "is set, and so is OnDeadLetter; keep one")
@@ -172,6 +165,19 @@ func (c Config) checkMux(mux *shareq.Mux) error {
 			problems = append(problems, fmt.Errorf("task %q: MaxAttempts %d is negative", kind, policy.MaxAttempts))
 		}
 	}
+	for kind, bulk := range mux.Bulks() {
+		if bulk.Size < 1 || bulk.Size > maxBulkSize {
+			problems = append(problems, fmt.Errorf("task %q: Bulk.Size %d is not between 1 and %d", kind, bulk.Size, maxBulkSize))
+		}
+		if bulk.Wait < 0 {
+			problems = append(problems, fmt.Errorf("task %q: Bulk.Wait %v is negative", kind, bulk.Wait))
+		}
+	}
+	for _, p := range mux.Periodics() {
+		if p.Queue == "" && c.hasPatterns() && c.firstName() == "" {
+			problems = append(problems, badField("Queues", fmt.Errorf("has only patterns, so schedule %q needs a queue; name one with Schedule.On", p.Name)))
+		}
+	}
 	if c.DisableTimers && len(mux.Periodics()) > 0 {
 		problems = append(problems, badField("DisableTimers", errors.New("periodic jobs need timers")))
 	}
@@ -195,14 +201,14 @@ func (c Config) clientOptions() (kafkaopts.Options, error) {
 		return kafkaopts.Options{}, badField("KafkaOptions", err)
 	}
 	if len(opts.Overridden) > 0 {
-		c.Logger.Warn("some KafkaOptions do not apply to a worker's clients, and are overridden", "queue", c.Queue, "options", opts.Overridden)
+		c.Logger.Warn("some KafkaOptions do not apply to a worker's clients, and are overridden", "queue", c.firstName(), "options", opts.Overridden)
 	}
 	return opts, nil
 }
 
-// topology returns the topics and groups that the worker uses.
-func (c *Config) topology() topology.Set {
-	set := topology.For(c.Queue, c.Group)
+// topology returns the topics and groups that the worker uses for a queue.
+func (c *Config) topology(queue string) topology.Set {
+	set := topology.For(queue, c.Group)
 	set.DeadLetters = cmp.Or(c.DeadLetterTopic, set.DeadLetters)
 	set.DisableTimers = c.DisableTimers
 	set.StartAtLatest = c.StartAtLatest

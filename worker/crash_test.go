@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -47,7 +48,10 @@ func TestAKilledWorkersLeasedJobsRunAgain(t *testing.T) {
 func (c *children) respawnUntilDrained() {
 	process := c.spawn()
 	for deadline := time.Now().Add(2 * kafkatest.Patience); ; {
-		left := admin.CheckDrained(c.t.Context(), c.Client, c.names())
+		var left error
+		for _, names := range c.allQueues() {
+			left = errors.Join(left, admin.CheckDrained(c.t.Context(), c.Client, names))
+		}
 		if left == nil {
 			return
 		}

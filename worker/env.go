@@ -25,19 +25,20 @@ func WithEnvPrefix(prefix string) EnvOption {
 
 // variables are named as the fields of Config that they fill.
 type variables struct {
-	Queue                  string         `env:"QUEUE"`
-	Group                  string         `env:"GROUP"`
-	Concurrency            int            `env:"CONCURRENCY"`
-	DeadLetterTopic        string         `env:"DEAD_LETTER_TOPIC"`
-	DisableDeadLetters     bool           `env:"DISABLE_DEAD_LETTERS"`
-	MaxAttempts            int            `env:"MAX_ATTEMPTS"`
-	ShutdownTimeout        time.Duration  `env:"SHUTDOWN_TIMEOUT"`
-	Lease                  time.Duration  `env:"LEASE"`
-	MemoryBudget           settings.Bytes `env:"MEMORY_BUDGET"`
-	AssignedPartitionsOnly bool           `env:"ASSIGNED_PARTITIONS_ONLY"`
-	StartAtLatest          bool           `env:"START_AT_LATEST"`
-	DisableTimers          bool           `env:"DISABLE_TIMERS"`
-	DeliveryLimit          int            `env:"DELIVERY_LIMIT"`
+	Queue                  string          `env:"QUEUE"`
+	Queues                 settings.Queues `env:"QUEUES"`
+	Group                  string          `env:"GROUP"`
+	Concurrency            int             `env:"CONCURRENCY"`
+	DeadLetterTopic        string          `env:"DEAD_LETTER_TOPIC"`
+	DisableDeadLetters     bool            `env:"DISABLE_DEAD_LETTERS"`
+	MaxAttempts            int             `env:"MAX_ATTEMPTS"`
+	ShutdownTimeout        time.Duration   `env:"SHUTDOWN_TIMEOUT"`
+	Lease                  time.Duration   `env:"LEASE"`
+	MemoryBudget           settings.Bytes  `env:"MEMORY_BUDGET"`
+	AssignedPartitionsOnly bool            `env:"ASSIGNED_PARTITIONS_ONLY"`
+	StartAtLatest          bool            `env:"START_AT_LATEST"`
+	DisableTimers          bool            `env:"DISABLE_TIMERS"`
+	DeliveryLimit          int             `env:"DELIVERY_LIMIT"`
 }
 
 // ConfigFromEnv reads a configuration from SHAREQ_BROKERS, SHAREQ_QUEUE and the
@@ -61,6 +62,9 @@ func ConfigFromEnv(opts ...EnvOption) (Config, error) {
 		MemoryBudget: int(v.MemoryBudget), AssignedPartitionsOnly: v.AssignedPartitionsOnly,
 		DisableDeadLetters: v.DisableDeadLetters,
 		StartAtLatest:      v.StartAtLatest, DisableTimers: v.DisableTimers, DeliveryLimit: v.DeliveryLimit,
+	}
+	for _, q := range v.Queues {
+		cfg.Queues = append(cfg.Queues, Queue(q))
 	}
 	checkErr := cfg.withDefaults().check(func(name string) string {
 		field, _ := reflect.TypeFor[variables]().FieldByName(strings.TrimPrefix(name, "Retry."))

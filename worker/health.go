@@ -1,18 +1,35 @@
 package worker
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
+
+	"github.com/shareq-go/shareq/worker/internal/runner"
 )
 
 // Live returns an error when only a restart can help: Run has returned, every slot is
 // taken by a handler that ignores its context, or one of the worker's topics was deleted
 // or recreated. Other trouble with Kafka does not count. It does not wait for Kafka.
-func (w *Worker) Live() error { return w.runner.Live() }
+func (w *Worker) Live() error { return w.ask((*runner.Runner).Live, (*matchedQueues).live) }
 
-// Ready returns why the worker is unable to take jobs or to write what follows them, or
-// nil. A worker whose slots are merely busy is ready. It does not wait for Kafka.
-func (w *Worker) Ready() error { return w.runner.Ready() }
+// Ready returns why the worker is unable to take the jobs of some queue or to write what follows
+// them, or nil. A worker whose slots are merely busy is ready. It does not wait for Kafka.
+func (w *Worker) Ready() error { return w.ask((*runner.Runner).Ready, (*matchedQueues).ready) }
+
+func (w *Worker) ask(named func(*runner.Runner) error, matched func(*matchedQueues) error) error {
+	if w.cfg.Queue != "" {
+		return named(w.named[0].Runner)
+	}
+	var problems []error
+	for _, r := range w.named {
+		problems = append(problems, inQueue(r.queue, named(r.Runner)))
+	}
+	if w.matched != nil {
+		problems = append(problems, matched(w.matched))
+	}
+	return errors.Join(problems...)
+}
 
 // Liveness is [Worker.Live] as a probe: it answers 200, or 503 with the reason.
 func (w *Worker) Liveness() http.Handler { return probe(w.Live) }

@@ -6,17 +6,31 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/kafkaopts"
 	"github.com/shareq-go/shareq/worker/internal/pool"
 	"github.com/shareq-go/shareq/worker/internal/runner"
 )
 
-// Worker runs the jobs of one queue. Make one with [New].
+// Worker runs the jobs of its queues in one pool of slots. Make one with [New].
 type Worker struct {
-	queue   string
-	pool    *pool.Pool[runner.Job]
-	runner  *runner.Runner
+	cfg         Config
+	mux         *shareq.Mux
+	kafka       kafkaopts.Options
+	pool        *runner.Pool
+	timerMemory int // of each queue
+
+	named   []namedRunner
+	matched *matchedQueues // nil without patterns
 	started atomic.Bool
+}
+
+type namedRunner struct {
+	queue string
+	*runner.Runner
 }
 
 // New checks the configuration and registers the metrics. It does not reach Kafka.
@@ -27,25 +41,61 @@ func New(cfg Config, mux *shareq.Mux) (*Worker, error) {
 	if err = errors.Join(err, cfg.check(func(field string) string { return field }), cfg.checkMux(mux)); err != nil {
 		return nil, fmt.Errorf("shareq: bad configuration:\n%w", err)
 	}
-	// The timers' owner has a part of its own, so that no backlog of jobs keeps timers from firing.
-	timerMemory := cfg.MemoryBudget / 4
-	if cfg.DisableTimers {
-		timerMemory = 0
+	cfg.warnOfOthersSchedules(mux)
+	budget, timerMemory := cfg.divideMemory()
+	w := &Worker{cfg: cfg, mux: mux, kafka: kafka, pool: runner.NewPool(cfg.Concurrency, budget), timerMemory: timerMemory}
+	if cfg.hasPatterns() {
+		w.matched = newMatchedQueues(w)
 	}
-	names := cfg.topology()
-	w := &Worker{queue: names.Queue, pool: pool.New[runner.Job](cfg.Concurrency, pool.NewBudget(cfg.MemoryBudget-timerMemory))}
-	w.runner = runner.New(runner.Config{
-		Names: names, Kafka: kafka, Pool: w.pool, Mux: mux,
+	for _, q := range cfg.queues() {
+		if q.Pattern != nil {
+			continue
+		}
+		r, err := w.newRunner(q)
+		if err != nil {
+			for _, earlier := range w.named {
+				earlier.Metrics().Unregister(cfg.Metrics)
+			}
+			return nil, fmt.Errorf("shareq: %w", err)
+		}
+		w.named = append(w.named, namedRunner{q.Name, r})
+	}
+	return w, nil
+}
+
+// divideMemory gives the timers' owners a part of their own, so that no backlog of jobs
+// keeps timers from firing.
+func (c Config) divideMemory() (jobs *pool.Budget, timersOfEach int) {
+	timers, queues := c.MemoryBudget/4, len(c.queues())
+	if c.DisableTimers {
+		timers = 0
+	}
+	if c.hasPatterns() {
+		queues += maxMatchedQueues
+	}
+	if queues == 1 {
+		return pool.NewBudget(c.MemoryBudget - timers), timers
+	}
+	return pool.NewSharedBudget(c.MemoryBudget - timers), max(timers/queues, 1)
+}
+
+// newRunner returns a queue's runner, with its metrics registered.
+func (w *Worker) newRunner(q Queue) (*runner.Runner, error) {
+	cfg, names := &w.cfg, w.cfg.topology(q.Name)
+	r := runner.New(runner.Config{
+		Names: names, Kafka: w.kafka, Pool: w.pool, Mux: w.mux, Periodic: cfg.periodicsOf(q.Name, w.mux),
+		Rank:            pool.Rank{Priority: q.Priority, Weight: q.Weight, MaxSlots: q.MaxSlots},
 		Log:             cfg.Logger.With("queue", names.Queue, "group", names.Group),
 		DeadLetterTopic: cfg.DeadLetterTopic, DisableDeadLetters: cfg.DisableDeadLetters,
 		OnDeadLetter: cfg.OnDeadLetter, HandleDeadLetter: cfg.HandleDeadLetter, Retry: cfg.Retry,
 		Lease: cfg.Lease, ShutdownTimeout: cfg.ShutdownTimeout, DeliveryLimit: cfg.DeliveryLimit,
-		AssignedOnly: cfg.AssignedPartitionsOnly, TimerMemory: timerMemory,
+		AssignedOnly: cfg.AssignedPartitionsOnly, TimerMemory: w.timerMemory,
 	})
-	if err := w.runner.Metrics().Register(cfg.Metrics); err != nil {
-		return nil, fmt.Errorf("shareq: %w", err)
+	if err := r.Metrics().Register(cfg.Metrics); err != nil {
+		r.Close()
+		return nil, err
 	}
-	return w, nil
+	return r, nil
 }
 
 // Run works until ctx ends, then drains and returns nil. It returns an error if it
@@ -55,10 +105,63 @@ func (w *Worker) Run(ctx context.Context) error {
 	if w.started.Swap(true) {
 		return errors.New("shareq: a worker runs only once; make another with New")
 	}
+	control, err := w.kafka.NewMainClient()
+	if err != nil {
+		w.close()
+		return fmt.Errorf("shareq: %w", err)
+	}
+	defer control.Close() // last, since users' hooks take it for the worker's end
+	defer w.close()
 	w.pool.Start()
-	defer w.pool.Close()
-	if err := w.runner.Run(ctx); err != nil {
-		return fmt.Errorf("shareq: queue %q: %w", w.queue, err)
+	if err := w.connect(ctx, control); err != nil {
+		if errors.Is(ctx.Err(), context.Canceled) {
+			return nil
+		}
+		return fmt.Errorf("shareq: %w", err)
+	}
+
+	serving, ctx := errgroup.WithContext(ctx)
+	for _, r := range w.named {
+		serving.Go(func() error { return inQueue(r.queue, r.Serve(ctx)) })
+	}
+	if w.matched != nil {
+		serving.Go(func() error {
+			w.matched.follow(ctx, control)
+			return nil
+		})
+	}
+	if err := serving.Wait(); err != nil {
+		return fmt.Errorf("shareq: %w", err)
 	}
 	return nil
+}
+
+// connect prepares all named queues before any runs a job, so that a start fails whole or not at all.
+func (w *Worker) connect(ctx context.Context, control *kgo.Client) error {
+	connecting, ctx := errgroup.WithContext(ctx)
+	for _, r := range w.named {
+		r.ExpectStart()
+		connecting.Go(func() error { return inQueue(r.queue, r.Connect(ctx, control)) })
+	}
+	if w.matched != nil {
+		connecting.Go(func() error { return w.matched.connect(ctx, control) })
+	}
+	return connecting.Wait()
+}
+
+func (w *Worker) close() {
+	for _, r := range w.named {
+		r.Close()
+	}
+	if w.matched != nil {
+		w.matched.close()
+	}
+	w.pool.Close()
+}
+
+func inQueue(queue string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("queue %q: %w", queue, err)
 }

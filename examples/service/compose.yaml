@@ -3,12 +3,8 @@ name: shareq-example
 x-environment: &environment
   SHAREQ_BROKERS: kafka:9092
   HTTP_ADDRESS: ":8080"
-  MAIL_QUEUE: mail
-  MAIL_CONCURRENCY: "50"
-  MAIL_DEAD_LETTER_TOPIC: mail.dlq
-  REPORTS_QUEUE: reports
-  REPORTS_CONCURRENCY: "4"
-  REPORTS_DEAD_LETTER_TOPIC: reports.dlq
+  SHAREQ_QUEUES: mail:priority=1, reports:max_slots=4
+  SHAREQ_CONCURRENCY: "50"
 
 x-app: &app
   build: {context: ../.., dockerfile: examples/service/Dockerfile}
@@ -38,7 +34,7 @@ services:
 
   setup:
     <<: *app
-    command: [shareq, setup, mail, reports]
+    command: [shareq, setup]
     restart: "no"
     depends_on:
       kafka: {condition: service_healthy}

@@ -23,24 +23,25 @@ type report struct {
 	Pages  int    `json:"pages"`
 }
 
-var (
-	sendEmail   = shareq.NewTask[email]("email.send")
-	buildReport = shareq.NewTask[report]("report.build", shareq.WithRetry(shareq.RetryPolicy{MaxAttempts: 3}))
-)
-
-func mailMux(logger *slog.Logger) *shareq.Mux {
-	mux := shareq.NewMux()
-	mux.Use(middleware.Log(logger), middleware.Timeout(30*time.Second), middleware.SkipDone(middleware.NewMemoryStore(100_000), logger))
-	tenant := middleware.ArgsKey(sendEmail, func(e email) string { return e.Tenant })
-	sendEmail.Handle(mux, send, middleware.RateLimitPer(tenant, 20, time.Second))
-	return mux
+type opening struct {
+	MailID string `json:"mail_id"`
 }
 
-func reportsMux(logger *slog.Logger) *shareq.Mux {
+var (
+	recordOpening = shareq.NewTask[opening]("email.opened")
+	sendEmail     = shareq.NewTask[email]("email.send")
+	buildReport   = shareq.NewTask[report]("report.build", shareq.WithRetry(shareq.RetryPolicy{MaxAttempts: 3}))
+)
+
+func newMux(logger *slog.Logger) *shareq.Mux {
 	mux := shareq.NewMux()
-	mux.Use(middleware.Log(logger), middleware.Timeout(time.Hour))
-	tenant := middleware.ArgsKey(buildReport, func(r report) string { return r.Tenant })
-	buildReport.Handle(mux, build, middleware.ConcurrencyLimitPer(tenant, 2))
+	mux.Use(middleware.Log(logger))
+	sender := middleware.ArgsKey(sendEmail, func(e email) string { return e.Tenant })
+	sendEmail.Handle(mux, send,
+		middleware.Timeout(30*time.Second), middleware.SkipDone(middleware.NewMemoryStore(100_000), logger), middleware.RateLimitPer(sender, 20, time.Second))
+	owner := middleware.ArgsKey(buildReport, func(r report) string { return r.Tenant })
+	buildReport.Handle(mux, build, middleware.Timeout(time.Hour), middleware.ConcurrencyLimitPer(owner, 2))
+	recordOpening.HandleMany(mux, shareq.Bulk{Size: 100, Wait: 2 * time.Second}, record, middleware.Timeout(30*time.Second))
 	return mux
 }
 
@@ -61,6 +62,18 @@ func send(ctx context.Context, job shareq.Job[email]) error {
 // build pretends to render each page.
 func build(ctx context.Context, job shareq.Job[report]) error {
 	return pause(ctx, time.Duration(job.Args.Pages)*100*time.Millisecond)
+}
+
+// record pretends to insert all valid rows with one statement.
+func record(ctx context.Context, jobs []shareq.Job[opening]) error {
+	inserted := pause(ctx, 20*time.Millisecond)
+	errs := make(shareq.JobErrors, len(jobs))
+	for i, job := range jobs {
+		if errs[i] = inserted; job.Args.MailID == "" {
+			errs[i] = shareq.Permanent(errors.New("the opening names no mail"))
+		}
+	}
+	return errs
 }
 
 func pause(ctx context.Context, d time.Duration) error {

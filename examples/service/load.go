@@ -15,15 +15,18 @@ import (
 
 var tenants = []string{"acme", "globex", "initech"}
 
-// load enqueues a round of jobs each second, until ctx ends.
-func load(ctx context.Context, logger *slog.Logger, mail, reports worker.Config) error {
-	kafka, err := kgo.NewClient(append(mail.KafkaOptions, kgo.SeedBrokers(mail.Brokers...))...)
+// load enqueues a round of jobs each second, until ctx ends. Mail goes to the first queue, and reports to the second.
+func load(ctx context.Context, logger *slog.Logger, cfg worker.Config) error {
+	if len(cfg.Queues) != 2 {
+		return errors.New("SHAREQ_QUEUES must name two queues, for mail and for reports")
+	}
+	kafka, err := kgo.NewClient(append(cfg.KafkaOptions, kgo.SeedBrokers(cfg.Brokers...))...)
 	if err != nil {
 		return err
 	}
 	defer kafka.Close()
-	mailQueue, mailErr := shareq.NewQueue(kafka, mail.Queue)
-	reportsQueue, reportsErr := shareq.NewQueue(kafka, reports.Queue)
+	mailQueue, mailErr := shareq.NewQueue(kafka, cfg.Queues[0].Name)
+	reportsQueue, reportsErr := shareq.NewQueue(kafka, cfg.Queues[1].Name)
 	if err := errors.Join(mailErr, reportsErr); err != nil {
 		return err
 	}
@@ -35,7 +38,7 @@ func load(ctx context.Context, logger *slog.Logger, mail, reports worker.Config)
 	return nil
 }
 
-// enqueueRound has some of everything: plain, delayed, bad and long jobs, and a burst over a tenant's limit.
+// enqueueRound has some of everything: plain, delayed, bulk, bad and long jobs, and a burst over a tenant's limit.
 func enqueueRound(ctx context.Context, round int, mail, reports *shareq.Queue) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
@@ -55,8 +58,12 @@ func enqueueRound(ctx context.Context, round int, mail, reports *shareq.Queue) e
 	if round%120 == 0 {
 		pages = 900
 	}
-	_, plainErr := sendEmail.EnqueueMany(ctx, mail, emails)
-	_, delayedErr := sendEmail.Enqueue(ctx, mail, email{Tenant: tenant, To: "grace@example.com"}, shareq.After(10*time.Second))
+	ids, plainErr := sendEmail.EnqueueMany(ctx, mail, emails)
+	followUps := []shareq.Spec{sendEmail.Spec(email{Tenant: tenant, To: "grace@example.com"}, shareq.After(10*time.Second))}
+	for _, id := range ids {
+		followUps = append(followUps, recordOpening.Spec(opening{MailID: id}, shareq.ID(id+"/opened")))
+	}
+	_, followUpErr := mail.Send(ctx, followUps...)
 	_, reportErr := buildReport.Enqueue(ctx, reports, report{Tenant: tenant, Pages: pages})
-	return errors.Join(plainErr, delayedErr, reportErr)
+	return errors.Join(plainErr, followUpErr, reportErr)
 }

@@ -1,4 +1,4 @@
-// Service works two queues as a production service would: settings from the
+// Service works two queues in one pool, as a production service would: settings from the
 // environment, middleware, metrics, probes, and a drain on SIGTERM.
 // `service load` enqueues made-up jobs for it. See README.md.
 package main
@@ -19,9 +19,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/worker"
 )
 
@@ -36,32 +36,31 @@ func main() {
 }
 
 func run(ctx context.Context, logger *slog.Logger, command string) error {
-	mail, mailErr := worker.ConfigFromEnv(worker.WithEnvPrefix("MAIL_"))
-	reports, reportsErr := worker.ConfigFromEnv(worker.WithEnvPrefix("REPORTS_"))
-	if err := errors.Join(mailErr, reportsErr); err != nil {
+	cfg, err := worker.ConfigFromEnv()
+	if err != nil {
 		return err
 	}
 	switch command {
 	case "":
-		return serve(ctx, logger, mail, reports)
+		return serve(ctx, logger, cfg)
 	case "load":
-		return load(ctx, logger, mail, reports)
+		return load(ctx, logger, cfg)
 	}
 	return fmt.Errorf("unknown command %q; give none, or load", command)
 }
 
-func serve(ctx context.Context, logger *slog.Logger, mail, reports worker.Config) error {
+func serve(ctx context.Context, logger *slog.Logger, cfg worker.Config) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	newWorker := func(cfg worker.Config, mux *shareq.Mux) (*worker.Worker, error) {
-		cfg.Logger, cfg.Metrics = logger, registry
-		return worker.New(cfg, mux)
-	}
-	mailWorker, mailErr := newWorker(mail, mailMux(logger))
-	reportsWorker, reportsErr := newWorker(reports, reportsMux(logger))
-	if err := errors.Join(mailErr, reportsErr); err != nil {
+	cfg.Logger, cfg.Metrics = logger, registry
+	w, err := worker.New(cfg, newMux(logger))
+	if err != nil {
 		return err
 	}
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	routes.Handle("GET /livez", w.Liveness())
+	routes.Handle("GET /readyz", w.Readiness())
 
 	listener, err := net.Listen("tcp", cmp.Or(strings.TrimSpace(os.Getenv("HTTP_ADDRESS")), "127.0.0.1:8080"))
 	if err != nil {
@@ -69,9 +68,9 @@ func serve(ctx context.Context, logger *slog.Logger, mail, reports worker.Config
 	}
 	logger.Info("serving metrics and probes", "address", listener.Addr().String())
 
-	// If one part fails, the workers drain. The server outlasts them, so that a drain can be watched.
+	// If the server fails, the worker drains. The server outlasts it, so that a drain can be watched.
 	parts, ctx := errgroup.WithContext(ctx)
-	server := &http.Server{Handler: routes(ctx, registry, mailWorker, reportsWorker), ReadHeaderTimeout: 10 * time.Second}
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
 	parts.Go(func() error {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return err
@@ -80,10 +79,7 @@ func serve(ctx context.Context, logger *slog.Logger, mail, reports worker.Config
 	})
 	parts.Go(func() error {
 		defer server.Close()
-		workers, ctx := errgroup.WithContext(ctx)
-		workers.Go(func() error { return mailWorker.Run(ctx) })
-		workers.Go(func() error { return reportsWorker.Run(ctx) })
-		return workers.Wait()
+		return w.Run(ctx)
 	})
 	return parts.Wait()
 }

@@ -49,10 +49,8 @@ type deployment struct {
 
 func deploy(t *testing.T) *deployment {
 	d := &deployment{Cluster: kafkatest.Start(t), t: t, mail: kafkatest.Name(), reports: kafkatest.Name()}
-	for _, queue := range []string{d.mail, d.reports} {
-		if out, err := d.command("shareq", "setup", queue, "--partitions", "2").CombinedOutput(); err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
+	if out, err := d.command("shareq", "setup", "--partitions", "2").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
 	}
 	return d
 }
@@ -60,7 +58,7 @@ func deploy(t *testing.T) *deployment {
 func (d *deployment) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(d.t.Context(), programs[program], args...)
 	cmd.Env = append(os.Environ(), "RUN_AS="+program, "SHAREQ_BROKERS="+strings.Join(d.Brokers, ","),
-		"MAIL_QUEUE="+d.mail, "MAIL_DEAD_LETTER_TOPIC="+d.mail+".dlq", "REPORTS_QUEUE="+d.reports, "REPORTS_DEAD_LETTER_TOPIC="+d.reports+".dlq")
+		"SHAREQ_QUEUES="+d.mail+":priority=1, "+d.reports+":max_slots=4")
 	return cmd
 }
 
@@ -127,7 +125,7 @@ func TestSIGTERMDrainsWhileTheProbesStillAnswer(t *testing.T) {
 	})
 
 	kafkatest.Must(t, service.Process.Signal(syscall.SIGTERM))
-	kafkatest.Eventually(t, "the idle worker has stopped", func() bool { return get(address, "/readyz") == "503 Service Unavailable: the worker has stopped\n" })
+	kafkatest.Eventually(t, "the worker drains", func() bool { return strings.Contains(get(address, "/readyz"), "the worker is shutting down") })
 	if answer := get(address, "/livez"); answer != "ok\n" {
 		t.Errorf("liveness during the drain: %s", answer)
 	}

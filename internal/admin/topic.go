@@ -73,3 +73,18 @@ func CompareTopic(topic string, have Settings, want map[string]string) (warnings
 	}
 	return warnings, fault
 }
+
+// ListTopics returns the ids of the topics that the login may describe, by name.
+func ListTopics(ctx context.Context, client *kgo.Client) (map[string][16]byte, error) {
+	resp, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, client)
+	if err != nil {
+		return nil, fmt.Errorf("list the topics: %w", err)
+	}
+	topics := map[string][16]byte{}
+	for _, topic := range resp.Topics {
+		if topic.Topic != nil {
+			topics[*topic.Topic] = topic.TopicID
+		}
+	}
+	return topics, nil
+}

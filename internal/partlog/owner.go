@@ -34,6 +34,7 @@ type State interface {
 // Config configures an [Owner].
 type Config struct {
 	Kafka        []kgo.Opt
+	Control      *kgo.Client // if set, follows the metadata, so that an idle owner needs a connection less
 	Topic, Group string
 	Target       string // the topic to which the states send their results
 	Logger       *slog.Logger

@@ -139,7 +139,7 @@ func (o *Owner) watch(ctx context.Context) {
 func (o *Owner) lookUp(ctx context.Context) error {
 	req := kmsg.NewPtrMetadataRequest()
 	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &o.cfg.Topic}, {Topic: &o.cfg.Target}}
-	resp, err := req.RequestWith(ctx, o.client)
+	resp, err := req.RequestWith(ctx, cmp.Or(o.cfg.Control, o.client))
 
 	o.mu.Lock()
 	defer o.mu.Unlock()

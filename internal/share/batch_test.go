@@ -99,7 +99,7 @@ func (d *countingDecompressor) Decompress(data []byte, _ kgo.CompressionCodecTyp
 func TestABatchFetchedInPiecesIsDecompressedOnceIfItFitsTheCache(t *testing.T) {
 	data := encodeBatch(0, 2, int16(kgo.CodecGzip), 0, 1, 2)
 	for limit, want := range map[int]int{1000: 1, 10: 3} {
-		cache, decompressor, table, records := NewCache(limit), new(countingDecompressor), newTable(), 0
+		cache, decompressor, table, records := NewCache(func() int { return limit }), new(countingDecompressor), newTable(), 0
 		for offset := range int64(3) {
 			s := splitter{table: table, decompressor: decompressor, late: func(int) bool { return false }}
 			s.split(data, []acquiredRange{span(offset, offset, 1)})

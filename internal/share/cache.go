@@ -12,8 +12,9 @@ const cacheLife = time.Second
 // Cache keeps the decompressed batches that fetches ended in the middle of, because the
 // broker sends all of a batch again with each further piece. It is for one goroutine.
 type Cache struct {
-	limit, bytes int
-	batches      map[cacheKey]cachedBatch
+	limit   func() int
+	bytes   int
+	batches map[cacheKey]cachedBatch
 }
 
 type cacheKey struct {
@@ -27,8 +28,10 @@ type cachedBatch struct {
 	usedAt time.Time
 }
 
-// NewCache returns a cache of at most so many bytes.
-func NewCache(limit int) *Cache { return &Cache{limit: limit, batches: map[cacheKey]cachedBatch{}} }
+// NewCache returns a cache that takes no batch which would bring it over limit bytes.
+func NewCache(limit func() int) *Cache {
+	return &Cache{limit: limit, batches: map[cacheKey]cachedBatch{}}
+}
 
 // Bytes returns what the cache has now.
 func (c *Cache) Bytes() int { return c.bytes }
@@ -49,7 +52,7 @@ func (c *Cache) decompress(b *Batch, compressed []byte, codec kgo.CompressionCod
 			c.remove(other)
 		}
 	}
-	if last.first < b.last && c.bytes+cap(data) <= c.limit {
+	if last.first < b.last && c.bytes+cap(data) <= c.limit() {
 		c.batches[key] = cachedBatch{data, now}
 		c.bytes += cap(data)
 	}

@@ -21,6 +21,7 @@ const closeTimeout = 2 * time.Second
 // Config is what a consumer needs.
 type Config struct {
 	Kafka        []kgo.Opt
+	Control      *kgo.Client // for heartbeats and metadata; consumers can share one
 	Group, Topic string
 	Window       int // the broker's share.partition.max.record.locks
 	Scheduler    *Scheduler
@@ -36,7 +37,8 @@ type Config struct {
 	Report  func(Tally)
 }
 
-// Consumer is one member of a share group, on a kgo client of its own.
+// Consumer is one member of a share group. Its sessions have a kgo client to themselves,
+// because a broker ties each to a connection.
 type Consumer struct {
 	cfg          Config
 	client       *kgo.Client
@@ -70,6 +72,7 @@ func NewConsumer(cfg Config) *Consumer {
 		sessions:        map[int32]*session{},
 	}
 	c.assignment.Store(new([]partitionID))
+	cfg.Scheduler.addJoining(+1)
 	return c
 }
 
@@ -79,7 +82,7 @@ func NewConsumer(cfg Config) *Consumer {
 func (c *Consumer) Run(ctx context.Context) error {
 	// A closed connection takes its session along, and while the share coordinator
 	// moves, a healthy broker can sit on an acknowledgement for 15 seconds.
-	client, err := kgo.NewClient(append(slices.Clone(c.cfg.Kafka), kgo.ConnIdleTimeout(5*time.Minute), kgo.RequestTimeoutOverhead(20*time.Second))...)
+	client, err := kgo.NewClient(append(slices.Clone(c.cfg.Kafka), kgo.ConnIdleTimeout(30*time.Second), kgo.RequestTimeoutOverhead(20*time.Second))...)
 	if err != nil {
 		return err
 	}

@@ -70,8 +70,8 @@ func settle(t *testing.T, l *Lock, ack Ack) error {
 func (r *reader) run() {
 	t := r.t
 	r.Consumer = NewConsumer(Config{
-		Kafka: []kgo.Opt{kgo.SeedBrokers(r.cluster.Brokers...)}, Group: r.topic, Topic: r.topic, Window: 2000,
-		Scheduler: NewScheduler(func() Demand { return Demand{Records: int(r.wanted.Load()), Bytes: 64 << 20} }),
+		Kafka: []kgo.Opt{kgo.SeedBrokers(r.cluster.Brokers...)}, Control: r.cluster.NewClient(), Group: r.topic, Topic: r.topic, Window: 2000,
+		Scheduler: NewScheduler(func() Demand { return Demand{Records: int(r.wanted.Load()), Bytes: 64 << 20} }, func(Outlook) {}),
 		Late:      func(int) bool { return false },
 		Report:    func(Tally) {},
 		Deliver: func(batches []Batch) {

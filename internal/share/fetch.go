@@ -27,6 +27,9 @@ func (s *session) fetch(ctx context.Context, chosen routes, demand Demand, wide 
 	if !wide && s.scope.wideFull {
 		wait = 0 // work is waiting in other partitions
 	}
+	if demand.prompt {
+		wait = min(wait, promptWait)
+	}
 	req := s.fetchRequest(chosen, lists)
 	req.MaxWaitMillis, req.MinBytes, req.MaxBytes = int32(wait.Milliseconds()), 1, int32(demand.Bytes)
 	req.MaxRecords, req.BatchSize = int32(demand.Records), trackedBatch

@@ -130,12 +130,12 @@ func (m *membership) send(ctx context.Context, epoch int32, topics []string) (*k
 func (m *membership) findCoordinator(ctx context.Context) error {
 	req := kmsg.NewPtrFindCoordinatorRequest()
 	req.CoordinatorKey = m.cfg.Group
-	resp, err := req.RequestWith(ctx, m.client)
+	resp, err := req.RequestWith(ctx, m.cfg.Control)
 	if err == nil {
 		err = admin.ResponseError(resp.ErrorCode, resp.ErrorMessage)
 	}
 	if err == nil {
-		m.coordinator = m.client.Broker(int(resp.NodeID))
+		m.coordinator = m.cfg.Control.Broker(int(resp.NodeID))
 	}
 	return err
 }
@@ -146,12 +146,12 @@ func (m *membership) leave(ctx context.Context) {
 	}
 }
 
-// assign takes the coordinator's word. A member that is back from an absence goes
-// on with its last partitions until it has new ones, which can take a second.
+// assign takes the coordinator's word. A member that is absent, or back from an absence,
+// goes on with its last partitions until it has new ones. So it can fetch as soon as it has a demand.
 func (m *membership) assign(assigned []partitionID) {
 	if m.assigned = assigned; len(assigned) > 0 {
 		m.last = assigned
-	} else if !m.absent.Load() && m.emptyFor < assignmentPatience {
+	} else if m.emptyFor < assignmentPatience {
 		assigned = m.last
 	}
 	m.assignment.Store(&assigned)

@@ -16,6 +16,9 @@ const (
 	// and with it every lock, has gone.
 	maxRenewInterval = 2 * time.Second
 
+	// promptWait is how long a fetch may park while somebody waits for its end.
+	promptWait = 2 * time.Millisecond
+
 	maxFetchBytes = 8 << 20
 )
 
@@ -29,7 +32,7 @@ func pollWait(emptyPolls int, holding, acksPressing bool, lock time.Duration) ti
 		longest = 100 * time.Millisecond
 	}
 	if acksPressing { // a caller waits for them, or the fetch itself does because the window is full
-		first = 2 * time.Millisecond
+		first = promptWait
 	}
 	// A lock counts from when its fetch was sent.
 	return min(first<<min(emptyPolls, 10), longest, lock/4)

@@ -57,7 +57,7 @@ func (c *Consumer) route(ctx context.Context, start func(*session)) {
 }
 
 func (c *Consumer) distribute(assigned []partitionID, leaders map[partitionID]int32, start func(*session)) {
-	// A member with no assignment is absent, or its group's partitions are not initialised yet.
+	// A member has no assignment until its group's partitions are initialised.
 	takesOthers := !c.cfg.AssignedOnly && len(assigned) > 0
 	byNode := map[int32]routes{}
 	for id, node := range leaders {
@@ -73,6 +73,7 @@ func (c *Consumer) distribute(assigned []partitionID, leaders map[partitionID]in
 	for node := range byNode {
 		if c.sessions[node] == nil {
 			c.sessions[node] = newSession(c, node)
+			c.sessions[node].routed.Store(new(byNode[node]))
 			start(c.sessions[node])
 		}
 	}
@@ -82,8 +83,8 @@ func (c *Consumer) distribute(assigned []partitionID, leaders map[partitionID]in
 			s.mail.wake.send()
 		}
 	}
-	if len(byNode) > 0 {
-		c.everRouted.Store(true)
+	if len(byNode) > 0 && !c.everRouted.Swap(true) {
+		c.cfg.Scheduler.addJoining(-1)
 	}
 }
 
@@ -92,7 +93,7 @@ func (c *Consumer) findLeaders(ctx context.Context) (map[partitionID]int32, erro
 	defer cancel()
 	req := kmsg.NewPtrMetadataRequest()
 	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &c.cfg.Topic}}
-	resp, err := req.RequestWith(ctx, c.client)
+	resp, err := req.RequestWith(ctx, c.cfg.Control)
 	if err != nil {
 		return nil, err
 	}

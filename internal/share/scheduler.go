@@ -7,14 +7,28 @@ import (
 	"time"
 )
 
-// A reservation outlives this only if its broker hangs, and must not stop the others.
-const reservationLife = 250 * time.Millisecond
+const (
+	// A reservation outlives this only if its broker hangs, and must not stop the others.
+	reservationLife = 250 * time.Millisecond
+
+	// lookLife is how long a session's last fetch is taken to show that it has no records.
+	lookLife = 50 * time.Millisecond
+)
 
 // Demand is how much the owner of a scheduler wants fetched now.
 type Demand struct {
 	Records int
 	Bytes   int  // for the responses of all sessions together; each may still bring one batch
 	Roughly bool // whole producer batches are welcome, however many records they add
+
+	// prompt means that the owner keeps slots free until the fetch returns, so it must not park.
+	prompt bool
+}
+
+// Outlook is what the sessions know of the records that they have yet to fetch.
+type Outlook struct {
+	Backlogged bool // the last fetch of some session came back full
+	Unchecked  bool // some session has not looked lately
 }
 
 // Scheduler shares one demand among the sessions of any number of consumers.
@@ -24,11 +38,14 @@ type Demand struct {
 // reserved, so it polls without; when records do come, it overshoots once.
 type Scheduler struct {
 	demand func() Demand
+	report func(Outlook)
 
 	anyWaiting atomic.Bool
+	accounts   atomic.Pointer[[]*account] // replaced under mu
 
 	mu        sync.Mutex
-	accounts  []*account
+	joining   int // consumers that have had no session yet
+	outlook   Outlook
 	turn      uint64
 	roundTrip time.Duration
 }
@@ -37,21 +54,27 @@ type Scheduler struct {
 type account struct {
 	wake     signal
 	busy     bool // its last fetch came back full
-	waiting  bool
+	waiting  atomic.Bool
 	fetching bool
 	reserved int
 	since    time.Time // of the reservation
 	served   uint64
+
+	unchecked bool
+	lookedAt  time.Time // when its last fetch ended
 }
 
-// NewScheduler returns a scheduler that asks demand before each fetch.
-func NewScheduler(demand func() Demand) *Scheduler { return &Scheduler{demand: demand} }
+// NewScheduler returns a scheduler that asks demand before each fetch, and reports each
+// change of its outlook. Both are called under its lock.
+func NewScheduler(demand func() Demand, report func(Outlook)) *Scheduler {
+	s := &Scheduler{demand: demand, report: report}
+	s.accounts.Store(new([]*account))
+	return s
+}
 
-// Wake says that the demand has grown.
+// Wake says that the demand has grown. It takes no lock.
 func (s *Scheduler) Wake() {
 	if s.anyWaiting.Load() && s.anyWaiting.CompareAndSwap(true, false) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
 		s.wakeWaiting()
 	}
 }
@@ -60,7 +83,7 @@ func (s *Scheduler) Wake() {
 func (s *Scheduler) Fetching() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.ContainsFunc(s.accounts, func(a *account) bool { return a.fetching })
+	return slices.ContainsFunc(s.all(), func(a *account) bool { return a.fetching })
 }
 
 // RoundTrip returns how long a fetch has lately taken when records were waiting.
@@ -70,17 +93,40 @@ func (s *Scheduler) RoundTrip() time.Duration {
 	return s.roundTrip
 }
 
+func (s *Scheduler) all() []*account { return *s.accounts.Load() }
+
+// addJoining counts the consumers whose sessions are still to come.
+func (s *Scheduler) addJoining(change int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.joining += change
+	s.reportOutlook()
+}
+
+func (s *Scheduler) reportOutlook() {
+	outlook := Outlook{Unchecked: s.joining > 0}
+	for _, a := range s.all() {
+		hangs := a.fetching && (a.busy || a.unchecked) && time.Since(a.since) >= reservationLife
+		outlook.Backlogged = outlook.Backlogged || (a.busy && !hangs)
+		outlook.Unchecked = outlook.Unchecked || (a.unchecked && !hangs)
+	}
+	if outlook != s.outlook {
+		s.outlook = outlook
+		s.report(outlook)
+	}
+}
+
 func (s *Scheduler) open(wake signal) *account {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	a := &account{wake: wake}
-	s.accounts = append(s.accounts, a)
+	a := &account{wake: wake, unchecked: true}
+	s.accounts.Store(new(append(slices.Clone(s.all()), a)))
 	return a
 }
 
 func (s *Scheduler) wakeWaiting() {
-	for _, a := range s.accounts {
-		if a.waiting {
+	for _, a := range s.all() {
+		if a.waiting.Load() {
 			a.wake.send()
 		}
 	}
@@ -90,20 +136,26 @@ func (s *Scheduler) wakeWaiting() {
 func (s *Scheduler) reserve(a *account, now time.Time) Demand {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.anyWaiting.Store(true) // before the demand is read, so that no Wake is missed
+	defer s.reportOutlook()
+	a.waiting.Store(true) // both before the demand is read, so that no Wake is missed
+	s.anyWaiting.Store(true)
 	demand := s.demand()
 	if a.busy {
 		demand.Records = s.part(a, demand.Records, now)
 	}
-	a.waiting = demand.Records <= 0
-	if a.waiting {
+	if demand.Records <= 0 {
+		a.unchecked = true
 		return Demand{}
 	}
-	demand.Bytes = min(max(demand.Bytes/len(s.accounts), 1), maxFetchBytes)
+	a.waiting.Store(false)
+	a.unchecked = a.unchecked && now.Sub(a.lookedAt) >= lookLife
+	demand.Bytes = min(max(demand.Bytes/len(s.all()), 1), maxFetchBytes)
+	// A first fetch parks as usual, because the broker may have to load the partition's state.
+	demand.prompt = a.busy || (a.unchecked && !a.lookedAt.IsZero())
 	s.turn++
-	a.fetching, a.served = true, s.turn
+	a.fetching, a.served, a.since = true, s.turn, now
 	if a.busy {
-		a.reserved, a.since = demand.Records, now
+		a.reserved = demand.Records
 		s.wakeWaiting()
 	}
 	return demand
@@ -113,14 +165,14 @@ func (s *Scheduler) reserve(a *account, now time.Time) Demand {
 func (s *Scheduler) part(a *account, demand int, now time.Time) int {
 	free, busy := demand, 0
 	var ahead *account
-	for _, other := range s.accounts {
+	for _, other := range s.all() {
 		if other.busy {
 			busy++
 		}
 		if now.Sub(other.since) < reservationLife {
 			free -= other.reserved
 		}
-		if other.busy && other.waiting && other.served < a.served {
+		if other.busy && other.waiting.Load() && other.served < a.served {
 			ahead = other
 		}
 	}
@@ -139,6 +191,8 @@ func (s *Scheduler) finish(a *account, full bool) {
 		s.roundTrip += (time.Since(a.since) - s.roundTrip) / 4
 	}
 	a.fetching, a.busy, a.reserved = false, full, 0
+	a.unchecked, a.lookedAt = false, time.Now()
+	s.reportOutlook()
 	s.wakeWaiting()
 }
 
@@ -150,8 +204,9 @@ func (s *Scheduler) withdraw(a *account, idle bool) {
 	if idle {
 		a.busy = false
 	}
-	if a.waiting {
-		a.waiting = false
+	a.unchecked = false
+	s.reportOutlook()
+	if a.waiting.Swap(false) {
 		s.wakeWaiting()
 	}
 }

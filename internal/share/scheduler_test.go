@@ -16,7 +16,7 @@ func busyAccounts(b *Scheduler, n int) []*account {
 }
 
 func TestBusySessionsSplitTheDemandAndIdleOnesStillPoll(t *testing.T) {
-	b := NewScheduler(func() Demand { return Demand{Records: 10} })
+	b := NewScheduler(func() Demand { return Demand{Records: 10} }, func(Outlook) {})
 	busy, idle := busyAccounts(b, 3), b.open(newSignal())
 	for i, want := range []int{4, 4, 2} {
 		if got := b.reserve(busy[i], time.Now()).Records; got != want {
@@ -29,7 +29,7 @@ func TestBusySessionsSplitTheDemandAndIdleOnesStillPoll(t *testing.T) {
 }
 
 func TestOneSlotGoesRoundTheBrokers(t *testing.T) {
-	b := NewScheduler(func() Demand { return Demand{Records: 1} })
+	b := NewScheduler(func() Demand { return Demand{Records: 1} }, func(Outlook) {})
 	accounts := busyAccounts(b, 3)
 	served := map[*account]int{}
 	for range 30 {
@@ -53,10 +53,39 @@ func TestOneSlotGoesRoundTheBrokers(t *testing.T) {
 }
 
 func TestAHungBrokerDoesNotKeepItsReservation(t *testing.T) {
-	b := NewScheduler(func() Demand { return Demand{Records: 1} })
+	b := NewScheduler(func() Demand { return Demand{Records: 1} }, func(Outlook) {})
 	accounts, now := busyAccounts(b, 2), time.Now()
 	b.reserve(accounts[0], now)
 	if early, late := b.reserve(accounts[1], now), b.reserve(accounts[1], now.Add(reservationLife)); early.Records != 0 || late.Records != 1 {
 		t.Errorf("the other may fetch %d, and later %d", early.Records, late.Records)
 	}
+}
+
+func TestTheOutlookFollowsFetchesAndRefusals(t *testing.T) {
+	var outlook Outlook
+	wanted := 1
+	b := NewScheduler(func() Demand { return Demand{Records: wanted} }, func(o Outlook) { outlook = o })
+	a := b.open(newSignal())
+	check := func(when string, demand Demand, prompt bool, want Outlook) {
+		t.Helper()
+		if outlook != want || demand.prompt != prompt {
+			t.Errorf("%s: %+v, and the fetch is prompt: %t", when, outlook, demand.prompt)
+		}
+	}
+	check("at first", b.reserve(a, time.Now()), false, Outlook{Unchecked: true})
+	b.finish(a, true)
+	check("after a full fetch", b.reserve(a, time.Now()), true, Outlook{Backlogged: true})
+	b.finish(a, false)
+	check("after a short one", b.reserve(a, time.Now()), false, Outlook{})
+	b.finish(a, false)
+
+	wanted = 0
+	check("without a demand", b.reserve(a, time.Now()), false, Outlook{Unchecked: true})
+	wanted = 1
+	check("a moment later", b.reserve(a, a.lookedAt), false, Outlook{})
+	b.finish(a, false)
+	wanted = 0
+	b.reserve(a, time.Now())
+	wanted = 1
+	check("much later", b.reserve(a, time.Now().Add(lookLife)), true, Outlook{Unchecked: true})
 }

@@ -21,6 +21,7 @@ const (
 // OwnerConfig configures an [Owner]. Its functions are called concurrently, and must not block.
 type OwnerConfig struct {
 	Kafka                []kgo.Opt
+	Control              *kgo.Client // as in partlog.Config
 	Topic, Group, Target string
 	Periodic             []Periodic
 	Logger               *slog.Logger
@@ -74,7 +75,7 @@ func NewOwner(cfg OwnerConfig) (*Owner, error) {
 	}
 	var err error
 	o.log, err = partlog.NewOwner(partlog.Config{
-		Kafka: cfg.Kafka, Topic: cfg.Topic, Group: cfg.Group, Target: cfg.Target, Session: cfg.Session,
+		Kafka: cfg.Kafka, Control: cfg.Control, Topic: cfg.Topic, Group: cfg.Group, Target: cfg.Target, Session: cfg.Session,
 		Logger:     cmp.Or(cfg.Logger, slog.Default()).With("topic", cfg.Topic),
 		FetchBytes: int(eighth),
 		WriteBytes: int(4 * eighth), // half for large records and half for small ones

@@ -42,3 +42,10 @@ func (s Set) Namesakes() []Set {
 	}
 	return slices.DeleteFunc(candidates, func(other Set) bool { return other.Retry != s.Retry || other.Queue == s.Queue })
 }
+
+// MayBeQueue reports whether a pattern may take a topic for a queue. Names that shareq
+// derives are ruled out, and so are those of Kafka's own topics and dead letters.
+func MayBeQueue(topic string) bool {
+	derived := slices.ContainsFunc([]string{".retry", ".timers", ".dlq", ".ledger"}, func(suffix string) bool { return strings.HasSuffix(topic, suffix) })
+	return !derived && !strings.HasPrefix(topic, "_") && !strings.HasPrefix(topic, "dlq.")
+}

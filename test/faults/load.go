@@ -18,6 +18,7 @@ const batchBytes = 16 << 10
 type load struct {
 	client *kgo.Client
 	queue  *shareq.Queue
+	urgent *shareq.Queue // nil unless the script has two queues
 	ledger ledger
 	draw   func() plan // of the next job that flows
 
@@ -33,7 +34,8 @@ func (l *load) send(ctx context.Context, p plan) error {
 		due := time.Now().Add(p.Duration).Truncate(time.Millisecond)
 		e.Value, opts = due.UnixNano(), append(opts, shareq.At(due))
 	}
-	record, _, err := task.Record(ctx, l.queue, p, opts...)
+	kind, queue := l.route(p)
+	record, _, err := kind.Record(ctx, queue, p, opts...)
 	if err != nil {
 		return err
 	}

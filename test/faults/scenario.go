@@ -13,7 +13,7 @@ import (
 
 var scenarios = map[string]func(context.Context, *suite) error{
 	"calm": calm, "deploy": deploy, "faults": faults, "soak": soak, "backlog": backlog,
-	"fast": fast, "large": large, "no-timers": noTimers,
+	"fast": fast, "large": large, "no-timers": noTimers, "queues": queues,
 }
 
 // calm has no fault but re-authentication.
@@ -40,14 +40,10 @@ func deploy(ctx context.Context, s *suite) error {
 	return err
 }
 
-// faults come in rounds. Work must resume after each before the next begins.
 func faults(ctx context.Context, s *suite) error {
 	_, err := s.try(ctx, script{queue: "faults", rules: atLeastOnce, during: func(ctx context.Context, t *trial) error {
-		d := newDealer(s.seed, s.only, s.overlap)
-		for len(t.injected) < s.faults {
-			if err := t.round(ctx, d.deal(), d.random); err != nil {
-				return err
-			}
+		if err := t.rounds(ctx, s.faults); err != nil {
+			return err
 		}
 		return t.awaitJobs(ctx, s.jobs)
 	}})
@@ -83,6 +79,17 @@ func (t *trial) awaitJobs(ctx context.Context, jobs int) error {
 		sleep(ctx, 100*time.Millisecond)
 	}
 	return ctx.Err()
+}
+
+// rounds injects at least so many faults. Work must resume after each round before the next begins.
+func (t *trial) rounds(ctx context.Context, faults int) error {
+	d := newDealer(t.seed, t.only, t.overlap)
+	for len(t.injected) < faults {
+		if err := t.round(ctx, d.deal(), d.random); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // round injects faults within a few seconds of each other.

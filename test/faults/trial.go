@@ -30,6 +30,7 @@ type trial struct {
 	*suite
 	script     script
 	names      topology.Set
+	urgent     string // the second queue, if the script has two
 	partitions int
 	ledger     ledger
 	load       *load
@@ -47,6 +48,9 @@ type script struct {
 	backlog int                                 // jobs enqueued before the first worker starts
 	during  func(context.Context, *trial) error // if set, jobs flow until it returns
 
+	// twoQueues sends some jobs to a queue of a higher priority, and those that take no time to a bulk handler.
+	twoQueues bool
+
 	// Each of these has a default.
 	draw       func(*rand.Rand) plan
 	slots      int
@@ -61,6 +65,9 @@ func (s *suite) try(ctx context.Context, sc script) ([]event, error) {
 	}
 	t := &trial{suite: s, script: sc, names: topology.For(sc.queue, ""), partitions: firstPartitions, batchFetcher: make(chan *node)}
 	t.names.DisableTimers = sc.rules == withoutTimers
+	if sc.twoQueues {
+		t.urgent = sc.queue + "-urgent"
+	}
 	defer t.close()
 	if err := t.prepare(ctx); err != nil {
 		return nil, err
@@ -89,11 +96,14 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 		"share.heartbeat.interval.ms":   strconv.FormatInt(t.session.Milliseconds()/9, 10), // as Kafka's defaults are to each other
 	}
 	err = persist(ctx, func(ctx context.Context) error {
-		return errors.Join(
-			admin.CreateTopic(ctx, client, queue, t.partitions, nil),
-			admin.CreateTopic(ctx, client, t.names.DeadLetters, 3, nil),
-			admin.SetGroupSettings(ctx, client, t.names.Group, settings),
-			admin.SetGroupSettings(ctx, client, t.names.Retry, settings))
+		err := admin.CreateTopic(ctx, client, t.names.DeadLetters, 3, nil)
+		for _, names := range t.allQueues() {
+			err = errors.Join(err,
+				admin.CreateTopic(ctx, client, names.Queue, t.partitions, nil),
+				admin.SetGroupSettings(ctx, client, names.Group, settings),
+				admin.SetGroupSettings(ctx, client, names.Retry, settings))
+		}
+		return err
 	})
 	if err != nil {
 		return err
@@ -111,11 +121,16 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 	if t.load.queue, err = shareq.NewQueue(producer, queue); err != nil {
 		return err
 	}
+	if t.urgent != "" {
+		if t.load.urgent, err = shareq.NewQueue(producer, t.urgent); err != nil {
+			return err
+		}
+	}
 	for i := range uint8(workers) {
 		n := &node{
 			spec: workerSpec{
 				Worker: i, Slots: cmp.Or(t.script.slots, t.rate), DisableTimers: t.names.DisableTimers,
-				Queue: queue, DeadLetters: t.names.DeadLetters, Ledger: path, Proxies: map[string]string{},
+				Queue: queue, Urgent: t.urgent, DeadLetters: t.names.DeadLetters, Ledger: path, Proxies: map[string]string{},
 			},
 			binary: t.binary, logPath: filepath.Join(t.dir, fmt.Sprintf("%s.worker-%d.log", queue, i)),
 		}
@@ -129,6 +144,20 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 		}
 	}
 	return nil
+}
+
+func (t *trial) allQueues() []topology.Set {
+	if t.urgent == "" {
+		return []topology.Set{t.names}
+	}
+	return []topology.Set{t.names, topology.For(t.urgent, "")}
+}
+
+func (t *trial) checkDrained(ctx context.Context) (err error) {
+	for _, names := range t.allQueues() {
+		err = errors.Join(err, admin.CheckDrained(ctx, t.cluster.client, names))
+	}
+	return err
 }
 
 func (t *trial) close() {
@@ -195,7 +224,7 @@ func (t *trial) underLoad(ctx context.Context, during func(context.Context, *tri
 func (t *trial) awaitDrain(ctx context.Context) (err error) {
 	for range 5 {
 		seen, lengthErr := t.ledger.length()
-		if err = persist(ctx, func(ctx context.Context) error { return admin.CheckDrained(ctx, t.cluster.client, t.names) }); err == nil {
+		if err = persist(ctx, t.checkDrained); err == nil {
 			return nil
 		}
 		events, readErr := t.ledger.read(seen)
@@ -235,6 +264,7 @@ func (t *trial) readLetters(ctx context.Context) (letters []letter, err error) {
 			if err != nil {
 				return err
 			}
+			l.Kind = task.Kind() // the bulk task has the same arguments
 			p, err := task.Decode(&l.Message)
 			if err != nil || l.ID != strconv.Itoa(int(p.Job)) {
 				return errors.Join(fmt.Errorf("the dead letter at %v does not hold job %q", l.Position, l.ID), err)

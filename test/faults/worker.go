@@ -37,6 +37,7 @@ type workerSpec struct {
 	Slots         int
 	DisableTimers bool
 	Queue         string
+	Urgent        string // a second queue, if any
 	DeadLetters   string
 	Ledger        string
 	Proxies       map[string]string // by the broker's address
@@ -91,6 +92,10 @@ func (p *process) open(spec string) (_ *worker.Worker, err error) {
 	}
 	mux := shareq.NewMux()
 	task.Handle(mux, p.handle)
+	if p.Urgent != "" {
+		cfg.Queue, cfg.Queues = "", []worker.Queue{{Name: p.Urgent, Priority: 1}, {Name: p.Queue}}
+		bulkTask.HandleMany(mux, shareq.Bulk{Size: 50, Wait: 300 * time.Millisecond}, p.handleMany)
+	}
 	return worker.New(cfg, mux)
 }
 

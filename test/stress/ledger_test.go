@@ -12,7 +12,8 @@ import (
 type eventKind byte
 
 const (
-	ready eventKind = iota // about the process, not a job
+	ready  eventKind = iota // about the process, not a job
+	called                  // a bulk handler; likewise
 	started
 	succeeded
 	failed

@@ -27,6 +27,10 @@ const (
 
 	// bufferVariable saves a system call for each event. A kill then loses events.
 	bufferVariable = "STRESS_BUFFER_EVENTS"
+
+	// bulkVariable gives the jobs to a bulk handler, whose calls do what their first job says.
+	bulkVariable = "STRESS_BULK"
+	bulkSize     = 500
 )
 
 // The headers that tell the handler what to do. Their values are durations.
@@ -60,16 +64,27 @@ func runWorker() error {
 	hurry := make(chan struct{})
 	go followParent(hurry)
 	mux := shareq.NewMux()
-	task.Handle(mux, func(ctx context.Context, job shareq.Job[[]byte]) error {
-		events.write(started, job.ID)
-		err := handle(ctx, &job, hurry)
-		if err != nil {
-			events.write(failed, job.ID)
-			return err
+	run := func(ctx context.Context, jobs ...shareq.Job[[]byte]) error {
+		for i := range jobs {
+			events.write(started, jobs[i].ID)
 		}
-		events.write(succeeded, job.ID)
-		return nil
-	})
+		end, err := succeeded, handle(ctx, &jobs[0], hurry)
+		if err != nil {
+			end = failed
+		}
+		for i := range jobs {
+			events.write(end, jobs[i].ID)
+		}
+		return err
+	}
+	if os.Getenv(bulkVariable) == "" {
+		task.Handle(mux, func(ctx context.Context, job shareq.Job[[]byte]) error { return run(ctx, job) })
+	} else {
+		task.HandleMany(mux, shareq.Bulk{Size: bulkSize}, func(ctx context.Context, jobs []shareq.Job[[]byte]) error {
+			events.write(called, "0")
+			return run(ctx, jobs...)
+		})
+	}
 	w, err := worker.New(cfg, mux)
 	if err != nil {
 		return err

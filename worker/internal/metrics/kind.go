@@ -25,12 +25,19 @@ type Kind struct {
 
 // Kind returns the series of a registered kind.
 func (m *Metrics) Kind(name string) *Kind {
-	name = strings.ToValidUTF8(cmp.Or(name, noKindLabel), "?")
+	name = kindLabel(name)
 	k := &Kind{interrupted: m.jobs.WithLabelValues(name, "interrupted"), duration: m.duration.WithLabelValues(name), waited: m.wait.WithLabelValues(name)}
 	for outcome := range k.outcomes {
 		k.outcomes[outcome] = m.jobs.WithLabelValues(name, shareq.Outcome(outcome).String())
 	}
 	return k
+}
+
+func kindLabel(name string) string { return strings.ToValidUTF8(cmp.Or(name, noKindLabel), "?") }
+
+// BulkCalled takes the size of a call of a registered kind's bulk handler.
+func (m *Metrics) BulkCalled(kind string, jobs int) {
+	m.bulkSize.WithLabelValues(kindLabel(kind)).Observe(float64(jobs))
 }
 
 // UnknownKind returns the series that all other kinds share.

@@ -33,7 +33,10 @@ var reasons = []shareq.Reason{
 	shareq.ReasonExpired, shareq.ReasonCrashed, shareq.ReasonDeliveryLimit, shareq.ReasonWaitTooLong,
 }
 
-var secondsBuckets = []float64{.001, .005, .025, .1, .25, 1, 2.5, 10, 30, 120, 600, 3600}
+var (
+	secondsBuckets = []float64{.001, .005, .025, .1, .25, 1, 2.5, 10, 30, 120, 600, 3600}
+	sizeBuckets    = []float64{1, 10, 100, 1000}
+)
 
 // Metrics is one queue's series, registered as a single collector.
 type Metrics struct {
@@ -43,6 +46,7 @@ type Metrics struct {
 
 	jobs                *prometheus.CounterVec
 	duration, wait      *prometheus.HistogramVec
+	bulkSize            *prometheus.HistogramVec
 	acks, ackFailures   [share.Renew + 1]prometheus.Counter
 	locksLost           prometheus.Counter
 	leased              prometheus.Counter
@@ -61,6 +65,7 @@ func New(queue, group string, sample func() Sample) *Metrics {
 	m.jobs = m.counter("jobs_total", "Runs of jobs, by how they ended.", "kind", "outcome")
 	m.duration = m.histogram("job_duration_seconds", "How long handlers ran.", "kind")
 	m.wait = m.histogram("job_wait_seconds", "How long jobs waited between being due and starting.", "kind")
+	m.bulkSize = m.histogramOf(sizeBuckets, "bulk_size", "How many jobs the calls of bulk handlers had.", "kind")
 
 	acks := m.counter("acknowledgements_total", "Records acknowledged or renewed, as confirmed by the broker.", "type")
 	ackFailures := m.counter("acknowledgement_failures_total", "Acknowledgements and renewals that were refused, or whose lock was lost first.", "type")
@@ -92,7 +97,11 @@ func (m *Metrics) counter(name, help string, labels ...string) *prometheus.Count
 }
 
 func (m *Metrics) histogram(name, help string, labels ...string) *prometheus.HistogramVec {
-	h := prometheus.NewHistogramVec(prometheus.HistogramOpts{Namespace: "shareq", Name: name, Help: help, ConstLabels: m.labels, Buckets: secondsBuckets}, labels)
+	return m.histogramOf(secondsBuckets, name, help, labels...)
+}
+
+func (m *Metrics) histogramOf(buckets []float64, name, help string, labels ...string) *prometheus.HistogramVec {
+	h := prometheus.NewHistogramVec(prometheus.HistogramOpts{Namespace: "shareq", Name: name, Help: help, ConstLabels: m.labels, Buckets: buckets}, labels)
 	m.collectors = append(m.collectors, h)
 	return h
 }
@@ -125,6 +134,13 @@ func (m *Metrics) Register(registry prometheus.Registerer) error {
 		err = registry.Register(m)
 	}
 	return err
+}
+
+// Unregister removes the series, which must be those that the registry has.
+func (m *Metrics) Unregister(registry prometheus.Registerer) {
+	if registry != nil {
+		registry.Unregister(m)
+	}
 }
 
 // Stopped lets a later worker of the same queue and group take this one's place in a registry.

@@ -48,8 +48,8 @@ func newGauges(labels prometheus.Labels, sample func() Sample) *gauges {
 	return &gauges{
 		sample: sample,
 		always: []gauge{
-			{desc("slots", "Jobs that the worker can run at once."), func(s *Sample) int { return s.Slots }},
-			{desc("slots_busy", "Jobs that are running."), func(s *Sample) int { return s.Busy }},
+			{desc("slots", "Slots of the worker that the queue may use."), func(s *Sample) int { return s.Slots }},
+			{desc("slots_busy", "Slots that the queue is using."), func(s *Sample) int { return s.Busy }},
 			{desc("slots_stuck", "Handlers still running five seconds after their context ended."), func(s *Sample) int { return s.Stuck }},
 			{desc("memory_budget_bytes", "The part of the memory budget that is for jobs outside a slot. The rest is for firing timers."), func(s *Sample) int { return s.Budget }},
 			{desc("memory_budget_used_bytes", "Bytes of jobs that are fetched, waiting, held or being written."), func(s *Sample) int { return s.BudgetUsed }},

@@ -34,6 +34,9 @@ func (j *Job) MostSuspects() int {
 	return 1
 }
 
+// IsSuspect reports whether a crash is counted against the job.
+func (j *Job) IsSuspect() bool { return j.Suspicion >= suspect }
+
 // RunsAlone reports whether no other job may run in the worker while this one does.
 func (j *Job) RunsAlone() bool { return j.Suspicion >= alone }
 

@@ -1,7 +1,7 @@
 package pool
 
 import (
-	"sync"
+	"slices"
 	"time"
 )
 
@@ -14,32 +14,22 @@ type Item[T any] struct {
 
 // List is jobs that wait for a slot, first come first served.
 type List[T any] struct {
-	pool   *Pool[T]
-	run    func(slot int, job T)
-	onRoom func()
+	pool  *Pool[T]
+	queue *Queue[T]
 
-	pushes  [][]Item[T] // kept as they came, since one growing slice would copy each job several times
-	length  int
-	running int
-	pauses  int
-	closed  bool
+	pushes [][]Item[T] // kept as they came, since one growing slice would copy each job several times
+	length int
+	pauses int
+	closed bool
 }
 
-// NewList adds a list, which is served after those that were added before it. Slots
-// call run with its jobs, and onRoom when the end of one has left a demand.
-func (p *Pool[T]) NewList(run func(slot int, job T), onRoom func()) *List[T] {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	l := &List[T]{pool: p, run: run, onRoom: onRoom}
-	p.lists = append(p.lists, l)
+// NewList adds a list, which is served after the queue's earlier ones. The last is for fetched jobs.
+func (q *Queue[T]) NewList() *List[T] {
+	q.pool.mu.Lock()
+	defer q.pool.mu.Unlock()
+	l := &List[T]{pool: q.pool, queue: q}
+	q.lists = append(q.lists, l)
 	return l
-}
-
-// Expect counts jobs as ready from when they are fetched, so that they are not asked for twice.
-func (l *List[T]) Expect(jobs int) {
-	l.pool.mu.Lock()
-	defer l.pool.mu.Unlock()
-	l.pool.load.Ready += jobs
 }
 
 // Push adds jobs in place of so many expected ones, unless the list has closed.
@@ -49,25 +39,29 @@ func (l *List[T]) Push(items []Item[T], expected int) (accepted bool) {
 	for i := range items {
 		bytes += items[i].Bytes
 	}
-	p := l.pool
+	p, q := l.pool, l.queue
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.load.Ready -= expected
+	p.chargeSlotTime()
+	q.expected -= expected
 	if l.closed {
 		return false
 	}
 	l.length += len(items)
-	p.load.Ready += len(items)
-	p.budget.Add(bytes)
+	q.budget.Add(bytes)
 	if len(items) > 0 {
 		l.pushes = append(l.pushes, items)
-		// Quick to rise and slow to fall, because too high a guess costs only a fetch.
-		p.load.JobBytes = max(bytes/len(items), p.load.JobBytes*3/4)
 	}
-	if p.load.Busy+l.length < p.load.Slots { // jobs that needed no slot are throughput too
-		p.finished += max(expected-len(items), 0)
+	if expected > 0 {
+		q.noteSupplied()
 	}
-	for range min(len(items), p.load.Slots-p.load.Busy) {
+	if bytes > 0 { // quick to rise and slow to fall, because too high a guess costs only a fetch
+		q.jobBytes = max(bytes/len(items), q.jobBytes*3/4)
+	}
+	if p.busy+l.length < p.slots { // jobs that needed no slot are throughput too
+		q.finished += max(expected-len(items), 0)
+	}
+	for range min(len(items), p.slots-p.busy, q.rank.MaxSlots-q.running) {
 		p.changed.Signal()
 	}
 	return true
@@ -98,22 +92,28 @@ func (l *List[T]) Close() []Item[T] {
 
 // Pause starts none of the list's jobs until resume is called.
 func (l *List[T]) Pause() (resume func()) {
+	l.pool.mu.Lock()
+	defer l.pool.mu.Unlock()
+	l.pauses++
+	return l.pool.undo(func() { l.pauses-- })
+}
+
+// Reserve pauses all other lists of the pool until release is called. It returns nil if
+// the pool is reserved, or some job has run for so long that it is unlikely to empty soon.
+func (l *List[T]) Reserve(longestRun time.Duration) (release func()) {
 	p := l.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	l.pauses++
-	return sync.OnceFunc(func() {
-		p.mu.Lock()
-		l.pauses--
-		resumed := l.pauses == 0
-		if resumed && l.length > 0 {
-			p.changed.Broadcast()
-		}
-		p.mu.Unlock()
-		if resumed {
-			l.onRoom()
-		}
-	})
+	if p.reservedFor != nil || slices.ContainsFunc(p.queues, func(q *Queue[T]) bool { return q.oldest >= longestRun }) {
+		return nil
+	}
+	p.reservedFor = l
+	return p.undo(func() { p.reservedFor = nil })
+}
+
+func (l *List[T]) paused() bool {
+	p := l.pool
+	return l.pauses > 0 || p.pauses > 0 || (p.reservedFor != nil && p.reservedFor != l)
 }
 
 // Len returns how many jobs wait in the list.
@@ -121,24 +121,6 @@ func (l *List[T]) Len() int {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
 	return l.length
-}
-
-// Running returns how many of the list's jobs are in slots.
-func (l *List[T]) Running() int {
-	l.pool.mu.Lock()
-	defer l.pool.mu.Unlock()
-	return l.running
-}
-
-// Demand returns how many jobs to fetch for the list, and the load that this follows from.
-func (l *List[T]) Demand() (int, Load) {
-	p := l.pool
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if l.closed || l.pauses > 0 {
-		return 0, p.load
-	}
-	return p.load.Demand(p.budget.Free()), p.load
 }
 
 func (l *List[T]) pop() Item[T] {
@@ -150,7 +132,6 @@ func (l *List[T]) pop() Item[T] {
 		l.pushes = l.pushes[1:]
 	}
 	l.length--
-	l.pool.load.Ready--
-	l.pool.budget.Add(-item.Bytes)
+	l.queue.budget.Add(-item.Bytes)
 	return item
 }

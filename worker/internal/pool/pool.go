@@ -1,34 +1,44 @@
 package pool
 
-import "sync"
+import (
+	"sync"
+	"time"
+)
 
-// Pool runs the jobs of its lists in a fixed number of slots, each refilled as it frees.
+// Pool runs the jobs of its queues in a fixed number of slots, each refilled as it frees.
 type Pool[T any] struct {
+	slots   int
 	budget  *Budget
 	serving sync.WaitGroup
 
-	mu       sync.Mutex
-	changed  sync.Cond
-	lists    []*List[T]
-	load     Load
-	finished int // since the last measure
-	recent   float64
-	closed   bool
+	mu          sync.Mutex
+	changed     sync.Cond
+	queues      []*Queue[T] // by priority, the highest first
+	busy        int
+	prefetch    int // of all queues
+	chargedAt   time.Time
+	pauses      int
+	reservedFor *List[T] // if set, no other list starts a job
+	closed      bool
 }
 
 // New returns a pool that has no goroutines until it is started.
 func New[T any](slots int, budget *Budget) *Pool[T] {
-	p := &Pool[T]{budget: budget, load: Load{Slots: slots}}
+	p := &Pool[T]{slots: slots, budget: budget}
 	p.changed.L = &p.mu
 	return p
 }
 
-// Budget returns the budget in which the lists count their jobs.
-func (p *Pool[T]) Budget() *Budget { return p.budget }
+// Busy returns how many slots run a job.
+func (p *Pool[T]) Busy() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.busy
+}
 
 // Start starts the slots.
 func (p *Pool[T]) Start() {
-	for slot := range p.Load().Slots {
+	for slot := range p.slots {
 		p.serving.Go(func() { p.serve(slot, nil) })
 	}
 }
@@ -37,7 +47,7 @@ func (p *Pool[T]) Start() {
 func (p *Pool[T]) Close() {
 	p.mu.Lock()
 	p.closed = true
-	idle := p.load.Busy == 0
+	idle := p.busy == 0
 	p.changed.Broadcast()
 	p.mu.Unlock()
 	if idle {
@@ -45,60 +55,91 @@ func (p *Pool[T]) Close() {
 	}
 }
 
-// serve runs one job after another. from is the list of the job that the slot ran last.
-func (p *Pool[T]) serve(slot int, from *List[T]) {
+// Pause starts and fetches no job of any queue until resume is called.
+func (p *Pool[T]) Pause() (resume func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pauses++
+	return p.undo(func() { p.pauses-- })
+}
+
+// undo returns a function that makes a change once, after which more jobs may start.
+func (p *Pool[T]) undo(change func()) func() {
+	return sync.OnceFunc(func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.chargeSlotTime()
+		change()
+		p.wake()
+	})
+}
+
+// wake has a slot look for a job, and the queues that were refused ask again.
+func (p *Pool[T]) wake() {
+	if p.hasStartable() {
+		p.changed.Signal() // which wakes the next in turn
+	}
+	p.offerRoom(nil)
+}
+
+// serve runs one job after another. from is the queue of the job that the slot ran last.
+func (p *Pool[T]) serve(slot int, from *Queue[T]) {
 	defer func() {
 		if from != nil { // the job called runtime.Goexit, which takes this goroutine along
 			p.serving.Go(func() { p.serve(slot, from) })
 		}
 	}()
+	var result Result
 	for {
 		var job T
-		if from, job = p.next(from); from == nil {
+		if from, job = p.next(from, result); from == nil {
 			return
 		}
-		from.run(slot, job)
+		result = from.run(slot, job)
 	}
 }
 
-// next frees the slot of its last job and waits for another. It returns no list once the pool has closed.
-func (p *Pool[T]) next(last *List[T]) (from *List[T], job T) {
+// next frees the slot of its last job and waits for another. It returns no queue once the pool has closed.
+func (p *Pool[T]) next(last *Queue[T], result Result) (from *Queue[T], job T) {
 	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.chargeSlotTime()
 	if last != nil {
+		p.busy--
 		last.running--
-		p.load.Busy--
-		p.finished++
+		last.finished += result.Finished
+		last.wanted = result.Wanted
 	}
-	from = p.firstStartable()
-	hasRoom := last != nil && p.load.Demand(p.budget.Free()) > 0
-	if from == nil {
-		if hasRoom { // said before the wait, and without the lock
-			p.mu.Unlock()
-			last.onRoom()
-			p.mu.Lock()
+	list := p.choose()
+	if list == nil {
+		p.offerRoom(last)
+		last = nil
+	}
+	for list == nil {
+		if p.closed {
+			return nil, job
 		}
-		hasRoom = false
-		for from = p.firstStartable(); from == nil && !p.closed; from = p.firstStartable() {
-			p.changed.Wait()
-		}
+		p.changed.Wait()
+		p.chargeSlotTime()
+		list = p.choose()
 	}
-	if from != nil {
-		job = from.pop().Job
-		from.running++
-		p.load.Busy++
+	job = list.pop().Job
+	list.queue.running++
+	p.busy++
+	if p.busy < p.slots && p.hasStartable() {
+		p.changed.Signal()
 	}
-	p.mu.Unlock()
-	if hasRoom {
-		last.onRoom()
+	if last != nil {
+		p.offerRoom(last)
 	}
-	return from, job
+	return list.queue, job
 }
 
-func (p *Pool[T]) firstStartable() *List[T] {
-	for _, l := range p.lists {
-		if l.length > 0 && l.pauses == 0 {
-			return l
+func (p *Pool[T]) hasStartable() bool {
+	for _, q := range p.queues {
+		if q.firstStartable() != nil {
+			return true
 		}
 	}
-	return nil
+	return false
 }

@@ -16,13 +16,18 @@ type testList struct {
 	rooms int
 }
 
-// startPool returns a pool of one slot.
-func startPool(t *testing.T, lists int) (*Pool[job], []*testList) {
+func runJob(_ int, run job) Result {
+	run()
+	return Result{Finished: 1}
+}
+
+// startPool returns a pool of one slot, and a list of each of its queues, the highest priority first.
+func startPool(t *testing.T, queues int) (*Pool[job], []*testList) {
 	p := New[job](1, NewBudget(1000))
 	var all []*testList
-	for range lists {
+	for i := range queues {
 		l := new(testList)
-		l.List = p.NewList(func(_ int, run job) { run() }, func() { l.rooms++ })
+		l.List = p.NewQueue(Rank{Priority: -i}, runJob, func() { l.rooms++ }).NewList()
 		all = append(all, l)
 	}
 	p.Start()
@@ -30,12 +35,17 @@ func startPool(t *testing.T, lists int) (*Pool[job], []*testList) {
 	return p, all
 }
 
+func (l *testList) demand() int {
+	jobs, _, _ := l.queue.Demand()
+	return jobs
+}
+
 func (l *testList) add(bytes int, run job) {
 	l.Push([]Item[job]{{Job: run, Bytes: bytes, Since: time.Now()}}, 0)
 	synctest.Wait()
 }
 
-func TestAnEarlierListGoesFirstAndOnlyWaitingJobsAreCounted(t *testing.T) {
+func TestAHigherQueueGoesFirstAndOnlyWaitingJobsAreCounted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, lists := startPool(t, 2)
 		var order []string
@@ -44,15 +54,15 @@ func TestAnEarlierListGoesFirstAndOnlyWaitingJobsAreCounted(t *testing.T) {
 		lists[1].add(20, func() { order = append(order, "a") })
 		lists[1].add(30, func() { order = append(order, "b") })
 		lists[0].add(40, func() { order = append(order, "first") })
-		if used, load := p.Budget().Used(), p.Load(); used != 90 || load.Busy != 1 || load.Ready != 3 || lists[1].Running() != 1 {
-			t.Errorf("%d bytes are counted, with the load %+v", used, load)
+		if used := p.budget.Used(); used != 90 || p.Busy() != 1 || lists[1].Len() != 2 || lists[1].queue.Running() != 1 {
+			t.Errorf("%d bytes are counted, with %d jobs running", used, p.Busy())
 		}
-		freed := p.Budget().Freed()
+		freed := p.budget.Freed()
 		close(gate)
 		<-freed
 		synctest.Wait()
-		if !slices.Equal(order, []string{"first", "a", "b"}) || p.Budget().Used() != 0 || p.Load().Busy != 0 {
-			t.Errorf("ran %v, and %d bytes are left", order, p.Budget().Used())
+		if !slices.Equal(order, []string{"first", "a", "b"}) || p.budget.Used() != 0 || p.Busy() != 0 {
+			t.Errorf("ran %v, and %d bytes are left", order, p.budget.Used())
 		}
 	})
 }
@@ -62,7 +72,7 @@ func TestAPausedListNeitherStartsNorFetches(t *testing.T) {
 		_, lists := startPool(t, 2)
 		l, ran := lists[0], 0
 		first, second := l.Pause(), l.Pause()
-		if demand, _ := l.Demand(); demand > 0 {
+		if demand := l.demand(); demand > 0 {
 			t.Errorf("it asks for %d", demand)
 		}
 		l.add(1, func() { ran += 10 })
@@ -75,12 +85,11 @@ func TestAPausedListNeitherStartsNorFetches(t *testing.T) {
 		}
 		l.TakeOldest(time.Now().Add(time.Second), 1)
 		second()
-		if demand, _ := l.Demand(); demand != 1 || l.rooms != 1 {
+		if demand := l.demand(); demand != 1 || l.rooms != 1 {
 			t.Errorf("after the pause it asks for %d, and had room %d times", demand, l.rooms)
 		}
 		resume := l.Pause()
 		l.add(1, func() { ran += 10 })
-		l.onRoom = func() {}
 		resume()
 		if synctest.Wait(); ran != 11 {
 			t.Errorf("ran %d", ran)
@@ -101,9 +110,9 @@ func TestJobsAreTakenBackByAgeAndAtTheClose(t *testing.T) {
 		if one, rest := l.TakeOldest(old, 1), l.TakeOldest(old, 10); len(one) != 1 || len(rest) != 1 || rest[0].Bytes != 2 {
 			t.Errorf("took %v and %v", one, rest)
 		}
-		l.Expect(1)
-		if left := l.Close(); len(left) != 2 || l.Push([]Item[job]{{Bytes: 5}}, 1) || p.Budget().Used() != 0 || p.Load().Ready != 0 {
-			t.Errorf("the close left %v, %d bytes and the load %+v", left, p.Budget().Used(), p.Load())
+		l.queue.Expect(1)
+		if left := l.Close(); len(left) != 2 || l.Push([]Item[job]{{Bytes: 5}}, 1) || p.budget.Used() != 0 || l.queue.ready() != 0 {
+			t.Errorf("the close left %v, %d bytes and %d jobs ready", left, p.budget.Used(), l.queue.ready())
 		}
 	})
 }
@@ -114,8 +123,8 @@ func TestASlotOutlivesAJobThatEndsItsGoroutine(t *testing.T) {
 		ran := false
 		lists[0].add(1, runtime.Goexit)
 		lists[0].add(1, func() { ran = true })
-		if !ran || p.Load().Busy != 0 {
-			t.Errorf("ran: %t; the load is %+v", ran, p.Load())
+		if !ran || p.Busy() != 0 {
+			t.Errorf("ran: %t; %d slots are busy", ran, p.Busy())
 		}
 	})
 }
@@ -123,11 +132,11 @@ func TestASlotOutlivesAJobThatEndsItsGoroutine(t *testing.T) {
 func TestLargeJobsAreNotFetchedFarAhead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for bytes, want := range map[int]int{1: 100, 100: 5} {
-			p, lists := startPool(t, 1)
+			_, lists := startPool(t, 1)
 			for range 100 {
 				lists[0].add(bytes, func() {})
 			}
-			if load, _ := p.Measure(time.Millisecond, 0); load.Prefetch != want {
+			if load, _ := lists[0].queue.Measure(time.Millisecond, 0, 0); load.Prefetch != want {
 				t.Errorf("jobs of %d bytes are fetched %d ahead, want %d", bytes, load.Prefetch, want)
 			}
 		}
@@ -153,5 +162,37 @@ func TestDemand(t *testing.T) {
 		if got := test.load.Demand(test.free); got != test.want {
 			t.Errorf("%+v with %d bytes free demands %d, want %d", test.load, test.free, got, test.want)
 		}
+	}
+}
+
+func TestOnlyOneListReservesThePool(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, lists := startPool(t, 2)
+		lists[0].queue.Measure(time.Millisecond, 0, time.Minute)
+		if lists[1].Reserve(time.Minute) != nil {
+			t.Error("the pool is reserved although another queue has a long job")
+		}
+		release := lists[1].Reserve(time.Hour)
+		if lists[0].Reserve(time.Hour) != nil {
+			t.Error("the pool is reserved twice")
+		}
+		var order []string
+		lists[0].add(1, func() { order = append(order, "other") })
+		lists[1].add(1, func() { order = append(order, "reserved") })
+		release()
+		if synctest.Wait(); !slices.Equal(order, []string{"reserved", "other"}) {
+			t.Errorf("ran %v", order)
+		}
+	})
+}
+
+func TestAQueueThatFillsTheBudgetLeavesTheOthersTheirReserve(t *testing.T) {
+	whole := NewSharedBudget(1000)
+	full, other := whole.newPart(), whole.newPart()
+	if full.Add(2000); full.Free() > 0 || other.Free() != 125 {
+		t.Errorf("%d and %d bytes are free", full.Free(), other.Free())
+	}
+	if full.close(); other.Free() != 750 {
+		t.Errorf("%d bytes are free once the queue has gone", other.Free())
 	}
 }

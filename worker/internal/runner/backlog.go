@@ -47,20 +47,21 @@ type backlog struct {
 
 // reading is one look at the brokers.
 type reading struct {
-	*metrics.Backlog // nil after an error
+	*metrics.Backlog      // nil after an error
+	crowded          bool // the group has come half a window past an unfinished job
 	at               time.Time
 	err              error
 }
 
 func (r *Runner) newBacklog() *backlog {
 	return &backlog{
-		client: r.store.client, names: r.cfg.Names, window: r.policy.Window, log: r.cfg.Log, metrics: r.metrics, quiet: r.draining.Load,
+		client: r.control, names: r.cfg.Names, window: r.policy.Window, log: r.cfg.Log, metrics: r.metrics, quiet: r.draining.Load,
 		delivered: map[partition]int64{}, counted: map[partition]int64{}, beginnings: map[partition]int64{},
 	}
 }
 
 // current returns a fresh reading, or an empty one in good time. A request to a
-// frozen broker can outlast its context, though not the store's client.
+// frozen broker can outlast its context, though not the worker's client.
 func (b *backlog) current() reading {
 	select {
 	case result := <-b.flight.DoChan("", func() (any, error) { return b.refresh(), nil }):
@@ -136,14 +137,16 @@ func (b *backlog) read(ctx context.Context, delivered map[partition]int64) readi
 		return reading{at: time.Now(), err: err}
 	}
 	jobs, windows := map[string]int64{}, map[partition]float64{}
+	crowded := false
 	for i, group := range groups {
 		for _, p := range progress[i] {
 			at := partition{Topic: group.Topic, Number: p.Partition}
 			jobs[at.Topic] += p.Backlog()
 			windows[at] = min(float64(windowUsed(p, delivered[at]))/float64(b.window), 1)
+			crowded = crowded || windowUsed(p, 0) >= int64(b.window/2)
 		}
 	}
-	return reading{at: time.Now(), Backlog: &metrics.Backlog{Queued: jobs[b.names.Queue], Retries: jobs[b.names.Retry], WindowsUsed: windows}}
+	return reading{at: time.Now(), crowded: crowded, Backlog: &metrics.Backlog{Queued: jobs[b.names.Queue], Retries: jobs[b.names.Retry], WindowsUsed: windows}}
 }
 
 // readGroup reads a group's progress, and counts the jobs that it shows deleted.

@@ -30,6 +30,7 @@ type runDetails struct {
 	interrupted error
 	overdueAt   time.Time // when the handler was told to stop
 	stuck       bool      // and has been reported for not doing so
+	member      *member   // set while a job of a bulk handler runs
 }
 
 func (r *handlerRun) Deadline() (deadline time.Time, ok bool) { return time.Time{}, false }
@@ -40,11 +41,23 @@ func (r *handlerRun) Value(key any) any {
 	if _, ok := key.(runctx.Key); ok {
 		return r
 	}
+	if _, ok := key.(runctx.MemberKey); ok {
+		return r.member()
+	}
 	return r.context().Value(key)
 }
 
 // String keeps a printer from reading the fields without the lock.
 func (r *handlerRun) String() string { return "shareq.job" }
+
+func (r *handlerRun) member() runctx.Member {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.rare == nil || r.rare.member == nil {
+		return nil
+	}
+	return r.rare.member
+}
 
 // details needs the run's lock.
 func (r *handlerRun) details() *runDetails {
@@ -75,6 +88,7 @@ func (r *handlerRun) end() (interrupted error) {
 	if r.rare == nil {
 		return nil
 	}
+	r.rare.member = nil
 	if r.rare.cancel != nil {
 		r.rare.cancel(nil)
 	}

@@ -23,10 +23,11 @@ func (r *Runner) drain() {
 	r.passOn(r.suspectList.Close())
 	r.passOn(r.readyList.Close())
 	r.handingOver.Unlock()
+	r.submitOpenGroups()
 
 	// Jobs move from fetches to the intake, from there or from slots to the manager,
 	// so they are looked for in that order.
-	idle := func() bool { return r.running() == 0 }
+	idle := func() bool { return r.queue.Running() == 0 && !r.bulks.hasMembers() }
 	settled := func() bool {
 		if r.scheduler.Fetching() {
 			return false

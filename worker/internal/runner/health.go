@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,8 @@ import (
 // logInterval is how often something that lasts is logged again.
 const logInterval = time.Minute
 
-var errStopped = errors.New("the worker has stopped")
+// ErrStopped is the answer of every probe once a worker has stopped.
+var ErrStopped = errors.New("the worker has stopped")
 
 // Live returns an error when only a restart can help.
 func (r *Runner) Live() error {
@@ -25,9 +27,16 @@ func (r *Runner) Live() error {
 	case starting:
 		return nil
 	case stopped:
-		return errStopped
+		return ErrStopped
 	}
-	switch err := r.problems(); {
+	return cmp.Or(r.lostTopic(), r.cfg.Pool.Stuck())
+}
+
+// NeedsRestart reports whether a topic has gone from under the runner, so that only another can work the queue.
+func (r *Runner) NeedsRestart() bool { return r.lostTopic() != nil }
+
+func (r *Runner) lostTopic() error {
+	switch err := r.Problem(); {
 	case errors.Is(err, kerr.UnknownTopicID):
 		// kgo can be made to follow such a topic, but then reuses sequence numbers,
 		// and a broker drops what looks like a duplicate.
@@ -35,20 +44,20 @@ func (r *Runner) Live() error {
 	case errors.Is(err, partlog.ErrNeedsRestart):
 		return err
 	}
-	return r.stuckProblem()
+	return nil
 }
 
 // Ready returns why the runner cannot take jobs or write what follows them, or nil.
 func (r *Runner) Ready() error {
 	switch phase := r.phase.Load(); {
 	case phase == stopped:
-		return errStopped
+		return ErrStopped
 	case phase == starting:
 		return errors.New("the worker is starting")
 	case r.draining.Load():
 		return errors.New("the worker is shutting down")
 	}
-	if err := r.problems(); err != nil {
+	if err := r.Problem(); err != nil {
 		return err
 	}
 	if !r.consumers[0].Started() || slices.ContainsFunc(r.consumers, (*share.Consumer).Joining) {
@@ -60,8 +69,12 @@ func (r *Runner) Ready() error {
 	return nil
 }
 
-func (r *Runner) problems() error {
-	problems := []error{r.stuckProblem(), r.store.problem()}
+// Problem returns the lasting trouble of a runner that is working, or nil.
+func (r *Runner) Problem() error {
+	if r.phase.Load() != working {
+		return nil
+	}
+	problems := []error{r.cfg.Pool.Stuck(), r.store.problem()}
 	if r.claims.FullOfHolds() {
 		problems = append(problems, errors.New("jobs that wait for their time fill the memory budget, so others wait for them; turn timers on, or raise MemoryBudget (SHAREQ_MEMORY_BUDGET)"))
 	}
@@ -74,19 +87,14 @@ func (r *Runner) problems() error {
 	return errors.Join(problems...)
 }
 
-func (r *Runner) stuckProblem() error {
-	if stuck := int(r.stuck.Load()); stuck == len(r.slots) {
-		return fmt.Errorf("all %d slots are taken by handlers that ignore their context", stuck)
-	}
-	return nil
-}
+func (r *Runner) setStuck(slots int) { r.cfg.Pool.stuck.Add(int64(slots) - r.stuck.Swap(int64(slots))) }
 
 // logProblems logs trouble when it begins, each minute while it lasts, and when it ends.
 func (r *Runner) logProblems(ctx context.Context) {
 	var loggedAt time.Time
 	refused := false
 	for sleep(ctx, time.Second) {
-		switch err := r.problems(); {
+		switch err := r.Problem(); {
 		case err != nil && time.Since(loggedAt) >= logInterval:
 			r.cfg.Log.Error("the worker is unhealthy", "error", err)
 			loggedAt = time.Now()

@@ -16,6 +16,9 @@ const (
 
 	// leastChance is how long a job may wait for a slot however long it waited to be opened.
 	leastChance = 100 * time.Millisecond
+
+	// rescuePatience is how long other queues wait for a rescue. One that takes longer cannot write.
+	rescuePatience = time.Second
 )
 
 // intake is the batches that are fetched and not yet opened. Their size is known only
@@ -41,17 +44,29 @@ type fetchedBatch struct {
 	at time.Time
 }
 
-// demand is the ready list's, unless a fetch would only spend deliveries.
+// demand is the queue's, unless a fetch would only spend deliveries.
 func (r *Runner) demand() share.Demand {
-	jobs, load := r.readyList.Demand()
+	jobs, load, sharers := r.queue.Demand()
 	in := &r.intake
 	in.mu.Lock()
 	bytes := min(r.budget.Free(), r.budget.Limit()/2-in.bytes) // the other half is for opening them
 	in.mu.Unlock()
-	if bytes <= 0 || r.claims.Unwritable() {
+	if jobs == 0 || bytes <= 0 || r.claims.Unwritable() {
+		r.nudge.send() // the cause may be another queue's jobs, which do not wake this monitor
 		return share.Demand{}
 	}
-	return share.Demand{Records: jobs, Bytes: bytes, Roughly: load.Prefetch >= roughPrefetch}
+	return share.Demand{Records: jobs, Bytes: max(bytes/sharers, 1), Roughly: load.Prefetch >= roughPrefetch}
+}
+
+func (r *Runner) setOutlook(outlook share.Outlook) {
+	switch {
+	case outlook.Backlogged:
+		r.queue.SetSupply(pool.Backlogged)
+	case outlook.Unchecked:
+		r.queue.SetSupply(pool.Unchecked)
+	default:
+		r.queue.SetSupply(pool.Drained)
+	}
 }
 
 // deliver takes the batches of one fetch.
@@ -63,7 +78,7 @@ func (r *Runner) deliver(batches []share.Batch) {
 		jobs += batches[i].Len()
 		bytes += batches[i].Bytes
 	}
-	r.readyList.Expect(jobs)
+	r.queue.Expect(jobs)
 	r.budget.Add(bytes)
 
 	in.mu.Lock()
@@ -180,7 +195,9 @@ func (r *Runner) beginRescue() {
 	in := &r.intake
 	in.rescues++
 	if in.rescues == 1 {
-		in.resume = []func(){r.suspectList.Pause(), r.readyList.Pause()}
+		resumePool := r.cfg.Pool.Pause()
+		patience := time.AfterFunc(rescuePatience, resumePool)
+		in.resume = []func(){r.suspectList.Pause(), r.readyList.Pause(), resumePool, func() { patience.Stop() }}
 	}
 }
 

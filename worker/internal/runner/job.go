@@ -24,6 +24,7 @@ const (
 type Job struct {
 	record share.Record
 	claim  *claim.Claim // nil while the record is unread
+	call   *group       // if set, this is no job but the call of a bulk handler
 }
 
 func unreadItem(record share.Record, since time.Time) pool.Item[Job] {

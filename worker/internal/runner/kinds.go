@@ -21,6 +21,7 @@ const (
 type kind struct {
 	retry   shareq.RetryPolicy
 	metrics *metrics.Kind
+	bulk    shareq.Bulk // zero unless it has a bulk handler
 }
 
 // kinds holds the registered kinds. All others share one entry, so that they add no series.
@@ -31,10 +32,11 @@ type kinds struct {
 }
 
 func newKinds(mux *shareq.Mux, fallback shareq.RetryPolicy, m *metrics.Metrics) kinds {
-	k := kinds{known: map[string]*kind{}, names: wire.Kinds{}, unknown: &kind{fallback, m.UnknownKind()}}
+	k := kinds{known: map[string]*kind{}, names: wire.Kinds{}, unknown: &kind{retry: fallback, metrics: m.UnknownKind()}}
+	bulks := mux.Bulks()
 	for name, own := range mux.RetryPolicies() {
 		k.names[name] = name
-		k.known[name] = &kind{merge(own, fallback), m.Kind(name)}
+		k.known[name] = &kind{merge(own, fallback), m.Kind(name), bulks[name]}
 	}
 	return k
 }
@@ -58,6 +60,9 @@ func (k kinds) complete(p *policy.Policy) error {
 	for name, known := range k.known {
 		if err := known.complete(p); err != nil {
 			return fmt.Errorf("the retry policy of task %q %w", name, err)
+		}
+		if most := p.Window / 2; !p.Timers && known.bulk.Size > most { // no lease makes room for the rest
+			return fmt.Errorf("task %q: Bulk.Size %d is more than %d, half of the group's window; lower it or turn timers on", name, known.bulk.Size, most)
 		}
 	}
 	return nil

@@ -38,7 +38,7 @@ func (r *Runner) watchLogEnds(ctx context.Context) {
 		}
 		ends := map[partition]int64{}
 		for _, group := range r.cfg.Names.ShareGroups() {
-			spans, _ := kafkalog.Spans(ctx, r.store.client, group.Topic) // without them, a lease comes by age
+			spans, _ := kafkalog.Spans(ctx, r.control, group.Topic) // without them, a lease comes by age
 			for _, span := range spans {
 				ends[partition{Topic: group.Topic, Number: span.Partition}] = span.End
 			}

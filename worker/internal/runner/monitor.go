@@ -39,11 +39,11 @@ func (r *Runner) monitor(ctx context.Context) {
 			holdsCheckedAt, holding = now, r.claims.Check(now, r.behind)
 		}
 		r.handingOver.Lock()
-		suspectsWait, alone := r.giveTurns(now, oldest)
+		suspectsWait, alone := r.giveTurns(now)
 		r.passOnWaiting(now)
 		r.handingOver.Unlock()
 
-		load, full := r.cfg.Pool.Measure(now.Sub(last), r.scheduler.RoundTrip())
+		load, full := r.queue.Measure(now.Sub(last), r.scheduler.RoundTrip(), oldest)
 		full = full || alone || r.claims.Unwritable()
 		last = now
 		if !full {
@@ -61,7 +61,7 @@ func (r *Runner) monitor(ctx context.Context) {
 			timer.Reset(busyTick)
 		case holding:
 			timer.Reset(holdTick)
-		case load.Busy+load.Ready > 0 || full:
+		case load.Busy+load.Ready > 0 || full || r.bulks.hasMembers() || r.budget.Free() <= 0:
 			timer.Reset(slowTick)
 		default:
 			timer.Stop()
@@ -90,10 +90,10 @@ func (r *Runner) checkRunning(now time.Time) (young bool, oldest time.Duration) 
 		age := now.Sub(s.seenAt)
 		young, oldest = young || age < slowJob, max(oldest, age)
 		isStuck, isNews := s.run.checkStuck(now)
-		if isStuck {
+		if isStuck && !s.parked.Load() {
 			stuck++
 		}
-		if isNews {
+		if isNews && !s.parked.Load() {
 			newlyStuck = append(newlyStuck, c.LogValue())
 		}
 		switch owned, leased := c.Owned(now); {
@@ -106,7 +106,7 @@ func (r *Runner) checkRunning(now time.Time) (young bool, oldest time.Duration) 
 			c.Step(policy.Event{Kind: policy.StillBusy, Now: now, Age: age, Behind: r.behind(c, age)})
 		}
 	})
-	r.stuck.Store(int64(stuck))
+	r.setStuck(stuck)
 	for _, job := range lost {
 		r.cfg.Log.Warn("lost the lock on a running job, which is cancelled and will start again", "job", job)
 	}
@@ -122,9 +122,9 @@ func (r *Runner) passOnWaiting(now time.Time) {
 	if _, rescuing := r.intake.state(); rescuing || !r.policy.Timers {
 		return
 	}
-	for _, list := range []*pool.List[Job]{r.suspectList, r.readyList} {
+	for list, patience := range map[*pool.List[Job]]time.Duration{r.suspectList: passOnAfter, r.readyList: r.readyPatience(now)} {
 		for !r.claims.Congested() {
-			items := list.TakeOldest(now.Add(-passOnAfter), passOnAtOnce)
+			items := list.TakeOldest(now.Add(-patience), passOnAtOnce)
 			if len(items) == 0 {
 				break
 			}

@@ -22,7 +22,7 @@ type rereads struct {
 
 func (r *Runner) addReread(c *claim.Claim) {
 	r.budget.Add(readJobBytes)
-	r.readyList.Expect(1) // so that the backlog does not take its room
+	r.queue.Expect(1) // so that the backlog does not take its room
 	r.rereads.mu.Lock()
 	r.rereads.claims = append(r.rereads.claims, c)
 	r.rereads.mu.Unlock()
@@ -57,7 +57,7 @@ func (r *Runner) rereadJobs(ctx context.Context) {
 
 func (r *Runner) reread(ctx context.Context, c *claim.Claim) {
 	defer r.budget.Add(-readJobBytes)
-	defer r.readyList.Expect(-1)
+	defer r.queue.Expect(-1)
 	// Holds can fill the budget by themselves, so one job at a time may always go on.
 	for r.budget.Free() <= 0 && r.readyList.Len() > 0 && ctx.Err() == nil {
 		sleep(ctx, busyTick)

@@ -2,17 +2,18 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkaopts"
+	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
@@ -26,9 +27,12 @@ import (
 type Config struct {
 	Names topology.Set
 	Kafka kafkaopts.Options
-	Pool  *pool.Pool[Job]
+	Pool  *Pool
+	Rank  pool.Rank
 	Mux   *shareq.Mux
 	Log   *slog.Logger
+
+	Periodic []shareq.Periodic // those of the mux that belong to this queue
 
 	DeadLetterTopic    string
 	DisableDeadLetters bool
@@ -46,23 +50,27 @@ type Config struct {
 type Runner struct {
 	cfg       Config
 	policy    policy.Policy // whole once the phase is working
+	queue     *pool.Queue[Job]
 	budget    *pool.Budget
 	metrics   *metrics.Metrics
 	kinds     kinds
 	scheduler *share.Scheduler
-	slots     []slot
 
-	// Suspects go first, so that few are blamed for a crash that came before their start.
-	suspectList, readyList *pool.List[Job]
+	// Calls of bulk handlers go first, since their jobs are running already. Suspects come
+	// next, so that few are blamed for a crash that came before their start.
+	callList, suspectList, readyList *pool.List[Job]
 
 	intake   intake
 	rereads  rereads
 	suspects suspects
+	bulks    bulks
 	logEnds  logEnds
+	rivalry  rivalry
 	nudge    signal // the monitor has something to watch
 
 	// Set before the phase becomes working.
 	runs         *runSettings
+	control      *kgo.Client // the worker's, for all but writes and fetches
 	store        *store
 	keepsLetters bool
 	claims       *claim.Manager
@@ -72,7 +80,7 @@ type Runner struct {
 
 	phase    atomic.Int32
 	draining atomic.Bool
-	stuck    atomic.Int64 // handlers that are long overdue
+	stuck    atomic.Int64 // slots whose handlers are long overdue
 
 	// handingOver is held while the monitor has jobs that a drain would find nowhere.
 	handingOver sync.Mutex
@@ -92,14 +100,15 @@ const (
 	stopped
 )
 
-// New returns a runner that has not reached Kafka yet.
+// New returns a runner that has not reached Kafka yet. It can be connected and served
+// once, and must be closed in any case.
 func New(cfg Config) *Runner {
 	r := &Runner{
 		cfg:     cfg,
 		policy:  policy.Policy{Timers: !cfg.Names.DisableTimers, Lease: cfg.Lease},
-		budget:  cfg.Pool.Budget(),
-		slots:   make([]slot, cfg.Pool.Load().Slots),
-		intake:  intake{wake: newSignal(), cache: share.NewCache(cfg.Pool.Budget().Limit() / 8)},
+		intake:  intake{wake: newSignal()},
+		bulks:   bulks{open: map[*runctx.Bulk]*group{}, members: map[*member]struct{}{}},
+		rivalry: rivalry{wanted: newSignal()},
 		logEnds: logEnds{wanted: newSignal()},
 		rereads: rereads{wake: newSignal()},
 		nudge:   newSignal(),
@@ -108,19 +117,35 @@ func New(cfg Config) *Runner {
 	}
 	r.metrics = metrics.New(cfg.Names.Queue, cfg.Names.Group, r.sample)
 	r.kinds = newKinds(cfg.Mux, cfg.Retry, r.metrics)
-	r.scheduler = share.NewScheduler(r.demand)
-	r.suspectList = cfg.Pool.NewList(r.work, r.scheduler.Wake)
-	r.readyList = cfg.Pool.NewList(r.work, r.scheduler.Wake)
+	r.scheduler = share.NewScheduler(r.demand, r.setOutlook)
+	r.queue = cfg.Pool.NewQueue(cfg.Rank, r.work, r.scheduler.Wake)
+	r.callList, r.suspectList, r.readyList = r.queue.NewList(), r.queue.NewList(), r.queue.NewList()
+	r.budget = r.queue.Budget()
+	// An idle queue keeps its cache, which must leave it room to fetch.
+	r.intake.cache = share.NewCache(func() int { return min(r.budget.Limit()/8, r.budget.Guaranteed()/2) })
 	return r
 }
 
 // Metrics returns the queue's series.
 func (r *Runner) Metrics() *metrics.Metrics { return r.metrics }
 
-// Run works until ctx ends, and then drains. The pool must be started. A runner runs once.
-func (r *Runner) Run(ctx context.Context) (err error) {
-	defer r.metrics.Stopped()
-	defer r.phase.Store(stopped)
+// ExpectStart keeps queues of a lower priority waiting until this one has had its first fetch.
+func (r *Runner) ExpectStart() { r.queue.ExpectStart() }
+
+// Close frees what the runner holds. Serve must have returned, if it was called.
+func (r *Runner) Close() {
+	r.phase.Store(stopped)
+	if r.store != nil {
+		r.store.close()
+	}
+	r.setStuck(0)
+	r.queue.Remove()
+	r.metrics.Stopped()
+}
+
+// Connect prepares Kafka, and makes all that depends on its answers. Handlers get the values of ctx.
+func (r *Runner) Connect(ctx context.Context, control *kgo.Client) (err error) {
+	r.control = control
 	r.runs = &runSettings{values: context.WithoutCancel(ctx)}
 	if !r.policy.Timers {
 		r.runs.maxSnooze = policy.MaxHold
@@ -128,18 +153,6 @@ func (r *Runner) Run(ctx context.Context) (err error) {
 	if r.store, err = r.openStore(r.runs.values); err != nil {
 		return err
 	}
-	if err := r.connect(ctx); err != nil {
-		r.store.close()
-		if errors.Is(ctx.Err(), context.Canceled) {
-			return nil
-		}
-		return err
-	}
-	return r.serve(ctx)
-}
-
-// connect prepares Kafka, and makes all that depends on its answers.
-func (r *Runner) connect(ctx context.Context) (err error) {
 	if err := r.prepare(ctx); err != nil {
 		return err
 	}
@@ -150,7 +163,7 @@ func (r *Runner) connect(ctx context.Context) (err error) {
 		Policy: &r.policy, Store: r.store, Budget: r.budget, Events: r.metrics, Log: r.cfg.Log,
 		Queue: r.cfg.Names.Queue, Group: r.cfg.Names.Group, KeepsLetters: r.keepsLetters,
 		Reopened: r.reopened, Changed: r.claimsChanged,
-		Suspects: func() int { return min(int(r.suspects.count.Load()), len(r.slots)) },
+		Suspects: func() int { return min(int(r.suspects.count.Load()), r.queue.Slots()) },
 	}
 	if r.cfg.OnDeadLetter != nil || r.cfg.HandleDeadLetter != nil {
 		claims.OnDeadLetter = r.callHook
@@ -159,7 +172,8 @@ func (r *Runner) connect(ctx context.Context) (err error) {
 
 	for _, group := range r.cfg.Names.ShareGroups() {
 		r.consumers = append(r.consumers, share.NewConsumer(share.Config{
-			Kafka: r.cfg.Kafka.Shared, Group: group.Name, Topic: group.Topic, Window: r.policy.Window, AssignedOnly: r.cfg.AssignedOnly,
+			Kafka: r.cfg.Kafka.Shared, Control: r.control, Group: group.Name, Topic: group.Topic,
+			Window: r.policy.Window, AssignedOnly: r.cfg.AssignedOnly,
 			Scheduler: r.scheduler, Late: r.policy.Late, Deliver: r.deliver, Report: r.metrics.Acknowledged,
 		}))
 	}
@@ -169,11 +183,12 @@ func (r *Runner) connect(ctx context.Context) (err error) {
 	return err
 }
 
-// serve owns the runner's goroutines. Those that a drain needs outlive ctx.
-func (r *Runner) serve(ctx context.Context) error {
+// Serve works until ctx ends, and then drains. It owns the runner's goroutines, of
+// which those that a drain needs outlive ctx. The pool must be started.
+func (r *Runner) Serve(ctx context.Context) error {
 	lasting := r.store.writes
 	r.phase.Store(working)
-	r.cfg.Log.Info("the worker has started", "concurrency", len(r.slots), "timers", r.policy.Timers)
+	r.cfg.Log.Info("the worker has started", "concurrency", r.queue.Slots(), "timers", r.policy.Timers)
 
 	loops, untilStop := errgroup.WithContext(ctx)
 	for _, c := range r.consumers {
@@ -182,7 +197,7 @@ func (r *Runner) serve(ctx context.Context) error {
 	if r.owner != nil {
 		loops.Go(func() error { return r.owner.Run(untilStop) })
 	}
-	for _, loop := range []func(context.Context){r.openBatches, r.rereadJobs, r.monitor, r.watchLogEnds, r.logProblems} {
+	for _, loop := range []func(context.Context){r.openBatches, r.rereadJobs, r.monitor, r.watchLogEnds, r.watchRivalry, r.logProblems} {
 		loops.Go(func() error {
 			loop(lasting)
 			return nil
@@ -220,7 +235,7 @@ func (r *Runner) claimsChanged() {
 
 func (r *Runner) sample() metrics.Sample {
 	s := metrics.Sample{
-		Slots: len(r.slots), Busy: r.running(), Stuck: int(r.stuck.Load()),
+		Slots: r.queue.Slots(), Busy: r.queue.Running(), Stuck: int(r.stuck.Load()),
 		Budget: r.budget.Limit(), BudgetUsed: r.budget.Used(), Ready: r.Ready() == nil,
 	}
 	if r.phase.Load() != working {
@@ -232,5 +247,3 @@ func (r *Runner) sample() metrics.Sample {
 	s.Backlog = r.backlog.current().Backlog
 	return s
 }
-
-func (r *Runner) running() int { return r.suspectList.Running() + r.readyList.Running() }

@@ -11,6 +11,7 @@ import (
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/claim"
 	"github.com/shareq-go/shareq/worker/internal/policy"
+	"github.com/shareq-go/shareq/worker/internal/pool"
 )
 
 const (
@@ -24,9 +25,13 @@ const (
 	maxSpareBytes = 2 << 10
 )
 
-// slot is the runner's view of one of the pool's slots.
+// slot is the runners' view of one of the pool's slots. A job of a bulk handler has one of its own.
 type slot struct {
+	member *member     // set if this is such a job's
+	parked atomic.Bool // that job has none of the pool's slots now
+
 	mu     sync.Mutex
+	runner *Runner
 	claim  atomic.Pointer[claim.Claim] // nil unless a handler runs; changed under mu
 	run    *handlerRun
 	seenAt time.Time // when the monitor first saw the run
@@ -39,8 +44,11 @@ type slot struct {
 }
 
 // work runs one job in a slot.
-func (r *Runner) work(index int, job Job) {
-	s := &r.slots[index]
+func (r *Runner) work(index int, job Job) pool.Result {
+	if job.call != nil {
+		return r.call(job.call)
+	}
+	s := &r.cfg.Pool.slots[index]
 	s.started++
 	if s.started%runsPerYield == 0 {
 		defer runtime.Gosched()
@@ -60,21 +68,30 @@ func (r *Runner) work(index int, job Job) {
 	start := time.Now()
 	if owned, _ := c.Owned(start); !owned {
 		c.Step(policy.Event{Kind: policy.Lost, Now: start})
-		return
+		return pool.Result{Finished: 1}
 	}
-	if !r.admit(c, start) {
-		return
+	switch {
+	case !r.admit(c, start):
+	case k.bulk.Size > 0 && !c.Facts.IsSuspect():
+		return r.startMember(c, k, job.claim == nil, start)
+	default:
+		r.run(s, c, k, job.claim == nil, start)
 	}
+	return pool.Result{Finished: 1}
+}
+
+// run calls a job's handler, and reports the result. justRead means that nobody else has seen the claim.
+func (r *Runner) run(s *slot, c *claim.Claim, k *kind, justRead bool, start time.Time) {
 	msg := new(c.Message())
 	var payload wire.Buffer
-	if job.claim == nil {
+	if justRead {
 		// The handler may keep its bytes, so the copy is the claim's and can be used again.
 		payload, s.payload = s.payload, wire.Buffer{}
 		c.Job.Key, c.Job.Value, c.Job.Headers = payload.Copy(msg.Key, msg.Value, msg.Headers)
 	} else { // a lease may be reading the claim's
 		msg.Key, msg.Value, msg.Headers = wire.Clone(msg.Key, msg.Value, msg.Headers)
 	}
-	run := s.enter(c, r.runs)
+	run := s.enter(r, c)
 	if r.draining.Load() { // read after entering, so that the drain cannot miss the job
 		if s.leave() {
 			c.Step(policy.Event{Kind: policy.NotStarted, Now: start})
@@ -102,7 +119,7 @@ func (r *Runner) work(index int, job Job) {
 			runctx.ReportFailure(r.runs.values, &c.Job.Job, res.Message)
 		}
 		c.Step(policy.Event{Kind: policy.Returned, Now: end, Result: res})
-		if job.claim == nil && c.Reusable() {
+		if justRead && c.Reusable() {
 			*c = claim.Claim{}
 			s.spare = c
 			if payload.Size() <= maxSpareBytes {
@@ -114,17 +131,20 @@ func (r *Runner) work(index int, job Job) {
 }
 
 // enter shows a job to the monitor, and returns its handler's context.
-func (s *slot) enter(c *claim.Claim, settings *runSettings) *handlerRun {
+func (s *slot) enter(r *Runner, c *claim.Claim) *handlerRun {
 	if len(s.runs) == 0 {
 		s.runs = make([]handlerRun, runsPerSlab)
 	}
 	run := &s.runs[0]
-	run.runSettings = settings
+	run.runSettings = r.runs
+	if s.member != nil {
+		run.rare = &runDetails{member: s.member}
+	}
 	s.runs = s.runs[1:]
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.run, s.seenAt = run, time.Time{}
+	s.runner, s.run, s.seenAt = r, run, time.Time{}
 	s.claim.Store(c)
 	return run
 }
@@ -136,18 +156,23 @@ func (s *slot) leave() bool {
 	return s.claim.Swap(nil) != nil
 }
 
-// eachRunning visits the running jobs, none of which can leave its slot meanwhile.
+// eachRunning visits the queue's running jobs, none of which can leave its slot meanwhile.
 func (r *Runner) eachRunning(visit func(*slot, *claim.Claim)) {
-	for i := range r.slots {
-		s := &r.slots[i]
+	look := func(s *slot) {
 		if s.claim.Load() == nil {
-			continue
+			return
 		}
 		s.mu.Lock()
-		if c := s.claim.Load(); c != nil {
+		defer s.mu.Unlock()
+		if c := s.claim.Load(); c != nil && s.runner == r {
 			visit(s, c)
 		}
-		s.mu.Unlock()
+	}
+	for i := range r.cfg.Pool.slots {
+		look(&r.cfg.Pool.slots[i])
+	}
+	for _, m := range r.bulks.allMembers() {
+		look(&m.slot)
 	}
 }
 

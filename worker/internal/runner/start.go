@@ -23,7 +23,7 @@ const (
 
 // prepare checks the cluster, makes what the worker owns, and learns the limits.
 func (r *Runner) prepare(ctx context.Context) error {
-	client := r.store.client
+	client := r.control
 	if err := admin.CheckCluster(ctx, client); err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ func (r *Runner) findLetterTopic(ctx context.Context) error {
 	if r.keepsLetters || r.cfg.DisableDeadLetters {
 		return nil
 	}
-	client, topic := r.store.client, r.cfg.Names.DeadLetters
+	client, topic := r.control, r.cfg.Names.DeadLetters
 	switch _, err := admin.CheckTopic(ctx, client, topic, kmsg.ACLOperationWrite); {
 	case err == nil:
 		r.keepsLetters = true
@@ -95,7 +95,7 @@ func (r *Runner) findLetterTopic(ctx context.Context) error {
 }
 
 func (r *Runner) prepareOwnTopic(ctx context.Context, topic topology.Topic, queuePartitions int) error {
-	client := r.store.client
+	client := r.control
 	needed := topic.Access[topology.Worker].Required()
 	_, err := admin.CheckTopic(ctx, client, topic.Name, needed...)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {

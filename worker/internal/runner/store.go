@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,11 +25,13 @@ const (
 	wholeBatch   = math.MaxInt32
 )
 
-// store is a claim.Store on Kafka.
+// store is a claim.Store on Kafka. Each queue has its own, so that a topic which does not
+// answer holds up no other queue's writes. It has connections only while it writes.
 type store struct {
-	writes context.Context // ends when a drain gives up
-	giveUp context.CancelFunc
-	client *kgo.Client
+	writes  context.Context // ends when a drain gives up
+	giveUp  context.CancelFunc
+	client  *kgo.Client
+	closing sync.Once
 
 	// Leases have a writer, and so connections, of their own. Both are nil without timers.
 	timers, leases *timer.Writer
@@ -48,7 +51,7 @@ type target struct {
 }
 
 func (r *Runner) openStore(values context.Context) (*store, error) {
-	client, err := r.cfg.Kafka.NewMainClient(
+	client, err := kgo.NewClient(append(slices.Clone(r.cfg.Kafka.Shared),
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.AllowIdempotentProduceCancellation(),           // a second copy does less harm than a write that never returns
 		kgo.RecordPartitioner(kgo.RoundRobinPartitioner()), // by key, a job that is passed on would come straight back
@@ -56,7 +59,7 @@ func (r *Runner) openStore(values context.Context) (*store, error) {
 		kgo.ProducerLinger(0),
 		kgo.MaxBufferedRecords(math.MaxInt32), // the memory budget is the limit, and no write may block
 		kgo.MaxBufferedBytes(0),
-	)
+	)...)
 	if err != nil {
 		return nil, err
 	}
@@ -84,13 +87,15 @@ func (r *Runner) openStore(values context.Context) (*store, error) {
 
 // close fails the writes that are under way, and all later ones.
 func (s *store) close() {
-	s.giveUp()
-	for _, writer := range []*timer.Writer{s.timers, s.leases} {
-		if writer != nil {
-			writer.Close()
+	s.closing.Do(func() {
+		s.giveUp()
+		for _, writer := range []*timer.Writer{s.timers, s.leases} {
+			if writer != nil {
+				writer.Close()
+			}
 		}
-	}
-	s.client.Close()
+		s.client.Close()
+	})
 }
 
 func (s *store) problem() error {

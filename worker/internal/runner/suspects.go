@@ -43,7 +43,7 @@ type suspect struct {
 	alone bool
 
 	since  time.Time // of its wait, or of its turn
-	resume func()    // set once it has paused the ready list, to run alone
+	resume func()    // set once it has reserved the pool, to run alone
 }
 
 func (r *Runner) addSuspect(c *claim.Claim, now time.Time) {
@@ -66,8 +66,8 @@ func (r *Runner) addSuspect(c *claim.Claim, now time.Time) {
 }
 
 // giveTurns starts the suspects that may run, and sends away those that have waited long
-// enough. oldest is the age of the oldest running job.
-func (r *Runner) giveTurns(now time.Time, oldest time.Duration) (someWait, poolReserved bool) {
+// enough.
+func (r *Runner) giveTurns(now time.Time) (someWait, poolReserved bool) {
 	all := &r.suspects
 	if all.count.Load() == 0 {
 		return false, false
@@ -75,7 +75,7 @@ func (r *Runner) giveTurns(now time.Time, oldest time.Duration) (someWait, poolR
 	var started, deferred []*suspect
 	all.mu.Lock()
 	if now.Sub(all.since) >= gatherTime {
-		started, deferred = r.chooseTurns(now, oldest)
+		started, deferred = r.chooseTurns(now)
 	}
 	someWait, poolReserved = len(all.waiting) > 0, all.reserved()
 	all.mu.Unlock()
@@ -92,9 +92,9 @@ func (r *Runner) giveTurns(now time.Time, oldest time.Duration) (someWait, poolR
 }
 
 // chooseTurns needs the suspects' lock.
-func (r *Runner) chooseTurns(now time.Time, oldest time.Duration) (started, deferred []*suspect) {
+func (r *Runner) chooseTurns(now time.Time) (started, deferred []*suspect) {
 	all := &r.suspects
-	reserved, turns, most := all.reserved(), 0, max(len(r.slots), leastTurns)
+	reserved, turns, most := all.reserved(), 0, max(r.queue.Slots(), leastTurns)
 	for _, s := range all.running {
 		// A job that has run for a lease holds back no others. If it is to blame, running alone will show that.
 		if now.Sub(s.since) < r.policy.Lease {
@@ -103,12 +103,14 @@ func (r *Runner) chooseTurns(now time.Time, oldest time.Duration) (started, defe
 	}
 	var waiting []*suspect
 	for _, s := range all.waiting {
-		if s.alone && !reserved && len(all.running) == 0 && oldest < emptyPoolPatience {
-			s.resume, s.since, reserved = r.readyList.Pause(), now, true
+		if s.alone && !reserved && len(all.running) == 0 {
+			if s.resume = r.suspectList.Reserve(emptyPoolPatience); s.resume != nil {
+				s.since, reserved = now, true
+			}
 		}
 		mayStart, patience := !reserved && !s.alone && turns < min(most, s.most), turnPatience
 		if s.resume != nil {
-			mayStart, patience = r.cfg.Pool.Load().Busy == 0, emptyPoolPatience
+			mayStart, patience = r.cfg.Pool.Busy() == 0, emptyPoolPatience
 		}
 		switch {
 		case mayStart:

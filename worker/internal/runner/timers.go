@@ -13,13 +13,13 @@ import (
 // newOwner returns this worker's share in firing the group's timers.
 func (r *Runner) newOwner() (*timer.Owner, error) {
 	var periodic []timer.Periodic
-	for _, p := range r.cfg.Mux.Periodics() {
+	for _, p := range r.cfg.Periodic {
 		periodic = append(periodic, timer.Periodic{Name: p.Name, Next: p.Next, Record: func(tick time.Time) *kgo.Record {
 			return periodicJob(p, tick).Record(r.cfg.Names.Retry)
 		}})
 	}
 	return timer.NewOwner(timer.OwnerConfig{
-		Kafka: r.cfg.Kafka.Shared, Topic: r.cfg.Names.Timers, Group: r.cfg.Names.Timers, Target: r.cfg.Names.Retry,
+		Kafka: r.cfg.Kafka.Shared, Control: r.control, Topic: r.cfg.Names.Timers, Group: r.cfg.Names.Timers, Target: r.cfg.Names.Retry,
 		Periodic: periodic, Logger: r.cfg.Log,
 		Malformed: func(raw *kgo.Record, err error) *kgo.Record {
 			job, _ := wire.ParseJob(raw) // it is kept as it is, whatever it is

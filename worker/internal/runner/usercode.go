@@ -19,6 +19,14 @@ const hookTimeout = 10 * time.Second
 
 var errGoexit = errors.New("the handler called runtime.Goexit")
 
+// notReturned describes a handler's end by what recover gave.
+func notReturned(panicked any) error {
+	if panicked == nil {
+		return errGoexit
+	}
+	return fmt.Errorf("panic: %v", panicked)
+}
+
 // handle runs the handler, and sets res even if that panics or ends its goroutine.
 func (r *Runner) handle(ctx context.Context, msg *shareq.Message, c *claim.Claim, k *kind, res *policy.Result) {
 	returned := false
@@ -26,11 +34,7 @@ func (r *Runner) handle(ctx context.Context, msg *shareq.Message, c *claim.Claim
 		if returned {
 			return
 		}
-		err := errGoexit
-		if panicked := recover(); panicked != nil {
-			err = fmt.Errorf("panic: %v", panicked)
-		}
-		stack := string(debug.Stack())
+		err, stack := notReturned(recover()), string(debug.Stack())
 		r.cfg.Log.Error("a handler did not return", "job", c, "error", wire.ClipError(err.Error()), "stack", stack)
 		*res = policy.Result{Outcome: shareq.Failed, Wait: r.backoff(c, k, err), Message: wire.ClipError(err.Error() + "\n" + stack)}
 	}()

@@ -90,6 +90,9 @@ func (a *app) setup(cmd *cobra.Command, queues []string, opts inspect.SetupOptio
 
 // withEachInspector checks every queue's name before it runs anything.
 func withEachInspector(cmd *cobra.Command, queues []string, run func(context.Context, *inspect.Inspector) error) error {
+	if len(queues) == 0 {
+		queues = namedQueues(cmd.Flags())
+	}
 	if len(queues) < 2 {
 		return withInspector(cmd, queues, run)
 	}

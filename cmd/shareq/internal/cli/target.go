@@ -16,11 +16,12 @@ import (
 // variables is the workers' settings that say where a queue is.
 type variables struct {
 	settings.Connection
-	Queue           string `env:"QUEUE"`
-	Group           string `env:"GROUP"`
-	DeadLetterTopic string `env:"DEAD_LETTER_TOPIC"`
-	DisableTimers   bool   `env:"DISABLE_TIMERS"`
-	StartAtLatest   bool   `env:"START_AT_LATEST"`
+	Queue           string          `env:"QUEUE"`
+	Queues          settings.Queues `env:"QUEUES"`
+	Group           string          `env:"GROUP"`
+	DeadLetterTopic string          `env:"DEAD_LETTER_TOPIC"`
+	DisableTimers   bool            `env:"DISABLE_TIMERS"`
+	StartAtLatest   bool            `env:"START_AT_LATEST"`
 }
 
 // variableFlag is a flag that overrides the variable of the same name. The password
@@ -113,7 +114,13 @@ func readTarget(flags *pflag.FlagSet, queue string) (inspect.Config, error) {
 		}
 		return settings.Prefix + name
 	})
-	if queue = cmp.Or(queue, v.Queue); queue == "" {
+	switch queue = cmp.Or(queue, v.Queue); {
+	case queue != "":
+	case len(v.Queues) == 1 && v.Queues[0].Name != "":
+		queue = v.Queues[0].Name
+	case len(v.Queues) > 0:
+		err = errors.Join(err, errors.New("SHAREQ_QUEUES stands for several queues; give one as an argument"))
+	default:
 		err = errors.Join(err, errors.New("no queue is named; give it as an argument, or set SHAREQ_QUEUE"))
 	}
 	if err != nil {
@@ -123,6 +130,20 @@ func readTarget(flags *pflag.FlagSet, queue string) (inspect.Config, error) {
 		Brokers: brokers, KafkaOptions: opts, Queue: queue, Group: v.Group, DeadLetterTopic: v.DeadLetterTopic,
 		DisableTimers: v.DisableTimers, StartAtLatest: v.StartAtLatest,
 	}, nil
+}
+
+// namedQueues returns the queues that SHAREQ_QUEUES names, unless one queue is given otherwise.
+func namedQueues(flags *pflag.FlagSet) (names []string) {
+	v, _ := settings.Parse[variables](settings.Environment(settings.Prefix)) // readTarget reports any error
+	if v.override(flags); v.Queue != "" {
+		return nil
+	}
+	for _, queue := range v.Queues {
+		if queue.Name != "" {
+			names = append(names, queue.Name)
+		}
+	}
+	return names
 }
 
 // onQueue completes a command whose only argument is the queue, which is optional.
