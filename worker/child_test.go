@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -33,6 +34,9 @@ const (
 
 	// childBulk makes a worker process run its steps in a bulk handler, which finishes none before all have started.
 	childBulk = "SHAREQ_TEST_BULK"
+
+	// childExitsAfter makes a worker process exit as it starts one job more than that.
+	childExitsAfter = "SHAREQ_TEST_EXIT_AFTER"
 )
 
 func childMain() {
@@ -47,8 +51,14 @@ func childMain() {
 	if os.Getenv(childWatchesHeap) != "" {
 		go watchHeap(ledger)
 	}
+	var started atomic.Int64
+	lastStart, err := strconv.ParseInt(os.Getenv(childExitsAfter), 10, 64)
+	exits := err == nil
 	mux := blobMux(func(ctx context.Context, job stepJob) error {
 		fmt.Fprintln(ledger, "start", job.ID)
+		if exits && started.Add(1) > lastStart {
+			os.Exit(3)
+		}
 		switch job.Args.Do {
 		case "snooze or exit":
 			time.Sleep(300 * time.Millisecond) // so that the timer that brought it is deleted, and cannot fire twice

@@ -44,8 +44,8 @@ func TestAKilledWorkersLeasedJobsRunAgain(t *testing.T) {
 	runs.want(t, ids, 1)
 }
 
-// respawnUntilDrained starts a worker process again each time that it exits.
-func (c *children) respawnUntilDrained() {
+// respawnUntilDrained starts a worker process again each time that it exits, and returns the last.
+func (c *children) respawnUntilDrained() child {
 	process := c.spawn()
 	for deadline := time.Now().Add(2 * kafkatest.Patience); ; {
 		var left error
@@ -53,7 +53,7 @@ func (c *children) respawnUntilDrained() {
 			left = errors.Join(left, admin.CheckDrained(c.t.Context(), c.Client, names))
 		}
 		if left == nil {
-			return
+			return process
 		}
 		if time.Now().After(deadline) {
 			c.t.Fatal("the queue was never drained:", left)
@@ -109,13 +109,17 @@ func TestTwentyKillsLoseNoJob(t *testing.T) {
 			r.cfg.DisableTimers, r.cfg.Concurrency = disabled, 50
 			c := r.children()
 			var ids []string
-			for range kills {
+			for kill := range kills {
 				ids = append(ids, r.add("flaky", jobs/kills)...)
 				// A job leaves about 64 bytes, so this is the middle of the new ones.
 				midway := c.ledgerSize() + int64(32*jobs/kills)
 				process := c.spawn()
 				kafkatest.Eventually(t, "the worker is in mid-run", func() bool { return c.ledgerSize() >= midway })
 				process.kill()
+				// Without timers a kill on a last delivery may lose the job. One failure and three kills lead up to that.
+				if disabled && kill%3 == 2 {
+					c.respawnUntilDrained().kill()
+				}
 			}
 			c.respawnUntilDrained()
 

@@ -20,8 +20,8 @@ const (
 	trackedBatch = 500
 )
 
-// fetch acquires records and delivers them, and returns how many. Acknowledgements ride along.
-func (s *session) fetch(ctx context.Context, chosen routes, demand Demand, wide bool) int {
+// fetch acquires records and delivers them. Acknowledgements ride along.
+func (s *session) fetch(ctx context.Context, chosen routes, demand Demand, wide bool) received {
 	sentAt := s.now()
 	lists, wait := s.prepare(chosen, sentAt)
 	if !wide && s.scope.wideFull {
@@ -45,7 +45,7 @@ func (s *session) fetch(ctx context.Context, chosen routes, demand Demand, wide 
 			s.noteWideFetch(refusal)
 			s.trouble.set(nil) // a narrow fetch shows whether there is any
 		}
-		return 0
+		return received{}
 	}
 	s.named = chosen
 	s.learnLock(resp.AcquisitionLockTimeoutMillis)
@@ -72,7 +72,7 @@ func (s *session) fetch(ctx context.Context, chosen routes, demand Demand, wide 
 	} else if s.now() >= s.quietUntil {
 		s.trouble.set(nil)
 	}
-	return got.records
+	return got
 }
 
 // prepare returns the acknowledgements that a fetch can carry, and how long it may park.
@@ -135,13 +135,16 @@ type received struct {
 	batches []Batch
 	records int
 
+	// lastLate has, for each partition with records, whether the last of them is late.
+	lastLate map[partitionID]bool
+
 	failure       error // in one of the member's own partitions
 	othersFailure error
 }
 
 // receive enters a response in the lock tables, and removes each list that it answers.
 func (s *session) receive(resp *kmsg.ShareFetchResponse, lists map[partitionID][]entry, sentAt time.Duration, roughly bool) received {
-	var got received
+	got := received{lastLate: map[partitionID]bool{}}
 	responseBytes := 0
 	for _, topic := range resp.Topics {
 		for _, answer := range topic.Partitions {
@@ -174,6 +177,7 @@ func (s *session) receive(resp *kmsg.ShareFetchResponse, lists map[partitionID][
 					s.mail.post(false)
 				}
 			}
+			got.lastLate[id] = s.cfg.Late(int(answer.AcquiredRecords[len(answer.AcquiredRecords)-1].DeliveryCount))
 			split.table.add(split.locks)
 			got.batches = append(got.batches, split.batches...)
 		}

@@ -21,6 +21,9 @@ type Demand struct {
 	Bytes   int  // for the responses of all sessions together; each may still bring one batch
 	Roughly bool // whole producer batches are welcome, however many records they add
 
+	// Scan has each session fetch its late records, and as few others as it can, once.
+	Scan bool
+
 	// prompt means that the owner keeps slots free until the fetch returns, so it must not park.
 	prompt bool
 }
@@ -29,6 +32,7 @@ type Demand struct {
 type Outlook struct {
 	Backlogged bool // the last fetch of some session came back full
 	Unchecked  bool // some session has not looked lately
+	Scanned    bool // every session has finished its scan
 }
 
 // Scheduler shares one demand among the sessions of any number of consumers.
@@ -60,6 +64,7 @@ type account struct {
 	since    time.Time // of the reservation
 	served   uint64
 
+	scanned   bool
 	unchecked bool
 	lookedAt  time.Time // when its last fetch ended
 }
@@ -104,11 +109,12 @@ func (s *Scheduler) addJoining(change int) {
 }
 
 func (s *Scheduler) reportOutlook() {
-	outlook := Outlook{Unchecked: s.joining > 0}
+	outlook := Outlook{Unchecked: s.joining > 0, Scanned: s.joining == 0 && len(s.all()) > 0}
 	for _, a := range s.all() {
 		hangs := a.fetching && (a.busy || a.unchecked) && time.Since(a.since) >= reservationLife
 		outlook.Backlogged = outlook.Backlogged || (a.busy && !hangs)
 		outlook.Unchecked = outlook.Unchecked || (a.unchecked && !hangs)
+		outlook.Scanned = outlook.Scanned && a.scanned
 	}
 	if outlook != s.outlook {
 		s.outlook = outlook
@@ -140,7 +146,10 @@ func (s *Scheduler) reserve(a *account, now time.Time) Demand {
 	a.waiting.Store(true) // both before the demand is read, so that no Wake is missed
 	s.anyWaiting.Store(true)
 	demand := s.demand()
-	if a.busy {
+	switch {
+	case demand.Scan && a.scanned:
+		demand.Records = 0
+	case !demand.Scan && a.busy:
 		demand.Records = s.part(a, demand.Records, now)
 	}
 	if demand.Records <= 0 {
@@ -151,7 +160,7 @@ func (s *Scheduler) reserve(a *account, now time.Time) Demand {
 	a.unchecked = a.unchecked && now.Sub(a.lookedAt) >= lookLife
 	demand.Bytes = min(max(demand.Bytes/len(s.all()), 1), maxFetchBytes)
 	// A first fetch parks as usual, because the broker may have to load the partition's state.
-	demand.prompt = a.busy || (a.unchecked && !a.lookedAt.IsZero())
+	demand.prompt = a.busy || ((a.unchecked || demand.Scan) && !a.lookedAt.IsZero())
 	s.turn++
 	a.fetching, a.served, a.since = true, s.turn, now
 	if a.busy {
@@ -194,6 +203,14 @@ func (s *Scheduler) finish(a *account, full bool) {
 	a.unchecked, a.lookedAt = false, time.Now()
 	s.reportOutlook()
 	s.wakeWaiting()
+}
+
+// finishScanFetch ends a fetch that tells nothing of the backlog.
+func (s *Scheduler) finishScanFetch(a *account, last bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	a.fetching, a.reserved, a.scanned, a.lookedAt = false, 0, last, time.Now()
+	s.reportOutlook()
 }
 
 // withdraw gives up a's place in the line, while it is at other work or has

@@ -36,6 +36,7 @@ type session struct {
 	epoch        int32  // 0 while no session is open
 	named        routes // what the broker has in the session
 	scope        scope
+	scan         scan
 	tables       map[partitionID]*lockTable
 	lock         time.Duration
 	tally        Tally
@@ -107,10 +108,15 @@ func (s *session) step(ctx context.Context) (worked bool, next time.Duration) {
 		s.cfg.Scheduler.withdraw(s.account, true)
 		next = min(next, s.fetchAfter)
 	default:
-		if demand := s.cfg.Scheduler.reserve(s.account, time.Now()); demand.Records > 0 {
+		demand := s.cfg.Scheduler.reserve(s.account, time.Now())
+		if demand.Scan {
+			s.cfg.Scheduler.finishScanFetch(s.account, s.fetchForScan(ctx, routed, demand))
+			return true, 0
+		}
+		if demand.Records > 0 {
 			demand = s.quota.cap(demand)
 			wide := s.scope.choose(s.now(), own, others, s.emptyPolls)
-			got := s.fetch(ctx, s.partitionsOf(routed, wide), demand, wide)
+			got := s.fetch(ctx, s.partitionsOf(routed, wide), demand, wide).records
 			s.scope.fetched(s.now(), wide, got >= demand.Records)
 			s.cfg.Scheduler.finish(s.account, got >= demand.Records)
 			return true, 0

@@ -51,6 +51,9 @@ func (r *Runner) demand() share.Demand {
 	in.mu.Lock()
 	bytes := min(r.budget.Free(), r.budget.Limit()/2-in.bytes) // the other half is for opening them
 	in.mu.Unlock()
+	if r.cfg.Pool.scan.on.Load() {
+		return r.scanDemand(bytes / sharers)
+	}
 	if jobs == 0 || bytes <= 0 || r.claims.Unwritable() {
 		r.nudge.send() // the cause may be another queue's jobs, which do not wake this monitor
 		return share.Demand{}
@@ -59,6 +62,9 @@ func (r *Runner) demand() share.Demand {
 }
 
 func (r *Runner) setOutlook(outlook share.Outlook) {
+	if outlook.Scanned {
+		r.cfg.Pool.leaveScan(r)
+	}
 	switch {
 	case outlook.Backlogged:
 		r.queue.SetSupply(pool.Backlogged)
@@ -73,6 +79,7 @@ func (r *Runner) setOutlook(outlook share.Outlook) {
 func (r *Runner) deliver(batches []share.Batch) {
 	r.backlog.noteDelivered(batches)
 	in, now := &r.intake, time.Now()
+	r.considerScan(batches, now)
 	jobs, bytes := 0, 0
 	for i := range batches {
 		jobs += batches[i].Len()
@@ -215,6 +222,9 @@ func (r *Runner) endRescue(bytes int) {
 		list()
 	}
 	in.wake.send()
+	if resume != nil {
+		r.scheduler.Wake() // a scan goes on while the pool has no demand
+	}
 }
 
 // logUnrescued names the late records that a drain had no time to open.

@@ -11,12 +11,13 @@ import (
 type Pool struct {
 	*pool.Pool[Job]
 	slots []slot
+	scan  scan
 	stuck atomic.Int64 // slots whose handlers are long overdue
 }
 
 // NewPool returns a pool that has no goroutines until it is started.
 func NewPool(slots int, budget *pool.Budget) *Pool {
-	return &Pool{Pool: pool.New[Job](slots, budget), slots: make([]slot, slots)}
+	return &Pool{Pool: pool.New[Job](slots, budget), slots: make([]slot, slots), scan: scan{awaited: map[*Runner]struct{}{}}}
 }
 
 // Stuck returns an error if no slot will ever be free again.

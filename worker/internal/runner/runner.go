@@ -123,6 +123,7 @@ func New(cfg Config) *Runner {
 	r.budget = r.queue.Budget()
 	// An idle queue keeps its cache, which must leave it room to fetch.
 	r.intake.cache = share.NewCache(func() int { return min(r.budget.Limit()/8, r.budget.Guaranteed()/2) })
+	cfg.Pool.joinScan(r)
 	return r
 }
 
@@ -139,6 +140,7 @@ func (r *Runner) Close() {
 		r.store.close()
 	}
 	r.setStuck(0)
+	r.cfg.Pool.leaveScan(r)
 	r.queue.Remove()
 	r.metrics.Stopped()
 }
