@@ -81,7 +81,7 @@ func ExampleConfigFromEnv() {
 	// Output:
 	// shareq: bad configuration:
 	// REPORTS_CONCURRENCY: "many" is not a whole number
-	// REPORTS_QUEUE: is not set; give the topic that holds the jobs
+	// REPORTS_QUEUE: is not set; give the topic that holds the jobs, or several in REPORTS_QUEUES
 }
 
 func ExampleWorker_Readiness() {

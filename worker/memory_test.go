@@ -17,6 +17,7 @@ import (
 func (r *rig) childrenWithSmallBudget() *children {
 	c := r.children()
 	c.env = []string{childWatchesHeap + "=true", "SHAREQ_MEMORY_BUDGET=" + strconv.Itoa(4<<20)}
+	c.env = append(c.env, "GODEBUG=gcstoptheworld=1") // or what is allocated during a collection counts as live
 	return c
 }
 
@@ -37,14 +38,14 @@ func (c *children) heaps() []int {
 // one leaves room for the budget, the running jobs and the Kafka clients' buffers.
 func TestABacklogOfLargeJobsIsNotHeldInMemory(t *testing.T) {
 	t.Parallel()
-	const jobs, size = 100, 400_000
+	const jobs, size, underLock = 100, 400_000, "retried under the lock"
 	awaitDone := func(c *children) { c.awaitIDs("done", jobs) }
 	cases := []struct {
 		name    string
 		enqueue func(*rig)
 		await   func(*children)
 	}{
-		{"retried under the lock", func(r *rig) { r.addBlobs(step{"fail once", 1}, randomPayloads(jobs, size)) }, awaitDone},
+		{underLock, func(r *rig) { r.addBlobs(step{"fail once", 1}, randomPayloads(jobs, size)) }, awaitDone},
 		{"retried by timers", func(r *rig) { r.addBlobs(step{"fail once", 2}, randomPayloads(jobs, size)) }, awaitDone},
 		{"delayed", func(r *rig) {
 			r.addBlobs(step{Do: "quick"}, randomPayloads(jobs, size), shareq.After(time.Hour))
@@ -59,6 +60,9 @@ func TestABacklogOfLargeJobsIsNotHeldInMemory(t *testing.T) {
 	}
 	for _, test := range cases {
 		t.Run(test.name, func(t *testing.T) { // one at a time, as kfake keeps all in memory
+			if test.name == underLock && !kafkatest.Real() {
+				t.Skip("kfake ignores a fetch's size, and sends every batch between two released records")
+			}
 			r := newRig(t, 1)
 			r.cfg.Concurrency = 4
 			test.enqueue(r)
