@@ -141,7 +141,9 @@ func (m *matchedQueues) work(ctx context.Context, control *kgo.Client, queue Que
 }
 
 func (m *matchedQueues) runOnce(ctx context.Context, control *kgo.Client, queue Queue, q *matchedQueue) error {
-	r, err := m.worker.newRunner(queue)
+	var matched int
+	m.locked(func() { matched = len(m.queues) })
+	r, err := m.worker.newRunner(queue, matched)
 	if err != nil {
 		return err
 	}

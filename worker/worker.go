@@ -51,7 +51,7 @@ func New(cfg Config, mux *shareq.Mux) (*Worker, error) {
 		if q.Pattern != nil {
 			continue
 		}
-		r, err := w.newRunner(q)
+		r, err := w.newRunner(q, 0)
 		if err != nil {
 			for _, earlier := range w.named {
 				earlier.Metrics().Unregister(cfg.Metrics)
@@ -79,8 +79,9 @@ func (c Config) divideMemory() (jobs *pool.Budget, timersOfEach int) {
 	return pool.NewSharedBudget(c.MemoryBudget - timers), max(timers/queues, 1)
 }
 
-// newRunner returns a queue's runner, with its metrics registered.
-func (w *Worker) newRunner(q Queue) (*runner.Runner, error) {
+// newRunner returns a queue's runner, with its metrics registered. The worker has so many
+// matched queues beside those of its configuration.
+func (w *Worker) newRunner(q Queue, matched int) (*runner.Runner, error) {
 	cfg, names := &w.cfg, w.cfg.topology(q.Name)
 	r := runner.New(runner.Config{
 		Names: names, Kafka: w.kafka, Pool: w.pool, Mux: w.mux, Periodic: cfg.periodicsOf(q.Name, w.mux),
@@ -89,7 +90,7 @@ func (w *Worker) newRunner(q Queue) (*runner.Runner, error) {
 		DeadLetterTopic: cfg.DeadLetterTopic, DisableDeadLetters: cfg.DisableDeadLetters,
 		OnDeadLetter: cfg.OnDeadLetter, HandleDeadLetter: cfg.HandleDeadLetter, Retry: cfg.Retry,
 		Lease: cfg.Lease, ShutdownTimeout: cfg.ShutdownTimeout, DeliveryLimit: cfg.DeliveryLimit,
-		AssignedOnly: cfg.AssignedPartitionsOnly, TimerMemory: w.timerMemory,
+		AssignedOnly: cfg.AssignedPartitionsOnly, TimerMemory: w.timerMemory, Queues: len(cfg.Queues) + matched,
 	})
 	if err := r.Metrics().Register(cfg.Metrics); err != nil {
 		r.Close()

@@ -17,9 +17,12 @@ import (
 const (
 	defaultSession = 10 * time.Second
 
-	// heartbeat is how long a member may take to hear of a rebalance. A partition that
+	// A heartbeat is how long a member may take to hear of a rebalance. A partition that
 	// moves has no owner for one of these, or for two if its new owner stops meanwhile.
-	heartbeat = 350 * time.Millisecond
+	// Heartbeats are most of an idle process's work, so those of many owners are slower.
+	minHeartbeat      = 350 * time.Millisecond
+	heartbeatPerOwner = 35 * time.Millisecond
+	maxHeartbeat      = time.Second
 
 	// rebalanceTimeout has room for a heartbeat and stopGrace. A broker holds the first
 	// rebalance of an empty group for 3 s, and prolongs that for each further member
@@ -42,7 +45,7 @@ func (o *Owner) memberOptions(ctx context.Context) []kgo.Opt {
 		kgo.ConsumeTopics(o.cfg.Topic),
 		kgo.Balancers(kgo.CooperativeStickyBalancer()),
 		kgo.SessionTimeout(o.cfg.Session),
-		kgo.HeartbeatInterval(heartbeat),
+		kgo.HeartbeatInterval(min(max(time.Duration(o.cfg.Owners)*heartbeatPerOwner, minHeartbeat), maxHeartbeat)),
 		kgo.RebalanceTimeout(rebalanceTimeout),
 		kgo.DisableAutoCommit(),
 		kgo.MetadataMinAge(metadataAge),

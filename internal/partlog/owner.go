@@ -35,6 +35,7 @@ type State interface {
 type Config struct {
 	Kafka        []kgo.Opt
 	Control      *kgo.Client // if set, follows the metadata, so that an idle owner needs a connection less
+	Owners       int         // in the process, each of a topic of its own
 	Topic, Group string
 	Target       string // the topic to which the states send their results
 	Logger       *slog.Logger

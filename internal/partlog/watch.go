@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/idle"
 )
 
 const (
@@ -122,7 +123,7 @@ func (o *Owner) watch(ctx context.Context) {
 	for Sleep(ctx, metadataAge) {
 		select {
 		case <-o.refresh:
-		case <-time.After(interval - metadataAge):
+		case <-time.After(idle.Pause(interval)):
 		case <-ctx.Done():
 			return
 		}

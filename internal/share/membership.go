@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/idle"
 )
 
 const (
@@ -94,7 +95,7 @@ func (m *membership) heartbeat(ctx context.Context, absent bool) (time.Duration,
 	if len(m.assigned) > 0 || absent {
 		m.emptyFor = 0
 		m.groupTrouble.set(nil)
-		return interval, nil
+		return min(idle.Pause(interval), interval), nil
 	}
 	if m.emptyFor > assignmentPatience {
 		m.groupTrouble.set(fmt.Errorf("group %q is assigned no partition of %q; see that the topic exists and, with fewer than three brokers, lower "+

@@ -3,6 +3,8 @@ package share
 import (
 	"math"
 	"time"
+
+	"github.com/shareq-go/shareq/internal/idle"
 )
 
 const (
@@ -34,8 +36,11 @@ func pollWait(emptyPolls int, holding, acksPressing bool, lock time.Duration) ti
 	if acksPressing { // a caller waits for them, or the fetch itself does because the window is full
 		first = promptWait
 	}
-	// A lock counts from when its fetch was sent.
-	return min(first<<min(emptyPolls, 10), longest, lock/4)
+	wait := min(first<<min(emptyPolls, 10), longest)
+	if wait == time.Second {
+		wait = idle.Pause(wait)
+	}
+	return min(wait, lock/4) // a lock counts from when its fetch was sent
 }
 
 // quota keeps a session's fetches within the broker's. A throttled fetch is emptied

@@ -22,6 +22,7 @@ const (
 type OwnerConfig struct {
 	Kafka                []kgo.Opt
 	Control              *kgo.Client // as in partlog.Config
+	Owners               int         // as in partlog.Config
 	Topic, Group, Target string
 	Periodic             []Periodic
 	Logger               *slog.Logger
@@ -76,6 +77,7 @@ func NewOwner(cfg OwnerConfig) (*Owner, error) {
 	var err error
 	o.log, err = partlog.NewOwner(partlog.Config{
 		Kafka: cfg.Kafka, Control: cfg.Control, Topic: cfg.Topic, Group: cfg.Group, Target: cfg.Target, Session: cfg.Session,
+		Owners:     cfg.Owners,
 		Logger:     cmp.Or(cfg.Logger, slog.Default()).With("topic", cfg.Topic),
 		FetchBytes: int(eighth),
 		WriteBytes: int(4 * eighth), // half for large records and half for small ones

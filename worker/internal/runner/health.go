@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/worker/internal/claim"
@@ -93,7 +94,7 @@ func (r *Runner) setStuck(slots int) { r.cfg.Pool.stuck.Add(int64(slots) - r.stu
 func (r *Runner) logProblems(ctx context.Context) {
 	var loggedAt time.Time
 	refused := false
-	for sleep(ctx, time.Second) {
+	for sleep(ctx, idle.Pause(time.Second)) {
 		switch err := r.Problem(); {
 		case err != nil && time.Since(loggedAt) >= logInterval:
 			r.cfg.Log.Error("the worker is unhealthy", "error", err)

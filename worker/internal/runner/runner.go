@@ -44,6 +44,7 @@ type Config struct {
 	DeliveryLimit          int
 	AssignedOnly           bool
 	TimerMemory            int
+	Queues                 int // of the worker
 }
 
 // Runner works one queue.
