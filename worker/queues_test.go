@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
@@ -102,7 +103,11 @@ func TestAFreedSlotGoesToTheHigherQueueAlsoForARetry(t *testing.T) {
 	finish <- struct{}{}
 	next("high1")
 	next("low1")
-	kafkatest.Eventually(t, "the retry is due", func() bool { return w.metric("shareq_stats_retry_backlog", high.cfg.Queue) > 0 })
+	kafkatest.Eventually(t, "the retry is due", func() bool { // the topic may also have the first attempt, passed on
+		return slices.ContainsFunc(high.Records(high.cfg.Queue+".retry"), func(r *kgo.Record) bool {
+			return slices.ContainsFunc(r.Headers, func(h kgo.RecordHeader) bool { return h.Key == "shareq-attempts" && string(h.Value) == "1" })
+		})
+	})
 	time.Sleep(2 * time.Second)
 	finish <- struct{}{}
 	next("high2")

@@ -18,7 +18,7 @@ import (
 )
 
 // importable is what a block may use without saying so.
-var importable = strings.Fields(`context errors fmt log log/slog net/http net/url os strings testing testing/synctest time
+var importable = strings.Fields(`context errors fmt log log/slog net/http net/url os regexp strings testing testing/synctest time
 	github.com/prometheus/client_golang/prometheus github.com/prometheus/client_golang/prometheus/promhttp github.com/twmb/franz-go/pkg/kgo
 	go.opentelemetry.io/otel go.opentelemetry.io/otel/trace google.golang.org/protobuf/proto google.golang.org/protobuf/types/known/structpb
 	github.com/shareq-go/shareq github.com/shareq-go/shareq/inspect github.com/shareq-go/shareq/middleware
