@@ -27,6 +27,8 @@ type Message struct {
 
 	// TopicID is Kafka's id of the topic, if the record had no id and ID is its position.
 	TopicID string
+
+	Run Run `json:"-"`
 }
 
 // IdempotencyKey names the job on every attempt and after a replay. It is the ID and, if

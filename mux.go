@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+
+	"github.com/shareq-go/shareq/internal/runctx"
 )
 
 // NoKind is the kind of a record with no shareq-kind header. The task of this
@@ -66,6 +68,9 @@ func (m *Mux) HasFallback() bool { return m.fallback != nil }
 
 // Handle runs the middleware and the handler of the message's kind.
 func (m *Mux) Handle(ctx context.Context, msg *Message) error {
+	if run, ok := ctx.Value(runctx.Key{}).(runctx.Checkpoints); ok && msg.Run.checkpoints == nil {
+		msg.Run.checkpoints = run
+	}
 	if m.chain == nil {
 		return m.dispatch(ctx, msg)
 	}

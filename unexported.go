@@ -63,3 +63,8 @@ func isZero(v reflect.Value) bool {
 	}
 	return v.IsZero()
 }
+
+// hidesContent reports whether JSON would leave out all that a value holds.
+func hidesContent(value any) bool {
+	return onlyUnexported(reflect.TypeOf(value)) && !isZero(reflect.ValueOf(value))
+}

@@ -57,7 +57,7 @@ func (in *Inspector) completeBrokerLetter(b brokerLetter, record, source *kgo.Re
 	}
 	message := in.message(job.Job)
 	message.Attempt = job.Attempts + b.deliveries
-	letter := Letter{ByBroker: true, DeadLetter: shareq.DeadLetter{
+	letter := Letter{ByBroker: true, LastCheckpoint: checkpointOf(job.Job), DeadLetter: shareq.DeadLetter{
 		Message: message, Group: in.names.Group, Reason: reason, Error: b.message, FailedAt: record.Timestamp,
 		Position: shareq.Position(wire.PositionOf(record)), PayloadAtSource: source == nil,
 	}}

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -31,6 +32,9 @@ type Letter struct {
 	shareq.DeadLetter
 	Replayed bool
 	ByBroker bool // Kafka wrote it, and no worker did
+
+	// LastCheckpoint is where a replay resumes. It is nil if the handler stored none.
+	LastCheckpoint json.RawMessage
 }
 
 // storedLetter is a letter with what only a replay needs of it.
@@ -230,7 +234,7 @@ func (v *letterView) selectLetters(ctx context.Context, filter Filter, may func(
 func (v *letterView) parse(ctx context.Context, record *kgo.Record) (letter storedLetter, ours bool, err error) {
 	if letter.DeadLetter, err = shareq.ParseDeadLetter(record); err == nil {
 		stored, _ := wire.ParseLetter(record) // it has just been read without an error
-		letter.unknown = stored.Unknown
+		letter.unknown, letter.LastCheckpoint = stored.Unknown, checkpointOf(stored.Job)
 		return letter, letter.Queue == v.in.names.Queue && letter.Group == v.in.names.Group, nil
 	}
 	b, ok := parseBrokerLetter(record)

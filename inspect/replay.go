@@ -35,12 +35,12 @@ type ReplayOptions struct {
 	Again bool
 
 	// ToQueue writes the jobs to the queue's own topic, where every group that reads
-	// it runs them. It is the only way for workers without timers.
+	// it runs them. It is the only way for workers without timers, and drops checkpoints.
 	ToQueue bool
 }
 
 // Replay gives the letters that [Inspector.DeadLetters] yields for the filter back
-// to the group, each with its id, fresh attempts and no deadline.
+// to the group, each with its id, its checkpoint, fresh attempts and no deadline.
 //
 // A letter is replayed once, also by replays that run side by side, unless
 // [ReplayOptions.Again] is set. After an interruption, a replay without it does the
@@ -169,6 +169,7 @@ func (r *replay) revive(letter *storedLetter) *kgo.Record {
 	job := wire.Job{
 		Key: bytes.Clone(letter.Key), Value: bytes.Clone(letter.Value),
 		EnqueuedAt: letter.EnqueuedAt, Source: wire.Position(letter.Source), TopicID: letter.TopicID,
+		Checkpoint: string(letter.LastCheckpoint),
 	}
 	for _, h := range letter.Headers {
 		switch name := strings.ToLower(strings.TrimSpace(h.Key)); {

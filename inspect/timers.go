@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"iter"
 	"sync"
@@ -43,6 +44,8 @@ type Timer struct {
 	State TimerState
 	Due   time.Time
 	Error string // of the last failure, if any
+
+	LastCheckpoint json.RawMessage // nil if its handler has stored none
 }
 
 // Timers yields the timers that pass the filter, in no order. An error is the last.
@@ -103,7 +106,7 @@ func (in *Inspector) eachTimer(ctx context.Context, filter Filter, visit func(Ti
 			return err
 		}
 		job, err := wire.ParseCopy(entry.Record)
-		t := Timer{Message: in.message(job.Job), State: TimerWaiting, Due: entry.Due, Error: job.Error}
+		t := Timer{Message: in.message(job.Job), State: TimerWaiting, Due: entry.Due, Error: job.Error, LastCheckpoint: checkpointOf(job.Job)}
 		t.Attempt = job.Attempts
 		malformed := err != nil && !errors.Is(err, wire.ErrNewerVersion)
 		switch {
@@ -117,6 +120,14 @@ func (in *Inspector) eachTimer(ctx context.Context, filter Filter, visit func(Ti
 		if filter.matchesTimer(&t, entry.Lease) && !visit(t, entry, job) {
 			break
 		}
+	}
+	return nil
+}
+
+// checkpointOf leaves out one that is damaged, so that a listing stays JSON.
+func checkpointOf(job wire.Job) json.RawMessage {
+	if data := []byte(job.Checkpoint); json.Valid(data) {
+		return data
 	}
 	return nil
 }

@@ -37,6 +37,8 @@ const (
 
 	// childExitsAfter makes a worker process exit as it starts one job more than that.
 	childExitsAfter = "SHAREQ_TEST_EXIT_AFTER"
+
+	childCheckpoint = 42
 )
 
 func childMain() {
@@ -65,6 +67,11 @@ func childMain() {
 			os.Exit(3)
 		case "exit":
 			time.Sleep(20 * time.Millisecond) // so that its neighbours are running
+			os.Exit(3)
+		case "checkpoint and exit":
+			if err := job.Checkpoint(ctx, childCheckpoint); err != nil {
+				log.Fatal(err)
+			}
 			os.Exit(3)
 		case "hang":
 			return block(ctx, nil)

@@ -25,9 +25,9 @@ func TestExhaustedJobIsReplayedWithItsIDAndDigits(t *testing.T) {
 	runs := make(chan shareq.Job[[]byte], 9)
 	cfg := s.workerConfig()
 	cfg.Retry.MaxAttempts = 2
-	work(t, cfg, func(_ context.Context, job shareq.Job[[]byte]) error {
+	work(t, cfg, func(ctx context.Context, job shareq.Job[[]byte]) error {
 		runs <- job
-		return shareq.RetryAfter(errors.New("no luck"), time.Hour)
+		return shareq.RetryAfter(errors.Join(job.Checkpoint(ctx, "page 7"), errors.New("no luck")), time.Hour)
 	})
 	bystander := s.workerConfig()
 	bystander.Group = kafkatest.Name()
@@ -44,6 +44,7 @@ func TestExhaustedJobIsReplayedWithItsIDAndDigits(t *testing.T) {
 	wantRun(1)
 	s.awaitStats(stats{Workers: 1, WaitingTimers: 1})
 	s.expect(0, args, "timers", "list", "--json")
+	s.expect(0, `"checkpoint":"page 7"`, "timers", "list", "--json")
 	s.expect(0, "Ended the wait of 1 job", "timers", "run-now", "--id", id)
 	wantRun(2)
 	s.awaitStats(stats{Workers: 1, DeadLetters: 1})
@@ -51,6 +52,8 @@ func TestExhaustedJobIsReplayedWithItsIDAndDigits(t *testing.T) {
 		t.Fatalf("the letters are %+v", got)
 	}
 	s.expect(0, "9007199254740993", "dlq", "show", id)
+	s.expect(0, `"page 7"`, "dlq", "show", id)
+	s.expect(0, `"checkpoint":"page 7"`, "dlq", "list", "--json")
 	if raw := s.run("dlq", "show", s.queue, id, "--raw"); raw != args {
 		t.Errorf("the raw payload is %s", raw)
 	}

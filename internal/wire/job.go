@@ -74,6 +74,9 @@ type Job struct {
 
 	// TopicID is set if the ID is a position, which a recreated topic uses again.
 	TopicID string
+
+	// Checkpoint is the JSON that a handler last stored, or "". It follows a marker.
+	Checkpoint string
 }
 
 // FormatTopicID writes a topic's id as Kafka's tools do.

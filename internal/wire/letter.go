@@ -51,7 +51,7 @@ func (l *Letter) Record(topic string) *kgo.Record {
 	}
 	job, unknown := l.Job, l.Unknown
 	if l.Pointer {
-		job.Key, job.Value = []byte(l.ID), []byte{}
+		job.Key, job.Value, job.Checkpoint = []byte(l.ID), []byte{}, ""
 		job.Headers = []kgo.RecordHeader{header(HeaderKind, l.Kind), header(HeaderID, l.ID)}
 		more = append(more, header(headerPointer, "true"))
 		if Size(nil, nil, unknown) > MaxHeaderBytes {

@@ -25,6 +25,8 @@ const (
 	headerAttempts = "shareq-attempts"
 	headerReason   = "shareq-reason"
 	headerError    = "shareq-error"
+
+	headerCheckpoint = "shareq-checkpoint"
 )
 
 // ErrNoMarker means that a record is not the copy or letter that was expected.
@@ -43,7 +45,7 @@ type format struct {
 // because a marker that was carried on would hide the trailer before it.
 func (f format) knows(key string) bool {
 	switch key {
-	case markerCopy, markerLetter, headerSource, headerEnqueued, headerAttempts, headerReason, headerError, HeaderReplayOf, HeaderTopicID:
+	case markerCopy, markerLetter, headerSource, headerEnqueued, headerAttempts, headerReason, headerError, headerCheckpoint, HeaderReplayOf, HeaderTopicID:
 		return true
 	}
 	return slices.Contains(f.headers, key)
@@ -81,6 +83,9 @@ func (j *Job) record(topic string, f format, own, carried []kgo.RecordHeader) *k
 	if j.TopicID != "" {
 		origin = append(origin, header(HeaderTopicID, j.TopicID))
 	}
+	if j.Checkpoint != "" {
+		origin = append(origin, header(headerCheckpoint, j.Checkpoint))
+	}
 	return &kgo.Record{Topic: topic, Key: j.Key, Value: j.Value, Headers: slices.Concat(j.Headers, origin, own, f.unknown(carried))}
 }
 
@@ -102,7 +107,7 @@ func splitTrailer(r *kgo.Record, marker string) (Job, *trailer) {
 			return job, &trailer{err: t.err}
 		}
 		job.Headers = r.Headers[:i:i]
-		job.EnqueuedAt = t.time(headerEnqueued)
+		job.EnqueuedAt, job.Checkpoint = t.time(headerEnqueued), t.text(headerCheckpoint)
 		return job, t
 	}
 	return job, &trailer{err: ErrNoMarker}

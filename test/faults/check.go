@@ -28,6 +28,7 @@ var (
 	errEarly       = errors.New("ran before it was due")
 	errRanAgain    = errors.New("ran again, or became a dead letter again, after it had finished")
 	errCutOff      = errors.New("had a run without a result")
+	errRestarted   = errors.New("was cut off after a checkpoint, and no later run resumed there")
 	errAttempt     = errors.New("ran with an attempt number that its failures do not explain")
 )
 
@@ -40,7 +41,10 @@ type letter struct {
 }
 
 // run is one call of the handler. If its process died in it, end is zero.
-type run struct{ start, end event }
+type run struct {
+	start, end             event
+	restored, checkpointed int64 // steps
+}
 
 func (r run) ended() bool  { return r.end.At != 0 }
 func (r run) cutOff() bool { return !r.ended() || r.end.Type == cancelled }
@@ -95,7 +99,13 @@ func (h *history) add(e event) {
 		h.runs = append(h.runs, run{start: e})
 	default:
 		open := func(r run) bool { return !r.ended() && r.start.Process == e.Process && r.start.Attempt == e.Attempt }
-		if i := slices.IndexFunc(h.runs, open); i >= 0 {
+		switch i := slices.IndexFunc(h.runs, open); {
+		case i < 0:
+		case e.Type == restored:
+			h.runs[i].restored = e.Value
+		case e.Type == checkpointed:
+			h.runs[i].checkpointed = e.Value
+		default:
 			h.runs[i].end = e
 		}
 	}
@@ -117,8 +127,11 @@ func (h *history) breaks(rules strictness) (broken []error) {
 	for _, reason := range h.letters {
 		hold(errFalseLetter, h.bearsOut(reason, rules))
 	}
-	for _, r := range h.runs {
+	for i, r := range h.runs {
 		hold(errEarly, r.start.At >= moment(h.enqueue.Value))
+		// A second copy of the job may start from further back, but this one must go on.
+		resumes := func(later run) bool { return later.restored >= r.checkpointed }
+		hold(errRestarted, !r.cutOff() || r.checkpointed == 0 || slices.ContainsFunc(h.runs[i+1:], resumes))
 	}
 	if rules <= atLeastOnce {
 		return broken
@@ -173,6 +186,9 @@ func (h *history) String() string {
 	fmt.Fprintf(&text, "%v, confirmed at %v in partition %d, letters %v", h.enqueue.Behaviour, h.enqueue.At, h.enqueue.Partition, h.letters)
 	for _, r := range h.runs {
 		fmt.Fprintf(&text, "\n\t\t%v attempt %d in worker %d, process %d", r.start.At, r.start.Attempt, r.start.Worker, r.start.Process)
+		if r.restored+r.checkpointed > 0 {
+			fmt.Fprintf(&text, ", from step %d to %d", r.restored, r.checkpointed)
+		}
 		if r.ended() {
 			fmt.Fprintf(&text, ": %v at %v", r.end.Type, r.end.At)
 		}

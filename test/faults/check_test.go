@@ -31,6 +31,10 @@ func TestCheck(t *testing.T) {
 	snoozedTo9 := ran(2, 1, snoozed)
 	snoozedTo9[1].Value = int64(second(9))
 	crash := []event{{At: second(2), Type: started, Attempt: 1, Behaviour: crashing}}
+	diedAtStep2 := append(ran(2, 1, started), event{At: second(3), Type: checkpointed, Value: 2, Attempt: 1, Process: 2})
+	resumedAt := func(step int64) []event {
+		return slices.Insert(ran(4, 1, succeeded), 1, event{At: second(4), Type: restored, Value: step, Attempt: 1, Process: 4})
+	}
 
 	for name, c := range map[string]struct {
 		events [][]event
@@ -55,6 +59,8 @@ func TestCheck(t *testing.T) {
 		"out of deliveries":        {[][]event{confirmed}, shareq.ReasonDeliveryLimit, withoutTimers, nil},
 		"lost without timers":      {[][]event{confirmed, ran(2, maxAttempts, started)}, "", withoutTimers, errLost},
 		"too long a wait":          {[][]event{confirmed}, shareq.ReasonWaitTooLong, withoutTimers, errFalseLetter},
+		"resumed":                  {[][]event{confirmed, diedAtStep2, resumedAt(2)}, "", atLeastOnce, nil},
+		"resumed further back":     {[][]event{confirmed, diedAtStep2, resumedAt(1)}, "", atLeastOnce, errRestarted},
 		"on time":                  {[][]event{dueAt9, ran(9, 1, succeeded)}, "", undisturbed, nil},
 		"early":                    {[][]event{ran(8, 1, succeeded), dueAt9}, "", atLeastOnce, errEarly},
 		"short snooze":             {[][]event{confirmed, snoozedTo9, ran(8, 1, succeeded)}, "", graceful, errEarly},

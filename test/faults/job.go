@@ -33,10 +33,11 @@ const (
 	delayed
 	crashing   // ends its process
 	lastChance // fails until its last attempt, which is slow
+	resuming   // works in steps, with a checkpoint after each
 )
 
 func (b behaviour) String() string {
-	return [...]string{"quick", "slow", "long", "flaky", "hopeless", "permanent", "snoozing", "delayed", "crashing", "last-chance"}[b]
+	return [...]string{"quick", "slow", "long", "flaky", "hopeless", "permanent", "snoozing", "delayed", "crashing", "last-chance", "resuming"}[b]
 }
 
 // mix is how many jobs in 10,000 behave each way, and for how long. The rest are
@@ -48,6 +49,7 @@ var mix = []struct {
 }{
 	{slow, 100, 50 * time.Millisecond, 900 * time.Millisecond},
 	{long, 4, 2 * time.Second, pastLease},
+	{resuming, 20, time.Second, 4 * time.Second},
 	{flaky, 60, 0, 0},
 	{hopeless, 10, 0, 0},
 	{permanent, 40, 0, 0},
@@ -94,7 +96,7 @@ var errPlanned = errors.New("failed as planned")
 
 // perform does what a job's plan says, short of crashing. It returns how the run
 // ended, and how long the job must now wait.
-func perform(ctx context.Context, job shareq.Job[plan]) (eventType, time.Duration, error) {
+func perform(ctx context.Context, job shareq.Job[plan], note progressNote) (eventType, time.Duration, error) {
 	defer runtime.KeepAlive(strings.Repeat(job.Args.Padding, workingCopies))
 	switch p := job.Args; {
 	case p.Behaviour == slow, p.Behaviour == long, p.Behaviour == lastChance && job.Attempt == maxAttempts:
@@ -105,6 +107,10 @@ func perform(ctx context.Context, job shareq.Job[plan]) (eventType, time.Duratio
 		}
 	case p.Behaviour == hopeless, p.Behaviour == lastChance, p.Behaviour == flaky && job.Attempt <= 2:
 		return failed, backoff(job.Attempt, nil), errPlanned
+	case p.Behaviour == resuming:
+		if err := workInSteps(ctx, job, note); err != nil {
+			return cancelled, 0, err
+		}
 	case p.Behaviour == permanent:
 		return refused, 0, shareq.Permanent(errPlanned)
 	case p.Behaviour == snoozing:
@@ -113,4 +119,28 @@ func perform(ctx context.Context, job shareq.Job[plan]) (eventType, time.Duratio
 		}
 	}
 	return succeeded, 0, nil
+}
+
+// progressNote enters in the ledger how many steps a job has done.
+type progressNote func(how eventType, steps int64)
+
+func workInSteps(ctx context.Context, job shareq.Job[plan], note progressNote) error {
+	const steps = 4
+	var done int64
+	if _, err := job.Restore(&done); err != nil {
+		return err
+	}
+	note(restored, done)
+	for done < steps {
+		select {
+		case <-time.After(job.Args.Duration / steps):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		done++
+		if job.Checkpoint(ctx, done) == nil { // it fails without timers
+			note(checkpointed, done)
+		}
+	}
+	return nil
 }

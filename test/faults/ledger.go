@@ -20,6 +20,8 @@ const (
 	refused // with a permanent error
 	snoozed
 	cancelled
+	restored     // Value is the steps that it had done
+	checkpointed // and confirmed; Value as for restored
 
 	// Of a worker's process.
 	ready
@@ -32,7 +34,7 @@ const (
 )
 
 func (t eventType) String() string {
-	return [...]string{"enqueued", "started", "succeeded", "failed", "refused", "snoozed", "cancelled",
+	return [...]string{"enqueued", "started", "succeeded", "failed", "refused", "snoozed", "cancelled", "restored", "checkpointed",
 		"ready", "heap", "goroutines", "connected", "authenticated", "throttled", "over the cap"}[t]
 }
 

@@ -25,7 +25,7 @@ func (l *load) route(p plan) (shareq.Task[plan], *shareq.Queue) {
 	if p.Job%3 == 0 {
 		queue = l.urgent
 	}
-	if p.Job%2 == 0 && p.Behaviour != slow && p.Behaviour != long {
+	if p.Job%2 == 0 && p.Behaviour != slow && p.Behaviour != long && p.Behaviour != resuming {
 		kind = bulkTask
 	}
 	return kind, queue

@@ -13,7 +13,7 @@ import (
 )
 
 func report(events []event, found findings, injected []*fault) {
-	var confirmed, successes, letters, cutOff int
+	var confirmed, successes, letters, cutOff, resumed int
 	var repeated []run
 	reasons := map[shareq.Reason]int{}
 	for _, h := range found.jobs {
@@ -32,10 +32,13 @@ func report(events []event, found findings, injected []*fault) {
 			if r.cutOff() {
 				cutOff++
 			}
+			if r.restored > 0 {
+				resumed++
+			}
 		}
 	}
-	log.Printf("%d jobs confirmed: %d succeeded, %d dead letters, %d lost; %d duplicates, %d runs cut off",
-		confirmed, successes, letters, len(found.broken[errLost]), len(repeated), cutOff)
+	log.Printf("%d jobs confirmed: %d succeeded, %d dead letters, %d lost; %d duplicates, %d runs cut off, %d resumed at a checkpoint",
+		confirmed, successes, letters, len(found.broken[errLost]), len(repeated), cutOff, resumed)
 	log.Printf("dead letters by reason: %v", reasons)
 	log.Printf("%d faults, about %d re-authentications, %d throttled responses",
 		len(injected), max(count(events, authenticated)-count(events, connected), 0), count(events, throttled))

@@ -111,7 +111,11 @@ func (p *process) handle(ctx context.Context, job shareq.Job[plan]) error {
 		os.Exit(exitCrashingJob)
 	}
 	before := now()
-	end, wait, err := perform(ctx, job)
+	end, wait, err := perform(ctx, job, func(how eventType, steps int64) {
+		progress := e
+		progress.Type, progress.Value = how, steps
+		p.record(progress)
+	})
 	if e.Type = end; wait > 0 {
 		e.Value = int64(before.add(wait))
 	}

@@ -14,7 +14,7 @@ import (
 // Claim is a worker's hold on one delivery of a job.
 type Claim struct {
 	// Job and Facts are filled in before [Manager.Open]. The caller may read them while
-	// the claim is open, except Facts.Leased.
+	// the claim is open, except Facts.Leased and Job.Checkpoint.
 	Job   wire.Copy
 	Facts policy.Job
 
@@ -114,7 +114,7 @@ func (c *Claim) forget() {
 }
 
 func (c *Claim) end() {
-	c.lease.stop()
+	c.lease.stop(errLeaseEnded)
 	c.enter(ended)
 	callOnce(&c.OnRescued)
 }
@@ -167,8 +167,10 @@ func (c *Claim) Reusable() bool {
 // Lock returns the claim's lock, to be read and not settled.
 func (c *Claim) Lock() Lock { return c.lock }
 
-// Bytes returns the size of the job's key, value and headers.
-func (c *Claim) Bytes() int { return wire.Size(c.Job.Key, c.Job.Value, c.Job.Headers) }
+// Bytes returns the size of the job's key, value, headers and checkpoint.
+func (c *Claim) Bytes() int {
+	return wire.Size(c.Job.Key, c.Job.Value, c.Job.Headers) + len(c.Job.Checkpoint)
+}
 
 // Message returns the job as a handler sees it.
 func (c *Claim) Message() shareq.Message {

@@ -28,6 +28,8 @@ func scenarios() map[string]scenario {
 		"fails":                {facts: first, result: policy.Result{Outcome: shareq.Failed, Wait: 6 * time.Second}},
 		"snoozes":              {facts: first, result: policy.Result{Outcome: shareq.Snoozed, Wait: time.Second}},
 		"is cancelled":         {facts: first, result: policy.Result{Outcome: shareq.Failed, Interrupted: shareq.ErrShutdown}},
+		"checkpoints":          {facts: first, checkpoints: 1, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
+		"checkpoints twice":    {facts: first, checkpoints: 2, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
 		"is delayed":           {facts: first, delay: 6 * time.Second},
 		"is late":              {facts: policy.Job{Deliveries: 3}},
 		"is rejected":          {facts: first, result: policy.Result{Outcome: shareq.Rejected}},
@@ -76,7 +78,7 @@ func live(s scenario, choices []int) (w *world, next []int, more bool) {
 	for w.problem == nil {
 		var moves []move
 		for _, m := range w.moves() {
-			if !m.fault || w.faults < *mostFaults {
+			if !m.fault || w.faults+max(s.checkpoints-1, 0) < *mostFaults { // a second checkpoint takes a fault's place, for time
 				moves = append(moves, m)
 			}
 		}

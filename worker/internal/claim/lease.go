@@ -1,11 +1,13 @@
 package claim
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/worker/internal/policy"
@@ -14,19 +16,32 @@ import (
 // lease stands in for a lock, which would hold up the partition and dies with its
 // connection. It is a timer that is pushed back for as long as the claim lasts.
 type lease struct {
-	key     string
-	ends    time.Time // zero until the first write is confirmed
-	next    *time.Timer
-	stopped bool
+	key      string
+	ends     time.Time // zero until the first write is confirmed
+	next     *time.Timer
+	writing  bool
+	replaced bool  // the ACCEPT of the job's record has its answer
+	stopped  error // why it is extended no more
+
+	checkpoints checkpoints
 }
+
+var errLeaseEnded = errors.New("the job's run has ended")
 
 func (l *lease) confirmed() bool { return l != nil && !l.ends.IsZero() }
 
-func (l *lease) stop() {
+func (l *lease) stop(why error) {
 	if l == nil {
 		return
 	}
-	l.stopped = true
+	l.stopped = why
+	l.cancelNext()
+	answer(&l.checkpoints.written, why)
+	answer(&l.checkpoints.sent, why)
+	answer(&l.checkpoints.unsent, why)
+}
+
+func (l *lease) cancelNext() {
 	if l.next != nil {
 		l.next.Stop()
 	}
@@ -47,14 +62,21 @@ func (c *Claim) Lease() {
 }
 
 func (c *Claim) takeLease() {
-	c.lease, c.Facts.Leased = &lease{key: timer.NewKey()}, true
+	c.beginLease()
 	c.extendLease()
 }
 
+func (c *Claim) beginLease() {
+	c.lease = &lease{key: timer.NewKey(), checkpoints: checkpoints{stored: c.Job.Checkpoint}}
+	c.Facts.Leased = true
+}
+
 func (c *Claim) extendLease() {
-	if c.lease.stopped || c.m.closed.Load() { // Stop has ended every wait for a lease before Close
+	l := c.lease
+	if l.stopped != nil || l.writing || c.m.closed.Load() { // Stop has ended every wait for a lease before Close
 		return
 	}
+	l.cancelNext() // a checkpoint brings the write forward
 	now := time.Now()
 	if !c.owned(now) {
 		c.leaseFailed(policy.Event{Kind: policy.Lost, Now: now})
@@ -65,17 +87,28 @@ func (c *Claim) extendLease() {
 		e.Pending = &c.pending
 	}
 	d := c.m.cfg.Policy.Step(&c.Facts, e)
-	c.m.cfg.Store.SetLease(c.timer(c.lease.key, &d), func(err error) {
-		c.locked(func() { c.leaseWritten(now, err) })
+	checkpoint := c.Job.Checkpoint
+	l.writing = true
+	l.checkpoints.send()
+	c.m.cfg.Store.SetLease(c.timer(l.key, &d), func(err error) {
+		c.locked(func() { c.leaseWritten(now, checkpoint, err) })
 	})
 }
 
-func (c *Claim) leaseWritten(sentAt time.Time, err error) {
+func (c *Claim) leaseWritten(sentAt time.Time, checkpoint string, err error) {
 	l, term, now := c.lease, c.m.cfg.Policy.Lease, time.Now()
 	pause := writePause
+	l.writing = false
 	switch {
-	case l.stopped:
+	case l.stopped != nil:
 		return
+	case errors.Is(err, kerr.MessageTooLarge) && checkpoint != l.checkpoints.stored:
+		// The job goes on without the checkpoint, which would also keep its retries from being written.
+		if len(l.checkpoints.unsent) == 0 {
+			c.Job.Checkpoint = l.checkpoints.stored
+		}
+		answer(&l.checkpoints.sent, err)
+		pause = 0
 	case errors.Is(err, kerr.MessageTooLarge):
 		c.leaseFailed(policy.Event{Kind: policy.TooLarge, Now: now, Err: err})
 		return
@@ -85,14 +118,18 @@ func (c *Claim) leaseWritten(sentAt time.Time, err error) {
 	case err == nil:
 		pause = sentAt.Add(term / 4).Sub(now)
 		l.ends = sentAt.Add(term)
+		l.checkpoints.write(checkpoint)
 		c.replaceLock()
+		if len(l.checkpoints.unsent) > 0 {
+			pause = 0
+		}
 	}
 	l.next = time.AfterFunc(pause, func() { c.locked(c.extendLease) })
 }
 
 // leaseFailed extends the lease no more. A running job goes on for as long as it is owned.
 func (c *Claim) leaseFailed(e policy.Event) {
-	c.lease.stop()
+	c.lease.stop(cmp.Or(e.Err, shareq.ErrLockLost))
 	if c.state == leasing {
 		c.step(e)
 	}
@@ -102,12 +139,17 @@ func (c *Claim) leaseFailed(e policy.Event) {
 // the job may start elsewhere too, but the lease is all that is sure to remain.
 func (c *Claim) replaceLock() {
 	if c.settled {
+		c.confirmCheckpoints()
 		return
 	}
 	c.settled = true
 	c.m.cfg.Events.Leased()
 	c.lock.SettleThen(share.Accept, func(bool) {
-		c.m.reopen(c, func() bool { return c.state == leasing })
+		c.m.reopen(c, func() bool {
+			c.lease.replaced = true
+			c.confirmCheckpoints()
+			return c.state == leasing
+		})
 	})
 }
 
@@ -117,7 +159,7 @@ func (c *Claim) endLease() {
 		c.end()
 		return
 	}
-	c.lease.stop()
+	c.lease.stop(errLeaseEnded)
 	c.enter(endingLease)
 	c.deleteLease(time.Now().Add(c.m.cfg.Policy.Lease))
 }

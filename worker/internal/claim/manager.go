@@ -41,6 +41,7 @@ type Store interface {
 // Events is told what claims have done.
 type Events interface {
 	Leased()
+	Checkpointed(n int)
 	Requeued(asSuspect bool)
 	DeadLettered(shareq.Reason)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"strconv"
 	"sync"
 	"testing/synctest"
 	"time"
@@ -24,6 +25,7 @@ const term = 8 * time.Second
 type scenario struct {
 	timers, letters, hook bool
 	hookFails             bool // at its first call, beside any faults
+	checkpoints           int  // that its handler stores
 	facts                 policy.Job
 	delay                 time.Duration
 	result                policy.Result
@@ -48,7 +50,9 @@ type world struct {
 	lockLost        bool
 	timerKeys       map[string]bool
 	leaseKeys       map[string]bool
-	copies, written int // in the retry topic; letters
+	copies, written int    // in the retry topic; letters
+	accepted        bool   // as far as the broker has confirmed
+	leaseHas        string // this checkpoint
 
 	// In the worker.
 	offered, running, slow bool
@@ -58,6 +62,8 @@ type world struct {
 	succeeded, hookDone    bool
 	safe, left             int
 	stopped, closed        bool
+	asked, answered        int    // checkpoints
+	promised               string // the newest that was confirmed
 	problem                error
 }
 
@@ -133,6 +139,28 @@ func (w *world) requirePayload(value []byte) {
 	w.require(string(value) == "payload", "the job is written without its payload")
 }
 
+func checkpointOf(t timer.Timer) string {
+	job, _ := wire.ParseCopy(t.Record)
+	return job.Checkpoint
+}
+
+func (w *world) requireCheckpoint(checkpoint string) {
+	w.require(checkpoint >= w.promised, "the job is written without its checkpoint")
+}
+
+func (w *world) checkpoint() {
+	w.asked++
+	data := strconv.Itoa(w.asked)
+	w.claim.Checkpoint(data, func(err error) {
+		w.answered++
+		if err == nil {
+			w.promised = max(w.promised, data)
+			w.require(w.leaseHas >= data && w.accepted, "a checkpoint is confirmed that a crash would lose")
+		}
+		w.require(err == nil || w.faults > 0 || !w.running || !w.timers, "a checkpoint fails without a fault")
+	})
+}
+
 // requireOnlyHook looks at a timer or lease that is written once the hook has been called.
 func (w *world) requireOnlyHook(t timer.Timer) {
 	job, err := wire.ParseCopy(t.Record)
@@ -142,16 +170,19 @@ func (w *world) requireOnlyHook(t timer.Timer) {
 func (w *world) SetTimer(t timer.Timer, done func(error)) {
 	w.requireOnlyHook(t)
 	w.requirePayload(t.Record.Value)
+	w.requireCheckpoint(checkpointOf(t))
 	w.write("timer", false, func() { w.timerKeys[t.Key] = true }, done)
 }
 
 func (w *world) Requeue(job *wire.Copy, done func(error)) {
 	w.requirePayload(job.Value)
+	w.requireCheckpoint(job.Checkpoint)
 	w.write("copy", false, func() { w.copies++ }, done)
 }
 
 func (w *world) WriteLetter(l *wire.Letter, done func(wire.Position, error)) {
 	w.requirePayload(l.Value)
+	w.requireCheckpoint(l.Checkpoint)
 	w.write("letter", false, func() { w.written++ }, func(err error) { done(wire.Position{}, err) })
 }
 
@@ -162,7 +193,8 @@ func (w *world) SetLease(t timer.Timer, done func(error)) {
 	w.require(!deleted, "a lease is extended after its tombstone")
 	w.write("lease", true, func() {
 		_, deleted := w.leaseKeys["deleted "+t.Key]
-		w.leaseKeys[t.Key] = !deleted
+		w.leaseKeys[t.Key], w.leaseHas = !deleted, checkpointOf(t)
+		w.requireCheckpoint(w.leaseHas)
 	}, done)
 }
 
@@ -188,10 +220,14 @@ func (w *world) Settle(ack share.Ack) {
 
 func (w *world) SettleThen(ack share.Ack, done func(bool)) {
 	w.Settle(ack)
-	w.send(&request{name: "ack", answer: func(error) { done(true) }})
+	w.send(&request{name: "ack", answer: func(error) {
+		w.accepted = true
+		done(true)
+	}})
 }
 
 func (w *world) Leased()                    {}
+func (w *world) Checkpointed(int)           {}
 func (w *world) Requeued(bool)              {}
 func (w *world) DeadLettered(shareq.Reason) {}
 
@@ -271,6 +307,7 @@ func (w *world) moves() []move {
 		w.offered = false
 		step(policy.Event{Kind: policy.NotStarted})
 	})
+	add(w.running && w.asked < w.checkpoints, false, "it stores a checkpoint", w.checkpoint)
 	add(w.running, false, "it returns", func() {
 		result := w.result
 		if w.runs > 1 {
@@ -321,6 +358,7 @@ func (w *world) checkEnd() {
 	w.require(w.manager.Idle() && !w.manager.Unwritable() && len(w.manager.watched) == 0, "the manager is not idle")
 	w.require(w.ack != share.Gap, "the lock would be renewed for ever")
 	w.require(w.left == 1 && w.claim.OnRescued == nil && w.safe <= 1, "a callback was missed or repeated")
+	w.require(w.answered == w.asked, "a checkpoint was never answered, or twice")
 	w.require(w.written <= 1, "the letter was repeated")
 	followers := len(w.timerKeys) + w.copies + w.written
 	if w.hookFailures > 0 && len(w.timerKeys) > 0 { // the timer is for the hook alone

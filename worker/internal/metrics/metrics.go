@@ -49,7 +49,7 @@ type Metrics struct {
 	bulkSize            *prometheus.HistogramVec
 	acks, ackFailures   [share.Renew + 1]prometheus.Counter
 	locksLost           prometheus.Counter
-	leased              prometheus.Counter
+	leased, checkpoints prometheus.Counter
 	passedOn, suspected prometheus.Counter
 	deadLetters         *prometheus.CounterVec
 	hookFailures        prometheus.Counter
@@ -75,6 +75,7 @@ func New(queue, group string, sample func() Sample) *Metrics {
 	m.locksLost = m.counter("locks_lost_total", "Locks and leases that ended before their job was settled. Each job is delivered again.").WithLabelValues()
 	handoffs := m.counter("handoffs_total", "Jobs moved out of their partition without having failed.", "type")
 	m.leased, m.passedOn, m.suspected = handoffs.WithLabelValues("lease"), handoffs.WithLabelValues("pass_on"), handoffs.WithLabelValues("suspect")
+	m.checkpoints = m.counter("checkpoints_total", "Checkpoints that handlers have stored.").WithLabelValues()
 
 	m.deadLetters = m.counter("dead_letters_total", "Jobs that failed for good, with or without a dead-letter topic.", "reason")
 	for _, reason := range reasons {
@@ -157,6 +158,9 @@ func (m *Metrics) Acknowledged(t share.Tally) {
 
 // Leased counts a lock that was traded for a lease.
 func (m *Metrics) Leased() { m.leased.Inc() }
+
+// Checkpointed counts checkpoints that are stored.
+func (m *Metrics) Checkpointed(n int) { m.checkpoints.Add(float64(n)) }
 
 // LeaseLost counts a lease that ran out under a running job. Consumers count the locks.
 func (m *Metrics) LeaseLost() { m.locksLost.Inc() }

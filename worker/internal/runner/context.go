@@ -15,9 +15,10 @@ type runSettings struct {
 }
 
 // handlerRun is the context of one call of a handler. The handler may keep it, so it
-// leads back neither to the payload nor to the claim, whose memory is used again.
+// leads back to the claim, whose memory is used again, only through the slot.
 type handlerRun struct {
 	*runSettings
+	slot *slot
 
 	mu       sync.Mutex
 	returned bool

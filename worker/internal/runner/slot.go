@@ -136,7 +136,7 @@ func (s *slot) enter(r *Runner, c *claim.Claim) *handlerRun {
 		s.runs = make([]handlerRun, runsPerSlab)
 	}
 	run := &s.runs[0]
-	run.runSettings = r.runs
+	run.runSettings, run.slot = r.runs, s
 	if s.member != nil {
 		run.rare = &runDetails{member: s.member}
 	}

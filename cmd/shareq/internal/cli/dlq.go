@@ -30,11 +30,14 @@ type letterJSON struct {
 	State       string    `json:"state"`
 	ByBroker    bool      `json:"by_broker,omitempty"`
 	PayloadGone bool      `json:"payload_gone,omitempty"`
+
+	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
 }
 
 func newLetterJSON(l inspect.Letter) letterJSON {
 	return letterJSON{
 		newJobJSON(l.Message), l.Group, string(l.Reason), l.Error, l.FailedAt.UTC(), l.Position.String(), letterState(l), l.ByBroker, l.PayloadAtSource,
+		l.LastCheckpoint,
 	}
 }
 
@@ -153,6 +156,9 @@ func (a *app) printLetter(l inspect.Letter, another bool) error {
 		t.row("Letter", l.Position.String())
 	}
 	lines("Error", l.Error)
+	if l.LastCheckpoint != nil {
+		t.row("Checkpoint", clip(string(l.LastCheckpoint), 200))
+	}
 	if l.PayloadAtSource {
 		t.row("Payload", "gone: "+l.Source.String()+" is no longer in its topic")
 		return t.flush()

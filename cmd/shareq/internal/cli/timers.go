@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"reflect"
 	"strconv"
 	"time"
@@ -47,6 +48,8 @@ type timerJSON struct {
 	State string    `json:"state"`
 	Due   time.Time `json:"due"`
 	Error string    `json:"error,omitempty"`
+
+	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
 }
 
 func (a *app) timersList() *cobra.Command {
@@ -61,7 +64,7 @@ func (a *app) timersList() *cobra.Command {
 			}
 		},
 		asJSON: func(t inspect.Timer) timerJSON {
-			return timerJSON{newJobJSON(t.Message), string(t.State), t.Due.UTC(), t.Error}
+			return timerJSON{newJobJSON(t.Message), string(t.State), t.Due.UTC(), t.Error, t.LastCheckpoint}
 		},
 	}
 	cmd := onQueue(&cobra.Command{

@@ -1,0 +1,62 @@
+package claim
+
+import "errors"
+
+var errNoTimers = errors.New("a worker without timers has nowhere to store it; turn off DisableTimers (SHAREQ_DISABLE_TIMERS)")
+
+// checkpoints is the callers who wait for a lease to have their checkpoint, by how far it has come.
+type checkpoints struct {
+	unsent, sent, written []func(error)
+
+	stored string // the last that is known to fit
+}
+
+// Checkpoint puts data in every later record of a running job, and first in its lease. It
+// calls done, which must not block, once a crash could bring the job back only with it.
+func (c *Claim) Checkpoint(data string, done func(error)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.m.cfg.Policy.Timers {
+		done(errNoTimers)
+		return
+	}
+	if c.lease == nil {
+		c.beginLease()
+	}
+	if c.lease.stopped != nil {
+		done(c.lease.stopped)
+		return
+	}
+	c.Job.Checkpoint = data
+	c.lease.checkpoints.unsent = append(c.lease.checkpoints.unsent, done)
+	c.extendLease()
+}
+
+// LastCheckpoint returns the job's checkpoint, or "".
+func (c *Claim) LastCheckpoint() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.Job.Checkpoint
+}
+
+// confirmCheckpoints waits for the ACCEPT, before which a crash would bring back the record too.
+func (c *Claim) confirmCheckpoints() {
+	if l := c.lease; l.replaced {
+		c.m.cfg.Events.Checkpointed(len(l.checkpoints.written))
+		answer(&l.checkpoints.written, nil)
+	}
+}
+
+// send notes a write of the lease, which carries the newest checkpoint and so serves all that wait.
+func (p *checkpoints) send() { p.sent, p.unsent = append(p.sent, p.unsent...), nil }
+
+func (p *checkpoints) write(data string) {
+	p.written, p.sent, p.stored = append(p.written, p.sent...), nil, data
+}
+
+func answer(waiting *[]func(error), err error) {
+	for _, done := range *waiting {
+		done(err)
+	}
+	*waiting = nil
+}
