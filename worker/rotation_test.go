@@ -92,5 +92,8 @@ func TestRotatedCredentialFilesAreReadAgain(t *testing.T) {
 	open.cut()
 	ids := r.add("after", 1, shareq.After(2*time.Second))
 	r.drain()
-	runs.want(t, ids, 1)
+	// The broker may give the job to a fetch that was waiting at the cut, which spends a delivery.
+	if attempts := runs.of(ids[0]); len(attempts) != 1 {
+		t.Errorf("the job started at attempts %v, want once", attempts)
+	}
 }
