@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"time"
 
 	"github.com/shareq-go/shareq/internal/runctx"
 )
@@ -22,6 +23,7 @@ var ErrUnknownKind = errors.New("shareq: no handler for this kind")
 type Mux struct {
 	handlers   map[string]Handler
 	policies   map[string]RetryPolicy
+	statuses   map[string]time.Duration
 	bulks      map[string]Bulk
 	fallback   Handler
 	periodic   []Periodic
@@ -40,14 +42,14 @@ func (m *Mux) Use(middleware ...Middleware) {
 }
 
 // Register gives the jobs of a kind to a handler that takes them undecoded, such as one
-// whose kind is known only at run time. Its one option is [WithRetry]. It panics if
+// whose kind is known only at run time. It takes [WithRetry] and [WithStatus]. It panics if
 // the kind has a handler already, or is longer than 255 bytes.
 func (m *Mux) Register(kind string, h Handler, opts ...TaskOption) {
 	o := applyTaskOptions(opts)
 	if o.format != nil {
 		panic(fmt.Sprintf("shareq: the handler of kind %q decodes nothing, so it takes no codec", kind))
 	}
-	m.register(cleanKind(kind), h, o.retry)
+	m.register(cleanKind(kind), h, o.rules)
 }
 
 // Fallback gives a handler the jobs of every kind that has none, [NoKind] included. It
@@ -68,8 +70,8 @@ func (m *Mux) HasFallback() bool { return m.fallback != nil }
 
 // Handle runs the middleware and the handler of the message's kind.
 func (m *Mux) Handle(ctx context.Context, msg *Message) error {
-	if run, ok := ctx.Value(runctx.Key{}).(runctx.Checkpoints); ok && msg.Run.checkpoints == nil {
-		msg.Run.checkpoints = run
+	if run, ok := ctx.Value(runctx.Key{}).(runctx.Job); ok && msg.Run.job == nil {
+		msg.Run.job = run
 	}
 	if m.chain == nil {
 		return m.dispatch(ctx, msg)
@@ -79,6 +81,9 @@ func (m *Mux) Handle(ctx context.Context, msg *Message) error {
 
 // RetryPolicies returns each registered kind with its task's own retry policy.
 func (m *Mux) RetryPolicies() map[string]RetryPolicy { return maps.Clone(m.policies) }
+
+// StatusRetentions returns each kind whose task is declared [WithStatus], with how long that is kept.
+func (m *Mux) StatusRetentions() map[string]time.Duration { return maps.Clone(m.statuses) }
 
 func (m *Mux) dispatch(ctx context.Context, msg *Message) error {
 	if h, ok := m.handlers[msg.Kind]; ok {
@@ -90,7 +95,7 @@ func (m *Mux) dispatch(ctx context.Context, msg *Message) error {
 	return fmt.Errorf("%w: %q", ErrUnknownKind, msg.Kind)
 }
 
-func (m *Mux) register(kind string, h Handler, policy RetryPolicy) {
+func (m *Mux) register(kind string, h Handler, rules rules) {
 	if h == nil {
 		panic(fmt.Sprintf("shareq: the handler of kind %q is nil", kind))
 	}
@@ -98,7 +103,10 @@ func (m *Mux) register(kind string, h Handler, policy RetryPolicy) {
 		panic(fmt.Sprintf("shareq: kind %q already has a handler", kind))
 	}
 	if m.handlers == nil {
-		m.handlers, m.policies = map[string]Handler{}, map[string]RetryPolicy{}
+		m.handlers, m.policies, m.statuses = map[string]Handler{}, map[string]RetryPolicy{}, map[string]time.Duration{}
 	}
-	m.handlers[kind], m.policies[kind] = h, policy
+	m.handlers[kind], m.policies[kind] = h, rules.retry
+	if rules.keepStatus > 0 {
+		m.statuses[kind] = rules.keepStatus
+	}
 }

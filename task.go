@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+	"time"
 
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -14,7 +15,13 @@ import (
 type Task[T any] struct {
 	kind  string
 	codec codec[T]
-	retry RetryPolicy
+	rules rules
+}
+
+// rules is how a worker is to treat the jobs of a kind.
+type rules struct {
+	retry      RetryPolicy
+	keepStatus time.Duration // 0 if they have none
 }
 
 // A TaskOption configures [NewTask].
@@ -22,7 +29,7 @@ type TaskOption func(*taskOptions)
 
 type taskOptions struct {
 	format *format
-	retry  RetryPolicy
+	rules
 }
 
 // WithRetry gives a task a retry policy of its own.
@@ -30,12 +37,22 @@ func WithRetry(policy RetryPolicy) TaskOption {
 	return func(o *taskOptions) { o.retry = policy }
 }
 
+// WithStatus has workers record what becomes of each of the task's jobs: its state, attempts,
+// progress and result, which package inspect reads. A status can be read for keep after the
+// job's end, and costs at least one more write. It panics if keep is less than a second.
+func WithStatus(keep time.Duration) TaskOption {
+	if keep < time.Second {
+		panic(fmt.Sprintf("shareq: WithStatus(%v) would keep a status for less than a second", keep))
+	}
+	return func(o *taskOptions) { o.keepStatus = keep }
+}
+
 // NewTask declares a task. Its arguments travel as JSON, unless T is []byte,
 // which travels as it is, or [WithCodec] says otherwise. It panics if the kind is
 // longer than 255 bytes or the codec cannot take a T.
 func NewTask[T any](kind string, opts ...TaskOption) Task[T] {
 	o := applyTaskOptions(opts)
-	return Task[T]{kind: cleanKind(kind), codec: newCodec[T](o.format), retry: o.retry}
+	return Task[T]{kind: cleanKind(kind), codec: newCodec[T](o.format), rules: o.rules}
 }
 
 func cleanKind(kind string) string {
@@ -67,7 +84,7 @@ func (t Task[T]) Handle(mux *Mux, handle func(context.Context, Job[T]) error, mi
 		}
 		return handle(ctx, Job[T]{Message: *msg, Args: args})
 	}
-	mux.register(t.kind, wrap(HandlerFunc(typed), middleware), t.retry)
+	mux.register(t.kind, wrap(HandlerFunc(typed), middleware), t.rules)
 }
 
 // Decode returns the arguments in msg, for middleware and for readers of dead

@@ -3,9 +3,13 @@
 groups:
   - name: shareq
     rules:
-      # The figure to autoscale on: jobs that are running or could run now. Absent if the backlog is unknown.
+      # The figure to autoscale on: jobs that are running or could run now, which in a paused queue
+      # are the leases. Absent if the backlog is unknown.
       - record: queue_group:shareq_demand:jobs
         expr: |
+          (max by (queue, group) (shareq_stats_leases) or sum by (queue, group) (shareq_timers_leases))
+          and max by (queue, group) (shareq_stats_paused) == 1
+          or
           max by (queue, group) (shareq_stats_backlog + shareq_stats_retry_backlog)
           + (
               max by (queue, group) (shareq_stats_due_timers + shareq_stats_leases)
@@ -18,6 +22,7 @@ groups:
           queue_group:shareq_demand:jobs > 0
           unless sum by (queue, group) (rate(shareq_jobs_total[5m])) > 0
           unless sum by (queue, group) (shareq_slots_busy) > 0
+          unless max by (queue, group) (shareq_stats_paused) == 1
         for: 10m
         labels: {severity: critical}
         annotations:
@@ -80,12 +85,20 @@ groups:
           action: If the slots are all busy, add workers or raise Concurrency; otherwise run `shareq doctor`.
 
       - alert: ShareqOldestJobAging # needs `shareq stats --listen`
-        expr: max by (queue, group) (shareq_stats_oldest_age_seconds) > 86400
+        expr: max by (queue, group) (shareq_stats_oldest_age_seconds) > 86400 unless max by (queue, group) (shareq_stats_paused) == 1
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "A job has been in {{ $labels.queue }} for more than a day"
           action: Raise retention.ms before it deletes the job, then run `shareq doctor`.
+
+      - alert: ShareqPauseNearsRetention
+        expr: max by (queue, group) (shareq_stats_paused_retention_used_ratio) > 0.5
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.queue }} is paused, and its oldest job is past half of the retention"
+          action: Resume it or raise retention.ms; `shareq doctor` says when the job would be deleted.
 
       - alert: ShareqJobsFailing
         expr: |

@@ -61,6 +61,39 @@ tests:
               summary: mail has jobs, and no worker runs any
               action: Start a worker if there is none; otherwise `shareq doctor` names the cause.
 
+  - name: a paused queue has no demand but its leases, and only its own alert
+    interval: 1m
+    input_series:
+      - {series: 'shareq_stats_paused{queue="mail", group="g", instance="a"}', values: 1x30}
+      - {series: 'shareq_stats_paused_retention_used_ratio{queue="mail", group="g", instance="a"}', values: 0.6x30}
+      - {series: 'shareq_stats_oldest_age_seconds{queue="mail", group="g", instance="a"}', values: 99999x30}
+      - {series: 'shareq_stats_backlog{queue="mail", group="g", instance="a"}', values: 50x30}
+      - {series: 'shareq_stats_retry_backlog{queue="mail", group="g", instance="a"}', values: 5x30}
+      - {series: 'shareq_stats_due_timers{queue="mail", group="g", instance="a"}', values: 9x30}
+      - {series: 'shareq_stats_leases{queue="mail", group="g", instance="a"}', values: 2x30}
+      - {series: 'shareq_stats_paused{queue="calm", group="g", instance="a"}', values: 1x30}
+      - {series: 'shareq_stats_paused_retention_used_ratio{queue="calm", group="g", instance="a"}', values: 0.4x30}
+      - {series: 'shareq_stats_backlog{queue="calm", group="g", instance="a"}', values: 50x30}
+      - {series: 'shareq_stats_retry_backlog{queue="calm", group="g", instance="a"}', values: 5x30}
+      - {series: 'shareq_timers_due{queue="calm", group="g", instance="a"}', values: 9x30}
+      - {series: 'shareq_timers_leases{queue="calm", group="g", instance="a"}', values: 0x30}
+    promql_expr_test:
+      - expr: queue_group:shareq_demand:jobs + 0
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{queue="mail", group="g"}', value: 2}
+          - {labels: '{queue="calm", group="g"}', value: 0}
+    alert_rule_test:
+      - {alertname: ShareqQueueStalled, eval_time: 30m}
+      - {alertname: ShareqOldestJobAging, eval_time: 30m}
+      - alertname: ShareqPauseNearsRetention
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, queue: mail, group: g}
+            exp_annotations:
+              summary: mail is paused, and its oldest job is past half of the retention
+              action: Resume it or raise retention.ms; `shareq doctor` says when the job would be deleted.
+
   - name: ShareqJobsDeleted
     interval: 1m
     input_series:

@@ -49,7 +49,7 @@ func (in *Inspector) ownsBrokerLetter(b brokerLetter) bool {
 func (in *Inspector) completeBrokerLetter(b brokerLetter, record, source *kgo.Record) storedLetter {
 	job := wire.Copy{Job: wire.Job{ID: b.about.String(), Key: record.Key, Value: record.Value, Source: b.about}}
 	if source != nil {
-		job = in.parseLive(source)
+		job = in.parseLive(source, "")
 	}
 	reason := shareq.ReasonDeliveryLimit
 	if strings.Contains(b.message, "rejected") {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/topology"
 )
 
@@ -57,15 +58,24 @@ func (in *Inspector) Diagnose(ctx context.Context) ([]Finding, error) {
 	for _, topic := range in.names.Topics() {
 		examine("topic "+topic.Name, "keeps its "+topic.Holds, func(r *report) { usable[topic.Name] = in.examineTopic(ctx, r, topic) })
 	}
+	orders := new(control.View)
+	if usable[in.names.Control] {
+		examine("pauses and cancellations", "nothing is paused", func(r *report) {
+			if view, err := in.readOrders(ctx); !r.fail(err) {
+				orders = view
+				in.examineOrders(ctx, r, view)
+			}
+		})
+	}
 	for _, work := range in.names.ShareGroups() {
 		var limits admin.Limits
 		passed := examine("group "+work.Name, "skips no job", func(r *report) { limits = in.examineGroup(ctx, r, work) })
 		if passed && usable[work.Topic] {
-			examine("backlog of "+work.Topic, "no partition is blocked", func(r *report) { in.examineBacklog(ctx, r, work, limits) })
+			examine("backlog of "+work.Topic, "no partition is blocked", func(r *report) { in.examineBacklog(ctx, r, work, limits, orders.QueuePaused()) })
 		}
 	}
 	if usable[in.names.Timers] {
-		examine("timers", "none is overdue", func(r *report) { in.examineTimers(ctx, r) })
+		examine("timers", "none is overdue", func(r *report) { in.examineTimers(ctx, r, orders.QueuePaused()) })
 	}
 	return findings, ctx.Err()
 }
@@ -168,6 +178,13 @@ func (in *Inspector) examineTopic(ctx context.Context, r *report, topic topology
 	case (missing || admin.Denied(err)) && topic.Kind == topology.DeadLetterTopic && in.cfg.DeadLetterTopic == "":
 		r.add(SeverityWarning, "it does not exist, or this login may not write to it, so workers that name no other topic log and drop the jobs that fail for good",
 			"run `shareq setup` and restart the workers, or give --dead-letter-topic if they use another", nil)
+		return false
+	case (missing || admin.Denied(err)) && topic.Kind == topology.StatusTopic:
+		r.add(SeverityOK, fmt.Sprintf("workers need it only for tasks with a status (%v)", err), "", nil)
+		return false
+	case (missing || admin.Denied(err)) && topic.Kind == topology.ControlTopic:
+		known, _ := errors.AsType[*shareq.RemedyError](err) // as both of those are
+		r.add(SeverityWarning, known.Problem+", so workers may not heed cancellations and pauses", known.Remedy, nil)
 		return false
 	case missing && topic.Kind == topology.WorkerTopic:
 		r.add(SeverityWarning, "it does not exist, so the first worker needs an ACL to create it", "run `shareq setup`", nil)

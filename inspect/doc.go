@@ -1,5 +1,5 @@
-// Package inspect looks at a queue from outside its workers, and fixes it. It is
-// what the shareq command runs on.
+// Package inspect looks at a queue and its jobs from outside the workers, and steers
+// and fixes them. It is what the shareq command runs on.
 //
 // An [Inspector] stands for one queue and the group that works it:
 //

@@ -36,6 +36,8 @@ func Example() {
 	// topic mail.dlq.ledger
 	// topic mail.retry
 	// topic mail.timers
+	// topic mail.shareq-control
+	// topic mail.shareq-status
 	// group mail
 	// group mail.retry
 	// {producer topic mail [Write]}

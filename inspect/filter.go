@@ -9,7 +9,7 @@ import (
 	"github.com/shareq-go/shareq"
 )
 
-// Filter selects dead letters or timers. A job must pass every field that is
+// Filter selects dead letters, timers or queued jobs. A job must pass every field that is
 // set, and match any one element of a list.
 //
 // A list or map that is empty selects nothing, and one that is nil is not set. So
@@ -22,8 +22,8 @@ type Filter struct {
 	// exactly, and with the header that [shareq.Message.Header] returns.
 	Headers map[string][]string
 
-	// Since and Until bound the time at which a letter failed, or a timer is due.
-	// Since is included and Until is not.
+	// Since and Until bound the time at which a letter failed, a timer is due, or a queued job
+	// was enqueued. Since is included and Until is not.
 	Since, Until time.Time
 
 	Wait Wait // for timers only

@@ -12,9 +12,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/kafkaopts"
+	"github.com/shareq-go/shareq/internal/tail"
+	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -49,6 +53,13 @@ type Inspector struct {
 	client     *kgo.Client
 	census     census
 	backlogs   admin.BacklogReader
+	orders     *control.Writer
+	followed   followed
+
+	backlogIndexes map[string]*backlogIndex // by topic
+
+	timers    timer.Counter
+	timerTurn *semaphore.Weighted
 }
 
 // New returns an Inspector, without connecting yet.
@@ -90,11 +101,26 @@ func New(cfg Config) (*Inspector, error) {
 	if err != nil {
 		return nil, err
 	}
+	if in.orders, err = control.NewWriter(in.connection, in.names.Control); err != nil {
+		in.client.Close()
+		return nil, err
+	}
+	if in.followed.follower, err = tail.NewFollower(in.connection); err != nil {
+		in.orders.Close()
+		in.client.Close()
+		return nil, err
+	}
+	in.followed.statuses, in.timerTurn = map[int32]*statusTail{}, semaphore.NewWeighted(1)
+	in.backlogIndexes = map[string]*backlogIndex{in.names.Queue: {turn: semaphore.NewWeighted(1)}, in.names.Retry: {turn: semaphore.NewWeighted(1)}}
 	return in, nil
 }
 
-// Close releases the connections.
-func (in *Inspector) Close() { in.client.Close() }
+// Close releases the connections, and stops following the topics.
+func (in *Inspector) Close() {
+	in.followed.follower.Close()
+	in.orders.Close()
+	in.client.Close() // last, since users' hooks take it for the inspector's end
+}
 
 // DeadLetterTopic returns the configured topic's name, or the default one.
 func (in *Inspector) DeadLetterTopic() string { return in.names.DeadLetters }

@@ -61,7 +61,11 @@ func judgeTopic(topic topology.Topic, settings admin.Settings, replicas int) []f
 	j.flag(wrongPolicy != nil, SeverityFault, "cleanup.policy", "removes "+topic.Holds, want["cleanup.policy"])
 
 	keepsAll := settings.KeepsAll()
-	j.flag(keepsAll && want["cleanup.policy"] == "compact", SeverityWarning, "cleanup.policy", "keeps every timer that has fired, and each new owner reads them all", "compact")
+	ended, revived := "every timer that has fired, and each new owner", "timers that have fired or were cancelled"
+	if topic.Kind == topology.ControlTopic {
+		ended, revived = "every cancellation that has expired, and each new worker", "pauses that have ended"
+	}
+	j.flag(keepsAll && want["cleanup.policy"] == "compact", SeverityWarning, "cleanup.policy", "keeps "+ended+" reads them all", "compact")
 	if want["cleanup.policy"] == "delete" && !keepsAll {
 		retention := time.Duration(settings.Int("retention.ms")) * time.Millisecond
 		tooShort := retention > 0 && (retention < minRetention || want["retention.ms"] == "-1") || j.is("retention.ms", "0")
@@ -75,7 +79,7 @@ func judgeTopic(topic topology.Topic, settings admin.Settings, replicas int) []f
 		return err == nil && known && settings.Int(setting) < least
 	}
 	j.flag(below("max.message.bytes"), SeverityWarning, "max.message.bytes", "has no room for the largest job", want["max.message.bytes"])
-	j.flag(below("delete.retention.ms"), SeverityWarning, "delete.retention.ms", "is less than a day: a broker that is down for longer can bring back timers that have fired or were cancelled", want["delete.retention.ms"])
+	j.flag(below("delete.retention.ms"), SeverityWarning, "delete.retention.ms", "is less than a day: a broker that is down for longer can bring back "+revived, want["delete.retention.ms"])
 	j.flag(replicas >= 3 && j.is("min.insync.replicas", "1"), SeverityWarning, "min.insync.replicas", "confirms writes that one broker can lose", "2")
 	j.flag(j.is("unclean.leader.election.enable", "true"), SeverityWarning, "unclean.leader.election.enable", "can drop confirmed writes", "false")
 	return j.flaws

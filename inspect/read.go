@@ -46,13 +46,14 @@ func (s *sources) kept(at wire.Position) *kgo.Record {
 	return nil
 }
 
-// parseLive reads a record of the queue's topic or the retry topic. Bad headers are
-// a worker's business, and leave the rest readable.
-func (in *Inspector) parseLive(record *kgo.Record) (job wire.Copy) {
+// parseLive reads a record of the queue's topic or the retry topic, whose id may be "". Bad
+// headers are a worker's business, and leave the rest readable.
+func (in *Inspector) parseLive(record *kgo.Record, topicID string) (job wire.Copy) {
 	if record.Topic == in.names.Retry {
-		job, _ = wire.ParseCopy(record)
+		job, _ = wire.ParseCopyIn(record, topicID)
 	} else {
-		job.Job, _ = wire.ParseJob(record)
+		job.Job, _ = wire.Kinds(nil).ParseJob(record, topicID)
+		job.Birth = wire.BirthAt(record, topicID)
 	}
 	return job
 }

@@ -40,6 +40,9 @@ func TestReplayedJob(t *testing.T) {
 	if want.Due = copies["job-0"][0].Due; want.Due.Before(tomorrow.Add(-day)) || want.Due.After(time.Now()) {
 		t.Errorf("the copy is due at %v, not at its replay", want.Due)
 	}
+	if want.Birth = copies["job-0"][0].Birth; want.Birth.Topic != r.names.Retry {
+		t.Errorf("the replay was born at %v, and so is not a job of its own", want.Birth)
+	}
 	if diff := cmp.Diff([]wire.Copy{want}, copies["job-0"]); diff != "" {
 		t.Errorf("the copy (-want +got):\n%s", diff)
 	}

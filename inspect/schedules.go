@@ -26,7 +26,7 @@ type ScheduleState string
 // The states of a schedule.
 const (
 	ScheduleOnTime  ScheduleState = "on_time"
-	ScheduleOverdue ScheduleState = "overdue" // no worker runs, or the one that should fire it no longer has it
+	ScheduleOverdue ScheduleState = "overdue" // no worker runs, the queue is paused, or its owner no longer has it
 	ScheduleAhead   ScheduleState = "ahead"   // its last tick is in the future, so a clock is or was wrong
 	ScheduleUnknown ScheduleState = "unknown" // a worker of the first release fires it, and stores no next tick
 )

@@ -65,6 +65,9 @@ func (in *Inspector) Setup(ctx context.Context, opts SetupOptions) ([]SetupStep,
 	steps := []SetupStep{queue}
 	for _, topic := range topics[1:] {
 		step, err := in.setupTopic(ctx, topic, topic.Partitions(queue.Partitions), opts.DryRun)
+		if topic.Optional() && admin.Denied(err) { // the first release's ACLs still do
+			step, err = SetupStep{Resource: "topic", Name: topic.Name, Warnings: []string{fmt.Sprintf("there is no topic for %s: %v", topic.Holds, err)}}, nil
+		}
 		if err != nil {
 			return steps, err
 		}

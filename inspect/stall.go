@@ -30,7 +30,7 @@ func crowded(p admin.Progress, window int64) bool {
 	return p.SettledAhead() >= window/2 && p.End-p.Unsettled > window && p.Lag > 1
 }
 
-func (in *Inspector) examineBacklog(ctx context.Context, r *report, work topology.ShareGroup, limits admin.Limits) {
+func (in *Inspector) examineBacklog(ctx context.Context, r *report, work topology.ShareGroup, limits admin.Limits, paused bool) {
 	window := int64(cmp.Or(limits.Window, defaultWindow))
 	progress, err := in.progress(ctx, work.Name, work.Topic)
 	if unknown, ok := errors.AsType[*shareq.RemedyError](err); ok && errors.Is(err, admin.ErrBacklogUnknown) {
@@ -47,7 +47,7 @@ func (in *Inspector) examineBacklog(ctx context.Context, r *report, work topolog
 	// examineGroup and examineTopic have reported settings that cannot be read.
 	group, _ := admin.GroupSettings(ctx, in.client, work.Name)
 	topic, _ := admin.TopicSettings(ctx, in.client, work.Topic)
-	retention := time.Duration(topic.Int("retention.ms")) * time.Millisecond
+	retention := topic.Retention()
 
 	var backlog int64
 	var oldest time.Duration
@@ -58,7 +58,7 @@ func (in *Inspector) examineBacklog(ctx context.Context, r *report, work topolog
 			r.add(SeverityFault, fmt.Sprintf("partition %d: retention has removed %d unfinished jobs, before offset %d", p.Partition, lost, p.Start),
 				"enqueue them again from their origin, and raise retention.ms or keep workers running", nil)
 		}
-		age, err := in.age(ctx, work.Topic, p)
+		age, err := admin.OldestAge(ctx, in.client, work.Topic, p)
 		if r.fail(err) {
 			return
 		}
@@ -70,15 +70,18 @@ func (in *Inspector) examineBacklog(ctx context.Context, r *report, work topolog
 			}
 		}
 		// A partition also stands still while all its workers are full, which is no fault.
-		if !stalled && members.subscribed > 0 && crowded(p, window) {
+		if !stalled && !paused && members.subscribed > 0 && crowded(p, window) {
 			suspects = append(suspects, p)
 		}
 	}
-	if retention > 0 && !topic.KeepsAll() && oldest > retention/2 {
+	if paused && backlog > 0 && retention > 0 {
+		r.add(SeverityWarning, fmt.Sprintf("the queue is paused, and retention may remove its oldest job from %s", time.Now().Add(retention-oldest).UTC().Format(time.RFC3339)),
+			"resume it before then, or raise retention.ms", nil)
+	} else if retention > 0 && oldest > retention/2 {
 		r.add(SeverityWarning, fmt.Sprintf("the oldest unfinished job is %v old, and retention removes it at %v", oldest.Round(time.Second), retention),
 			"raise retention.ms, and add workers", nil)
 	}
-	if members.workers == 0 && backlog > 0 {
+	if members.workers == 0 && backlog > 0 && !paused {
 		r.add(SeverityWarning, fmt.Sprintf("the backlog is %d, and no worker is in the group", backlog), "start a worker", nil)
 	}
 	if len(suspects) > 0 {
@@ -104,14 +107,14 @@ func (in *Inspector) watchWindows(ctx context.Context, r *report, work topology.
 			continue
 		}
 		// The start is exact here: had the last acknowledgement moved it, more jobs would have run since.
-		record, err := in.firstFrom(ctx, work.Topic, p, p.Unsettled)
+		record, err := admin.FirstFrom(ctx, in.client, work.Topic, p, p.Unsettled)
 		if err != nil {
 			return err
 		}
 		if record == nil {
 			continue
 		}
-		job := in.parseLive(record)
+		job := in.parseLive(record, "")
 		r.add(SeverityFault, fmt.Sprintf("partition %d is blocked at offset %d by job %q of kind %q: the window of %d offsets is used up, and %d jobs wait",
 			p.Partition, p.Unsettled, job.ID, job.Kind, window, p.Lag-1),
 			"let that job end, or restart the worker that holds it; workers with timers move a long job out of the window", nil)
@@ -119,13 +122,13 @@ func (in *Inspector) watchWindows(ctx context.Context, r *report, work topology.
 	return nil
 }
 
-func (in *Inspector) examineTimers(ctx context.Context, r *report) {
+func (in *Inspector) examineTimers(ctx context.Context, r *report, paused bool) {
 	if r.fail(in.checkGroupRead(ctx, in.names.Timers)) {
 		return
 	}
 	var overdue, dead int
 	r.fail(in.eachTimer(ctx, Filter{}, func(t Timer, _ timer.Entry, _ wire.Copy) bool {
-		if time.Since(t.Due) > overdueAfter {
+		if t.State != TimerPaused && !paused && time.Since(t.Due) > overdueAfter {
 			overdue++
 		}
 		if t.State == TimerDead {

@@ -8,11 +8,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
 )
@@ -39,13 +37,24 @@ type Stats struct {
 	DueTimers     int64 // past their time, which lasts only while there is no worker
 	Leases        int64 // long jobs that are running, and are in no backlog
 
+	// Paused means that the whole queue is, and Pauses counts that pause and all others.
+	// A login that may not read the control topic sees none.
+	Paused      bool
+	Pauses      int
+	PausedJobs  int64 // that wait among the timers, for a pause of an id, a kind or a header
+	CancelMarks int   // cancellations that may still cover a job
+
+	// RetentionUsed is, while the queue is paused, the age of its oldest job as a part of
+	// that topic's retention. At 1, Kafka may remove the job.
+	RetentionUsed float64
+
 	// DeadLetters counts those that are neither replayed nor purged. It is -1 if the
 	// login may not read them, as a worker's need not.
 	DeadLetters int64
 }
 
-// Stats reads the queue's state. The first call reads all dead letters, and later
-// ones only those that are new.
+// Stats reads the queue's state. The first call reads all dead letters and timers, and later
+// ones only what is new. For that it keeps about 80 bytes for each timer.
 func (in *Inspector) Stats(ctx context.Context) (Stats, error) {
 	stats := Stats{Queue: in.names.Queue, Group: in.names.Group}
 	switch view, err := in.viewLetters(ctx); {
@@ -62,8 +71,13 @@ func (in *Inspector) Stats(ctx context.Context) (Stats, error) {
 			stats.DeadLetters += tally.pending
 		}
 	}
-	var err error
-	if stats.Backlog, stats.OldestAge, err = in.backlog(ctx, in.names.Group, in.names.Queue); err != nil {
+	orders, err := in.readOrdersIfAny(ctx)
+	if err != nil {
+		return Stats{}, err
+	}
+	counts := orders.Counts()
+	stats.Paused, stats.Pauses, stats.CancelMarks = orders.QueuePaused(), counts.Pauses, counts.Marks
+	if stats.Backlog, stats.OldestAge, err = in.measureBacklog(ctx, in.names.Group, in.names.Queue, &stats); err != nil {
 		return Stats{}, err
 	}
 	members, err := in.members(ctx, in.names.Group, in.names.Queue)
@@ -81,7 +95,7 @@ func (in *Inspector) Stats(ctx context.Context) (Stats, error) {
 
 // addOwnTopics passes over topics that the first worker has yet to create.
 func (in *Inspector) addOwnTopics(ctx context.Context, stats *Stats) error {
-	backlog, age, err := in.backlog(ctx, in.names.Retry, in.names.Retry)
+	backlog, age, err := in.measureBacklog(ctx, in.names.Retry, in.names.Retry, stats)
 	if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return err
 	}
@@ -94,16 +108,30 @@ func (in *Inspector) addOwnTopics(ctx context.Context, stats *Stats) error {
 
 	var counts timer.Counts
 	if _, err = admin.CheckTopic(ctx, in.client, in.names.Timers, kmsg.ACLOperationRead); err == nil {
-		counts, err = timer.Count(ctx, in.client, in.names.Timers)
+		counts, err = in.countTimers(ctx)
 	}
 	if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return err
 	}
 	stats.WaitingTimers, stats.DueTimers, stats.Leases = int64(counts.Waiting), int64(counts.Due), int64(counts.Leases)
+	stats.PausedJobs = int64(counts.Parked)
 	return nil
 }
 
-func (in *Inspector) backlog(ctx context.Context, group, topic string) (jobs int64, oldest time.Duration, err error) {
+func (in *Inspector) countTimers(ctx context.Context) (counts timer.Counts, err error) {
+	if err := in.timerTurn.Acquire(ctx, 1); err != nil {
+		return counts, err
+	}
+	defer in.timerTurn.Release(1)
+	err = admin.RideOut(ctx, func() (err error) {
+		counts, err = in.timers.Count(ctx, in.client, in.names.Timers)
+		return err
+	})
+	return counts, err
+}
+
+// measureBacklog also raises the RetentionUsed of stats that are paused.
+func (in *Inspector) measureBacklog(ctx context.Context, group, topic string, stats *Stats) (jobs int64, oldest time.Duration, err error) {
 	progress, err := in.progress(ctx, group, topic)
 	if errors.Is(err, admin.ErrBacklogUnknown) && ctx.Err() == nil {
 		return -1, -1, nil
@@ -113,13 +141,13 @@ func (in *Inspector) backlog(ctx context.Context, group, topic string) (jobs int
 	}
 	for _, p := range progress {
 		jobs += p.Backlog()
-		age, err := in.age(ctx, topic, p)
-		if err != nil {
-			return 0, 0, err
-		}
-		oldest = max(oldest, age)
 	}
-	return jobs, oldest, nil
+	if oldest, err = admin.OldestAge(ctx, in.client, topic, progress...); err != nil || !stats.Paused {
+		return jobs, oldest, err
+	}
+	used, err := admin.RetentionUsed(ctx, in.client, topic, oldest)
+	stats.RetentionUsed = max(stats.RetentionUsed, used)
+	return jobs, oldest, err
 }
 
 func (in *Inspector) progress(ctx context.Context, group, topic string) ([]admin.Progress, error) {
@@ -141,33 +169,6 @@ func (in *Inspector) checkTopic(ctx context.Context, topic string, needed ...kms
 		return admin.RequireTopic(ctx, in.client, topic, needed...)
 	}
 	return admin.CheckTopic(ctx, in.client, topic, needed...)
-}
-
-// frontier is the offset at or before which a job is sure to be unfinished. The start
-// that Kafka reports will not do: it is the one from before the last acknowledgement,
-// and so is a finished job for as long as the partition is idle.
-func frontier(p admin.Progress) int64 { return p.Unsettled + p.SettledAhead() }
-
-func (in *Inspector) age(ctx context.Context, topic string, p admin.Progress) (time.Duration, error) {
-	record, err := in.firstFrom(ctx, topic, p, frontier(p))
-	if record == nil {
-		return 0, err
-	}
-	return max(time.Since(record.Timestamp), 0), nil
-}
-
-// firstFrom returns the record at or after an offset, or nil if the partition has no backlog.
-func (in *Inspector) firstFrom(ctx context.Context, topic string, p admin.Progress, offset int64) (*kgo.Record, error) {
-	if p.Backlog() == 0 {
-		return nil, nil
-	}
-	for record, err := range kafkalog.Read(ctx, in.client, topic, kafkalog.Span{Partition: p.Partition, Start: max(p.Start, offset), End: p.End}) {
-		if isTooLarge(err) { // a worker makes a dead letter of it
-			break
-		}
-		return record, err
-	}
-	return nil, nil
 }
 
 // membership counts the workers of one topic in a share group.

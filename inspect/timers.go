@@ -34,6 +34,7 @@ const (
 	TimerWaiting TimerState = "waiting" // a delay, a backoff or a snooze
 	TimerDue     TimerState = "due"     // past its time; a worker fires it next
 	TimerRunning TimerState = "running" // the lease of a long job, which comes back if its worker dies
+	TimerPaused  TimerState = "paused"  // waits for the end of a pause, and has no Due
 	TimerDead    TimerState = "dead"    // a dead letter whose topic could not be written
 )
 
@@ -63,9 +64,16 @@ func (in *Inspector) Timers(ctx context.Context, filter Filter) iter.Seq2[Timer,
 
 // CancelTimers removes the waiting jobs that pass the filter. They never run and
 // leave no dead letter. A timer in another state, or about to be due, is skipped.
+// [Inspector.Cancel] also reaches the jobs that are anywhere else.
 func (in *Inspector) CancelTimers(ctx context.Context, filter Filter, opts ChangeOptions) (ChangeResult, error) {
-	return in.changeTimers(ctx, filter, opts, changeable, func(ctx context.Context, w *timer.Writer, entry timer.Entry, _ wire.Copy) error {
-		return w.Remove(ctx, entry)
+	return in.changeTimers(ctx, filter, opts, changeable, func(ctx context.Context, w *timer.Writer, entry timer.Entry, job wire.Copy) error {
+		if job.History == "" {
+			return w.Remove(ctx, entry)
+		}
+		// A worker ends a tracked job, and so writes its status.
+		job.Due, job.Verdict = time.Time{}, wire.VerdictCancelled
+		entry.Due, entry.Record = time.Now(), job.Record(in.names.Retry)
+		return w.Replace(ctx, entry)
 	})
 }
 
@@ -110,8 +118,12 @@ func (in *Inspector) eachTimer(ctx context.Context, filter Filter, visit func(Ti
 		t.Attempt = job.Attempts
 		malformed := err != nil && !errors.Is(err, wire.ErrNewerVersion)
 		switch {
+		case job.Verdict == wire.VerdictCancelled:
+			t.State = TimerDue
 		case job.Verdict != "" || malformed: // a malformed copy becomes a dead letter when it fires
 			t.State = TimerDead
+		case entry.Parked():
+			t.State, t.Due = TimerPaused, time.Time{}
 		case !entry.Due.After(time.Now()):
 			t.State = TimerDue
 		case entry.Lease:

@@ -42,7 +42,7 @@ func (in *Inspector) examineTransactions(ctx context.Context, r *report, work to
 	if decided.End-decided.Start < window {
 		return false, nil
 	}
-	if next, err := in.firstFrom(ctx, work.Topic, p, frontier(p)); next == nil || !next.Attrs.IsTransactional() {
+	if next, err := admin.FirstFrom(ctx, in.client, work.Topic, p, p.Frontier()); next == nil || !next.Attrs.IsTransactional() {
 		return false, err
 	}
 
@@ -52,7 +52,7 @@ func (in *Inspector) examineTransactions(ctx context.Context, r *report, work to
 		if err != nil {
 			return false, err
 		}
-		if record.Offset >= frontier(p) {
+		if record.Offset >= p.Frontier() {
 			run.End = record.Offset
 			break
 		}
@@ -118,7 +118,7 @@ func (in *Inspector) skipAborted(ctx context.Context, work topology.ShareGroup, 
 	passed := kafkalog.Span{Partition: run.Partition, Start: max(p.Start, p.Unsettled), End: run.Start}
 	for record, err := range in.committed(ctx, work.Topic, passed) {
 		if err == nil {
-			err = in.requeue(ctx, in.parseLive(record))
+			err = in.requeue(ctx, in.parseLive(record, ""))
 		}
 		if err != nil {
 			return err

@@ -28,6 +28,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/worker"
 )
@@ -104,6 +105,21 @@ func (b *Broker) DeadLetters(cfg worker.Config) []shareq.DeadLetter {
 		letters = append(letters, letter)
 	}
 	return letters
+}
+
+// Inspector returns an inspector of the configuration's Queue, with which a test can
+// await, cancel and pause jobs. It sets the queue up, and is closed when the test ends.
+func (b *Broker) Inspector(cfg worker.Config) *inspect.Inspector {
+	b.t.Helper()
+	in, err := inspect.New(inspect.Config{
+		Brokers: cfg.Brokers, KafkaOptions: cfg.KafkaOptions, Queue: cfg.Queue, Group: cfg.Group,
+		DeadLetterTopic: cfg.DeadLetterTopic, DisableTimers: cfg.DisableTimers, StartAtLatest: cfg.StartAtLatest,
+	})
+	b.must(err)
+	b.t.Cleanup(in.Close)
+	_, err = in.Setup(b.t.Context(), inspect.SetupOptions{Partitions: partitions})
+	b.must(err)
+	return in
 }
 
 func (b *Broker) createTopic(name string) {

@@ -22,8 +22,8 @@ const (
 	maxNamed   = 20
 )
 
-// Drain waits until every job of the configuration's queues and group has succeeded
-// or failed for good, delayed jobs and retries included. If ctx ends first, or a
+// Drain waits until every job of the configuration's queues and group has succeeded, failed
+// for good or been cancelled, delayed jobs and retries included. If ctx ends first, or a
 // worker fails, the error names the jobs that are left, with their last errors.
 func (b *Broker) Drain(ctx context.Context, cfg worker.Config) error {
 	reads := context.WithoutCancel(ctx)
@@ -80,6 +80,9 @@ func (b *Broker) describeLeft(ctx context.Context, names topology.Set, group str
 	jobs = append(jobs, waiting...)
 
 	var text strings.Builder
+	if b.readOrders(ctx, names).QueuePaused() {
+		fmt.Fprintf(&text, "\tqueue %q is paused\n", names.Queue)
+	}
 	for _, job := range jobs[:min(len(jobs), maxNamed)] {
 		fmt.Fprintf(&text, "\tjob %q of kind %q %s", job.ID, job.Kind, job.state)
 		if last, ok := b.lastErrors.Load(jobKey{group, job.ID, job.Source}); ok {
@@ -144,7 +147,9 @@ func (b *Broker) timerJobs(ctx context.Context, names topology.Set) (jobs []left
 		}
 		job := leftJob{state: "is running"}
 		job.Copy, _ = wire.ParseCopy(entry.Record)
-		if !entry.Lease {
+		if entry.Parked() {
+			job.state = "is paused"
+		} else if !entry.Lease {
 			job.state = fmt.Sprintf("waits %v more for attempt %d", max(time.Until(entry.Due), 0).Round(time.Millisecond), job.Attempts+1)
 		}
 		jobs = append(jobs, job)

@@ -10,6 +10,8 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/control"
+	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
@@ -183,13 +185,26 @@ func (s *supervisor) untilFirstJob(ctx context.Context, names topology.Set) time
 			}
 		}
 	}
-	if !names.DisableTimers {
-		for entry, err := range timer.Scan(ctx, s.client, names.Timers) {
-			if err != nil || entry.Lease {
-				return 0
-			}
-			idle = min(idle, time.Until(entry.Due))
+	if names.DisableTimers {
+		return idle
+	}
+	orders := s.readOrders(ctx, names)
+	for entry, err := range timer.Scan(ctx, s.client, names.Timers) {
+		if err != nil || entry.Lease || orders.Releases(entry.Timer) {
+			return 0
 		}
+		idle = min(idle, time.Until(entry.Due))
 	}
 	return idle
+}
+
+// readOrders returns an empty view if there is no control topic.
+func (b *Broker) readOrders(ctx context.Context, names topology.Set) *control.View {
+	view := new(control.View)
+	for record, err := range kafkalog.Topic(ctx, b.client, names.Control) {
+		if err == nil && record.Partition == control.Orders {
+			view.Apply(record)
+		}
+	}
+	return view
 }

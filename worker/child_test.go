@@ -38,6 +38,9 @@ const (
 	// childExitsAfter makes a worker process exit as it starts one job more than that.
 	childExitsAfter = "SHAREQ_TEST_EXIT_AFTER"
 
+	// childTracks gives a worker process a task with a status, whose jobs go on until they are stopped and then succeed.
+	childTracks = "SHAREQ_TEST_TRACKS"
+
 	childCheckpoint = 42
 )
 
@@ -75,6 +78,8 @@ func childMain() {
 			os.Exit(3)
 		case "hang":
 			return block(ctx, nil)
+		case "ignore its context":
+			time.Sleep(time.Hour)
 		case "work":
 			time.Sleep(50 * time.Millisecond)
 		case "flaky":
@@ -99,6 +104,15 @@ func childMain() {
 				fmt.Fprintln(ledger, "done", job.ID)
 			}
 			return nil
+		})
+	}
+	if os.Getenv(childTracks) != "" {
+		mux = trackedMux(func(ctx context.Context, job stepJob) error {
+			for done := 1; ctx.Err() == nil; done++ {
+				job.SetProgress(done, 0)
+				time.Sleep(10 * time.Millisecond)
+			}
+			return job.SetResult("first")
 		})
 	}
 	mux.Use(snoozeEveryOtherStart(ledger))
@@ -179,8 +193,9 @@ func childrenWithLongSession(t *testing.T, partitions int32) *children {
 
 // child is a worker process.
 type child struct {
-	kill   func()
-	exited chan struct{}
+	kill    func()
+	exited  chan struct{}
+	process *os.Process
 }
 
 func (c *children) spawn() child {
@@ -207,7 +222,7 @@ func (c *children) spawn() child {
 			c.t.Errorf("a worker process said:\n%.3000s", output)
 		}
 	})
-	return child{kill, exited}
+	return child{kill, exited, cmd.Process}
 }
 
 // evictTimerOwners empties the timers' group on kfake, which may start no session for a

@@ -165,6 +165,11 @@ func (c Config) checkMux(mux *shareq.Mux) error {
 			problems = append(problems, fmt.Errorf("task %q: MaxAttempts %d is negative", kind, policy.MaxAttempts))
 		}
 	}
+	for kind := range mux.StatusRetentions() {
+		if c.DisableTimers {
+			problems = append(problems, badField("DisableTimers", fmt.Errorf("leaves no topic for the status of task %q; turn timers on, or drop WithStatus", kind)))
+		}
+	}
 	for kind, bulk := range mux.Bulks() {
 		if bulk.Size < 1 || bulk.Size > maxBulkSize {
 			problems = append(problems, fmt.Errorf("task %q: Bulk.Size %d is not between 1 and %d", kind, bulk.Size, maxBulkSize))

@@ -11,7 +11,8 @@
 // job's partition.
 //
 // Timers and copies live in two topics that the worker creates for itself,
-// QUEUE.timers and QUEUE.retry. [Config.DisableTimers] does without them.
+// QUEUE.timers and QUEUE.retry. Two more hold cancellations and pauses, and the
+// statuses of tracked jobs. [Config.DisableTimers] does without them all.
 //
 // A worker prefers the partitions that its group assigns it, and takes jobs from the
 // others when it has free slots. All that it holds beside running jobs is bounded by

@@ -65,14 +65,14 @@ func (m *matchedQueues) connect(ctx context.Context, control *kgo.Client) error 
 }
 
 // follow works the topics that match until ctx ends, and returns when all have drained.
-func (m *matchedQueues) follow(ctx context.Context, control *kgo.Client) {
+func (m *matchedQueues) follow(ctx context.Context, clients runner.Clients) {
 	defer m.working.Wait()
 	for {
 		listing, cancel := context.WithTimeout(ctx, listTimeout)
-		topics, err := admin.ListTopics(listing, control)
+		topics, err := admin.ListTopics(listing, clients.Control)
 		cancel()
 		if err == nil {
-			err = m.update(ctx, control, topics)
+			err = m.update(ctx, clients, topics)
 		}
 		if err != nil && ctx.Err() == nil {
 			m.warning.Do(func() { m.worker.cfg.Logger.Error("not all topics that match a pattern are worked", "error", err) })
@@ -87,7 +87,7 @@ func (m *matchedQueues) follow(ctx context.Context, control *kgo.Client) {
 }
 
 // update stops the queues whose topics are gone, and starts the new ones that there is room for.
-func (m *matchedQueues) update(ctx context.Context, control *kgo.Client, topics map[string][16]byte) error {
+func (m *matchedQueues) update(ctx context.Context, clients runner.Clients, topics map[string][16]byte) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	maps.DeleteFunc(m.queues, func(_ string, q *matchedQueue) bool { return q.ended })
@@ -113,7 +113,7 @@ func (m *matchedQueues) update(ctx context.Context, control *kgo.Client, topics 
 			ctx, stop := context.WithCancel(ctx)
 			q := &matchedQueue{topicID: topics[name], stop: stop, awaited: !m.listed}
 			m.queues[name] = q
-			m.working.Go(func() { m.work(ctx, control, queue, q) })
+			m.working.Go(func() { m.work(ctx, clients, queue, q) })
 		}
 	}
 	m.listed, m.problem = true, nil
@@ -125,10 +125,10 @@ func (m *matchedQueues) update(ctx context.Context, control *kgo.Client, topics 
 }
 
 // work runs a queue until ctx ends. One that cannot start is tried again, and stops no other.
-func (m *matchedQueues) work(ctx context.Context, control *kgo.Client, queue Queue, q *matchedQueue) {
+func (m *matchedQueues) work(ctx context.Context, clients runner.Clients, queue Queue, q *matchedQueue) {
 	defer q.stop()
 	for ctx.Err() == nil {
-		if err := m.runOnce(ctx, control, queue, q); err != nil && ctx.Err() == nil {
+		if err := m.runOnce(ctx, clients, queue, q); err != nil && ctx.Err() == nil {
 			m.worker.cfg.Logger.Error("a queue that matches a pattern cannot start, and will be tried again", "queue", queue.Name, "error", err)
 			m.locked(func() { q.failure = err })
 		}
@@ -140,7 +140,7 @@ func (m *matchedQueues) work(ctx context.Context, control *kgo.Client, queue Que
 	m.locked(func() { q.ended = true })
 }
 
-func (m *matchedQueues) runOnce(ctx context.Context, control *kgo.Client, queue Queue, q *matchedQueue) error {
+func (m *matchedQueues) runOnce(ctx context.Context, clients runner.Clients, queue Queue, q *matchedQueue) error {
 	var matched int
 	m.locked(func() { matched = len(m.queues) })
 	r, err := m.worker.newRunner(queue, matched)
@@ -153,7 +153,7 @@ func (m *matchedQueues) runOnce(ctx context.Context, control *kgo.Client, queue 
 		r.Metrics().Unregister(m.worker.cfg.Metrics) // before Close, which lets another worker take the names
 		r.Close()
 	}()
-	if err := r.Connect(ctx, control); err != nil {
+	if err := r.Connect(ctx, clients); err != nil {
 		return err
 	}
 	return r.Serve(ctx)

@@ -2,15 +2,18 @@ package worker
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"os"
+	"strings"
 	"sync/atomic"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkaopts"
+	"github.com/shareq-go/shareq/internal/tail"
 	"github.com/shareq-go/shareq/worker/internal/pool"
 	"github.com/shareq-go/shareq/worker/internal/runner"
 )
@@ -22,6 +25,7 @@ type Worker struct {
 	kafka       kafkaopts.Options
 	pool        *runner.Pool
 	timerMemory int // of each queue
+	name        string
 
 	named   []namedRunner
 	matched *matchedQueues // nil without patterns
@@ -43,7 +47,7 @@ func New(cfg Config, mux *shareq.Mux) (*Worker, error) {
 	}
 	cfg.warnOfOthersSchedules(mux)
 	budget, timerMemory := cfg.divideMemory()
-	w := &Worker{cfg: cfg, mux: mux, kafka: kafka, pool: runner.NewPool(cfg.Concurrency, budget), timerMemory: timerMemory}
+	w := &Worker{cfg: cfg, mux: mux, kafka: kafka, pool: runner.NewPool(cfg.Concurrency, budget), timerMemory: timerMemory, name: newName()}
 	if cfg.hasPatterns() {
 		w.matched = newMatchedQueues(w)
 	}
@@ -61,6 +65,12 @@ func New(cfg Config, mux *shareq.Mux) (*Worker, error) {
 		w.named = append(w.named, namedRunner{q.Name, r})
 	}
 	return w, nil
+}
+
+// newName tells workers apart, also those of one process and of containers that share a host name.
+func newName() string {
+	host, _ := os.Hostname() // the rest is name enough
+	return fmt.Sprintf("%s:%d:%s", host, os.Getpid(), strings.ToLower(rand.Text()[:4]))
 }
 
 // divideMemory gives the timers' owners a part of their own, so that no backlog of jobs
@@ -84,7 +94,7 @@ func (c Config) divideMemory() (jobs *pool.Budget, timersOfEach int) {
 func (w *Worker) newRunner(q Queue, matched int) (*runner.Runner, error) {
 	cfg, names := &w.cfg, w.cfg.topology(q.Name)
 	r := runner.New(runner.Config{
-		Names: names, Kafka: w.kafka, Pool: w.pool, Mux: w.mux, Periodic: cfg.periodicsOf(q.Name, w.mux),
+		Names: names, Worker: w.name, Kafka: w.kafka, Pool: w.pool, Mux: w.mux, Periodic: cfg.periodicsOf(q.Name, w.mux),
 		Rank:            pool.Rank{Priority: q.Priority, Weight: q.Weight, MaxSlots: q.MaxSlots},
 		Log:             cfg.Logger.With("queue", names.Queue, "group", names.Group),
 		DeadLetterTopic: cfg.DeadLetterTopic, DisableDeadLetters: cfg.DisableDeadLetters,
@@ -113,8 +123,14 @@ func (w *Worker) Run(ctx context.Context) error {
 	}
 	defer control.Close() // last, since users' hooks take it for the worker's end
 	defer w.close()
+	follower, err := tail.NewFollower(w.kafka.Shared)
+	if err != nil {
+		return fmt.Errorf("shareq: %w", err)
+	}
+	defer follower.Close()
+	clients := runner.Clients{Control: control, Follower: follower}
 	w.pool.Start()
-	if err := w.connect(ctx, control); err != nil {
+	if err := w.connect(ctx, clients); err != nil {
 		if errors.Is(ctx.Err(), context.Canceled) {
 			return nil
 		}
@@ -127,7 +143,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	}
 	if w.matched != nil {
 		serving.Go(func() error {
-			w.matched.follow(ctx, control)
+			w.matched.follow(ctx, clients)
 			return nil
 		})
 	}
@@ -138,14 +154,14 @@ func (w *Worker) Run(ctx context.Context) error {
 }
 
 // connect prepares all named queues before any runs a job, so that a start fails whole or not at all.
-func (w *Worker) connect(ctx context.Context, control *kgo.Client) error {
+func (w *Worker) connect(ctx context.Context, clients runner.Clients) error {
 	connecting, ctx := errgroup.WithContext(ctx)
 	for _, r := range w.named {
 		r.ExpectStart()
-		connecting.Go(func() error { return inQueue(r.queue, r.Connect(ctx, control)) })
+		connecting.Go(func() error { return inQueue(r.queue, r.Connect(ctx, clients)) })
 	}
 	if w.matched != nil {
-		connecting.Go(func() error { return w.matched.connect(ctx, control) })
+		connecting.Go(func() error { return w.matched.connect(ctx, clients.Control) })
 	}
 	return connecting.Wait()
 }

@@ -229,6 +229,11 @@ func work(t *testing.T, cfg worker.Config, handle func(context.Context, shareq.J
 	t.Helper()
 	mux := shareq.NewMux()
 	rawTask.Handle(mux, handle)
+	workMux(t, cfg, mux)
+}
+
+func workMux(t *testing.T, cfg worker.Config, mux *shareq.Mux) {
+	t.Helper()
 	w, err := worker.New(cfg, mux)
 	must(t, err)
 	done := make(chan error, 1)

@@ -31,8 +31,8 @@ func TestSetupTakesSeveralQueues(t *testing.T) {
 			created = append(created, step.Name)
 		}
 	}
-	// Five topics each, so the refused commands created none.
-	if len(created) != 10 || created[0] != mail || created[5] != reports {
+	// Seven topics each, so the refused commands created none.
+	if len(created) != 14 || created[0] != mail || created[7] != reports {
 		t.Errorf("created %v", created)
 	}
 	acls := result[0].ACLs

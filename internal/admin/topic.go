@@ -62,7 +62,9 @@ func RequireTopic(ctx context.Context, client *kgo.Client, topic string, needed 
 // created with. A fault loses jobs; a warning only hinders some.
 func CompareTopic(topic string, have Settings, want map[string]string) (warnings []string, fault error) {
 	policy, ok := have["cleanup.policy"]
-	if ok && !have.KeepsAll() && slices.ContainsFunc(strings.Split(policy.Value, ","), func(p string) bool { return strings.TrimSpace(p) != want["cleanup.policy"] }) {
+	if ok && !have.KeepsAll() && slices.ContainsFunc(strings.Split(policy.Value, ","), func(p string) bool {
+		return !slices.Contains(strings.Split(want["cleanup.policy"], ","), strings.TrimSpace(p))
+	}) {
 		fault = Remedy(nil, fmt.Sprintf("topic %q has cleanup.policy=%s, which would remove waiting jobs", topic, policy.Value), "set it to "+want["cleanup.policy"])
 	}
 	for _, name := range []string{"max.message.bytes", "delete.retention.ms"} {

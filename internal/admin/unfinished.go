@@ -41,7 +41,7 @@ func CheckDrained(ctx context.Context, client *kgo.Client, of topology.Set) erro
 			return err
 		}
 		if timers != (timer.Counts{}) {
-			return fmt.Errorf("%d jobs are waiting and %d are running under a lease", timers.Waiting+timers.Due, timers.Leases)
+			return fmt.Errorf("%d jobs are waiting and %d are running under a lease", timers.Waiting+timers.Parked+timers.Due, timers.Leases)
 		}
 	}
 	// A job that moved between the looks was missed, but it cannot move without a write.

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -97,7 +98,7 @@ func (o *Owner) maxGap() time.Duration { return max(o.retention/2, minGap) }
 func (p *Partition) AtEnd(ctx context.Context, decide func()) error {
 	for ctx.Err() == nil {
 		from := p.cursor()
-		end, err := p.owner.listOffset(ctx, p.Number, latestOffset)
+		end, err := kafkalog.End(ctx, p.owner.client, p.owner.cfg.Topic, p.Number)
 		if err != nil {
 			if ctx.Err() == nil {
 				Sleep(ctx, p.endProblem.failed(err))
@@ -203,7 +204,7 @@ func (p *Partition) noteEnd(from cursor, end int64) {
 
 // restartAtEarliest handles a cursor that is outside the log.
 func (p *Partition) restartAtEarliest(ctx context.Context, from cursor) error {
-	start, err := p.owner.listOffset(ctx, p.Number, earliestOffset)
+	start, err := kafkalog.Start(ctx, p.owner.client, p.owner.cfg.Topic, p.Number)
 	if err != nil {
 		return err
 	}

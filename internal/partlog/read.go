@@ -9,16 +9,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/wire"
-)
-
-// The timestamps that ask ListOffsets for the ends of a log.
-const (
-	latestOffset   = -1
-	earliestOffset = -2
 )
 
 // Clone copies a record, which would otherwise keep all that was fetched with it in memory.
@@ -83,11 +76,11 @@ func (o *Owner) Scan(ctx context.Context, partition int32, visit func(*kgo.Recor
 		return err
 	}
 	defer o.scanning.Release(1)
-	offset, err := o.listOffset(ctx, partition, earliestOffset)
+	offset, err := kafkalog.Start(ctx, o.client, o.cfg.Topic, partition)
 	if err != nil {
 		return err
 	}
-	end, err := o.listOffset(ctx, partition, latestOffset)
+	end, err := kafkalog.End(ctx, o.client, o.cfg.Topic, partition)
 	if err != nil {
 		return err
 	}
@@ -122,23 +115,4 @@ func (o *Owner) decode(batches *kafkalog.Batches, use func([]*kgo.Record)) error
 		use(records)
 	}
 	return err
-}
-
-// listOffset is one round trip, where kadm would ask for metadata first.
-func (o *Owner) listOffset(ctx context.Context, partition int32, which int64) (int64, error) {
-	wanted := kmsg.NewListOffsetsRequestTopicPartition()
-	wanted.Partition, wanted.Timestamp = partition, which
-	req := kmsg.NewPtrListOffsetsRequest()
-	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: o.cfg.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{wanted}}}
-	resp, err := req.RequestWith(ctx, o.client)
-	if err == nil {
-		err = kerr.UnknownTopicOrPartition
-		if len(resp.Topics) == 1 && len(resp.Topics[0].Partitions) == 1 {
-			answer := resp.Topics[0].Partitions[0]
-			if err = kerr.ErrorForCode(answer.ErrorCode); err == nil {
-				return answer.Offset, nil
-			}
-		}
-	}
-	return 0, fmt.Errorf("list the offsets of partition %d of topic %q: %w", partition, o.cfg.Topic, err)
 }

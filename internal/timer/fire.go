@@ -50,8 +50,8 @@ func (p *partition) deliver(raw *kgo.Record, done func(error)) {
 	}
 	due := t.Due
 	p.produce(t.Record, func(err error) {
-		if err == nil {
-			p.owner.cfg.OnFire(time.Since(due))
+		if late := time.Since(due); err == nil && late >= 0 { // or else it was released
+			p.owner.cfg.OnFire(late)
 		}
 		done(err)
 	})

@@ -51,7 +51,7 @@ type index struct {
 	entries []indexEntry
 	places  map[keyID]int32
 
-	leases, taken int // a lease that is taken counts as taken only
+	leases, taken, parked int // a lease that is taken counts as taken only
 }
 
 // apply takes in the partition's next record, and returns its entry if it has one.
@@ -101,10 +101,12 @@ func (x *index) take(now int64, limit int) []indexEntry {
 	return due
 }
 
-// putBack has a taken timer tried again, unless it was replaced or deleted since.
+// putBack makes a timer due at a time, unless it was replaced or deleted since.
 func (x *index) putBack(e indexEntry, at int64) {
 	if place, ok := x.places[e.id]; ok && x.entries[place].offset == e.offset {
+		x.tally(x.entries[place], -1)
 		x.entries[place].due = at
+		x.tally(x.entries[place], +1)
 		heap.Fix(x, int(place))
 	}
 }
@@ -116,17 +118,22 @@ func (x *index) forget(e indexEntry) {
 	}
 }
 
-func (x *index) offset(id keyID) (int64, bool) {
+func (x *index) find(id keyID) (indexEntry, bool) {
 	place, ok := x.places[id]
 	if !ok {
-		return 0, false
+		return indexEntry{}, false
 	}
-	return x.entries[place].offset, true
+	return x.entries[place], true
+}
+
+func (x *index) offset(id keyID) (int64, bool) {
+	e, ok := x.find(id)
+	return e.offset, ok
 }
 
 // counts visits only the timers that are due.
 func (x *index) counts(now int64) Counts {
-	c := Counts{Leases: x.leases, Due: x.taken}
+	c := Counts{Leases: x.leases, Due: x.taken, Parked: x.parked}
 	var visit func(place int)
 	visit = func(place int) {
 		if place >= len(x.entries) || x.entries[place].due > now {
@@ -142,15 +149,18 @@ func (x *index) counts(now int64) Counts {
 		visit(2*place + 2)
 	}
 	visit(0)
-	c.Waiting = len(x.entries) - c.Leases - c.Due
+	c.Waiting = len(x.entries) - c.Leases - c.Due - c.Parked
 	return c
 }
 
 func (x *index) tally(e indexEntry, change int) {
-	if e.taken {
+	switch {
+	case e.taken:
 		x.taken += change
-	} else if e.lease {
+	case e.lease:
 		x.leases += change
+	case e.due == parked:
+		x.parked += change
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -25,6 +26,7 @@ type OwnerConfig struct {
 	Owners               int         // as in partlog.Config
 	Topic, Group, Target string
 	Periodic             []Periodic
+	Orders               Orders // may be nil
 	Logger               *slog.Logger
 
 	// Malformed returns what to produce to Target in place of a record that cannot
@@ -51,6 +53,8 @@ type Owner struct {
 	cfg     OwnerConfig
 	log     *partlog.Owner
 	started time.Time
+	reviews chan struct{}
+	halt    halt
 
 	cacheRoom   *semaphore.Weighted
 	firingRoom  *semaphore.Weighted
@@ -70,6 +74,7 @@ func NewOwner(cfg OwnerConfig) (*Owner, error) {
 	eighth := int64(max(cmp.Or(cfg.Memory, defaultMemory), minMemory) / 8)
 	o := &Owner{
 		cfg:         cfg,
+		reviews:     make(chan struct{}, 1),
 		cacheRoom:   semaphore.NewWeighted(2 * eighth),
 		firingRoom:  semaphore.NewWeighted(3 * eighth),
 		firingBytes: 3 * eighth,
@@ -95,6 +100,11 @@ func NewOwner(cfg OwnerConfig) (*Owner, error) {
 // [Owner.Problem]. An owner runs once.
 func (o *Owner) Run(ctx context.Context) error {
 	o.started = time.Now().Round(0)
+	var reviewing sync.WaitGroup
+	defer reviewing.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	reviewing.Go(func() { o.runReviews(ctx) })
 	if err := o.log.Run(ctx); err != nil {
 		return fmt.Errorf("fire timers: %w", err)
 	}

@@ -73,6 +73,9 @@ func (p *partition) Apply(raw *kgo.Record) {
 	case e.due <= time.Now().Add(cacheHorizon).UnixMicro():
 		p.cache.keep(raw)
 	}
+	if live {
+		p.release(e, raw)
+	}
 }
 
 // noteTick keeps the latest tick, since owners that overlap can write them out of order.
@@ -115,7 +118,7 @@ func (p *partition) awaitDue(ctx context.Context) bool {
 		due := time.UnixMicro(min(p.index.next(), time.Now().Add(maxSleep).UnixMicro()))
 		p.mu.Unlock()
 		wait := time.Until(due.Add(roundGap - 1).Truncate(roundGap))
-		if wait <= 0 {
+		if wait <= 0 && !p.owner.halt.await(ctx) {
 			return true
 		}
 		select {

@@ -167,6 +167,9 @@ func (p *partition) runSchedule(ctx context.Context, schedule Periodic, count in
 			partlog.Sleep(ctx, min(next.Sub(now), maxSleep))
 			continue
 		}
+		if p.owner.halt.await(ctx) {
+			continue
+		}
 		// Another owner may have heard of new partitions first, and taken the schedule.
 		p.owner.log.Refresh(ctx)
 		if current, _ := p.owner.log.Partitions(); current != count || ctx.Err() != nil {

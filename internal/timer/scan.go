@@ -3,7 +3,6 @@ package timer
 import (
 	"context"
 	"iter"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -71,25 +70,6 @@ func liveRecords(ctx context.Context, client *kgo.Client, topic string, span kaf
 			span.Start, span.End = span.End, spans[span.Partition].End
 		}
 	}
-}
-
-// Count counts the live timers in one pass. One in a newer format counts as
-// waiting, and a malformed one as due.
-func Count(ctx context.Context, client *kgo.Client, topic string) (Counts, error) {
-	now := time.Now().UnixMicro()
-	spans, err := kafkalog.Spans(ctx, client, topic)
-	if err != nil {
-		return Counts{}, err
-	}
-	var sum Counts
-	for _, span := range spans {
-		live, err := readIndex(ctx, client, topic, span)
-		if err != nil {
-			return Counts{}, err
-		}
-		sum.add(live.counts(now))
-	}
-	return sum, nil
 }
 
 func readIndex(ctx context.Context, client *kgo.Client, topic string, span kafkalog.Span) (*index, error) {

@@ -21,15 +21,26 @@ type Timer struct {
 	Record *kgo.Record
 }
 
-// Counts divides timers into three groups that do not overlap.
+// parked, in Unix microseconds, is in the year 9999, and no round time that a user would give.
+const parked = 253402300000_000001
+
+// ParkedDue returns the due time of a timer that waits until [Orders] releases it.
+func ParkedDue() time.Time { return time.UnixMicro(parked) }
+
+// Parked reports whether the timer has the time [ParkedDue].
+func (t Timer) Parked() bool { return t.Due.Equal(ParkedDue()) }
+
+// Counts divides timers into groups that do not overlap.
 type Counts struct {
-	Waiting int // not due yet, and no lease
+	Waiting int // not due yet, and neither a lease nor parked
+	Parked  int
 	Leases  int // not due yet
 	Due     int // of either sort, past their time and not yet fired
 }
 
 func (c *Counts) add(other Counts) {
 	c.Waiting += other.Waiting
+	c.Parked += other.Parked
 	c.Leases += other.Leases
 	c.Due += other.Due
 }

@@ -6,13 +6,18 @@ import (
 	"strings"
 )
 
+// These carry the product's name, because a user may well have a topic such as orders.status.
+const controlSuffix, statusSuffix = ".shareq-control", ".shareq-status"
+
 // Set is the topics and groups that one group's workers use for one queue.
 type Set struct {
 	Queue, Group  string
 	Retry, Timers string // each names a topic and also the group that reads it
 	DeadLetters   string
 
-	DisableTimers bool // the lists leave out Retry and Timers
+	Control, Status string // a worker can do without these
+
+	DisableTimers bool // the lists leave out Retry, Timers, Control and Status
 	StartAtLatest bool // a new Group starts after the jobs that are in Queue
 }
 
@@ -24,7 +29,10 @@ func For(queue, group string) Set {
 	if group != queue {
 		prefix = group + "." + queue
 	}
-	return Set{Queue: queue, Group: group, Retry: prefix + ".retry", Timers: prefix + ".timers", DeadLetters: prefix + ".dlq"}
+	return Set{
+		Queue: queue, Group: group, Retry: prefix + ".retry", Timers: prefix + ".timers", DeadLetters: prefix + ".dlq",
+		Control: prefix + controlSuffix, Status: prefix + statusSuffix,
+	}
 }
 
 // Namesakes returns the other queues and groups whose derived topics have the same names.
@@ -46,6 +54,6 @@ func (s Set) Namesakes() []Set {
 // MayBeQueue reports whether a pattern may take a topic for a queue. Names that shareq
 // derives are ruled out, and so are those of Kafka's own topics and dead letters.
 func MayBeQueue(topic string) bool {
-	derived := slices.ContainsFunc([]string{".retry", ".timers", ".dlq", ".ledger"}, func(suffix string) bool { return strings.HasSuffix(topic, suffix) })
+	derived := slices.ContainsFunc([]string{".retry", ".timers", ".dlq", ".ledger", controlSuffix, statusSuffix}, func(suffix string) bool { return strings.HasSuffix(topic, suffix) })
 	return !derived && !strings.HasPrefix(topic, "_") && !strings.HasPrefix(topic, "dlq.")
 }

@@ -12,6 +12,9 @@ import (
 const (
 	day = 24 * time.Hour
 
+	// StatusRetention is the least that a status topic is created with.
+	StatusRetention = 7 * day
+
 	// maxWorkerPartitions keeps a wide queue from tripling the cluster's partitions.
 	maxWorkerPartitions = 16
 )
@@ -25,6 +28,8 @@ const (
 	DeadLetterTopic                  // created by set-up, and written by workers
 	LedgerTopic                      // created and written by operators alone
 	WorkerTopic                      // created by the first worker that misses it
+	ControlTopic                     // likewise, but a worker that cannot have it goes on
+	StatusTopic                      // created by the first worker that has a task with a status
 )
 
 // Topic is one of a queue's topics.
@@ -36,13 +41,18 @@ type Topic struct {
 	Access   Access
 }
 
+// Optional reports whether only some features need the topic.
+func (t Topic) Optional() bool { return t.Kind == ControlTopic || t.Kind == StatusTopic }
+
 // Partitions returns how many partitions the topic is created with.
 func (t Topic) Partitions(queuePartitions int) int {
 	switch t.Kind {
 	case QueueTopic:
 		return queuePartitions
-	case WorkerTopic:
+	case WorkerTopic, StatusTopic:
 		return min(queuePartitions, maxWorkerPartitions)
+	case ControlTopic:
+		return 2
 	default:
 		return 1
 	}
@@ -64,10 +74,30 @@ func (s Set) Topics() []Topic {
 	if s.DisableTimers {
 		return topics
 	}
-	return append(topics,
-		workerTopic(s.Retry, "waiting jobs", withRoomForAnyJob(keptFor(14*day))),
-		workerTopic(s.Timers, "waiting jobs", timer.TopicSettings()),
+	topics = append(topics,
+		workerTopic(s.Retry, WorkerTopic, "waiting jobs", withRoomForAnyJob(keptFor(14*day))),
+		workerTopic(s.Timers, WorkerTopic, "waiting jobs", timer.TopicSettings()),
 	)
+	if wire.CheckTopicName(s.Control) != nil { // the first release allowed a name that leaves no room for them
+		return topics
+	}
+	return append(topics, s.ControlTopic(), s.StatusTopic())
+}
+
+// ControlTopic returns the topic of cancellations and pauses.
+func (s Set) ControlTopic() Topic {
+	settings := timer.TopicSettings()
+	delete(settings, "max.message.bytes")
+	return workerTopic(s.Control, ControlTopic, "cancellations and pauses", settings)
+}
+
+// StatusTopic returns the topic that says what has become of tracked jobs.
+func (s Set) StatusTopic() Topic {
+	settings := keptFor(StatusRetention)
+	settings["cleanup.policy"], settings["segment.ms"] = "compact,delete", strconv.FormatInt(time.Hour.Milliseconds(), 10)
+	topic := workerTopic(s.Status, StatusTopic, "statuses", settings)
+	topic.Access[Worker] = Operations{write, describeConfigs}
+	return topic
 }
 
 // WorkerTopics returns the topics of the kind [WorkerTopic].
@@ -85,9 +115,9 @@ func Ledger(deadLetters string) Topic {
 	}
 }
 
-func workerTopic(name, holds string, settings map[string]string) Topic {
+func workerTopic(name string, kind TopicKind, holds string, settings map[string]string) Topic {
 	return Topic{
-		Name: name, Kind: WorkerTopic, Holds: holds, Settings: settings,
+		Name: name, Kind: kind, Holds: holds, Settings: settings,
 		Access: Access{Worker: Operations{read, write, describeConfigs}, Operator: Operations{create, read, write, describeConfigs, alterConfigs}},
 	}
 }

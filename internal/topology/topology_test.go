@@ -3,6 +3,7 @@ package topology_test
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,11 +13,13 @@ import (
 )
 
 func TestFor(t *testing.T) {
-	own := topology.Set{Queue: "mail", Group: "mail", Retry: "mail.retry", Timers: "mail.timers", DeadLetters: "mail.dlq"}
+	own := topology.Set{Queue: "mail", Group: "mail", Retry: "mail.retry", Timers: "mail.timers", DeadLetters: "mail.dlq",
+		Control: "mail.shareq-control", Status: "mail.shareq-status"}
 	for group, want := range map[string]topology.Set{
-		"":        own,
-		"mail":    own,
-		"billing": {Queue: "mail", Group: "billing", Retry: "billing.mail.retry", Timers: "billing.mail.timers", DeadLetters: "billing.mail.dlq"},
+		"":     own,
+		"mail": own,
+		"billing": {Queue: "mail", Group: "billing", Retry: "billing.mail.retry", Timers: "billing.mail.timers", DeadLetters: "billing.mail.dlq",
+			Control: "billing.mail.shareq-control", Status: "billing.mail.shareq-status"},
 	} {
 		if got := topology.For("mail", group); got != want {
 			t.Errorf("group %q: got %+v, want %+v", group, got, want)
@@ -50,6 +53,9 @@ func TestACLs(t *testing.T) {
 		set.DisableTimers = disabled
 		var got strings.Builder
 		for _, acl := range set.ACLs() {
+			if slices.ContainsFunc(set.Topics(), func(topic topology.Topic) bool { return topic.Name == acl.Name && topic.Optional() }) {
+				continue
+			}
 			fmt.Fprintln(&got, acl.Role, acl.Resource, acl.Name, strings.Join(acl.Operations.Names(), " "))
 		}
 		if diff := cmp.Diff(want, got.String()); diff != "" {
@@ -63,7 +69,7 @@ func TestPartitions(t *testing.T) {
 	for _, topic := range topology.For("q", "").Topics() {
 		got[topic.Name] = [2]int{topic.Partitions(4), topic.Partitions(200)}
 	}
-	want := map[string][2]int{"q": {4, 200}, "q.dlq": {1, 1}, "q.dlq.ledger": {1, 1}, "q.retry": {4, 16}, "q.timers": {4, 16}}
+	want := map[string][2]int{"q": {4, 200}, "q.dlq": {1, 1}, "q.dlq.ledger": {1, 1}, "q.retry": {4, 16}, "q.timers": {4, 16}, "q.shareq-control": {2, 2}, "q.shareq-status": {4, 16}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
 	}

@@ -18,6 +18,9 @@ const (
 
 var copyFormat = format{markerCopy, []string{headerDue, headerSuspicion, headerSuspectLimit, headerLetter, headerFailedAt}}
 
+// VerdictCancelled is the verdict of a job that an operator has cancelled. It leaves no letter.
+const VerdictCancelled = "cancelled"
+
 // Copy is a job on its way through the worker's own topics. Its Due replaces
 // the time in the job's header.
 type Copy struct {
@@ -27,6 +30,10 @@ type Copy struct {
 	SuspectLimit int    // how many suspects may run together with the job; 0 if that is not set
 	Error        string // of the last failure
 	Verdict      string // if set, the job is a dead letter for this reason that has yet to be written
+	History      string // of a tracked job's runs, as JSON; "" for any other job
+
+	// Birth is zero if the first release wrote the copy. Ask [Copy.Born].
+	Birth Birth
 
 	// Written, if set, is the letter for the verdict. Only the hook has yet to be called.
 	Written *WrittenLetter
@@ -47,6 +54,12 @@ func (c *Copy) Record(topic string) *kgo.Record {
 	more := []kgo.RecordHeader{
 		header(headerAttempts, strconv.Itoa(c.Attempts)),
 		{Key: headerDue, Value: FormatTime(c.Due)},
+	}
+	if c.Birth != (Birth{}) {
+		more = append(more, header(headerBirth, c.Birth.String()))
+	}
+	if c.History != "" {
+		more = append(more, header(headerHistory, c.History))
 	}
 	if c.Suspicion > 0 {
 		more = append(more, header(headerSuspicion, strconv.Itoa(c.Suspicion)))
@@ -69,17 +82,22 @@ func (c *Copy) Record(topic string) *kgo.Record {
 // ParseCopy reads a record of the retry topic. On an error the copy is still
 // whole enough to become a dead letter. With [ErrNewerVersion] it has the record's
 // key, value and headers, trailer included, so that it can be passed on unchanged.
-func ParseCopy(r *kgo.Record) (Copy, error) {
+func ParseCopy(r *kgo.Record) (Copy, error) { return ParseCopyIn(r, "") }
+
+// ParseCopyIn is [ParseCopy] for a reader that knows the id of the record's topic.
+func ParseCopyIn(r *kgo.Record, topicID string) (Copy, error) {
 	job, t := splitTrailer(r, markerCopy)
 	err := job.readHeaders(nil, job.TopicID)
 	job.Due = t.time(headerDue)
 	c := Copy{
 		Job:          job,
+		Birth:        t.birth(&job, r, topicID),
 		Attempts:     t.count(headerAttempts),
 		Suspicion:    t.count(headerSuspicion),
 		SuspectLimit: t.count(headerSuspectLimit),
 		Error:        t.text(headerError),
 		Verdict:      t.text(headerReason),
+		History:      t.text(headerHistory),
 		Unknown:      copyFormat.unknown(t.headers),
 	}
 	if text := t.text(headerLetter); text != "" && c.Verdict != "" {

@@ -264,3 +264,15 @@ func TestCheckTopicName(t *testing.T) {
 		}
 	}
 }
+
+func TestACopyKeepsItsBirthAndHistory(t *testing.T) {
+	c := wire.Copy{Job: job(), Birth: wire.BirthAt(fetched(""), "id"), History: `{"runs":1}`}
+	record := moved(c.Record("retry"))
+	if text := show(record); !strings.Contains(text, "shareq-birth:mail/3/41,id,1893596400250\nshareq-history:{\"runs\":1}\n") {
+		t.Errorf("the copy is:\n%s", text)
+	}
+	reads(t, wire.ParseCopy, record, c)
+
+	released, _ := wire.ParseCopy(moved(fetched(sampleCopy)))
+	same(t, wire.BirthAt(fetched(""), ""), released.Born())
+}

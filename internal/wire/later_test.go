@@ -23,7 +23,8 @@ func TestUnknownHeadersPassThroughCopiesALetterAndAReplay(t *testing.T) {
 			t.Fatal(err)
 		}
 		r = c.Record("retry")
-		same(t, show(fetched(sampleCopy+laterHeaders)), show(r))
+		born := strings.Replace(sampleCopy, "shareq-suspicion", "shareq-birth:elsewhere/0/0,,1893600000000\nshareq-suspicion", 1) // as a replay is
+		same(t, show(fetched(born+laterHeaders)), show(r))
 	}
 	l, err := wire.ParseLetter(moved((&wire.Letter{Job: c.Job, Rejected: c.Source, Unknown: c.Unknown}).Record("dlq")))
 	if err != nil {

@@ -18,8 +18,9 @@ const (
 	MaxJobBytes    = 16 << 20 // key and value, decompressed
 	MaxBatchBytes  = 64 << 20 // a producer batch, decompressed
 
-	// MaxCheckpointBytes bounds what a handler adds to its job.
+	// What a handler adds to its job, and to its status.
 	MaxCheckpointBytes = 64 << 10
+	MaxResultBytes     = 256 << 10
 
 	// MaxRecordBytes has room for the largest job and all that shareq adds to it.
 	MaxRecordBytes = MaxJobBytes + 1<<20

@@ -27,6 +27,10 @@ const (
 	headerError    = "shareq-error"
 
 	headerCheckpoint = "shareq-checkpoint"
+
+	// A letter has neither of these, since its replay is a job of its own.
+	headerBirth   = "shareq-birth"
+	headerHistory = "shareq-history"
 )
 
 // ErrNoMarker means that a record is not the copy or letter that was expected.
@@ -45,7 +49,8 @@ type format struct {
 // because a marker that was carried on would hide the trailer before it.
 func (f format) knows(key string) bool {
 	switch key {
-	case markerCopy, markerLetter, headerSource, headerEnqueued, headerAttempts, headerReason, headerError, headerCheckpoint, HeaderReplayOf, HeaderTopicID:
+	case markerCopy, markerLetter, headerSource, headerEnqueued, headerAttempts, headerReason, headerError, headerCheckpoint,
+		headerBirth, headerHistory, HeaderReplayOf, HeaderTopicID:
 		return true
 	}
 	return slices.Contains(f.headers, key)

@@ -23,13 +23,16 @@ const (
 
 // The rules that a job's history can break.
 var (
-	errLost        = errors.New("neither succeeded nor became a dead letter")
-	errFalseLetter = errors.New("became a dead letter for a reason that is not true")
-	errEarly       = errors.New("ran before it was due")
-	errRanAgain    = errors.New("ran again, or became a dead letter again, after it had finished")
-	errCutOff      = errors.New("had a run without a result")
-	errRestarted   = errors.New("was cut off after a checkpoint, and no later run resumed there")
-	errAttempt     = errors.New("ran with an attempt number that its failures do not explain")
+	errLost         = errors.New("neither succeeded nor became a dead letter")
+	errFalseLetter  = errors.New("became a dead letter for a reason that is not true")
+	errEarly        = errors.New("ran before it was due")
+	errRanAgain     = errors.New("ran again, or became a dead letter again, after it had finished")
+	errCutOff       = errors.New("had a run without a result")
+	errRestarted    = errors.New("was cut off after a checkpoint, and no later run resumed there")
+	errRanCancelled = errors.New("started after every worker must have heard of its cancellation")
+	errRanPaused    = errors.New("started after every worker must have heard of its pause")
+	errFalseStatus  = errors.New("has a status that is no end, or not true")
+	errAttempt      = errors.New("ran with an attempt number that its failures do not explain")
 )
 
 // duePrecision is that of a due time in a record.
@@ -59,6 +62,8 @@ type history struct {
 	enqueue event // zero unless it was confirmed
 	runs    []run
 	letters []shareq.Reason
+
+	withdrawnAt moment // zero unless it was cancelled
 }
 
 // findings is what the checker makes of a trial.
@@ -95,6 +100,8 @@ func (h *history) add(e event) {
 	switch e.Type {
 	case enqueued:
 		h.enqueue = e
+	case withdrawn:
+		h.withdrawnAt = e.At
 	case started:
 		h.runs = append(h.runs, run{start: e})
 	default:
@@ -123,12 +130,13 @@ func (h *history) breaks(rules strictness) (broken []error) {
 			broken = append(broken, rule)
 		}
 	}
-	hold(errLost, !h.confirmed() || h.has(succeeded) || len(h.letters) > 0)
+	hold(errLost, !h.confirmed() || h.has(succeeded) || len(h.letters) > 0 || h.withdrawnAt != 0)
 	for _, reason := range h.letters {
 		hold(errFalseLetter, h.bearsOut(reason, rules))
 	}
 	for i, r := range h.runs {
 		hold(errEarly, r.start.At >= moment(h.enqueue.Value))
+		hold(errRanCancelled, h.withdrawnAt == 0 || r.start.At <= h.withdrawnAt.add(hearWithin))
 		// A second copy of the job may start from further back, but this one must go on.
 		resumes := func(later run) bool { return later.restored >= r.checkpointed }
 		hold(errRestarted, !r.cutOff() || r.checkpointed == 0 || slices.ContainsFunc(h.runs[i+1:], resumes))

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/status"
 )
 
 func second(n int) moment { return moment(time.Duration(n) * time.Second) }
@@ -32,6 +33,7 @@ func TestCheck(t *testing.T) {
 	snoozedTo9[1].Value = int64(second(9))
 	crash := []event{{At: second(2), Type: started, Attempt: 1, Behaviour: crashing}}
 	diedAtStep2 := append(ran(2, 1, started), event{At: second(3), Type: checkpointed, Value: 2, Attempt: 1, Process: 2})
+	cancelledAt1 := []event{{At: second(1), Type: withdrawn}}
 	resumedAt := func(step int64) []event {
 		return slices.Insert(ran(4, 1, succeeded), 1, event{At: second(4), Type: restored, Value: step, Attempt: 1, Process: 4})
 	}
@@ -61,6 +63,8 @@ func TestCheck(t *testing.T) {
 		"too long a wait":          {[][]event{confirmed}, shareq.ReasonWaitTooLong, withoutTimers, errFalseLetter},
 		"resumed":                  {[][]event{confirmed, diedAtStep2, resumedAt(2)}, "", atLeastOnce, nil},
 		"resumed further back":     {[][]event{confirmed, diedAtStep2, resumedAt(1)}, "", atLeastOnce, errRestarted},
+		"cancelled":                {[][]event{confirmed, cancelledAt1}, "", atLeastOnce, nil},
+		"ran though cancelled":     {[][]event{confirmed, cancelledAt1, ran(10, 1, succeeded)}, "", atLeastOnce, errRanCancelled},
 		"on time":                  {[][]event{dueAt9, ran(9, 1, succeeded)}, "", undisturbed, nil},
 		"early":                    {[][]event{ran(8, 1, succeeded), dueAt9}, "", atLeastOnce, errEarly},
 		"short snooze":             {[][]event{confirmed, snoozedTo9, ran(8, 1, succeeded)}, "", graceful, errEarly},
@@ -149,6 +153,27 @@ func TestOnlyFetchesOfWholeBatchesAreSeen(t *testing.T) {
 		}
 		if seen != 1 {
 			t.Errorf("in pieces of %d bytes, %d were seen", pieces, seen)
+		}
+	}
+}
+
+func TestCheckSteering(t *testing.T) {
+	paused := []event{{At: second(1), Type: enqueued}, {At: second(1), Type: tenantPaused}}
+	for name, c := range map[string]struct {
+		events []event
+		state  status.State
+		want   error
+	}{
+		"not heard yet": {ran(2, 1, succeeded), status.Succeeded, nil},
+		"resumed":       {append([]event{{At: second(19), Type: tenantResumed}}, ran(20, 1, succeeded)...), status.Succeeded, nil},
+		"ran paused":    {ran(20, 1, succeeded), status.Succeeded, errRanPaused},
+		"still running": {ran(2, 1, succeeded), status.Running, errFalseStatus},
+		"not dead":      {ran(2, 1, succeeded), status.Dead, errFalseStatus},
+	} {
+		events := slices.Concat(paused, c.events)
+		found := check(events, nil, atLeastOnce)
+		if found.checkSteering(events, map[uint32]status.State{0: c.state}); !errors.Is(found.err(), c.want) {
+			t.Errorf("%s: got %v, want %v", name, found.err(), c.want)
 		}
 	}
 }

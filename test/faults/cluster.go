@@ -76,8 +76,12 @@ func (c *cluster) up(ctx context.Context) (err error) {
 }
 
 func (c *cluster) newClient(opts ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append(opts, kgo.SeedBrokers(c.brokers...), kgo.SASL(plain.Auth{User: adminUser, Pass: adminUser}.AsMechanism()),
+	return kgo.NewClient(append(opts, kgo.SeedBrokers(c.brokers...), adminLogin(),
 		kgo.MetadataMinAge(250*time.Millisecond), kgo.MetadataMaxAge(2*time.Second))...)
+}
+
+func adminLogin() kgo.Opt {
+	return kgo.SASL(plain.Auth{User: adminUser, Pass: adminUser}.AsMechanism())
 }
 
 // down leaves only the brokers' logs.

@@ -34,10 +34,11 @@ const (
 	crashing   // ends its process
 	lastChance // fails until its last attempt, which is slow
 	resuming   // works in steps, with a checkpoint after each
+	unwanted   // is delayed, and cancelled at once
 )
 
 func (b behaviour) String() string {
-	return [...]string{"quick", "slow", "long", "flaky", "hopeless", "permanent", "snoozing", "delayed", "crashing", "last-chance", "resuming"}[b]
+	return [...]string{"quick", "slow", "long", "flaky", "hopeless", "permanent", "snoozing", "delayed", "crashing", "last-chance", "resuming", "unwanted"}[b]
 }
 
 // mix is how many jobs in 10,000 behave each way, and for how long. The rest are

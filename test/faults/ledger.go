@@ -22,6 +22,7 @@ const (
 	cancelled
 	restored     // Value is the steps that it had done
 	checkpointed // and confirmed; Value as for restored
+	withdrawn    // its cancellation is confirmed
 
 	// Of a worker's process.
 	ready
@@ -31,11 +32,15 @@ const (
 	authenticated
 	throttled
 	overCap // and killed for it
+
+	// Of the operator.
+	tenantPaused  // and confirmed
+	tenantResumed // or about to be
 )
 
 func (t eventType) String() string {
-	return [...]string{"enqueued", "started", "succeeded", "failed", "refused", "snoozed", "cancelled", "restored", "checkpointed",
-		"ready", "heap", "goroutines", "connected", "authenticated", "throttled", "over the cap"}[t]
+	return [...]string{"enqueued", "started", "succeeded", "failed", "refused", "snoozed", "cancelled", "restored", "checkpointed", "withdrawn",
+		"ready", "heap", "goroutines", "connected", "authenticated", "throttled", "over the cap", "tenant paused", "tenant resumed"}[t]
 }
 
 // moment is a time in Unix nanoseconds. All processes read one machine's clock.

@@ -10,17 +10,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/inspect"
 )
 
 const batchBytes = 16 << 10
 
 // load enqueues jobs, and enters each in the ledger once Kafka has confirmed it.
 type load struct {
-	client *kgo.Client
-	queue  *shareq.Queue
-	urgent *shareq.Queue // nil unless the script has two queues
-	ledger ledger
-	draw   func() plan // of the next job that flows
+	client    *kgo.Client
+	queue     *shareq.Queue
+	urgent    *shareq.Queue      // nil unless the script has two queues
+	inspector *inspect.Inspector // nil unless the script is steered
+	ledger    ledger
+	draw      func() plan // of the next job that flows
 
 	sent    atomic.Uint32
 	pending sync.WaitGroup
@@ -30,7 +32,10 @@ func (l *load) send(ctx context.Context, p plan) error {
 	p.Job = l.sent.Add(1)
 	e := event{Type: enqueued, Job: p.Job, Behaviour: p.Behaviour}
 	opts := []shareq.EnqueueOption{shareq.ID(strconv.Itoa(int(p.Job)))}
-	if p.Behaviour == delayed {
+	if l.inspector != nil && isPausedTenants(p.Job) {
+		opts = append(opts, shareq.Header(tenantHeader, pausedTenant))
+	}
+	if p.Behaviour == delayed || p.Behaviour == unwanted {
 		due := time.Now().Add(p.Duration).Truncate(time.Millisecond)
 		e.Value, opts = due.UnixNano(), append(opts, shareq.At(due))
 	}
@@ -44,6 +49,9 @@ func (l *load) send(ctx context.Context, p plan) error {
 		defer l.pending.Done()
 		if e.Partition = record.Partition; err == nil {
 			l.ledger.record(e)
+		}
+		if p.Behaviour == unwanted {
+			l.pending.Go(func() { l.cancel(ctx, p.Job) })
 		}
 	})
 	return nil

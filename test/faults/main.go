@@ -48,7 +48,7 @@ func main() {
 }
 
 func parseOptions(args []string) (options, error) {
-	o := options{scenarios: []string{"calm", "deploy", "faults", "fast", "large", "no-timers", "queues"}}
+	o := options{scenarios: []string{"calm", "deploy", "faults", "fast", "large", "no-timers", "queues", "steering"}}
 	flags := flag.NewFlagSet("faults", flag.ExitOnError)
 	list := func(into *[]string) func(string) error {
 		return func(text string) error {
@@ -56,11 +56,11 @@ func parseOptions(args []string) (options, error) {
 			return nil
 		}
 	}
-	flags.Func("run", "`scenarios` to run, of calm, deploy, faults, fast, large, no-timers, queues, soak and backlog (default all but the last two)", list(&o.scenarios))
+	flags.Func("run", "`scenarios` to run, of calm, deploy, faults, fast, large, no-timers, queues, steering, soak and backlog (default all but the last two)", list(&o.scenarios))
 	flags.Func("only", "in the scenario faults, inject only these `kinds` of fault: "+strings.Join(kindNames(), ", "), list(&o.only))
 	flags.Uint64Var(&o.seed, "seed", 1, "chooses the jobs and the faults")
 	flags.IntVar(&o.jobs, "jobs", 250_000, "least number of jobs under faults; the larger backlog")
-	flags.IntVar(&o.faults, "faults", 50, "least number of faults; fast, no-timers and queues have a third as many")
+	flags.IntVar(&o.faults, "faults", 50, "least number of faults; fast, no-timers, queues and steering have a third as many")
 	flags.IntVar(&o.largeJobs, "large-jobs", 2000, "number of jobs in the scenario large")
 	flags.IntVar(&o.rate, "rate", 1000, "jobs enqueued per second, and slots per worker")
 	flags.BoolVar(&o.overlap, "overlap", true, "inject several faults at once")
@@ -69,7 +69,7 @@ func parseOptions(args []string) (options, error) {
 	flags.StringVar(&o.broken, "broken", "", "run a worker with a `defect`, accept-early or reject-early, and pass only if jobs are found lost")
 	flags.IntVar(&o.nodes, "nodes", 3, "number of brokers")
 	flags.IntVar(&o.port, "port", 11092, "port of the first broker")
-	short := flags.Bool("short", false, "a run of under four minutes, without the slowest kinds of fault")
+	short := flags.Bool("short", false, "a run of about five minutes, without the slowest kinds of fault")
 	_ = flags.Parse(args) // it exits on an error
 
 	if *short {
@@ -97,7 +97,7 @@ func parseOptions(args []string) (options, error) {
 	require(known || o.broken == "", "-broken: there is no defect %q", o.broken)
 	require(len(o.scenarios) > 0, "-run: names no scenario")
 	require(o.rate > 0 && o.nodes > 0 && o.jobs > 0 && o.largeJobs > 0, "-rate, -nodes, -jobs and -large-jobs must be positive")
-	require(o.nodes >= 3 || (!slices.Contains(o.scenarios, "faults") && !slices.Contains(o.scenarios, "queues")), "-nodes: faults need three brokers")
+	require(o.nodes >= 3 || !slices.ContainsFunc(o.scenarios, func(name string) bool { return name == "faults" || name == "queues" || name == "steering" }), "-nodes: faults need three brokers")
 	require(flags.NArg() == 0, "unexpected argument %q", flags.Arg(0))
 	return o, errors.Join(problems...)
 }

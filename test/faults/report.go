@@ -39,6 +39,9 @@ func report(events []event, found findings, injected []*fault) {
 	}
 	log.Printf("%d jobs confirmed: %d succeeded, %d dead letters, %d lost; %d duplicates, %d runs cut off, %d resumed at a checkpoint",
 		confirmed, successes, letters, len(found.broken[errLost]), len(repeated), cutOff, resumed)
+	if cancellations := count(events, withdrawn); cancellations > 0 {
+		log.Printf("%d cancellations, %d pauses of a tenant and as many of the queue", cancellations, count(events, tenantPaused))
+	}
 	log.Printf("dead letters by reason: %v", reasons)
 	log.Printf("%d faults, about %d re-authentications, %d throttled responses",
 		len(injected), max(count(events, authenticated)-count(events, connected), 0), count(events, throttled))

@@ -13,7 +13,7 @@ import (
 
 var scenarios = map[string]func(context.Context, *suite) error{
 	"calm": calm, "deploy": deploy, "faults": faults, "soak": soak, "backlog": backlog,
-	"fast": fast, "large": large, "no-timers": noTimers, "queues": queues,
+	"fast": fast, "large": large, "no-timers": noTimers, "queues": queues, "steering": steering,
 }
 
 // calm has no fault but re-authentication.

@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/topology"
 )
@@ -51,6 +52,9 @@ type script struct {
 	// twoQueues sends some jobs to a queue of a higher priority, and those that take no time to a bulk handler.
 	twoQueues bool
 
+	// steered gives the jobs a status, and the load an inspector.
+	steered bool
+
 	// Each of these has a default.
 	draw       func(*rand.Rand) plan
 	slots      int
@@ -84,6 +88,11 @@ func (s *suite) try(ctx context.Context, sc script) ([]event, error) {
 		return nil, errors.Join(problems, err)
 	}
 	found := check(events, letters, sc.rules)
+	if sc.steered {
+		states, err := t.readStatuses(ctx)
+		found.checkSteering(events, states)
+		problems = errors.Join(problems, err)
+	}
 	report(events, found, t.injected)
 	return events, errors.Join(problems, found.err(), checkFaultsBit(events, t.injected))
 }
@@ -126,10 +135,15 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if t.script.steered {
+		if t.load.inspector, err = inspect.New(inspect.Config{Brokers: t.cluster.brokers, KafkaOptions: []kgo.Opt{adminLogin()}, Queue: queue}); err != nil {
+			return err
+		}
+	}
 	for i := range uint8(workers) {
 		n := &node{
 			spec: workerSpec{
-				Worker: i, Slots: cmp.Or(t.script.slots, t.rate), DisableTimers: t.names.DisableTimers,
+				Worker: i, Slots: cmp.Or(t.script.slots, t.rate), DisableTimers: t.names.DisableTimers, Tracked: t.script.steered,
 				Queue: queue, Urgent: t.urgent, DeadLetters: t.names.DeadLetters, Ledger: path, Proxies: map[string]string{},
 			},
 			binary: t.binary, logPath: filepath.Join(t.dir, fmt.Sprintf("%s.worker-%d.log", queue, i)),
@@ -168,6 +182,9 @@ func (t *trial) close() {
 	}
 	if t.load != nil {
 		t.load.client.Close()
+	}
+	if t.load != nil && t.load.inspector != nil {
+		t.load.inspector.Close()
 	}
 	t.ledger.file.Close()
 }

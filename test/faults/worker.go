@@ -36,6 +36,7 @@ type workerSpec struct {
 	Worker        uint8
 	Slots         int
 	DisableTimers bool
+	Tracked       bool
 	Queue         string
 	Urgent        string // a second queue, if any
 	DeadLetters   string
@@ -91,7 +92,11 @@ func (p *process) open(spec string) (_ *worker.Worker, err error) {
 		cfg.Brokers = append(cfg.Brokers, broker)
 	}
 	mux := shareq.NewMux()
-	task.Handle(mux, p.handle)
+	if p.Tracked {
+		trackedTask.Handle(mux, p.handle)
+	} else {
+		task.Handle(mux, p.handle)
+	}
 	if p.Urgent != "" {
 		cfg.Queue, cfg.Queues = "", []worker.Queue{{Name: p.Urgent, Priority: 1}, {Name: p.Queue}}
 		bulkTask.HandleMany(mux, shareq.Bulk{Size: 50, Wait: 300 * time.Millisecond}, p.handleMany)

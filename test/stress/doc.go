@@ -7,7 +7,7 @@
 // Each benchmark runs once and reports its own figures. It fails if a job is lost or
 // an exact count is wrong, never on a size or a time. The flag -patience bounds each wait.
 //
-// A worker process is the test binary itself. It writes what it starts and finishes
+// A worker process, where there is one, is the test binary itself. It writes what it starts and finishes
 // to its standard output, which one goroutine for each process copies into the
 // ledger. All else belongs to the benchmark's goroutine.
 package stress

@@ -12,6 +12,7 @@ import (
 	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 const pollInterval = 10 * time.Millisecond
@@ -57,7 +58,8 @@ func (q *queue) close() {
 		}
 	}
 	q.inspector.Close()
-	_, err := q.Admin.DeleteTopics(context.WithoutCancel(q.b.Context()), q.name, q.name+".retry", q.name+".timers", q.inspector.DeadLetterTopic())
+	names := topology.For(q.name, "")
+	_, err := q.Admin.DeleteTopics(context.WithoutCancel(q.b.Context()), names.Queue, names.Retry, names.Timers, names.DeadLetters, names.Control, names.Status)
 	kafkatest.Must(q.b, err)
 }
 
@@ -92,7 +94,7 @@ func (q *queue) await(what string, holds func() bool) {
 // If neither happens the benchmark fails, but goes on to report its figures.
 func (q *queue) awaitEnd() {
 	q.b.Helper()
-	// Stats reads all timers, so ask only in a lull. It can miss a job that moves, so ask twice.
+	// Stats is a dozen requests, so ask only in a lull. It can miss a job that moves, so ask twice.
 	const lull = 3 * time.Second
 	events, lookAt, emptyLooks := -1, time.Time{}, 0
 	over := q.within(*patience, func() bool {

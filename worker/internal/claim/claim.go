@@ -18,6 +18,9 @@ type Claim struct {
 	Job   wire.Copy
 	Facts policy.Job
 
+	// KeepStatus, set along with those, is 0 unless the job has a status.
+	KeepStatus time.Duration
+
 	// Emptied means that Job lost its key, value and headers in a hold. The caller must
 	// put them back before any event but Lost.
 	Emptied bool
@@ -39,6 +42,7 @@ type Claim struct {
 	settled bool            // the lock has its acknowledgement
 	hold    *time.Timer
 	lease   *lease
+	report  *report
 }
 
 // Open makes c, whose Job and Facts are set, the claim on a lock.
@@ -50,12 +54,15 @@ func (c *Claim) Step(e policy.Event) policy.Action {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if e.Kind == policy.Returned && e.Result.Outcome != shareq.Succeeded {
-		e.MayHold = c.m.mayHold(c.Bytes())
+		e.MayHold = c.m.mayHold(c.Bytes()) && !c.tracked() // a record that is released has no history
 	}
 	return c.step(e)
 }
 
 func (c *Claim) step(e policy.Event) policy.Action {
+	if e.HeedsOrders() {
+		e.Cancelled, e.Paused = c.m.cfg.Orders.Check(&c.Job)
+	}
 	d := c.m.cfg.Policy.Step(&c.Facts, e)
 	switch d.Action {
 	case policy.Continue, policy.Run, policy.AwaitTurn:
@@ -67,9 +74,19 @@ func (c *Claim) step(e policy.Event) policy.Action {
 
 	c.pending = d
 	callOnce(&c.OnLeave)
+	if c.tracked() {
+		c.noteEnd(&e)
+	}
+	if d.Action == policy.Cancel {
+		c.m.cfg.Events.Cancelled()
+	}
 	switch d.Action {
-	case policy.Accept:
-		c.acknowledge(share.Accept)
+	case policy.Accept, policy.Cancel:
+		if c.tracked() {
+			c.writeNextRecord()
+		} else {
+			c.acknowledge(share.Accept)
+		}
 	case policy.Release:
 		c.acknowledge(share.Release)
 	case policy.LetExpire:
@@ -161,15 +178,15 @@ func (c *Claim) owned(now time.Time) bool {
 func (c *Claim) Reusable() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.state == ended && c.pending.Action == policy.Accept && c.lease == nil && c.hold == nil
+	return c.state == ended && c.pending.Action == policy.Accept && c.lease == nil && c.hold == nil && !c.tracked()
 }
 
 // Lock returns the claim's lock, to be read and not settled.
 func (c *Claim) Lock() Lock { return c.lock }
 
-// Bytes returns the size of the job's key, value, headers and checkpoint.
+// Bytes returns the size of the job's key, value, headers, checkpoint and history.
 func (c *Claim) Bytes() int {
-	return wire.Size(c.Job.Key, c.Job.Value, c.Job.Headers) + len(c.Job.Checkpoint)
+	return wire.Size(c.Job.Key, c.Job.Value, c.Job.Headers) + len(c.Job.Checkpoint) + len(c.Job.History)
 }
 
 // Message returns the job as a handler sees it.

@@ -23,27 +23,31 @@ func scenarios() map[string]scenario {
 	first, suspect := policy.Job{Deliveries: 1}, policy.Job{Deliveries: 1, Suspicion: 2}
 	all := map[string]scenario{}
 	for name, s := range map[string]scenario{
-		"succeeds":             {facts: first},
-		"fails briefly":        {facts: first, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
-		"fails":                {facts: first, result: policy.Result{Outcome: shareq.Failed, Wait: 6 * time.Second}},
-		"snoozes":              {facts: first, result: policy.Result{Outcome: shareq.Snoozed, Wait: time.Second}},
-		"is cancelled":         {facts: first, result: policy.Result{Outcome: shareq.Failed, Interrupted: shareq.ErrShutdown}},
-		"checkpoints":          {facts: first, checkpoints: 1, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
-		"checkpoints twice":    {facts: first, checkpoints: 2, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
-		"is delayed":           {facts: first, delay: 6 * time.Second},
-		"is late":              {facts: policy.Job{Deliveries: 3}},
-		"is rejected":          {facts: first, result: policy.Result{Outcome: shareq.Rejected}},
-		"is malformed":         {facts: policy.Job{Deliveries: 1, Malformed: errors.New("bad")}},
-		"is on its last try":   {facts: policy.Job{Deliveries: 5}},
-		"is last and bad":      {facts: policy.Job{Deliveries: 5, Malformed: errors.New("bad"), Unreadable: true}},
-		"is newer":             {facts: policy.Job{Deliveries: 1, Malformed: wire.ErrNewerVersion, Newer: true}},
-		"is a healthy suspect": {facts: suspect},
-		"is a failing suspect": {facts: suspect, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
+		"succeeds":               {facts: first},
+		"fails briefly":          {facts: first, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
+		"fails":                  {facts: first, result: policy.Result{Outcome: shareq.Failed, Wait: 6 * time.Second}},
+		"snoozes":                {facts: first, result: policy.Result{Outcome: shareq.Snoozed, Wait: time.Second}},
+		"is tracked":             {facts: first, tracked: true, cancellable: true},
+		"is tracked and dies":    {facts: first, tracked: true, result: policy.Result{Outcome: shareq.Rejected}},
+		"fails, or is cancelled": {facts: first, tracked: true, cancellable: true, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
+		"is paused":              {facts: first, paused: true, cancellable: true},
+		"is interrupted":         {facts: first, result: policy.Result{Outcome: shareq.Failed, Interrupted: shareq.ErrShutdown}},
+		"checkpoints":            {facts: first, checkpoints: 1, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
+		"checkpoints twice":      {facts: first, checkpoints: 2, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
+		"is delayed":             {facts: first, delay: 6 * time.Second},
+		"is late":                {facts: policy.Job{Deliveries: 3}},
+		"is rejected":            {facts: first, result: policy.Result{Outcome: shareq.Rejected}},
+		"is malformed":           {facts: policy.Job{Deliveries: 1, Malformed: errors.New("bad")}},
+		"is on its last try":     {facts: policy.Job{Deliveries: 5}},
+		"is last and bad":        {facts: policy.Job{Deliveries: 5, Malformed: errors.New("bad"), Unreadable: true}},
+		"is newer":               {facts: policy.Job{Deliveries: 1, Malformed: wire.ErrNewerVersion, Newer: true}},
+		"is a healthy suspect":   {facts: suspect},
+		"is a failing suspect":   {facts: suspect, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
 	} {
 		dies := s.result.Outcome == shareq.Rejected || s.facts.Deliveries == 5 || (s.facts.Malformed != nil && !s.facts.Newer)
 		for variant := range 12 {
 			s.timers, s.letters, s.hook, s.hookFails = variant&1 == 0, variant&2 == 0, variant >= 4, variant >= 8
-			needsTimers := s.facts.Suspicion > 0 || s.facts.Newer
+			needsTimers := s.facts.Suspicion > 0 || s.facts.Newer || s.tracked || s.paused
 			if (s.timers || !needsTimers) && (dies || variant < 2) {
 				all[fmt.Sprintf("%s, timers %t, letters %t, hook %t, which fails %t", name, s.timers, s.letters, s.hook, s.hookFails)] = s
 			}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/policy"
 )
@@ -14,6 +15,10 @@ func (w *write) tryLetter() {
 	if w.Job.Written != nil { // only the hook is left
 		w.finish()
 		w.callHook()
+		return
+	}
+	if w.letter != nil {
+		w.reportDeath()
 		return
 	}
 	letter := &wire.Letter{
@@ -58,8 +63,23 @@ func (w *write) parkLetter(letterErr error) {
 
 // reject follows a letter that is written.
 func (w *write) reject(l *wire.Letter, at wire.Position) {
-	w.finish()
 	w.m.cfg.Events.DeadLettered(w.pending.Reason)
-	w.Job.Written = &wire.WrittenLetter{At: at, FailedAt: l.FailedAt}
-	w.callHook()
+	w.letter = &wire.WrittenLetter{At: at, FailedAt: l.FailedAt}
+	w.reportDeath()
+}
+
+// reportDeath comes before the hook, so that a job which waits for its hook needs no other write.
+func (w *write) reportDeath() {
+	callHook := func() {
+		w.finish()
+		w.Job.Written = w.letter
+		w.callHook()
+	}
+	if !w.tracked() {
+		callHook()
+		return
+	}
+	record := w.status(status.Dead, w.letter.FailedAt)
+	record.Reason, record.Error = string(w.pending.Reason), wire.ClipError(w.pending.Message)
+	w.writeStatus(record, callHook)
 }

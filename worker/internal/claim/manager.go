@@ -10,6 +10,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/policy"
@@ -36,11 +37,22 @@ type Store interface {
 	// The writes of one lease arrive in order, and wait behind none of the above.
 	SetLease(t timer.Timer, done func(error))
 	DeleteLease(key string, done func(error))
+
+	// These two read the record before they return, and one job's arrive in order.
+	// An offer is dropped if too many are on their way.
+	WriteStatus(record *status.Record, done func(error))
+	OfferStatus(record *status.Record) (taken bool)
+}
+
+// Orders is the queue's cancellations and pauses.
+type Orders interface {
+	Check(*wire.Copy) (cancelled, paused bool)
 }
 
 // Events is told what claims have done.
 type Events interface {
 	Leased()
+	Cancelled()
 	Checkpointed(n int)
 	Requeued(asSuspect bool)
 	DeadLettered(shareq.Reason)
@@ -50,10 +62,12 @@ type Events interface {
 type Config struct {
 	Policy       *policy.Policy
 	Store        Store
+	Orders       Orders
 	Budget       *pool.Budget
 	Events       Events
 	Log          *slog.Logger
 	Queue, Group string
+	Worker       string
 	KeepsLetters bool // there is a dead-letter topic
 
 	// OnDeadLetter, if set, starts the user's hook, and calls done on another goroutine when that is over.

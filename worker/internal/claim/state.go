@@ -45,6 +45,9 @@ func (c *Claim) enter(to state) {
 	}
 	if to.managed() {
 		c.charged = c.Bytes() + to.overhead()
+		if c.report != nil {
+			c.charged += 2 * len(c.report.outputs.Result) // and again in its record
+		}
 	}
 	if from.managed() || to.managed() {
 		c.m.move(c, from, to, was, c.charged)

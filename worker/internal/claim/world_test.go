@@ -13,6 +13,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/policy"
@@ -26,6 +27,8 @@ type scenario struct {
 	timers, letters, hook bool
 	hookFails             bool // at its first call, beside any faults
 	checkpoints           int  // that its handler stores
+	tracked               bool
+	cancellable, paused   bool
 	facts                 policy.Job
 	delay                 time.Duration
 	result                policy.Result
@@ -54,6 +57,9 @@ type world struct {
 	accepted        bool   // as far as the broker has confirmed
 	leaseHas        string // this checkpoint
 
+	end       status.State // that a status has
+	cancelled bool
+
 	// In the worker.
 	offered, running, slow bool
 	runs, hookCalls        int
@@ -79,7 +85,7 @@ func newWorld(s scenario) *world {
 	w := &world{scenario: s, budget: pool.NewBudget(1 << 20), timerKeys: map[string]bool{}, leaseKeys: map[string]bool{}, offered: true}
 	cfg := Config{
 		Policy: &policy.Policy{Timers: s.timers, DeliveryLimit: 5, Window: 2000, Lease: term},
-		Store:  w, Budget: w.budget, Events: w, Log: slog.New(slog.DiscardHandler), KeepsLetters: s.letters,
+		Store:  w, Orders: w, Budget: w.budget, Events: w, Log: slog.New(slog.DiscardHandler), KeepsLetters: s.letters,
 		Reopened: func(*Claim) { w.offered = true }, Changed: func() {}, Suspects: func() int { return 1 },
 	}
 	if s.hook {
@@ -101,13 +107,16 @@ func newWorld(s scenario) *world {
 	w.manager = NewManager(cfg)
 	w.claim = &Claim{Facts: s.facts, Job: wire.Copy{Job: wire.Job{Value: []byte("payload")}}, OnLeave: func() { w.left++ }}
 	w.claim.Facts.MaxAttempts = 4
+	if s.tracked {
+		w.claim.KeepStatus = time.Hour
+	}
 	if s.delay > 0 {
 		w.claim.Facts.Due = time.Now().Add(s.delay)
 	}
 	if cfg.Policy.Late(s.facts.Deliveries) {
 		w.claim.OnRescued = func() {
 			w.safe++
-			w.require(w.hasFollower() || w.hookCalls+w.faults > 0 || !s.letters, "a late job is called safe before it is")
+			w.require(w.hasFollower() || w.hookCalls+w.faults > 0 || !s.letters || w.cancelled, "a late job is called safe before it is")
 		}
 	}
 	w.manager.Open(w.claim, w)
@@ -226,6 +235,23 @@ func (w *world) SettleThen(ack share.Ack, done func(bool)) {
 	}})
 }
 
+func (w *world) Check(*wire.Copy) (cancelled, paused bool) { return w.cancelled, w.paused }
+
+func (w *world) WriteStatus(r *status.Record, done func(error)) {
+	w.require(r.State != status.Succeeded || w.succeeded, "a status says that the job succeeded")
+	w.require(r.State != status.Cancelled || (w.cancelled && !w.succeeded), "a status says that the job was cancelled")
+	w.require(r.State != status.Dead || w.written > 0 || !w.letters, "a status comes before the letter")
+	w.require(r.Runs == w.runs, "a status lacks a run")
+	w.write("status", false, func() { w.end = r.State }, done)
+}
+
+func (w *world) OfferStatus(r *status.Record) bool {
+	w.require(!r.State.Ended(), "a job's end may go unwritten")
+	return true
+}
+
+func (w *world) Cancelled() { w.require(w.cancelled, "a job is cancelled that nobody cancelled") }
+
 func (w *world) Leased()                    {}
 func (w *world) Checkpointed(int)           {}
 func (w *world) Requeued(bool)              {}
@@ -248,7 +274,8 @@ func (w *world) checkCrash() {
 	givenBack := w.ack == share.Release || w.ack == share.Renew
 	comesBack := !settled || w.leased() || len(w.timerKeys)+w.copies > 0
 	dead := w.written > 0 || (!w.letters && (w.claim.pending.Action == policy.DeadLetter || w.hookCalls > 0))
-	w.require(w.succeeded || comesBack || dead, "the job has vanished")
+	w.require(w.succeeded || comesBack || dead || w.cancelled, "the job has vanished")
+	w.require(comesBack || !w.tracked || w.end != "", "the job has ended, and no status says so")
 	// A stopping worker has no way to pass on a last delivery that no timer can take.
 	hookLost := w.hookFailures > 0 && w.stopped && w.facts.Deliveries == 5
 	w.require(w.succeeded || comesBack || !w.hook || w.hookDone || hookLost, "the hook may never be called")
@@ -290,7 +317,7 @@ func (w *world) moves() []move {
 		leaseSeen = leaseSeen || r.isLease
 		add(first, false, r.name+" is done", answer(nil))
 		add(first && r.mayFail, true, r.name+" fails", answer(errors.New("no leader")))
-		add(first && r.mayFail && !slices.Contains([]string{"letter", "tombstone", "hook"}, r.name), true, r.name+" is too large", answer(kerr.MessageTooLarge))
+		add(first && r.mayFail && !slices.Contains([]string{"letter", "tombstone", "hook", "status"}, r.name), true, r.name+" is too large", answer(kerr.MessageTooLarge))
 	}
 	add(w.offered, false, "it gets a slot", func() {
 		w.offered = false
@@ -299,14 +326,19 @@ func (w *world) moves() []move {
 			w.claim.Lease()
 		case policy.Run:
 			w.require(w.facts.Suspicion < 2 || w.leased(), "a suspect runs without a lease")
+			w.require(!w.cancelled && !w.paused, "a job starts that is cancelled or paused")
 			w.running = true
 			w.runs++
+			if w.tracked {
+				w.claim.Started(time.Now())
+			}
 		}
 	})
 	add(w.offered, true, "it gets no slot", func() {
 		w.offered = false
 		step(policy.Event{Kind: policy.NotStarted})
 	})
+	add(w.cancellable && !w.cancelled && (w.offered || w.running), false, "it is cancelled", func() { w.cancelled = true })
 	add(w.running && w.asked < w.checkpoints, false, "it stores a checkpoint", w.checkpoint)
 	add(w.running, false, "it returns", func() {
 		result := w.result

@@ -20,6 +20,7 @@ type write struct {
 	*Claim
 	timerKey string // the same in each try, so that tries which all arrive make one timer
 	failures int
+	letter   *wire.WrittenLetter // set while the letter is written and the status is not
 }
 
 // writeNextRecord writes what the pending decision calls for, and then acknowledges.
@@ -42,6 +43,8 @@ func (w *write) try() {
 		store.SetTimer(w.timer(w.timerKey, &w.pending), w.copyWritten)
 	case policy.Requeue:
 		store.Requeue(w.nextCopy(&w.pending), w.copyWritten)
+	case policy.Accept, policy.Cancel:
+		w.tryEnd()
 	default:
 		w.tryLetter()
 	}
@@ -55,6 +58,7 @@ func (w *write) copyWritten(err error) {
 		if w.pending.Action == policy.Requeue {
 			w.m.cfg.Events.Requeued(w.m.cfg.Policy.Late(w.Facts.Deliveries))
 		}
+		w.reportWait()
 		w.finish()
 		w.acknowledge(share.Accept)
 	case errors.Is(err, kerr.MessageTooLarge) && w.Job.Written != nil:
@@ -99,11 +103,17 @@ func (c *Claim) nextCopy(d *policy.Decision) *wire.Copy {
 	next := c.Job
 	next.Attempts, next.Suspicion, next.SuspectLimit = d.Attempts, d.Suspicion, d.SuspectLimit
 	next.Due, next.Error, next.Verdict = d.Due, d.Message, string(d.Reason)
+	if c.tracked() {
+		next.History = c.ownReport().history.String()
+	}
 	return &next
 }
 
 func (c *Claim) timer(key string, d *policy.Decision) timer.Timer {
 	t := timer.Timer{Key: key, Due: d.Due, Lease: d.Running}
+	if d.Parked {
+		t.Due = timer.ParkedDue()
+	}
 	if c.Facts.Newer && d.Reason == "" { // only a newer worker can tell what its headers mean
 		t.Record = &kgo.Record{Key: c.Job.Key, Value: c.Job.Value, Headers: c.Job.Headers}
 	} else {

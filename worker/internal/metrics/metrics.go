@@ -26,6 +26,7 @@ const (
 	Timers      Target = "timers"
 	Retry       Target = "retry"
 	DeadLetters Target = "dead_letters"
+	Status      Target = "status"
 )
 
 var reasons = []shareq.Reason{
@@ -55,7 +56,7 @@ type Metrics struct {
 	hookFailures        prometheus.Counter
 	writeFailures       *prometheus.CounterVec
 	timerLateness       prometheus.Observer
-	deleted             prometheus.Counter
+	deleted, cancelled  prometheus.Counter
 }
 
 // New returns the series, whose gauges come from sample.
@@ -81,9 +82,10 @@ func New(queue, group string, sample func() Sample) *Metrics {
 	for _, reason := range reasons {
 		m.deadLetters.WithLabelValues(string(reason))
 	}
+	m.cancelled = m.counter("cancelled_jobs_total", "Jobs that ended because they were cancelled, running or not.").WithLabelValues()
 	m.hookFailures = m.counter("dead_letter_hook_failures_total", "Calls of HandleDeadLetter that failed, and will be repeated.").WithLabelValues()
-	m.writeFailures = m.counter("write_failures_total", "Failed tries at writing a timer, a retry copy or a dead letter.", "target")
-	for _, target := range []Target{Timers, Retry, DeadLetters} {
+	m.writeFailures = m.counter("write_failures_total", "Failed tries at writing a timer, a retry copy, a dead letter or a status.", "target")
+	for _, target := range []Target{Timers, Retry, DeadLetters, Status} {
 		m.writeFailures.WithLabelValues(string(target))
 	}
 	m.timerLateness = m.histogram("timer_lateness_seconds", "How long after their time timers fired.").WithLabelValues()
@@ -181,6 +183,9 @@ func (m *Metrics) DeadLettered(reason shareq.Reason) {
 	}
 	m.deadLetters.WithLabelValues(string(reason)).Inc()
 }
+
+// Cancelled counts a job that a cancellation has ended.
+func (m *Metrics) Cancelled() { m.cancelled.Inc() }
 
 // HookFailed counts a call of HandleDeadLetter that must be repeated.
 func (m *Metrics) HookFailed() { m.hookFailures.Inc() }

@@ -12,7 +12,8 @@ import (
 type Sample struct {
 	Slots, Busy, Stuck int
 	Budget, BudgetUsed int
-	Ready              bool
+	Ready, Paused      bool
+	CancelMarks        int
 	Timers             timer.Counts
 	Backlog            *Backlog // nil if it cannot be read
 }
@@ -21,6 +22,7 @@ type Sample struct {
 type Backlog struct {
 	Queued, Retries int64
 	WindowsUsed     map[Partition]float64
+	RetentionUsed   float64 // read only while the queue is paused
 }
 
 // Partition is one partition of a topic.
@@ -31,9 +33,9 @@ type Partition struct {
 
 // gauges turns samples into series.
 type gauges struct {
-	sample                func() Sample
-	always                []gauge
-	queued, retry, window *prometheus.Desc
+	sample                           func() Sample
+	always                           []gauge
+	queued, retry, window, retention *prometheus.Desc
 }
 
 type gauge struct {
@@ -57,11 +59,16 @@ func newGauges(labels prometheus.Labels, sample func() Sample) *gauges {
 			{desc("timers_waiting", "Jobs that wait for their time, in the timer partitions that this worker owns."), func(s *Sample) int { return s.Timers.Waiting }},
 			{desc("timers_due", "Timers past their time and not yet fired, in the timer partitions that this worker owns."), func(s *Sample) int { return s.Timers.Due }},
 			{desc("timers_leases", "Long jobs that run under a lease on any worker, in the timer partitions that this worker owns."), func(s *Sample) int { return s.Timers.Leases }},
+			{desc("timers_paused", "Jobs that wait for the end of a pause, in the timer partitions that this worker owns."), func(s *Sample) int { return s.Timers.Parked }},
+			{desc("stats_paused", "1 if the whole queue is paused."), func(s *Sample) int { return oneIf(s.Paused) }},
+			{desc("stats_cancel_marks", "Cancellations that may still cover a job."), func(s *Sample) int { return s.CancelMarks }},
 			{desc("stats_up", "Whether this scrape could read the queue."), func(s *Sample) int { return oneIf(s.Backlog != nil) }},
 		},
 		queued: desc("stats_backlog", "Jobs in the queue's topic that are waiting or running."),
 		retry:  desc("stats_retry_backlog", "Due retries and replays that are waiting or running."),
 		window: desc("stats_window_used_ratio", "About how much of a partition's window is in use. At 1 it delivers no new job.", "topic", "partition"),
+
+		retention: desc("stats_paused_retention_used_ratio", "While the queue is paused, the age of its oldest job as a part of its topic's retention."),
 	}
 }
 
@@ -79,6 +86,7 @@ func (g *gauges) Describe(descs chan<- *prometheus.Desc) {
 	descs <- g.queued
 	descs <- g.retry
 	descs <- g.window
+	descs <- g.retention
 }
 
 func (g *gauges) Collect(series chan<- prometheus.Metric) {
@@ -94,6 +102,7 @@ func (g *gauges) Collect(series chan<- prometheus.Metric) {
 	}
 	send(g.queued, float64(s.Backlog.Queued))
 	send(g.retry, float64(s.Backlog.Retries))
+	send(g.retention, s.Backlog.RetentionUsed)
 	for p, used := range s.Backlog.WindowsUsed {
 		send(g.window, used, p.Topic, strconv.Itoa(int(p.Number)))
 	}

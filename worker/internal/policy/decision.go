@@ -16,6 +16,7 @@ const (
 	AwaitTurn                     // start it under a lease, when its turn among the suspects comes
 	TakeLease                     // trade its lock for a lease
 	Accept                        // ACCEPT
+	Cancel                        // count it as cancelled, then ACCEPT
 	Release                       // RELEASE
 	LetExpire                     // leave its lock to run out after the worker has stopped
 	Hold                          // keep the lock until due, then ask again
@@ -30,6 +31,7 @@ const (
 type Decision struct {
 	Action       Action
 	Running      bool // the timer stands for a run, as a lease does
+	Parked       bool // the timer waits for the end of a pause, and not for Due
 	Attempts     int
 	Suspicion    int
 	SuspectLimit int

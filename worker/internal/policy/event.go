@@ -31,6 +31,9 @@ type Event struct {
 	Kind EventKind
 	Now  time.Time
 
+	// What the orders say of the job, for an event that [Event.HeedsOrders].
+	Cancelled, Paused bool
+
 	Result   Result
 	Pending  *Decision // the decision that is being carried out
 	Age      time.Duration
@@ -39,6 +42,12 @@ type Event struct {
 	Jitter   float64 // at random from 0 to 1
 	MayHold  bool    // there is memory to keep it waiting
 	Err      error
+}
+
+// HeedsOrders reports whether a cancellation or a pause can change what follows the event.
+// After any other, the job comes to one of these.
+func (e *Event) HeedsOrders() bool {
+	return e.Kind == CanStart || e.Kind == NotStarted || (e.Kind == Returned && e.Result.Outcome != shareq.Succeeded)
 }
 
 // Result is how a run ended.

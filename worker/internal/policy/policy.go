@@ -45,9 +45,9 @@ type Policy struct {
 func (p *Policy) Step(job *Job, e Event) Decision {
 	switch e.Kind {
 	case CanStart:
-		return p.admit(job, e.Now)
+		return p.admit(job, &e)
 	case NotStarted:
-		if d := p.admit(job, e.Now); d.Action != Run && d.Action != AwaitTurn {
+		if d := p.admit(job, &e); d.Action != Run && d.Action != AwaitTurn {
 			return d
 		}
 		return p.passOn(job)
@@ -59,7 +59,7 @@ func (p *Policy) Step(job *Job, e Event) Decision {
 			return Decision{Action: TakeLease}
 		}
 	case Returned:
-		return p.conclude(job, &e.Result, e.Now, e.MayHold)
+		return p.conclude(job, &e)
 	case Outlived:
 		if p.Timers { // or else its lock is released when the worker stops
 			d := p.unchanged(job).timerAt(e.Now.Add(drainTime + min(p.Lease, exitTime)))
@@ -110,11 +110,13 @@ func (p *Policy) unchanged(job *Job) Decision {
 }
 
 // admit decides whether a job may run now.
-func (p *Policy) admit(job *Job, now time.Time) Decision {
-	d, late := p.unchanged(job), p.Late(job.Deliveries)
+func (p *Policy) admit(job *Job, e *Event) Decision {
+	d, late, now := p.unchanged(job), p.Late(job.Deliveries), e.Now
 	switch {
 	case job.Newer:
 		return d.timerAt(now.Add(newerRetry))
+	case job.Verdict == wire.VerdictCancelled, job.Verdict == "" && e.Cancelled:
+		return Decision{Action: Cancel}
 	case job.Verdict != "":
 		d.Attempts = job.Attempts
 		return d.deadLetter(shareq.Reason(job.Verdict), job.Error)
@@ -133,6 +135,9 @@ func (p *Policy) admit(job *Job, now time.Time) Decision {
 		return d.deadLetter(shareq.ReasonExpired, message)
 	case job.Due.After(now):
 		return p.postpone(job, d.with(Hold), job.Due.Sub(now), now)
+	case e.Paused:
+		d.Parked = true
+		return d.with(SetTimer)
 	case late:
 		return d.with(Requeue)
 	case job.Suspicion >= suspect && !job.Leased:
@@ -142,12 +147,15 @@ func (p *Policy) admit(job *Job, now time.Time) Decision {
 }
 
 // conclude decides what follows a run.
-func (p *Policy) conclude(job *Job, res *Result, now time.Time, mayHold bool) Decision {
+func (p *Policy) conclude(job *Job, e *Event) Decision {
+	res, now := &e.Result, e.Now
 	switch {
 	case res.Outcome == shareq.Succeeded:
 		return Decision{Action: Accept}
 	case errors.Is(res.Interrupted, shareq.ErrLockLost):
 		return Decision{Action: Forget}
+	case e.Cancelled, errors.Is(res.Interrupted, shareq.ErrCancelled):
+		return Decision{Action: Cancel}
 	case res.Interrupted != nil:
 		return p.passOn(job)
 	case res.Outcome == shareq.Snoozed:
@@ -166,7 +174,7 @@ func (p *Policy) conclude(job *Job, res *Result, now time.Time, mayHold bool) De
 		return d.deadLetter(shareq.ReasonExhausted, res.Message)
 	}
 	d = p.postpone(job, d, res.Wait, now)
-	keepsLock := mayHold && !job.Leased && job.Suspicion == 0 && !p.Late(job.Deliveries+1)
+	keepsLock := e.MayHold && !job.Leased && job.Suspicion == 0 && !p.Late(job.Deliveries+1)
 	if p.Timers && keepsLock && res.Wait <= quickRetry {
 		return d.with(HoldThenRelease)
 	}

@@ -106,6 +106,35 @@ func TestAJobThatHasNotStarted(t *testing.T) {
 	}
 }
 
+func TestOrdersChangeOnlyWhatTheyMust(t *testing.T) {
+	for p, job := range situations() {
+		if !p.Timers {
+			continue
+		}
+		for _, kind := range []EventKind{CanStart, NotStarted} {
+			plain := p.Step(&job, Event{Kind: kind, Now: noon})
+			e := Event{Kind: kind, Now: noon, Paused: true}
+			d := p.Step(&job, e)
+			rules{
+				{"a paused job waits if it would have gone on", d.Parked != plain.is(Run, AwaitTurn, Requeue)},
+				{"a pause changes nothing else", !d.Parked && d != plain},
+				{"a pause costs nothing", d.Parked && (!d.is(SetTimer) || !d.keeps(job) || !d.Due.Equal(job.Due))},
+			}.check(t, p, job, e, d)
+			e.Cancelled = true
+			d = p.Step(&job, e)
+			rules{{"a cancelled job ends, unless it is dead or newer", d.is(Cancel) == (job.Verdict != "" || job.Newer)}}.check(t, p, job, e, d)
+		}
+		if !starts(p, job) {
+			continue
+		}
+		for e := range returns {
+			e.Cancelled = true
+			d, lost := p.Step(&job, e), errors.Is(e.Result.Interrupted, shareq.ErrLockLost)
+			rules{{"a cancelled run has no sequel", d.is(Cancel) == (e.Result.Outcome == shareq.Succeeded || lost)}}.check(t, p, job, e, d)
+		}
+	}
+}
+
 // returns yields each way in which a run can end.
 func returns(yield func(Event) bool) {
 	for _, outcome := range []shareq.Outcome{shareq.Succeeded, shareq.Failed, shareq.Snoozed, shareq.Rejected} {

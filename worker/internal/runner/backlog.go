@@ -35,6 +35,7 @@ type backlog struct {
 	log     *slog.Logger
 	metrics *metrics.Metrics
 	quiet   func() bool // a failure is no news
+	paused  func() bool
 	flight  singleflight.Group
 	reader  admin.BacklogReader
 
@@ -55,7 +56,7 @@ type reading struct {
 
 func (r *Runner) newBacklog() *backlog {
 	return &backlog{
-		client: r.control, names: r.cfg.Names, window: r.policy.Window, log: r.cfg.Log, metrics: r.metrics, quiet: r.draining.Load,
+		client: r.control, names: r.cfg.Names, window: r.policy.Window, log: r.cfg.Log, metrics: r.metrics, quiet: r.draining.Load, paused: r.orders.view.QueuePaused,
 		delivered: map[partition]int64{}, counted: map[partition]int64{}, beginnings: map[partition]int64{},
 	}
 }
@@ -126,10 +127,13 @@ func (b *backlog) refresh() reading {
 func (b *backlog) read(ctx context.Context, delivered map[partition]int64) reading {
 	groups := b.names.ShareGroups()
 	progress := make([][]admin.Progress, len(groups))
+	retentionUsed := make([]float64, len(groups))
 	var reads errgroup.Group
 	for i, group := range groups {
 		reads.Go(func() (err error) {
-			progress[i], err = b.readGroup(ctx, group)
+			if progress[i], err = b.readGroup(ctx, group); err == nil && b.paused() {
+				retentionUsed[i], err = b.retentionUsed(ctx, group.Topic, progress[i])
+			}
 			return err
 		})
 	}
@@ -146,7 +150,17 @@ func (b *backlog) read(ctx context.Context, delivered map[partition]int64) readi
 			crowded = crowded || windowUsed(p, 0) >= int64(b.window/2)
 		}
 	}
-	return reading{at: time.Now(), crowded: crowded, Backlog: &metrics.Backlog{Queued: jobs[b.names.Queue], Retries: jobs[b.names.Retry], WindowsUsed: windows}}
+	return reading{at: time.Now(), crowded: crowded, Backlog: &metrics.Backlog{
+		Queued: jobs[b.names.Queue], Retries: jobs[b.names.Retry], WindowsUsed: windows, RetentionUsed: slices.Max(retentionUsed),
+	}}
+}
+
+func (b *backlog) retentionUsed(ctx context.Context, topic string, progress []admin.Progress) (float64, error) {
+	age, err := admin.OldestAge(ctx, b.client, topic, progress...)
+	if err != nil {
+		return 0, err
+	}
+	return admin.RetentionUsed(ctx, b.client, topic, age)
 }
 
 // readGroup reads a group's progress, and counts the jobs that it shows deleted.

@@ -75,7 +75,7 @@ func (r *Runner) Problem() error {
 	if r.phase.Load() != working {
 		return nil
 	}
-	problems := []error{r.cfg.Pool.Stuck(), r.store.problem()}
+	problems := []error{r.cfg.Pool.Stuck(), r.store.problem(), r.orders.problem()}
 	if r.claims.FullOfHolds() {
 		problems = append(problems, errors.New("jobs that wait for their time fill the memory budget, so others wait for them; turn timers on, or raise MemoryBudget (SHAREQ_MEMORY_BUDGET)"))
 	}

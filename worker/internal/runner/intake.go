@@ -51,6 +51,9 @@ func (r *Runner) demand() share.Demand {
 	in.mu.Lock()
 	bytes := min(r.budget.Free(), r.budget.Limit()/2-in.bytes) // the other half is for opening them
 	in.mu.Unlock()
+	if r.orders.halted(time.Now()) {
+		return share.Demand{}
+	}
 	if r.cfg.Pool.scan.on.Load() {
 		return r.scanDemand(bytes / sharers)
 	}

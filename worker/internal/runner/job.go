@@ -47,9 +47,10 @@ func (r *Runner) read(c *claim.Claim, record *share.Record) *kind {
 	var malformed error
 	unreadable := record.Read(&raw)
 	if raw.Topic == r.cfg.Names.Retry {
-		c.Job, malformed = wire.ParseCopy(&raw)
+		c.Job, malformed = wire.ParseCopyIn(&raw, record.TopicID())
 	} else {
 		c.Job.Job, malformed = r.kinds.names.ParseJob(&raw, record.TopicID())
+		c.Job.Birth = wire.BirthAt(&raw, record.TopicID())
 	}
 	if unreadable != nil {
 		malformed = unreadable
@@ -61,6 +62,7 @@ func (r *Runner) read(c *claim.Claim, record *share.Record) *kind {
 		Deliveries: record.Deliveries(), MaxAttempts: k.retry.MaxAttempts,
 		Malformed: malformed, Unreadable: unreadable != nil, Newer: errors.Is(malformed, wire.ErrNewerVersion),
 	}
+	c.KeepStatus = k.keepStatus
 	r.claims.Open(c, record.Lock)
 	return k
 }

@@ -22,6 +22,8 @@ type kind struct {
 	retry   shareq.RetryPolicy
 	metrics *metrics.Kind
 	bulk    shareq.Bulk // zero unless it has a bulk handler
+
+	keepStatus time.Duration // 0 unless its jobs have one
 }
 
 // kinds holds the registered kinds. All others share one entry, so that they add no series.
@@ -33,10 +35,10 @@ type kinds struct {
 
 func newKinds(mux *shareq.Mux, fallback shareq.RetryPolicy, m *metrics.Metrics) kinds {
 	k := kinds{known: map[string]*kind{}, names: wire.Kinds{}, unknown: &kind{retry: fallback, metrics: m.UnknownKind()}}
-	bulks := mux.Bulks()
+	bulks, statuses := mux.Bulks(), mux.StatusRetentions()
 	for name, own := range mux.RetryPolicies() {
 		k.names[name] = name
-		k.known[name] = &kind{merge(own, fallback), m.Kind(name), bulks[name]}
+		k.known[name] = &kind{merge(own, fallback), m.Kind(name), bulks[name], statuses[name]}
 	}
 	return k
 }

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -86,6 +87,9 @@ func (r *Runner) checkRunning(now time.Time) (young bool, oldest time.Duration) 
 	r.eachRunning(func(s *slot, c *claim.Claim) {
 		if s.seenAt.IsZero() {
 			s.seenAt = now
+			r.stopIfCancelled(s, c) // its mark may have come as it started
+		} else { // a job that ends within a tick needs only its last status
+			c.ReportProgress(now)
 		}
 		age := now.Sub(s.seenAt)
 		young, oldest = young || age < slowJob, max(oldest, age)
@@ -102,7 +106,7 @@ func (r *Runner) checkRunning(now time.Time) (young bool, oldest time.Duration) 
 			if leased {
 				r.metrics.LeaseLost()
 			}
-		case owned && !leased && r.policy.Timers && s.run.Interruption() == nil:
+		case owned && !leased && r.policy.Timers && !errors.Is(s.run.Interruption(), shareq.ErrLockLost) && !errors.Is(s.run.Interruption(), shareq.ErrShutdown):
 			c.Step(policy.Event{Kind: policy.StillBusy, Now: now, Age: age, Behind: r.behind(c, age)})
 		}
 	})

@@ -15,6 +15,7 @@ import (
 	"github.com/shareq-go/shareq/internal/kafkaopts"
 	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/internal/tail"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/worker/internal/claim"
@@ -32,6 +33,8 @@ type Config struct {
 	Mux   *shareq.Mux
 	Log   *slog.Logger
 
+	Worker string // its name in statuses and reports
+
 	Periodic []shareq.Periodic // those of the mux that belong to this queue
 
 	DeadLetterTopic    string
@@ -45,6 +48,12 @@ type Config struct {
 	AssignedOnly           bool
 	TimerMemory            int
 	Queues                 int // of the worker
+}
+
+// Clients is what the runners of one worker share of Kafka.
+type Clients struct {
+	Control  *kgo.Client // for all but writes and fetches
+	Follower *tail.Follower
 }
 
 // Runner works one queue.
@@ -61,6 +70,7 @@ type Runner struct {
 	// next, so that few are blamed for a crash that came before their start.
 	callList, suspectList, readyList *pool.List[Job]
 
+	orders   orders
 	intake   intake
 	rereads  rereads
 	suspects suspects
@@ -70,8 +80,9 @@ type Runner struct {
 	nudge    signal // the monitor has something to watch
 
 	// Set before the phase becomes working.
+	startedAt    time.Time
 	runs         *runSettings
-	control      *kgo.Client // the worker's, for all but writes and fetches
+	control      *kgo.Client // the worker's
 	store        *store
 	keepsLetters bool
 	claims       *claim.Manager
@@ -140,6 +151,9 @@ func (r *Runner) Close() {
 	if r.store != nil {
 		r.store.close()
 	}
+	if r.orders.tail != nil {
+		r.orders.tail.Close()
+	}
 	r.setStuck(0)
 	r.cfg.Pool.leaveScan(r)
 	r.queue.Remove()
@@ -147,8 +161,8 @@ func (r *Runner) Close() {
 }
 
 // Connect prepares Kafka, and makes all that depends on its answers. Handlers get the values of ctx.
-func (r *Runner) Connect(ctx context.Context, control *kgo.Client) (err error) {
-	r.control = control
+func (r *Runner) Connect(ctx context.Context, clients Clients) (err error) {
+	r.control, r.startedAt = clients.Control, time.Now()
 	r.runs = &runSettings{values: context.WithoutCancel(ctx)}
 	if !r.policy.Timers {
 		r.runs.maxSnooze = policy.MaxHold
@@ -163,8 +177,8 @@ func (r *Runner) Connect(ctx context.Context, control *kgo.Client) (err error) {
 	r.backlog.lookForLosses(ctx)
 
 	claims := claim.Config{
-		Policy: &r.policy, Store: r.store, Budget: r.budget, Events: r.metrics, Log: r.cfg.Log,
-		Queue: r.cfg.Names.Queue, Group: r.cfg.Names.Group, KeepsLetters: r.keepsLetters,
+		Policy: &r.policy, Store: r.store, Orders: &r.orders.view, Budget: r.budget, Events: r.metrics, Log: r.cfg.Log,
+		Queue: r.cfg.Names.Queue, Group: r.cfg.Names.Group, Worker: r.cfg.Worker, KeepsLetters: r.keepsLetters,
 		Reopened: r.reopened, Changed: r.claimsChanged,
 		Suspects: func() int { return min(int(r.suspects.count.Load()), r.queue.Slots()) },
 	}
@@ -180,10 +194,13 @@ func (r *Runner) Connect(ctx context.Context, control *kgo.Client) (err error) {
 			Scheduler: r.scheduler, Late: r.policy.Late, Deliver: r.deliver, Report: r.metrics.Acknowledged,
 		}))
 	}
-	if r.policy.Timers {
-		r.owner, err = r.newOwner()
+	if !r.policy.Timers {
+		return nil
 	}
-	return err
+	if r.owner, err = r.newOwner(); err != nil {
+		return err
+	}
+	return r.readOrders(ctx, clients.Follower)
 }
 
 // Serve works until ctx ends, and then drains. It owns the runner's goroutines, of
@@ -194,13 +211,16 @@ func (r *Runner) Serve(ctx context.Context) error {
 	r.cfg.Log.Info("the worker has started", "concurrency", r.queue.Slots(), "timers", r.policy.Timers)
 
 	loops, untilStop := errgroup.WithContext(ctx)
+	own := []func(context.Context){r.openBatches, r.rereadJobs, r.monitor, r.watchLogEnds, r.watchRivalry, r.logProblems}
+	if r.policy.Timers {
+		r.applyHalt()
+		loops.Go(func() error { return r.owner.Run(untilStop) })
+		own = append(own, r.followOrders, r.expireMarks)
+	}
 	for _, c := range r.consumers {
 		loops.Go(func() error { return c.Run(lasting) })
 	}
-	if r.owner != nil {
-		loops.Go(func() error { return r.owner.Run(untilStop) })
-	}
-	for _, loop := range []func(context.Context){r.openBatches, r.rereadJobs, r.monitor, r.watchLogEnds, r.watchRivalry, r.logProblems} {
+	for _, loop := range own {
 		loops.Go(func() error {
 			loop(lasting)
 			return nil
@@ -247,6 +267,7 @@ func (r *Runner) sample() metrics.Sample {
 	if r.owner != nil {
 		s.Timers = r.owner.Counts()
 	}
+	s.Paused, s.CancelMarks = r.orders.view.QueuePaused(), r.orders.view.Counts().Marks
 	s.Backlog = r.backlog.current().Backlog
 	return s
 }

@@ -34,7 +34,9 @@ type slot struct {
 	runner *Runner
 	claim  atomic.Pointer[claim.Claim] // nil unless a handler runs; changed under mu
 	run    *handlerRun
-	seenAt time.Time // when the monitor first saw the run
+
+	startedAt time.Time
+	seenAt    time.Time // when the monitor first saw the run
 
 	// The rest belongs to the slot's goroutine.
 	spare   *claim.Claim // memory for the next job that is still unread
@@ -71,6 +73,8 @@ func (r *Runner) work(index int, job Job) pool.Result {
 		return pool.Result{Finished: 1}
 	}
 	switch {
+	case r.orders.halted(start): // the lists are about to be paused
+		c.Step(policy.Event{Kind: policy.NotStarted, Now: start})
 	case !r.admit(c, start):
 	case k.bulk.Size > 0 && !c.Facts.IsSuspect():
 		return r.startMember(c, k, job.claim == nil, start)
@@ -91,12 +95,15 @@ func (r *Runner) run(s *slot, c *claim.Claim, k *kind, justRead bool, start time
 	} else { // a lease may be reading the claim's
 		msg.Key, msg.Value, msg.Headers = wire.Clone(msg.Key, msg.Value, msg.Headers)
 	}
-	run := s.enter(r, c)
+	run := s.enter(r, c, start)
 	if r.draining.Load() { // read after entering, so that the drain cannot miss the job
 		if s.leave() {
 			c.Step(policy.Event{Kind: policy.NotStarted, Now: start})
 		}
 		return
+	}
+	if k.keepStatus > 0 {
+		c.Started(start)
 	}
 	if c.Facts.Deliveries == 1 { // nothing says when a later delivery became due
 		k.metrics.Started(start.Sub(later(c.Job.EnqueuedAt, c.Job.Due)))
@@ -131,7 +138,7 @@ func (r *Runner) run(s *slot, c *claim.Claim, k *kind, justRead bool, start time
 }
 
 // enter shows a job to the monitor, and returns its handler's context.
-func (s *slot) enter(r *Runner, c *claim.Claim) *handlerRun {
+func (s *slot) enter(r *Runner, c *claim.Claim, start time.Time) *handlerRun {
 	if len(s.runs) == 0 {
 		s.runs = make([]handlerRun, runsPerSlab)
 	}
@@ -144,7 +151,7 @@ func (s *slot) enter(r *Runner, c *claim.Claim) *handlerRun {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.runner, s.run, s.seenAt = r, run, time.Time{}
+	s.runner, s.run, s.startedAt, s.seenAt = r, run, start, time.Time{}
 	s.claim.Store(c)
 	return run
 }

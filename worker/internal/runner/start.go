@@ -13,6 +13,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // Kafka's defaults, for a worker that may not read the settings in force.
@@ -50,6 +51,13 @@ func (r *Runner) prepare(ctx context.Context) error {
 	}
 	if err != nil {
 		return err
+	}
+
+	if r.policy.Timers {
+		if err := r.prepareStatuses(ctx, partitions); err != nil {
+			return err
+		}
+		r.prepareControl(ctx)
 	}
 
 	for _, group := range r.cfg.Names.ShareGroups() {
@@ -119,6 +127,16 @@ func (r *Runner) prepareOwnTopic(ctx context.Context, topic topology.Topic, queu
 	warnings, err := admin.CompareTopic(topic.Name, have, topic.Settings)
 	r.warn(warnings)
 	return err
+}
+
+// prepareControl goes on without the topic, so that the first release's topics and ACLs will do.
+func (r *Runner) prepareControl(ctx context.Context) {
+	if wire.CheckTopicName(r.cfg.Names.Control) != nil {
+		return
+	}
+	if err := r.prepareOwnTopic(ctx, r.cfg.Names.ControlTopic(), 0); err != nil && !admin.Denied(err) && ctx.Err() == nil {
+		r.cfg.Log.Warn("the topic of cancellations and pauses is not as it should be", "error", err)
+	}
 }
 
 func (r *Runner) warn(warnings []string) {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -14,6 +15,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/control"
+	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/metrics"
@@ -36,7 +39,12 @@ type store struct {
 	// Leases have a writer, and so connections, of their own. Both are nil without timers.
 	timers, leases *timer.Writer
 
-	timerTopic, retryTopic, letterTopic *target
+	orders           *control.Writer // nil without timers
+	statuses         *partlog.Writer // nil unless a task has a status
+	statusPartitions int
+	offeredBytes     atomic.Int64
+
+	timerTopic, retryTopic, letterTopic, statusTopic *target
 }
 
 // target is a topic that the worker writes, and how that has been going.
@@ -71,11 +79,15 @@ func (r *Runner) openStore(values context.Context) (*store, error) {
 		timerTopic:  newTarget(r.cfg.Names.Timers, metrics.Timers),
 		retryTopic:  newTarget(r.cfg.Names.Retry, metrics.Retry),
 		letterTopic: newTarget(r.cfg.Names.DeadLetters, metrics.DeadLetters),
+		statusTopic: newTarget(r.cfg.Names.Status, metrics.Status),
 	}
 	s.writes, s.giveUp = context.WithCancel(values)
 	if r.policy.Timers {
 		if s.timers, err = timer.NewWriter(r.cfg.Kafka.Shared, r.cfg.Names.Timers); err == nil {
 			s.leases, err = timer.NewWriter(r.cfg.Kafka.Shared, r.cfg.Names.Timers)
+		}
+		if err == nil {
+			s.orders, err = control.NewWriter(r.cfg.Kafka.Shared, r.cfg.Names.Control)
 		}
 	}
 	if err != nil {
@@ -94,12 +106,18 @@ func (s *store) close() {
 				writer.Close()
 			}
 		}
+		if s.orders != nil {
+			s.orders.Close()
+		}
+		if s.statuses != nil {
+			s.statuses.Close()
+		}
 		s.client.Close()
 	})
 }
 
 func (s *store) problem() error {
-	return errors.Join(s.timerTopic.problem(), s.retryTopic.problem(), s.letterTopic.problem())
+	return errors.Join(s.timerTopic.problem(), s.retryTopic.problem(), s.letterTopic.problem(), s.statusTopic.problem())
 }
 
 // begin returns the context of one write, and the function that takes its result.

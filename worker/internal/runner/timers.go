@@ -20,7 +20,7 @@ func (r *Runner) newOwner() (*timer.Owner, error) {
 	}
 	return timer.NewOwner(timer.OwnerConfig{
 		Kafka: r.cfg.Kafka.Shared, Control: r.control, Topic: r.cfg.Names.Timers, Group: r.cfg.Names.Timers, Target: r.cfg.Names.Retry,
-		Periodic: periodic, Logger: r.cfg.Log,
+		Periodic: periodic, Orders: &r.orders.view, Logger: r.cfg.Log,
 		Malformed: func(raw *kgo.Record, err error) *kgo.Record {
 			job, _ := wire.ParseJob(raw) // it is kept as it is, whatever it is
 			letter := wire.Copy{Job: job, Verdict: string(shareq.ReasonMalformed), Error: "unreadable timer: " + err.Error()}

@@ -65,6 +65,9 @@ func (a *app) dlqList() *cobra.Command {
   shareq dlq list mail --kind email.send --reason exhausted --since 2h
   shareq dlq list mail --state all --json | jq -r .error | sort | uniq -c`,
 	}, func(ctx context.Context, in *inspect.Inspector) error {
+		if list.wantsPage() {
+			return list.printPage(&a.console, func(page inspect.Page) ([]inspect.Letter, string, error) { return in.DeadLetterPage(ctx, filter, page) })
+		}
 		return list.print(&a.console, in.DeadLetters(ctx, filter))
 	})
 	addLetterFilter(cmd, &filter)

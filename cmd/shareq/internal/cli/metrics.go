@@ -29,6 +29,10 @@ var gauges = []struct {
 	{"due_timers", "Timers past their time that no worker has fired.", func(s inspect.Stats) float64 { return float64(s.DueTimers) }},
 	{"leases", "Long jobs that run under a lease.", func(s inspect.Stats) float64 { return float64(s.Leases) }},
 	{"dead_letters", "Dead letters that are neither replayed nor purged.", func(s inspect.Stats) float64 { return float64(s.DeadLetters) }},
+	{"paused", "1 if the whole queue is paused.", func(s inspect.Stats) float64 { return map[bool]float64{true: 1}[s.Paused] }},
+	{"paused_jobs", "Jobs that wait among the timers for the end of a pause.", func(s inspect.Stats) float64 { return float64(s.PausedJobs) }},
+	{"paused_retention_used_ratio", "While the queue is paused, the age of its oldest job as a part of its topic's retention.", func(s inspect.Stats) float64 { return s.RetentionUsed }},
+	{"cancel_marks", "Cancellations that may still cover a job.", func(s inspect.Stats) float64 { return float64(s.CancelMarks) }},
 }
 
 // collector reads the stats at each scrape. When it cannot, it leaves the gauges

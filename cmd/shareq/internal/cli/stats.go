@@ -23,6 +23,10 @@ type statsJSON struct {
 	DueTimers        int64     `json:"due_timers"`
 	Leases           int64     `json:"leases"`
 	DeadLetters      *int64    `json:"dead_letters"`
+	Paused           bool      `json:"paused"`
+	Pauses           int       `json:"pauses"`
+	PausedJobs       int64     `json:"paused_jobs"`
+	CancelMarks      int       `json:"cancel_marks"`
 }
 
 func (a *app) statsCommand() *cobra.Command {
@@ -53,7 +57,13 @@ func (a *app) statsCommand() *cobra.Command {
 		case a.json:
 			return printJSON(&a.console, newStatsJSON(stats))
 		}
-		return a.printStats(stats)
+		var pauses []inspect.Pause
+		if stats.Pauses > 0 {
+			if pauses, err = in.Pauses(ctx); err != nil {
+				return err
+			}
+		}
+		return a.printStats(stats, pauses)
 	})
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "print a line at each interval, until interrupted")
 	cmd.Flags().Var(parsedFlag(&interval, parseDuration), "interval", "the `duration` between the lines of --watch (default 2s)")
@@ -68,7 +78,7 @@ func newStatsJSON(s inspect.Stats) statsJSON {
 	}
 	return statsJSON{
 		time.Now().UTC().Truncate(time.Millisecond), s.Queue, s.Group, s.Workers, nilIfUnknown(s.Backlog), nilIfUnknown(s.RetryBacklog),
-		age, s.WaitingTimers, s.DueTimers, s.Leases, nilIfUnknown(s.DeadLetters),
+		age, s.WaitingTimers, s.DueTimers, s.Leases, nilIfUnknown(s.DeadLetters), s.Paused, s.Pauses, s.PausedJobs, s.CancelMarks,
 	}
 }
 
@@ -96,7 +106,7 @@ func formatFigure(figure int64) string {
 	return strconv.FormatInt(figure, 10)
 }
 
-func (a *app) printStats(s inspect.Stats) error {
+func (a *app) printStats(s inspect.Stats, pauses []inspect.Pause) error {
 	t := a.table()
 	number := func(label string, n int64) { t.row(label, formatFigure(n)) }
 	t.row("Queue", s.Queue)
@@ -113,14 +123,33 @@ func (a *app) printStats(s inspect.Stats) error {
 	} else {
 		number("Dead letters", s.DeadLetters)
 	}
+	for _, p := range pauses {
+		t.row("Paused", p.Match.String()+", since "+formatMoment(p.Since))
+	}
+	if s.PausedJobs > 0 {
+		number("Paused timers", s.PausedJobs)
+	}
+	if s.CancelMarks > 0 {
+		number("Cancel marks", int64(s.CancelMarks))
+	}
 	return t.flush()
+}
+
+func pauseNote(s inspect.Stats) string {
+	switch {
+	case s.Paused:
+		return "  paused"
+	case s.Pauses > 0:
+		return "  partly paused"
+	}
+	return ""
 }
 
 // watch outlasts an outage, which may be the very thing that is being watched.
 func (a *app) watch(ctx context.Context, in *inspect.Inspector, stats inspect.Stats, interval time.Duration) error {
-	const form = "%-8s  %7v  %10v  %10v  %10v  %9v  %7v  %7v  %8v"
+	const form = "%-8s  %7v  %10v  %10v  %10v  %9v  %7v  %7v  %8v%s"
 	if !a.json {
-		a.printf(form, "UTC", "WORKERS", "BACKLOG", "RETRY", "OLDEST", "WAITING", "DUE", "LEASES", "DEAD")
+		a.printf(form, "UTC", "WORKERS", "BACKLOG", "RETRY", "OLDEST", "WAITING", "DUE", "LEASES", "DEAD", "")
 	}
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
@@ -134,7 +163,7 @@ func (a *app) watch(ctx context.Context, in *inspect.Inspector, stats inspect.St
 			}
 		default:
 			a.printf(form, time.Now().UTC().Format(time.TimeOnly), stats.Workers, formatFigure(stats.Backlog), formatFigure(stats.RetryBacklog),
-				oldest(stats), stats.WaitingTimers, stats.DueTimers, stats.Leases, formatFigure(stats.DeadLetters))
+				oldest(stats), stats.WaitingTimers, stats.DueTimers, stats.Leases, formatFigure(stats.DeadLetters), pauseNote(stats))
 		}
 		select {
 		case <-ctx.Done():

@@ -14,7 +14,7 @@ import (
 )
 
 func (a *app) timersCommand() *cobra.Command {
-	const whySkipped = "running, dead, or due within moments"
+	const whySkipped = "running, paused, dead, or due within moments"
 	return parent("timers", "List, cancel or hasten jobs that wait for their time",
 		a.timersList(),
 		a.timersChange(&cobra.Command{
@@ -46,7 +46,7 @@ In a terminal it says what it matched and asks first, unless --id names the jobs
 type timerJSON struct {
 	jobJSON
 	State string    `json:"state"`
-	Due   time.Time `json:"due"`
+	Due   time.Time `json:"due,omitzero"`
 	Error string    `json:"error,omitempty"`
 
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
@@ -58,8 +58,12 @@ func (a *app) timersList() *cobra.Command {
 		noun:   "timer",
 		header: []string{"DUE", "IN", "ID", "KIND", "STATE", "ATTEMPTS", "LAST ERROR"},
 		row: func(t inspect.Timer) []string {
+			wait := time.Until(t.Due).Round(time.Second).String()
+			if t.State == inspect.TimerPaused {
+				wait = "-"
+			}
 			return []string{
-				formatTime(t.Due), time.Until(t.Due).Round(time.Second).String(), t.ID, cmp.Or(t.Kind, "-"),
+				formatTime(t.Due), wait, t.ID, cmp.Or(t.Kind, "-"),
 				string(t.State), strconv.Itoa(t.Attempt), cmp.Or(clip(t.Error, 40), "-"),
 			}
 		},
@@ -76,6 +80,9 @@ A delayed job is in the backlog, and not here, until a worker has first fetched 
 		Example: `  shareq timers list mail
   shareq timers list mail --kind email.send --until 1h --json`,
 	}, func(ctx context.Context, in *inspect.Inspector) error {
+		if list.wantsPage() {
+			return list.printPage(&a.console, func(page inspect.Page) ([]inspect.Timer, string, error) { return in.TimerPage(ctx, filter, page) })
+		}
 		return list.print(&a.console, in.Timers(ctx, filter))
 	})
 	addTimerFilter(cmd, &filter)

@@ -104,7 +104,7 @@ func headerFlag(into *map[string][]string) flagFunc {
 	}
 }
 
-// addJobFilter adds the flags that letters and timers share. what says which time they bound.
+// addJobFilter adds the flags that all listings of jobs share. what says which time they bound.
 func addJobFilter(cmd *cobra.Command, filter *inspect.Filter, what string, direction time.Duration) {
 	moment := func(text string) (time.Time, error) { return parseMoment(text, direction) }
 	relative := map[time.Duration]string{-1: "ago", +1: "from now"}[direction]

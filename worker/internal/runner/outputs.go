@@ -22,7 +22,7 @@ func (r *handlerRun) withClaim(use func(*claim.Claim)) error {
 	return nil
 }
 
-// Checkpoint implements [runctx.Checkpoints].
+// Checkpoint implements [runctx.Job].
 func (r *handlerRun) Checkpoint(ctx context.Context, data string) error {
 	result := make(chan error, 1)
 	done := func(err error) { result <- err }
@@ -37,8 +37,21 @@ func (r *handlerRun) Checkpoint(ctx context.Context, data string) error {
 	}
 }
 
-// LastCheckpoint implements [runctx.Checkpoints].
+// LastCheckpoint implements [runctx.Job].
 func (r *handlerRun) LastCheckpoint() (data string, err error) {
 	err = r.withClaim(func(c *claim.Claim) { data = c.LastCheckpoint() })
 	return data, err
+}
+
+// SetProgress implements [runctx.Job].
+func (r *handlerRun) SetProgress(done, total int64) {
+	_ = r.withClaim(func(c *claim.Claim) { c.SetProgress(done, total) }) // that of an ended run is of no use
+}
+
+// SetResult implements [runctx.Job].
+func (r *handlerRun) SetResult(data []byte) (err error) {
+	if ended := r.withClaim(func(c *claim.Claim) { err = c.SetResult(data) }); ended != nil {
+		return ended
+	}
+	return err
 }

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/kafkatest"
+)
+
+func TestJobsAreShownAwaitedAndCancelled(t *testing.T) {
+	s := newSite(t)
+	const hostile = "a\x1b[2Jb"
+	started := make(chan struct{}, 1)
+	mux := shareq.NewMux()
+	shareq.NewTask[string]("export", shareq.WithStatus(time.Hour)).Handle(mux, func(ctx context.Context, job shareq.Job[string]) error {
+		switch job.Args {
+		case "fail":
+			return shareq.Permanent(errors.New(hostile))
+		case "hang":
+			job.SetProgress(3, 7)
+			started <- struct{}{}
+			<-ctx.Done()
+			return ctx.Err()
+		}
+		return job.SetResult(int64(9007199254740993))
+	})
+	for _, do := range []string{"succeed", "fail", "hang"} {
+		s.run("enqueue", s.queue, "export", `"`+do+`"`, "--id", do)
+	}
+	s.expect(0, "queued", "job", "show", s.queue, " hang ")
+	first := s.expect(0, "succeed", "jobs", "--limit", "2")
+	cursor := regexp.MustCompile(`--cursor (\S+)`).FindStringSubmatch(first.stderr)
+	if cursor == nil {
+		t.Fatalf("there is no cursor in %q", first.stderr)
+	}
+	if rest := decodeLines[struct{ ID string }](t, s.run("jobs", "--json", "--cursor", cursor[1])); len(rest) != 1 || rest[0].ID != "hang" {
+		t.Errorf("the second page is %v", rest)
+	}
+	s.expect(1, "still queued", "job", "await", "succeed", "--timeout", "3s")
+
+	workMux(t, s.workerConfig(), mux)
+	s.expect(0, `"result":9007199254740993`, "job", "await", "succeed", "--json")
+	if dead := s.expect(1, "rejected after", "job", "await", "fail"); strings.Contains(dead.stdout, hostile) {
+		t.Errorf("a control code reached the terminal: %q", dead.stdout)
+	}
+	s.expect(0, `"id":"fail"`, "dlq", "list", "--page", "--json")
+	kafkatest.Receive(t, "the long job", started)
+	s.expect(0, "3 of 7", "workers")
+	s.expect(0, `"id":"hang"`, "workers", "--json")
+
+	s.expect(2, "or else --all", "job", "cancel")
+	s.expect(2, "or else --all", "job", "cancel", "--all", "--kind", "export")
+	s.expect(2, "empty", "job", "cancel", s.queue, " ")
+	s.expect(1, "--yes", "job", "cancel", s.queue, "--kind", "export")
+	s.expect(0, `Cancelled jobs with id "hang"; confirmed by 1 worker`, "job", "cancel", "hang")
+	s.expect(1, "the job is cancelled", "job", "await", "hang")
+	s.expect(1, "no topic has a trace", "job", "show", "other")
+}
+
+func TestPausesAreMadeShownAndEnded(t *testing.T) {
+	s := newSite(t)
+	ran := make(chan string, 9)
+	s.expect(0, `Paused jobs with header "tenant=acme"`, "pause", "-H", " tenant = acme ")
+	s.expect(2, "name=value", "pause", "-H", "tenant=")
+	s.expect(2, "once", "pause", "--kind", "a", "--kind", "b")
+	s.run("enqueue", s.queue, "raw", "--id", "held", "-H", "tenant=acme")
+	work(t, s.workerConfig(), func(_ context.Context, job shareq.Job[[]byte]) error { ran <- job.ID; return nil })
+	kafkatest.Eventually(t, "the job is parked", func() bool { return strings.Contains(s.run("stats", "--json"), `"paused_jobs":1`) })
+	s.expect(0, "paused", "timers", "list", "--page")
+	s.expect(0, `"state":"paused"`, "job", "show", "held", "--json")
+	for _, command := range [][]string{{"stats"}, {"doctor"}, {"pause", "--list"}} {
+		s.expect(0, `jobs with header "tenant=acme"`, command...)
+	}
+	s.expect(1, `Still paused: jobs with header "tenant=acme"`, "resume")
+	if len(ran) > 0 {
+		t.Fatal("the paused job ran")
+	}
+	s.expect(0, "Resumed", "resume", "--header", "tenant=acme")
+	kafkatest.Receive(t, "the job", ran)
+	s.expect(0, "Nothing is paused", "resume")
+}

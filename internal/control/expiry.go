@@ -1,0 +1,133 @@
+package control
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+const tombstonesAtOnce = 500
+
+// Expiry removes marks once no job that they cover can turn up.
+type Expiry struct {
+	Client *kgo.Client
+	Writer *Writer
+	Names  topology.Set
+	View   *View
+
+	Grace time.Duration // for every worker to read a mark, and for its earlier writes to arrive
+	Poll  time.Duration // between looks at the groups' progress
+}
+
+// Run removes the marks that the view has now, which takes at least as long as the backlog.
+//
+// A worker that has read a mark ends a covered job, or has it under a lease. Only a timer
+// that fires puts one in a backlog again. So once the groups have passed all that was
+// written before, such a job is among the timers or, having fired meanwhile, in the retry topic.
+func (e *Expiry) Run(ctx context.Context) error {
+	before := e.View.Progress().End
+	if err := sleep(ctx, e.Grace); err != nil {
+		return err
+	}
+	if err := e.awaitGroups(ctx); err != nil {
+		return err
+	}
+	needed := map[uint64]bool{}
+	for entry, err := range timer.Scan(ctx, e.Client, e.Names.Timers) {
+		if err != nil {
+			return err
+		}
+		job, _ := wire.ParseCopy(entry.Record) // what can be read of it decides
+		e.View.noteMarksOf(&job, needed)
+	}
+	if err := e.awaitGroups(ctx); err != nil {
+		return err
+	}
+	return e.remove(ctx, before, needed)
+}
+
+// awaitGroups returns when every record that is in a backlog now has been settled.
+func (e *Expiry) awaitGroups(ctx context.Context) error {
+	for _, group := range e.Names.ShareGroups() {
+		ends, err := kafkalog.ReadEnds(ctx, e.Client, group.Topic)
+		if err != nil {
+			return err
+		}
+		behind := func(p admin.Progress) bool {
+			return int(p.Partition) < len(ends.Offsets) && max(p.Start, p.Unsettled) < ends.Offsets[p.Partition] && p.Backlog() > 0
+		}
+		for {
+			progress, err := admin.ReadProgress(ctx, e.Client, group.Name, group.Topic)
+			if err != nil {
+				return err
+			}
+			if !slices.ContainsFunc(progress, behind) {
+				break
+			}
+			if err := sleep(ctx, e.Poll); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (e *Expiry) remove(ctx context.Context, before int64, needed map[uint64]bool) error {
+	var tombstones []*kgo.Record
+	for record, err := range kafkalog.Read(ctx, e.Client, e.Names.Control, kafkalog.Span{Partition: Orders, End: before}) {
+		if err != nil {
+			return err
+		}
+		if m, ok := markOf(record.Key); ok && record.Value != nil && e.View.canDrop(m, needed) {
+			tombstones = append(tombstones, &kgo.Record{Key: slices.Clone(record.Key)})
+		}
+		if len(tombstones) == tombstonesAtOnce {
+			if err := e.Writer.Write(ctx, Orders, tombstones...); err != nil {
+				return err
+			}
+			tombstones = nil
+		}
+	}
+	return e.Writer.Write(ctx, Orders, tombstones...)
+}
+
+// noteMarksOf adds the marks that cover a job to a set.
+func (v *View) noteMarksOf(job *wire.Copy, set map[uint64]bool) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	for _, s := range v.shapes {
+		if values, ok := s.appendValues(nil, &job.Job); ok {
+			if m, found := s.findMark(values); found && m.covers(job.Born(), v.topics) {
+				set[m.check] = true
+			}
+		}
+	}
+}
+
+func (v *View) canDrop(match Match, needed map[uint64]bool) bool {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	s := v.findShape(match)
+	if s == nil {
+		return false
+	}
+	m, found := s.findMark(s.valuesOf(match))
+	return found && !needed[m.check]
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}

@@ -1,0 +1,217 @@
+package control
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"hash/maphash"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+// View is the orders that are in force. The zero value has none. It is a tail.State.
+type View struct {
+	ordered     atomic.Bool // there is some shape
+	queuePaused atomic.Bool
+
+	mu       sync.RWMutex
+	shapes   []*shape
+	topics   []topic
+	progress Progress
+}
+
+// Progress says what a view has read, in offsets that are one past the record's.
+type Progress struct {
+	End      int64
+	Release  int64 // of the last order that may end a timer's wait
+	RollCall int64
+}
+
+// Paused is a pause that is in force.
+type Paused struct {
+	Match Match
+	Since time.Time
+}
+
+// Apply takes in the next record of the partition [Orders], and passes over one that it cannot read.
+func (v *View) Apply(record *kgo.Record) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.progress.End = record.Offset + 1
+	var value order
+	if string(record.Key) == rollCallKey {
+		v.progress.RollCall = v.progress.End
+	} else if record.Value != nil && json.Unmarshal(record.Value, &value) != nil {
+		return
+	}
+	if m, ok := markOf(record.Key); ok {
+		v.applyMark(m, record, value)
+	} else if match, ok := bytes.CutPrefix(record.Key, []byte(pausePrefix)); ok {
+		if m, ok := parseMatch(match); ok {
+			v.applyPause(m, record, value)
+		}
+	}
+	v.shapes = slices.DeleteFunc(v.shapes, func(s *shape) bool { return len(s.marks)+len(s.pauses) == 0 })
+	v.ordered.Store(len(v.shapes) > 0)
+}
+
+func (v *View) applyMark(match Match, record *kgo.Record, value order) {
+	s := v.shapeFor(match)
+	values, key := s.valuesOf(match), maphash.Bytes(seeds[0], record.Key)
+	earlier, found := s.findMark(values)
+	if record.Value == nil {
+		if found && earlier.key == key { // marks expire in the order of the log
+			s.deleteMark(values)
+		}
+		return
+	}
+	m := mark{key: key, millis: value.At.UnixMilli()}
+	for _, ends := range value.Ends {
+		i := slices.Index(v.topics, topic{ends.Topic, ends.TopicID})
+		if i < 0 {
+			i, v.topics = len(v.topics), append(v.topics, topic{ends.Topic, ends.TopicID})
+		}
+		m.cuts = append(m.cuts, cut{i, ends.Offsets})
+	}
+	if found {
+		m.absorb(earlier)
+	}
+	s.putMark(values, m)
+	v.progress.Release = v.progress.End
+}
+
+func (v *View) applyPause(m Match, record *kgo.Record, value order) {
+	s := v.shapeFor(m)
+	if values := string(s.valuesOf(m)); record.Value != nil {
+		s.pauses[values] = Paused{m, value.At}
+	} else {
+		delete(s.pauses, values)
+		v.progress.Release = v.progress.End
+	}
+	if m.All() {
+		v.queuePaused.Store(record.Value != nil)
+	}
+}
+
+func (v *View) findShape(m Match) *shape {
+	if i := slices.IndexFunc(v.shapes, shapeOf(m).equal); i >= 0 {
+		return v.shapes[i]
+	}
+	return nil
+}
+
+func (v *View) shapeFor(m Match) *shape {
+	s := v.findShape(m)
+	if s == nil {
+		s = shapeOf(m)
+		s.marks, s.pauses = map[uint64]packedMark{}, map[string]Paused{}
+		v.shapes = append(v.shapes, s)
+	}
+	return s
+}
+
+// Reset forgets every order.
+func (v *View) Reset() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.shapes, v.topics, v.progress = nil, nil, Progress{}
+	v.ordered.Store(false)
+	v.queuePaused.Store(false)
+}
+
+// QueuePaused reports whether every job is paused.
+func (v *View) QueuePaused() bool { return v.queuePaused.Load() }
+
+// Check reports whether a mark covers a job, and whether a pause other than the whole queue's does.
+func (v *View) Check(job *wire.Copy) (cancelled, paused bool) {
+	if !v.ordered.Load() {
+		return false, false
+	}
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	var buffer [128]byte
+	for _, s := range v.shapes {
+		values, ok := s.appendValues(buffer[:0], &job.Job)
+		if !ok {
+			continue
+		}
+		if m, found := s.findMark(values); found && m.covers(job.Born(), v.topics) {
+			cancelled = true
+		}
+		if _, found := s.pauses[string(values)]; found && len(values) > 0 {
+			paused = true
+		}
+	}
+	return cancelled, paused
+}
+
+// Cancels reports whether the view has any mark.
+func (v *View) Cancels() bool { return v.ordered.Load() && v.Counts().Marks > 0 }
+
+// Releases reports whether a timer is to fire at once: its job is cancelled, or paused no longer.
+func (v *View) Releases(t timer.Timer) bool {
+	job, err := wire.ParseCopy(t.Record)
+	cancelled, paused := v.Check(&job)
+	if t.Parked() {
+		return cancelled || !paused
+	}
+	return cancelled && err == nil && job.Verdict == "" // the others would only wait again
+}
+
+// Progress returns what the view has read.
+func (v *View) Progress() Progress {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.progress
+}
+
+// Counts is the size of a view. The cancellations of one match are one mark.
+type Counts struct{ Marks, Pauses, Shapes int }
+
+// Counts returns the view's size.
+func (v *View) Counts() Counts {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	c := Counts{Shapes: len(v.shapes)}
+	for _, s := range v.shapes {
+		c.Marks += len(s.marks)
+		c.Pauses += len(s.pauses)
+	}
+	return c
+}
+
+// Has reports what the view holds of a match: another with the same fields, a mark, a pause.
+func (v *View) Has(m Match) (shape, mark, pause bool) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	s := v.findShape(m)
+	if s == nil {
+		return false, false, false
+	}
+	values := s.valuesOf(m)
+	_, mark = s.findMark(values)
+	_, pause = s.pauses[string(values)]
+	return true, mark, pause
+}
+
+// Pauses returns the pauses, newest first.
+func (v *View) Pauses() []Paused {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	var pauses []Paused
+	for _, s := range v.shapes {
+		pauses = slices.AppendSeq(pauses, maps.Values(s.pauses))
+	}
+	slices.SortFunc(pauses, func(a, b Paused) int {
+		return cmp.Or(b.Since.Compare(a.Since), cmp.Compare(a.Match.String(), b.Match.String()))
+	})
+	return pauses
+}

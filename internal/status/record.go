@@ -1,0 +1,114 @@
+// Package status is the topic that says what has become of tracked jobs. Each record is a
+// job's whole status, and an [Index] finds the one that counts. It starts no goroutine.
+package status
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+// State is where a job is in its life.
+type State string
+
+// The states that workers write.
+const (
+	Queued    State = "queued"
+	Scheduled State = "scheduled"
+	Retrying  State = "retrying"
+	Paused    State = "paused"
+	Running   State = "running"
+	Succeeded State = "succeeded"
+	Dead      State = "dead"
+	Cancelled State = "cancelled"
+)
+
+// Ended reports whether a job in that state runs no more.
+func (s State) Ended() bool { return s == Succeeded || s == Dead || s == Cancelled }
+
+// An index reads the key, which is the state, the birth and the id with a space between
+// them, and these headers. So a worker that has lost a job overwrites no other state.
+const (
+	headerRuns    = "shareq-runs"
+	headerExpires = "shareq-expires" // in Unix seconds
+)
+
+// Record is a job's status at one moment.
+type Record struct {
+	ID      string     `json:"-"`
+	Birth   wire.Birth `json:"-"`
+	State   State      `json:"-"`
+	Expires time.Time  `json:"-"`
+
+	Kind       string    `json:"kind"`
+	EnqueuedAt time.Time `json:"enqueued_at,omitzero"`
+	UpdatedAt  time.Time `json:"updated_at"`
+	Due        time.Time `json:"due,omitzero"`
+	Reason     string    `json:"reason,omitempty"`
+	Error      string    `json:"error,omitempty"`
+	History
+	Outputs
+}
+
+// Outputs is what a handler has said in one run.
+type Outputs struct {
+	Done   int64           `json:"done,omitempty"`
+	Total  int64           `json:"total,omitempty"`
+	Result json.RawMessage `json:"result,omitempty"`
+}
+
+// Encode returns the key, value and headers.
+func (r Record) Encode() *kgo.Record {
+	for _, t := range []*time.Time{&r.EnqueuedAt, &r.Due} {
+		if *t = t.UTC(); t.Year() < 0 || t.Year() > 9999 { // JSON has no other years
+			*t = time.Time{}
+		}
+	}
+	var value bytes.Buffer
+	encoder := json.NewEncoder(&value)
+	encoder.SetEscapeHTML(false) // which could make a result six times as long
+	_ = encoder.Encode(r)        // the result is JSON already
+	return &kgo.Record{
+		Key: []byte(string(r.State) + " " + r.Birth.String() + " " + r.ID), Value: bytes.TrimSpace(value.Bytes()),
+		Headers: []kgo.RecordHeader{
+			{Key: headerRuns, Value: strconv.AppendInt(nil, int64(r.Runs), 10)},
+			{Key: headerExpires, Value: strconv.AppendInt(nil, r.Expires.Unix(), 10)},
+		},
+	}
+}
+
+// Decode reads a record of the topic.
+func Decode(record *kgo.Record) (Record, error) {
+	r, err := decodeHead(record)
+	if err == nil {
+		err = json.Unmarshal(record.Value, &r)
+	}
+	if err != nil {
+		return Record{}, fmt.Errorf("read the status at %s: %w", wire.PositionOf(record), err)
+	}
+	return r, nil
+}
+
+// decodeHead reads all that an index needs.
+func decodeHead(record *kgo.Record) (r Record, err error) {
+	state, rest, _ := strings.Cut(string(record.Key), " ")
+	birth, id, _ := strings.Cut(rest, " ")
+	r.ID, r.State = id, State(state)
+	for _, h := range record.Headers {
+		switch number, _ := strconv.ParseInt(string(h.Value), 10, 64); h.Key {
+		case headerRuns:
+			r.Runs = int(number)
+		case headerExpires:
+			r.Expires = time.Unix(number, 0)
+		}
+	}
+	r.Birth, err = wire.ParseBirth(birth)
+	return r, err
+}

@@ -1,0 +1,152 @@
+// Package tail keeps states up to date with partitions that every reader reads whole,
+// and says how fresh each is. It knows nothing of what the records mean.
+//
+// A [Follower] has a goroutine that finds the partitions' leaders, and one for each broker,
+// which has a single fetch waiting for all of that broker's partitions. So following many
+// topics takes one connection to a broker. Follower.mu is taken before Tail.mu.
+package tail
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Follower reads partitions for its tails. It is safe for concurrent use.
+type Follower struct {
+	client  *kgo.Client
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+	reroute chan struct{}
+
+	mu       sync.Mutex
+	unrouted []*Tail
+	brokers  map[int32]*broker
+}
+
+// NewFollower returns a follower with a client of its own, which connects when it first has a tail.
+func NewFollower(kafka []kgo.Opt) (*Follower, error) {
+	client, err := kgo.NewClient(kafka...)
+	if err != nil {
+		return nil, err
+	}
+	f := &Follower{client: client, reroute: make(chan struct{}, 1), brokers: map[int32]*broker{}}
+	f.ctx, f.stop = context.WithCancel(context.Background())
+	f.running.Go(f.route)
+	return f, nil
+}
+
+// Close returns when no state will be called again.
+func (f *Follower) Close() {
+	f.stop()
+	f.client.Close()
+	f.running.Wait()
+}
+
+// Follow reads a partition into a state, from its start. The topic need not exist yet.
+// A partition may have one tail at a time.
+func (f *Follower) Follow(topic string, partition int32, state State) *Tail {
+	t := &Tail{follower: f, topic: topic, partition: partition, state: state, changed: make(chan struct{})}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.unroute(t)
+	return t
+}
+
+// unroute has a tail's leader looked up. It needs mu.
+func (f *Follower) unroute(t *Tail) {
+	f.unrouted = append(f.unrouted, t)
+	f.wake()
+}
+
+func (f *Follower) wake() {
+	select {
+	case f.reroute <- struct{}{}:
+	default:
+	}
+}
+
+func (f *Follower) route() {
+	for f.ctx.Err() == nil {
+		due, pause := f.takeDue()
+		if len(due) > 0 {
+			f.findLeaders(due)
+			continue
+		}
+		select {
+		case <-f.ctx.Done():
+		case <-f.reroute:
+		case <-time.After(pause):
+		}
+	}
+}
+
+// takeDue returns the unrouted tails whose next try is due, and the time until another's is.
+func (f *Follower) takeDue() (due []*Tail, pause time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	pause = time.Hour
+	f.unrouted = slices.DeleteFunc(f.unrouted, func(t *Tail) bool {
+		wait := t.untilRetry()
+		switch {
+		case t.closed.Load():
+		case wait <= 0:
+			due = append(due, t)
+		default:
+			pause = min(pause, wait)
+			return false
+		}
+		return true
+	})
+	return due, pause
+}
+
+func (f *Follower) findLeaders(tails []*Tail) {
+	req := kmsg.NewPtrMetadataRequest()
+	for _, t := range tails {
+		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &t.topic})
+	}
+	ctx, cancel := context.WithTimeout(f.ctx, requestTimeout)
+	defer cancel()
+	resp, requestErr := req.RequestWith(ctx, f.client)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, t := range tails {
+		var topicID [16]byte
+		var leader int32
+		err := requestErr
+		if err == nil {
+			topicID, leader, err = leaderOf(resp, t)
+		}
+		if err != nil {
+			t.fail(err)
+			f.unrouted = append(f.unrouted, t)
+			continue
+		}
+		t.routed(topicID)
+		f.assign(t, leader)
+	}
+}
+
+func leaderOf(resp *kmsg.MetadataResponse, t *Tail) (topicID [16]byte, leader int32, err error) {
+	for _, topic := range resp.Topics {
+		if topic.Topic == nil || *topic.Topic != t.topic {
+			continue
+		}
+		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
+			return topicID, 0, err
+		}
+		for _, p := range topic.Partitions {
+			if p.Partition == t.partition && p.Leader >= 0 {
+				return topic.TopicID, p.Leader, nil
+			}
+		}
+	}
+	return topicID, 0, kerr.LeaderNotAvailable
+}

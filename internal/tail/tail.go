@@ -1,0 +1,243 @@
+package tail
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+const (
+	// StaleAfter is how long a state counts as current after it was last seen to be whole.
+	StaleAfter = 8 * time.Second
+
+	firstRetry, lastRetry, lastRetryIfAbsent = 20 * time.Millisecond, 500 * time.Millisecond, 10 * time.Second
+
+	forEver = math.MaxInt64
+)
+
+// State is what is kept of a partition. Its methods are called one at a time, and must not block.
+type State interface {
+	// Apply takes in the next record, and may keep none of its bytes.
+	Apply(*kgo.Record)
+
+	// Reset forgets all that was applied, before the partition is read from its start again.
+	Reset()
+}
+
+// Tail is one partition that is being followed.
+type Tail struct {
+	follower  *Follower
+	topic     string
+	partition int32
+	state     State
+
+	closed       atomic.Bool
+	currentUntil atomic.Int64 // Unix nanoseconds, since the monotonic clock stands still in a suspended machine
+
+	mu      sync.Mutex
+	topicID [16]byte
+	offset  int64     // the next to apply
+	wholeAt time.Time // zero until the partition has been read to its end
+	behind  bool      // the next fetch must not wait
+	problem error
+	pause   time.Duration
+	retryAt time.Time
+	goneAt  time.Time // since when the topic has been missing
+	changed chan struct{}
+}
+
+// Close ends the following. The state may be called once more.
+func (t *Tail) Close() { t.closed.Store(true) }
+
+// Current reports whether the state was whole within [StaleAfter] before now. An empty
+// state is current for as long as the topic is absent.
+func (t *Tail) Current(now time.Time) bool { return now.UnixNano() < t.currentUntil.Load() }
+
+// UntilStale returns how long the state stays current without news.
+func (t *Tail) UntilStale() time.Duration { return time.Until(time.Unix(0, t.currentUntil.Load())) }
+
+// Absent returns an error if the topic does not exist, or this login was never allowed to read it.
+func (t *Tail) Absent() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.currentUntil.Load() != forEver {
+		return nil
+	}
+	return t.problem
+}
+
+// Problem returns why the last try at reading failed, or nil.
+func (t *Tail) Problem() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.problem
+}
+
+// Changed returns a channel that is closed when the state has next changed, or become current.
+func (t *Tail) Changed() <-chan struct{} {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.changed
+}
+
+// Sync returns once the state has every record that was confirmed before the call. It
+// fails if the tail cannot read for [StaleAfter].
+func (t *Tail) Sync(ctx context.Context, client *kgo.Client) error {
+	end, err := kafkalog.End(ctx, client, t.topic, t.partition)
+	if err != nil {
+		return err
+	}
+	for stalled := false; ; {
+		t.mu.Lock()
+		reached, problem, changed := t.offset >= end && !t.wholeAt.IsZero(), t.problem, t.changed
+		if t.currentUntil.Load() == forEver { // the topic is there now
+			t.retryAt, t.pause = time.Time{}, 0
+			t.follower.wake()
+		}
+		t.mu.Unlock()
+		if reached {
+			return nil
+		}
+		if stalled {
+			return cmp.Or(problem, fmt.Errorf("read topic %q: the broker does not answer", t.topic))
+		}
+		select {
+		case <-changed:
+		case <-time.After(StaleAfter):
+			stalled = true
+		case <-t.follower.ctx.Done():
+			return kgo.ErrClientClosed
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (t *Tail) untilRetry() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return time.Until(t.retryAt)
+}
+
+func (t *Tail) routed(topicID [16]byte) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.topicID != topicID && t.offset > 0 {
+		t.restartAt(0)
+	}
+	t.topicID, t.behind, t.goneAt = topicID, true, time.Time{}
+}
+
+// next returns where to fetch from.
+func (t *Tail) next() (topicID [16]byte, offset int64, behind bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.wholeAt.IsZero() && time.Since(t.wholeAt) > kafkalog.MaxGap {
+		t.restartAt(0)
+	}
+	return t.topicID, t.offset, t.behind || t.UntilStale() < StaleAfter/2
+}
+
+// take applies the tail's part of a response.
+func (t *Tail) take(resp *kmsg.FetchResponse, sentAt time.Time) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	answer, err := answerFor(resp, t.topicID, t.partition)
+	if errors.Is(err, kerr.OffsetOutOfRange) {
+		return t.findStart(err)
+	}
+	if err != nil {
+		return err
+	}
+	from, renewed := t.offset, false
+	if t.wholeAt.IsZero() {
+		t.currentUntil.Store(0) // it may have been absent
+	}
+	batches := kafkalog.NewBatches(t.follower.client, wire.Position{Topic: t.topic, Partition: t.partition, Offset: from}, answer.RecordBatches)
+	for err == nil && batches.More() {
+		var records []*kgo.Record
+		records, err = batches.Decode()
+		for _, record := range records {
+			t.state.Apply(record)
+		}
+		t.offset = batches.Offset()
+	}
+	if t.behind = false; t.offset >= answer.HighWatermark {
+		t.wholeAt = sentAt.Round(0)
+		// The clock is read last, so that whoever has seen the state stale hears of this.
+		renewed = t.currentUntil.Swap(sentAt.Add(StaleAfter).UnixNano()) <= time.Now().UnixNano()
+	}
+	if err == nil {
+		t.problem, t.pause = nil, 0
+	}
+	if t.offset != from || renewed {
+		t.announce()
+	}
+	return err
+}
+
+// findStart handles an offset that retention has passed, or that the log has lost. It needs mu.
+func (t *Tail) findStart(outOfRange error) error {
+	t.mu.Unlock()
+	ctx, cancel := context.WithTimeout(t.follower.ctx, requestTimeout)
+	defer cancel()
+	spans, err := kafkalog.Spans(ctx, t.follower.client, t.topic)
+	t.mu.Lock()
+	if err != nil || int(t.partition) >= len(spans) {
+		return cmp.Or(err, outOfRange)
+	}
+	if span := spans[t.partition]; t.offset < span.Start || t.offset > span.End {
+		t.restartAt(span.Start)
+		return nil
+	}
+	return outOfRange
+}
+
+func (t *Tail) fail(err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.problem = fmt.Errorf("read topic %q: %w", t.topic, err)
+	missing := errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.InvalidTopicException)
+	if missing && t.goneAt.IsZero() {
+		t.goneAt = time.Now()
+	}
+	// What has been read is not given up for one broker's word, nor for a withdrawn ACL.
+	unread := t.offset == 0 && t.wholeAt.IsZero()
+	absent := (unread && (missing || errors.Is(err, kerr.TopicAuthorizationFailed))) || (missing && time.Since(t.goneAt) > StaleAfter)
+	if absent && t.currentUntil.Load() != forEver {
+		t.restartAt(0)
+		t.currentUntil.Store(forEver)
+	}
+	most := lastRetry
+	if t.currentUntil.Load() == forEver {
+		most = lastRetryIfAbsent
+	}
+	t.pause = min(max(2*t.pause, firstRetry), most)
+	t.retryAt = time.Now().Add(t.pause)
+}
+
+// The caller of restartAt and announce holds mu.
+
+func (t *Tail) restartAt(offset int64) {
+	t.currentUntil.Store(0)
+	t.state.Reset()
+	t.offset, t.wholeAt, t.behind = offset, time.Time{}, true
+	t.announce()
+}
+
+func (t *Tail) announce() {
+	close(t.changed)
+	t.changed = make(chan struct{})
+}

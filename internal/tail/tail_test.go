@@ -1,0 +1,121 @@
+package tail_test
+
+import (
+	"errors"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.uber.org/goleak"
+
+	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/tail"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// text is a state that joins its records' values.
+type text struct {
+	mu     sync.Mutex
+	values strings.Builder
+}
+
+func (s *text) Apply(r *kgo.Record) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.values.Write(r.Value)
+}
+
+func (s *text) Reset() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.values.Reset()
+}
+
+func (s *text) String() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.values.String()
+}
+
+func start(t *testing.T, opts ...kgo.Opt) (*kafkatest.Cluster, *tail.Follower) {
+	t.Helper()
+	t.Parallel()
+	kafka := kafkatest.Start(t)
+	follower, err := tail.NewFollower(append(opts, kgo.SeedBrokers(kafka.Brokers...)))
+	kafkatest.Must(t, err)
+	t.Cleanup(follower.Close)
+	return kafka, follower
+}
+
+func write(t *testing.T, kafka *kafkatest.Cluster, topic, value string) {
+	t.Helper()
+	kafkatest.Must(t, kafka.NewClient().ProduceSync(t.Context(), &kgo.Record{Topic: topic, Value: []byte(value)}).FirstErr())
+}
+
+func TestATailOutlastsItsTopicsAbsence(t *testing.T) {
+	kafka, follower := start(t)
+	topic, state := kafkatest.Name(), new(text)
+	followed := follower.Follow(topic, 0, state)
+	awaitAbsence := func() {
+		kafkatest.Eventually(t, "the topic is absent", func() bool { return errors.Is(followed.Absent(), kerr.UnknownTopicOrPartition) })
+		if !followed.Current(time.Now().Add(time.Hour)) || state.String() != "" {
+			t.Fatalf("the state of an absent topic is stale, or has %q", state)
+		}
+	}
+	for _, value := range []string{"first", "second"} {
+		awaitAbsence()
+		kafka.CreateTopic(topic, 1)
+		write(t, kafka, topic, value)
+		kafkatest.Eventually(t, "the tail has the record", func() bool { return followed.Sync(t.Context(), kafka.Client) == nil })
+		if state.String() != value || followed.Absent() != nil || followed.Current(time.Now().Add(tail.StaleAfter)) {
+			t.Fatalf("the state has %q, or is current for ever: %v", state, followed.Absent())
+		}
+		kafka.DeleteTopic(topic)
+	}
+}
+
+func TestATailBeginsWhereRetentionHasLeftOff(t *testing.T) {
+	kafka, follower := start(t)
+	topic, state, removed := kafka.Topic(1), new(text), kadm.Offsets{}
+	write(t, kafka, topic, "gone")
+	write(t, kafka, topic, "kept")
+	removed.AddOffset(topic, 0, 1, -1)
+	_, err := kafka.Admin.DeleteRecords(t.Context(), removed)
+	kafkatest.Must(t, err)
+	kafkatest.Must(t, follower.Follow(topic, 0, state).Sync(t.Context(), kafka.Client))
+	if state.String() != "kept" {
+		t.Errorf("the state has %q", state)
+	}
+}
+
+type openConnections struct{ atomic.Int64 }
+
+func (c *openConnections) OnBrokerConnect(kgo.BrokerMetadata, time.Duration, net.Conn, error) {
+	c.Add(1)
+}
+func (c *openConnections) OnBrokerDisconnect(kgo.BrokerMetadata, net.Conn) { c.Add(-1) }
+
+func TestManyTailsShareTheirConnections(t *testing.T) {
+	var open openConnections
+	kafka, follower := start(t, kgo.WithHooks(&open))
+	for range 20 {
+		topic, state := kafka.Topic(1), new(text)
+		followed := follower.Follow(topic, 0, state)
+		kafkatest.Must(t, followed.Sync(t.Context(), kafka.Client))
+		changed := followed.Changed()
+		write(t, kafka, topic, topic)
+		if kafkatest.Receive(t, "the change", changed); state.String() != topic {
+			t.Fatalf("the state of %s has %q", topic, state)
+		}
+	}
+	if most := int64(2*len(kafka.Brokers) + 1); open.Load() > most {
+		t.Errorf("%d connections are open, want at most %d", open.Load(), most)
+	}
+}
