@@ -105,7 +105,7 @@ func (h *history) add(e event) {
 	case started:
 		h.runs = append(h.runs, run{start: e})
 	default:
-		open := func(r run) bool { return !r.ended() && r.start.Process == e.Process && r.start.Attempt == e.Attempt }
+		open := func(r run) bool { return !r.ended() && r.start.Process == e.Process && r.start.Run == e.Run }
 		switch i := slices.IndexFunc(h.runs, open); {
 		case i < 0:
 		case e.Type == restored:

@@ -34,6 +34,7 @@ func TestCheck(t *testing.T) {
 	crash := []event{{At: second(2), Type: started, Attempt: 1, Behaviour: crashing}}
 	diedAtStep2 := append(ran(2, 1, started), event{At: second(3), Type: checkpointed, Value: 2, Attempt: 1, Process: 2})
 	cancelledAt1 := []event{{At: second(1), Type: withdrawn}}
+	doubleCutOff := []event{{At: second(3), Type: started, Attempt: 1, Process: 2, Run: 1}, {At: second(3), Type: cancelled, Attempt: 1, Process: 2, Run: 1}}
 	resumedAt := func(step int64) []event {
 		return slices.Insert(ran(4, 1, succeeded), 1, event{At: second(4), Type: restored, Value: step, Attempt: 1, Process: 4})
 	}
@@ -62,6 +63,7 @@ func TestCheck(t *testing.T) {
 		"lost without timers":      {[][]event{confirmed, ran(2, maxAttempts, started)}, "", withoutTimers, errLost},
 		"too long a wait":          {[][]event{confirmed}, shareq.ReasonWaitTooLong, withoutTimers, errFalseLetter},
 		"resumed":                  {[][]event{confirmed, diedAtStep2, resumedAt(2)}, "", atLeastOnce, nil},
+		"its double is cut off":    {[][]event{confirmed, diedAtStep2, doubleCutOff, ran(2, 1, succeeded)[1:]}, "", atLeastOnce, nil},
 		"resumed further back":     {[][]event{confirmed, diedAtStep2, resumedAt(1)}, "", atLeastOnce, errRestarted},
 		"cancelled":                {[][]event{confirmed, cancelledAt1}, "", atLeastOnce, nil},
 		"ran though cancelled":     {[][]event{confirmed, cancelledAt1, ran(10, 1, succeeded)}, "", atLeastOnce, errRanCancelled},

@@ -58,7 +58,8 @@ type event struct {
 	Value     int64
 	Job       uint32
 	Process   int32
-	Partition int32
+	Partition int16
+	Run       uint16 // tells apart two runs of a job in one process, which can overlap
 	Type      eventType
 	Behaviour behaviour
 	Attempt   uint8

@@ -47,7 +47,7 @@ func (l *load) send(ctx context.Context, p plan) error {
 	l.pending.Add(1)
 	l.client.Produce(ctx, record, func(record *kgo.Record, err error) {
 		defer l.pending.Done()
-		if e.Partition = record.Partition; err == nil {
+		if e.Partition = int16(record.Partition); err == nil {
 			l.ledger.record(e)
 		}
 		if p.Behaviour == unwanted {

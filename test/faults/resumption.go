@@ -39,7 +39,7 @@ func (r *resumption) observe(events []event) {
 			r.fresh[e.Job] = true
 		case e.Type == succeeded && r.fresh[e.Job]:
 			delete(r.workers, e.Worker)
-			delete(r.partitions, e.Partition)
+			delete(r.partitions, int32(e.Partition))
 			r.timers, r.at = r.timers && e.Behaviour != delayed, e.At
 		}
 	}

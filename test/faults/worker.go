@@ -12,6 +12,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/metrics"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -48,6 +49,7 @@ type workerSpec struct {
 type process struct {
 	workerSpec
 	ledger ledger
+	runs   atomic.Uint32
 }
 
 func workerMain(ctx context.Context, spec string) (exitCode int) {
@@ -110,7 +112,10 @@ func (p *process) record(e event) {
 }
 
 func (p *process) handle(ctx context.Context, job shareq.Job[plan]) error {
-	e := event{Type: started, Job: job.Args.Job, Behaviour: job.Args.Behaviour, Attempt: uint8(job.Attempt), Partition: job.Source.Partition}
+	e := event{
+		Type: started, Job: job.Args.Job, Behaviour: job.Args.Behaviour, Attempt: uint8(job.Attempt),
+		Partition: int16(job.Source.Partition), Run: uint16(p.runs.Add(1)),
+	}
 	p.record(e)
 	if job.Args.Behaviour == crashing {
 		os.Exit(exitCrashingJob)
