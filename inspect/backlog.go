@@ -151,7 +151,7 @@ func (in *Inspector) catchUp(ctx context.Context, b *backlog, p *indexedPartitio
 	}
 	span.Start = p.next
 	for record, err := range kafkalog.Read(ctx, in.client, b.topic, span) {
-		if isTooLarge(err) { // a worker makes a dead letter of it
+		if kafkalog.TooLarge(err) { // a worker makes a dead letter of it
 			return nil
 		}
 		if err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -49,7 +50,7 @@ func (in *Inspector) Await(ctx context.Context, id string) (JobStatus, error) {
 	for {
 		start := time.Now()
 		look, err := in.findJob(ctx, id)
-		if last.State != "" && passes(err) && sleep(ctx, awaitPoll) == nil {
+		if last.State != "" && passes(err) && partlog.Sleep(ctx, awaitPoll) {
 			continue
 		}
 		if err != nil {
@@ -81,7 +82,8 @@ func passes(err error) bool {
 // awaitEnd returns nil if no end of the job is written in time.
 func (in *Inspector) awaitEnd(ctx context.Context, look *look, patience time.Duration) (*sighting, error) {
 	if look.statuses == nil {
-		return nil, sleep(ctx, patience)
+		partlog.Sleep(ctx, patience)
+		return nil, ctx.Err()
 	}
 	timeout := time.After(patience)
 	for tried := int64(-1); ; {

@@ -27,15 +27,10 @@ func (s *sources) at(ctx context.Context, at wire.Position) (*kgo.Record, error)
 	}
 	var err error
 	s.last, err = kafkalog.BatchAt(ctx, s.client, at)
-	if errors.Is(err, kerr.OffsetOutOfRange) || errors.Is(err, kerr.UnknownTopicOrPartition) || isTooLarge(err) {
+	if errors.Is(err, kerr.OffsetOutOfRange) || errors.Is(err, kerr.UnknownTopicOrPartition) || kafkalog.TooLarge(err) {
 		err = nil
 	}
 	return s.kept(at), err
-}
-
-func isTooLarge(err error) bool {
-	_, ok := errors.AsType[*kgo.ErrDecompressTooLarge](err)
-	return ok
 }
 
 func (s *sources) kept(at wire.Position) *kgo.Record {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/partlog"
 )
 
 const (
@@ -64,8 +65,8 @@ func (in *Inspector) Workers(ctx context.Context) (Workers, error) {
 	}
 	reports := map[string]control.Report{}
 	for deadline := time.Now().Add(answerPatience); len(reports) < members.workers && time.Now().Before(deadline); unread.Start = unread.End {
-		if err := sleep(ctx, answerPoll); err != nil {
-			return Workers{}, err
+		if !partlog.Sleep(ctx, answerPoll) {
+			return Workers{}, ctx.Err()
 		}
 		if unread.End, err = kafkalog.End(ctx, in.client, in.names.Control, control.Reports); err != nil {
 			return Workers{}, err
@@ -89,13 +90,4 @@ func (in *Inspector) Workers(ctx context.Context) (Workers, error) {
 	}
 	slices.SortFunc(workers.Answered, func(a, b Worker) int { return cmp.Or(b.StartedAt.Compare(a.StartedAt), cmp.Compare(a.Name, b.Name)) })
 	return workers, nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

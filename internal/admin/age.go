@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -21,7 +20,7 @@ func FirstFrom(ctx context.Context, client *kgo.Client, topic string, p Progress
 		return nil, nil
 	}
 	for record, err := range kafkalog.Read(ctx, client, topic, kafkalog.Span{Partition: p.Partition, Start: max(p.Start, offset), End: p.End}) {
-		if _, tooLarge := errors.AsType[*kgo.ErrDecompressTooLarge](err); tooLarge { // a worker makes a dead letter of it
+		if kafkalog.TooLarge(err) { // a worker makes a dead letter of it
 			break
 		}
 		return record, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -34,8 +35,8 @@ type Expiry struct {
 // written before, such a job is among the timers or, having fired meanwhile, in the retry topic.
 func (e *Expiry) Run(ctx context.Context) error {
 	before := e.View.Progress().End
-	if err := sleep(ctx, e.Grace); err != nil {
-		return err
+	if !partlog.Sleep(ctx, e.Grace) {
+		return ctx.Err()
 	}
 	if err := e.awaitGroups(ctx); err != nil {
 		return err
@@ -72,8 +73,8 @@ func (e *Expiry) awaitGroups(ctx context.Context) error {
 			if !slices.ContainsFunc(progress, behind) {
 				break
 			}
-			if err := sleep(ctx, e.Poll); err != nil {
-				return err
+			if !partlog.Sleep(ctx, e.Poll) {
+				return ctx.Err()
 			}
 		}
 	}
@@ -121,13 +122,4 @@ func (v *View) canDrop(match Match, needed map[uint64]bool) bool {
 	}
 	m, found := s.findMark(s.valuesOf(match))
 	return found && !needed[m.check]
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -165,6 +165,12 @@ func Fetch(ctx context.Context, client *kgo.Client, from wire.Position, maxBytes
 	}
 }
 
+// TooLarge reports whether a read met a batch that is over the client's limit once decompressed.
+func TooLarge(err error) bool {
+	_, ok := errors.AsType[*kgo.ErrDecompressTooLarge](err)
+	return ok
+}
+
 // Retriable reports whether a read may succeed with fresh metadata or a new connection.
 func Retriable(err error) bool {
 	return kerr.IsRetriable(err) || kgo.IsRetryableBrokerErr(err) || errors.Is(err, errEmpty)

@@ -27,8 +27,7 @@ type orders struct {
 	view control.View
 	tail *tail.Tail // nil without timers
 
-	mu     sync.Mutex
-	resume []func() // of the lists, while the queue is halted
+	resume []func() // of the lists, while the queue is halted; once it runs, followOrders alone has it
 }
 
 // halted reports whether no job may start: the queue is paused, or may be.
@@ -108,8 +107,6 @@ func (r *Runner) followOrders(ctx context.Context) {
 // applyHalt stops or resumes the lists, and so the fetches, and the timers.
 func (r *Runner) applyHalt() {
 	o := &r.orders
-	o.mu.Lock()
-	defer o.mu.Unlock()
 	halted := o.halted(time.Now())
 	if halted == (o.resume != nil) {
 		return
