@@ -5,6 +5,7 @@ linters:
     - bodyclose
     - copyloopvar
     - errorlint
+    - forbidigo
     - gocritic
     - misspell
     - nilerr
@@ -12,8 +13,16 @@ linters:
     - unconvert
     - unparam
     - usestdlibvars
+  settings:
+    forbidigo:
+      forbid:
+        - pattern: ^synctest\.Test$
+          msg: use bubble.Test, or the race detector can crash
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - path: internal/bubble/
+        linters: [forbidigo]
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -16,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -141,7 +141,7 @@ func TestBadInputIsRefusedAndNothingIsSent(t *testing.T) {
 
 func TestAfterCountsFromTheEnqueue(t *testing.T) {
 	queue := unconnectedQueue(t)
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		delay := shareq.After(time.Minute)
 		time.Sleep(time.Hour)
 		record, _, err := shipOrder.Record(t.Context(), queue, order{}, delay)

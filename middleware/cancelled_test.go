@@ -4,10 +4,10 @@ import (
 	"strconv"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/middleware"
 )
 
@@ -47,7 +47,7 @@ func TestJobsDoNotWaitForThePlacesOfACancelledFlood(t *testing.T) {
 		"while the last return":     {pause: -2 * time.Second, want: 9 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				h := chain(succeed, middleware.RateLimitPer(tenantOf, 20, time.Second))
 				lastReturn := time.Now().Add(10 * time.Second)
 				go wave(t, h, "flood", 10_000, func(wait time.Duration) time.Duration {
@@ -73,7 +73,7 @@ func TestJobsDoNotWaitForThePlacesOfACancelledFlood(t *testing.T) {
 }
 
 func TestAFloodKeepsItsPlacesThroughAStallOfItsTimers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		const jobs = 3000
 		h := chain(succeed, middleware.RateLimitPer(tenantOf, 20, time.Second))
 		stall := time.Now().Add(10 * time.Second)
@@ -92,7 +92,7 @@ func TestAFloodKeepsItsPlacesThroughAStallOfItsTimers(t *testing.T) {
 }
 
 func TestASecondFloodAsksAgainOnlyOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		const jobs = 1000
 		h := chain(succeed, middleware.RateLimitPer(tenantOf, 20, time.Second))
 		go wave(t, h, "first", jobs, onTime)

@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/middleware"
 )
 
@@ -189,7 +189,7 @@ func TestFloodPastARateLimit(t *testing.T) {
 		{n: 1, period: time.Second, workers: 4, snoozes: 2.2, throughput: 0.45},
 	} {
 		t.Run(fmt.Sprintf("%d per %v, a job every %v, %d workers", c.n, c.period, c.gap, c.workers), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				interval := c.period / time.Duration(c.n)
 				f := flood{
 					limit:   func() shareq.Middleware { return middleware.RateLimitPer(tenantOf, c.n, c.period) },
@@ -244,7 +244,7 @@ func TestFloodPastAConcurrencyLimit(t *testing.T) {
 		{"20 ms and then 100 ms", 5, 1, 0, changing(20*ms, 2*time.Second, 100*ms), 2.3, 0.8},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				f := flood{
 					limit:   func() shareq.Middleware { return middleware.ConcurrencyLimitPer(tenantOf, c.n) },
 					workers: c.workers, jobs: 3000, gap: c.gap, runTime: c.runTime, quiet: 130 * ms,
@@ -260,7 +260,7 @@ func TestFloodPastAConcurrencyLimit(t *testing.T) {
 }
 
 func TestAShortOutageDoesNotBookABacklogOverDays(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		r := flood{
 			limit:   func() shareq.Middleware { return middleware.ConcurrencyLimitPer(tenantOf, 1) },
 			workers: 1, jobs: 3000, runTime: changing(time.Minute, time.Minute, 10*time.Millisecond), quiet: time.Second,

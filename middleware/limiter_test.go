@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/middleware"
 )
 
@@ -22,7 +23,7 @@ func snoozeOf(ctx context.Context, h shareq.Handler, tenant, id string) time.Dur
 func TestAJobJustOverItsLimitWaitsInItsSlot(t *testing.T) {
 	const turn = 100 * time.Millisecond
 	for name, limit := range map[string]shareq.Middleware{"rate": middleware.RateLimit(1, turn), "concurrency": middleware.ConcurrencyLimit(1)} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			h := chain(func(context.Context, *shareq.Message) error { time.Sleep(turn); return nil }, limit)
 			go snoozeOf(t.Context(), h, "", "a")
 			synctest.Wait()
@@ -36,7 +37,7 @@ func TestAJobJustOverItsLimitWaitsInItsSlot(t *testing.T) {
 
 func TestCancellationEndsAWaitAndSpendsNoAttempt(t *testing.T) {
 	for name, limit := range map[string]shareq.Middleware{"rate": middleware.RateLimit(1, 200*time.Millisecond), "concurrency": middleware.ConcurrencyLimit(1)} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			h := chain(untilCancelled, limit)
 			go snoozeOf(t.Context(), h, "", "a")
 			synctest.Wait()
@@ -51,7 +52,7 @@ func TestCancellationEndsAWaitAndSpendsNoAttempt(t *testing.T) {
 }
 
 func TestPlacesThatNobodyClaimsHoldNobodyUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		h := chain(succeed, middleware.RateLimit(1, time.Second))
 		for i := range 10_000 {
 			snoozeOf(t.Context(), h, "", strconv.Itoa(i))
@@ -69,7 +70,7 @@ func TestPlacesThatNobodyClaimsHoldNobodyUp(t *testing.T) {
 }
 
 func TestJobsThatAllReturnLateAreSpreadOutAgain(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		h := chain(succeed, middleware.RateLimit(1, time.Millisecond))
 		for range 2 {
 			start := time.Now()
@@ -85,7 +86,7 @@ func TestJobsThatAllReturnLateAreSpreadOutAgain(t *testing.T) {
 }
 
 func TestALimitIsSharedByAllThatItWraps(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		limit := middleware.RateLimit(1, time.Hour)
 		if first, second := snoozeOf(t.Context(), chain(succeed, limit), "a", "1"), snoozeOf(t.Context(), chain(succeed, limit), "b", "2"); first != 0 || second == 0 {
 			t.Errorf("snoozed for %v and %v", first, second)
@@ -94,7 +95,7 @@ func TestALimitIsSharedByAllThatItWraps(t *testing.T) {
 }
 
 func TestEndlessKeysTakeBoundedMemoryAndSpareARunningOne(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		concurrency := middleware.ConcurrencyLimitPer(tenantOf, 1)
 		go snoozeOf(t.Context(), chain(untilCancelled, concurrency), "busy", "1")
 		synctest.Wait()

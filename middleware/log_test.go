@@ -7,12 +7,12 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/middleware"
 )
 
@@ -45,7 +45,7 @@ func TestLog(t *testing.T) {
 		{errBoom, shareq.ErrShutdown, 2, `level=INFO msg="job interrupted"` + job + ` cause="shareq: the worker is shutting down"`},
 		{errBoom, shareq.ErrLockLost, 2, `level=INFO msg="job interrupted"` + job + ` cause="shareq: the worker lost its lock on the job"`},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			book := newLogbook()
 			ctx, cancel := context.WithCancelCause(t.Context())
 			defer cancel(nil)

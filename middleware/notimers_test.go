@@ -5,12 +5,12 @@ import (
 	"log/slog"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/middleware"
 	"github.com/shareq-go/shareq/shareqtest"
@@ -66,7 +66,7 @@ func TestWithoutTimersALongBacklogBehindALimitAllRuns(t *testing.T) {
 		"concurrency": {middleware.ConcurrencyLimit(1), 20 * time.Second, 25},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				broker := shareqtest.Start(t)
 				cfg := broker.Config("q")
 				mux, seen := workWithoutTimers(&cfg, test.takes, test.limit)
@@ -81,7 +81,7 @@ func TestWithoutTimersALongBacklogBehindALimitAllRuns(t *testing.T) {
 }
 
 func TestWithoutTimersADuplicateOutwaitsALongRun(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		broker := shareqtest.Start(t)
 		cfg := broker.Config("q")
 		mux, seen := workWithoutTimers(&cfg, 10*time.Minute, middleware.SkipDone(middleware.NewMemoryStore(1), nil))

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/middleware"
 )
 
@@ -44,7 +44,7 @@ func TestSkipDoneSkipsOnlyWhatSucceeded(t *testing.T) {
 }
 
 func TestSkipDoneSnoozesTheDuplicateOfARunningJob(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		h := chain(untilCancelled, middleware.SkipDone(middleware.NewMemoryStore(1), nil))
 		go snoozeOf(t.Context(), h, "", "a")
 		time.Sleep(time.Minute)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/middleware"
 )
@@ -43,7 +44,7 @@ func TestTheInnermostTimeoutCounts(t *testing.T) {
 	for _, all := range [][]time.Duration{
 		{time.Minute}, {time.Minute, time.Second}, {time.Minute, time.Hour}, {0, time.Hour}, {time.Second, time.Minute, time.Hour}, {time.Second, 0, time.Hour},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			want, start, w := all[len(all)-1], time.Now(), new(watcher)
 			err := chain(func(ctx context.Context, _ *shareq.Message) error {
 				if deadline, _ := ctx.Deadline(); deadline.Sub(start) != want {
@@ -72,7 +73,7 @@ func TestTheInnermostTimeoutCounts(t *testing.T) {
 
 func TestTheWorkersCancellationGetsThroughTimeouts(t *testing.T) {
 	for _, all := range [][]time.Duration{{time.Hour}, {time.Second, time.Hour}, {time.Second, 0}, {time.Hour, time.Hour}} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			w := new(watcher)
 			ctx, cancel := context.WithCancelCause(context.WithValue(t.Context(), runctx.Key{}, w))
 			err := chain(func(ctx context.Context, _ *shareq.Message) error {
@@ -109,7 +110,7 @@ func TestALongerTimeoutKeepsWhatOtherMiddlewareAdded(t *testing.T) {
 			return ctx, func() {}
 		}, time.Second, errBoom},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			start := time.Now()
 			between := deriving(func(ctx context.Context) (context.Context, context.CancelFunc) {
 				return c.derive(context.WithValue(ctx, key{}, "kept"))
@@ -127,7 +128,7 @@ func TestALongerTimeoutKeepsWhatOtherMiddlewareAdded(t *testing.T) {
 
 func TestALateResultStands(t *testing.T) {
 	for _, result := range []error{nil, shareq.Permanent(errBoom), shareq.Snooze(time.Hour)} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			err := chain(func(ctx context.Context, _ *shareq.Message) error {
 				<-ctx.Done()
 				return result
@@ -140,7 +141,7 @@ func TestALateResultStands(t *testing.T) {
 }
 
 func TestAJobInTimeIsNeverReported(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		w := new(watcher)
 		err := chain(succeed, timeouts(time.Second, time.Minute)...).Handle(context.WithValue(t.Context(), runctx.Key{}, w), &shareq.Message{})
 		time.Sleep(time.Hour)

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/shareqtest"
 )
@@ -41,7 +41,7 @@ func TestDrainAndDeadLetters(t *testing.T) {
 }
 
 func TestDrainSaysWhatIsLeft(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		broker := shareqtest.Start(t)
 		_, err := greet.Enqueue(t.Context(), broker.Queue("mail"), "later", shareq.After(time.Hour))
 		kafkatest.Must(t, err)
@@ -59,7 +59,7 @@ func TestDrainSaysWhatIsLeft(t *testing.T) {
 }
 
 func TestAnHoursBackoffInSynctest(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		broker := shareqtest.Start(t)
 		_, err := greet.Enqueue(t.Context(), broker.Queue("mail"), "hello")
 		kafkatest.Must(t, err)

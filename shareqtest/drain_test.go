@@ -5,10 +5,10 @@ import (
 	"errors"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/shareqtest"
 	"github.com/shareq-go/shareq/worker"
@@ -35,7 +35,7 @@ func TestDrainNamesTheJobsLeftAndTheirLastErrors(t *testing.T) {
 		"no timers": {true, `job "fails" of kind "greet" is queued or running; its last error: "mailbox\nfull"`, `job "hangs" of kind "greet" is queued or running`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				broker := shareqtest.Start(t)
 				for _, id := range []string{"fails", "hangs", "succeeds"} {
 					_, err := greet.Enqueue(t.Context(), broker.Queue("mail"), "secret", shareq.ID(id), shareq.Key("one partition"))
@@ -65,7 +65,7 @@ func TestDrainNamesTheJobsLeftAndTheirLastErrors(t *testing.T) {
 }
 
 func TestDrainNamesTwentyJobsAtMost(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		broker := shareqtest.Start(t)
 		_, err := greet.EnqueueMany(t.Context(), broker.Queue("mail"), make([]string, 50))
 		kafkatest.Must(t, err)

@@ -5,10 +5,10 @@ import (
 	"runtime"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/shareqtest"
 )
@@ -31,7 +31,7 @@ func ExampleEnqueued() {
 }
 
 func TestEnqueuedReturnsOneTasksJobsInOrder(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		broker := shareqtest.Start(t)
 		count := shareq.NewTask[int]("count")
 		if jobs := shareqtest.Enqueued(broker, "mail", count); len(jobs) != 0 {

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/shareqtest"
 )
@@ -50,7 +50,7 @@ func checkStarts(t *testing.T, starts chan time.Time, want ...time.Time) {
 }
 
 func TestDaysOfWaitingCostFewRequests(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		broker := shareqtest.Start(t)
 		due := time.Now().Add(3 * day)
 		_, err := greet.Enqueue(t.Context(), broker.Queue("mail"), "later", shareq.At(due))
@@ -70,7 +70,7 @@ func TestDaysOfWaitingCostFewRequests(t *testing.T) {
 }
 
 func TestIdleWorkersMissNoTickAndNoNewJob(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		broker := shareqtest.Start(t)
 		start := time.Now()
 		mux, starts := noteStarts(succeed)
@@ -87,7 +87,7 @@ func TestIdleWorkersMissNoTickAndNoNewJob(t *testing.T) {
 }
 
 func TestALongJobIsNotTakenForIdleness(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		broker := shareqtest.Start(t)
 		start := time.Now()
 		_, err := greet.Enqueue(t.Context(), broker.Queue("mail"), "long")
@@ -105,7 +105,7 @@ func TestALongJobIsNotTakenForIdleness(t *testing.T) {
 }
 
 func TestTheDefaultPolicysDayOfRetries(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		broker := shareqtest.Start(t)
 		_, err := greet.Enqueue(t.Context(), broker.Queue("mail"), "doomed")
 		kafkatest.Must(t, err)

@@ -5,17 +5,17 @@ import (
 	"errors"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/shareqtest"
 )
 
 func TestJobsCanBePausedCancelledAndAwaitedInFakeTime(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		double := shareq.NewTask[int]("double", shareq.WithStatus(time.Hour))
 		mux, ctx := shareq.NewMux(), t.Context()
 		double.Handle(mux, func(_ context.Context, job shareq.Job[int]) error { return job.SetResult(2 * job.Args) })

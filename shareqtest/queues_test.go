@@ -4,17 +4,17 @@ import (
 	"context"
 	"regexp"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/shareqtest"
 	"github.com/shareq-go/shareq/worker"
 )
 
 func TestDrainWaitsForEveryQueueAndForJobsThatGather(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		broker := shareqtest.Start(t)
 		cfg := broker.Config("mail")
 		cfg.Queue, cfg.Queues = "", []worker.Queue{{Name: "mail", Priority: 1}, {Pattern: regexp.MustCompile("^tenant-")}}

@@ -13,7 +13,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -21,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/shareqtest"
 )
@@ -32,7 +32,7 @@ var seeds = flag.Uint64("seeds", 16, "how many life cycles to try")
 func TestNoJobVanishesWhereverAWorkerCrashes(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { runLifeCycles(t, rand.New(rand.NewPCG(seed, 0))) })
+			bubble.Test(t, func(t *testing.T) { runLifeCycles(t, rand.New(rand.NewPCG(seed, 0))) })
 		})
 	}
 }

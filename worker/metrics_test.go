@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/shareqtest"
 	"github.com/shareq-go/shareq/worker"
@@ -115,7 +115,7 @@ func TestKnownSeriesStartAtZeroAndFollowTheConventions(t *testing.T) {
 }
 
 func TestWorkersShareARegistry(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		broker, registry, mux := shareqtest.Start(t), prometheus.NewPedanticRegistry(), stepMux(rejectAll)
 		mail, reports := broker.Config("mail"), broker.Config("reports")
 		mail.Metrics, reports.Metrics = registry, registry
@@ -138,7 +138,7 @@ func TestWorkersShareARegistry(t *testing.T) {
 }
 
 func TestWaitsAreCountedFromTheDueTimeAndLeaveOutBackoff(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		broker, registry := shareqtest.Start(t), prometheus.NewRegistry()
 		cfg := broker.Config("mail")
 		cfg.Metrics = registry

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/shareqtest"
 )
@@ -218,7 +218,7 @@ func TestAPeriodicJobIsNamedAfterItsTick(t *testing.T) {
 }
 
 func TestNoTickIsLostWhileWorkersStop(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		broker := shareqtest.Start(t)
 		ticks := make(chan stepJob, 10)
 		var stops []func()

@@ -6,12 +6,12 @@ import (
 	"log/slog"
 	"sync"
 	"testing"
-	"testing/synctest"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/goleak"
 
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 )
 
@@ -59,7 +59,7 @@ func newFixture(t *testing.T, c *kafkatest.Cluster, opts []kgo.Opt, settings ...
 
 // simulate runs a test in fake time, on one embedded broker.
 func simulate(t *testing.T, test func(*testing.T, *fixture), settings ...string) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		network := new(kfake.VirtualNetwork)
 		broker := kfake.MustCluster(kfake.Ports(9001), kfake.ListenFn(network.Listen))
 		t.Cleanup(broker.Close)

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -22,6 +21,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/internal/partlog"
@@ -69,7 +69,7 @@ func newRigWith(t testing.TB, c *kafkatest.Cluster, opts []kgo.Opt, partitions i
 
 // inFakeTime runs a test on an embedded cluster with a clock that jumps whenever all wait.
 func inFakeTime(t *testing.T, partitions int32, test func(*testing.T, *rig)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var network kfake.VirtualNetwork
 		fake, err := kfake.NewCluster(kfake.NumBrokers(3), kfake.Ports(9001, 9002, 9003), kfake.ListenFn(network.Listen))
 		must(t, err)

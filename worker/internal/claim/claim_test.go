@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/policy"
@@ -61,7 +61,7 @@ func scenarios() map[string]scenario {
 func TestNoCrashLosesAJob(t *testing.T) {
 	total := 0
 	for name, s := range scenarios() {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			for choices, more := []int{}, true; more; total++ {
 				var w *world
 				w, choices, more = live(s, choices)
@@ -148,7 +148,7 @@ next:
 }
 
 func TestALeaseLastsThroughTheHookAndThenBringsBackOnlyTheLetter(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		l := logTimers(scenario{timers: true, letters: true, hook: true, facts: policy.Job{Deliveries: 1}, result: policy.Result{Outcome: shareq.Rejected}})
 		l.do(t, "it gets a slot", "it fills the window", "lease is done", "ack is done", "it returns", "letter is done")
 		for range 8 {
@@ -167,7 +167,7 @@ func TestALeaseLastsThroughTheHookAndThenBringsBackOnlyTheLetter(t *testing.T) {
 }
 
 func TestANewerRecordIsWrittenAsItCame(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		l := logTimers(scenario{timers: true, facts: policy.Job{Deliveries: 3, Malformed: wire.ErrNewerVersion, Newer: true}})
 		l.claim.Job.Headers = []kgo.RecordHeader{{Key: "shareq-copy", Value: []byte("2")}}
 		l.do(t, "it gets a slot")
@@ -178,7 +178,7 @@ func TestANewerRecordIsWrittenAsItCame(t *testing.T) {
 }
 
 func TestHoldsAndWritesKeepToTheirSharesOfTheBudget(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		w := newWorld(scenario{timers: true})
 		limit := w.budget.Limit()
 		fail := policy.Event{Kind: policy.Returned, Now: time.Now(), Result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}}

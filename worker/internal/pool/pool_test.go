@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/shareq-go/shareq/internal/bubble"
 )
 
 // job is run by calling it.
@@ -46,7 +48,7 @@ func (l *testList) add(bytes int, run job) {
 }
 
 func TestAHigherQueueGoesFirstAndOnlyWaitingJobsAreCounted(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		p, lists := startPool(t, 2)
 		var order []string
 		gate := make(chan struct{})
@@ -68,7 +70,7 @@ func TestAHigherQueueGoesFirstAndOnlyWaitingJobsAreCounted(t *testing.T) {
 }
 
 func TestAPausedListNeitherStartsNorFetches(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		_, lists := startPool(t, 2)
 		l, ran := lists[0], 0
 		first, second := l.Pause(), l.Pause()
@@ -98,7 +100,7 @@ func TestAPausedListNeitherStartsNorFetches(t *testing.T) {
 }
 
 func TestJobsAreTakenBackByAgeAndAtTheClose(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		p, lists := startPool(t, 1)
 		l := lists[0]
 		l.Pause()
@@ -118,7 +120,7 @@ func TestJobsAreTakenBackByAgeAndAtTheClose(t *testing.T) {
 }
 
 func TestASlotOutlivesAJobThatEndsItsGoroutine(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		p, lists := startPool(t, 1)
 		ran := false
 		lists[0].add(1, runtime.Goexit)
@@ -130,7 +132,7 @@ func TestASlotOutlivesAJobThatEndsItsGoroutine(t *testing.T) {
 }
 
 func TestLargeJobsAreNotFetchedFarAhead(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		for bytes, want := range map[int]int{1: 100, 100: 5} {
 			_, lists := startPool(t, 1)
 			for range 100 {
@@ -166,7 +168,7 @@ func TestDemand(t *testing.T) {
 }
 
 func TestOnlyOneListReservesThePool(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		_, lists := startPool(t, 2)
 		lists[0].queue.Measure(time.Millisecond, 0, time.Minute)
 		if lists[1].Reserve(time.Minute) != nil {

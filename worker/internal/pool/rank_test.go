@@ -7,8 +7,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/shareq-go/shareq/internal/bubble"
 )
 
 const roundTrip = 2 * time.Millisecond
@@ -34,7 +35,7 @@ type simulation struct {
 }
 
 func simulate(t *testing.T, slots int, test func(*testing.T, *simulation)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		s := &simulation{Pool: New[job](slots, NewSharedBudget(1<<30)), ctx: ctx}
 		s.Start()
