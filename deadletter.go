@@ -26,6 +26,7 @@ const (
 	ReasonCrashed       Reason = "crashed"        // its process died with it, even when it ran alone
 	ReasonDeliveryLimit Reason = "delivery_limit" // the broker was about to archive it, or did
 	ReasonWaitTooLong   Reason = "wait_too_long"  // a worker without timers cannot wait until it is due
+	ReasonBadKey        Reason = "bad_key"        // the key function of a rule panicked, or its key is too long
 )
 
 // DeadLetter is a job that failed for good. Its Attempt is the number of attempts

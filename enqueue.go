@@ -37,7 +37,7 @@ func (t Task[T]) EnqueueMany(ctx context.Context, queue *Queue, args []T, opts .
 	}
 	records, ids := o.newRecords(queue.name, t.kind, len(args))
 	return idsIfSent(ids, queue.enqueue(ctx, len(args), func(i int) (*kgo.Record, func(error), error) {
-		report, err := t.complete(ctx, queue, records[i], args[i])
+		report, err := t.complete(ctx, queue, o, records[i], args[i])
 		return records[i], report, err
 	}))
 }
@@ -82,7 +82,7 @@ func (t Task[T]) Record(ctx context.Context, queue *Queue, args T, opts ...Enque
 		return nil, "", err
 	}
 	records, ids := o.newRecords(queue.name, t.kind, 1)
-	report, err := t.complete(ctx, queue, records[0], args)
+	report, err := t.complete(ctx, queue, o, records[0], args)
 	if err != nil {
 		return nil, "", err
 	}
@@ -96,9 +96,12 @@ func (t Task[T]) Record(ctx context.Context, queue *Queue, args T, opts ...Enque
 	return record, ids[0], nil
 }
 
-func (t Task[T]) complete(ctx context.Context, queue *Queue, record *kgo.Record, args T) (report func(error), err error) {
+func (t Task[T]) complete(ctx context.Context, queue *Queue, o *enqueueOptions, record *kgo.Record, args T) (report func(error), err error) {
 	if record.Value, err = t.encode(args); err != nil {
 		return nil, err
+	}
+	if key := t.recordKey(args); key != nil && len(o.key) == 0 {
+		record.Key = key
 	}
 	return queue.complete(ctx, record, t.kind)
 }

@@ -31,8 +31,8 @@ func ID(id string) EnqueueOption {
 	}
 }
 
-// Key sets the record's key, which is the id otherwise. It picks the partition,
-// but gives no order: jobs with one key run side by side.
+// Key sets the record's key, which is the id otherwise. It picks the partition.
+// Jobs with one key run side by side, unless their workers have the queue as ordered.
 func Key(key string) EnqueueOption {
 	return func(o *enqueueOptions) error {
 		o.key = []byte(key)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/runctx"
 )
 
@@ -21,6 +22,8 @@ var ErrUnknownKind = errors.New("shareq: no handler for this kind")
 // Mux sends each job to the handler of its kind. Register everything before a
 // worker is given the mux. The zero value is ready to use.
 type Mux struct {
+	gateRules
+
 	handlers   map[string]Handler
 	policies   map[string]RetryPolicy
 	statuses   map[string]time.Duration
@@ -30,6 +33,8 @@ type Mux struct {
 	middleware []Middleware
 	chain      Handler
 }
+
+type gateRules = rule.Holder
 
 // NewMux returns an empty mux.
 func NewMux() *Mux { return new(Mux) }
@@ -42,14 +47,14 @@ func (m *Mux) Use(middleware ...Middleware) {
 }
 
 // Register gives the jobs of a kind to a handler that takes them undecoded, such as one
-// whose kind is known only at run time. It takes [WithRetry] and [WithStatus]. It panics if
-// the kind has a handler already, or is longer than 255 bytes.
+// whose kind is known only at run time. It takes every option but [WithCodec], and key functions
+// of the job's bytes. It panics if the kind has a handler already, or is longer than 255 bytes.
 func (m *Mux) Register(kind string, h Handler, opts ...TaskOption) {
-	o := applyTaskOptions(opts)
-	if o.format != nil {
+	if applyTaskOptions(opts).format != nil {
 		panic(fmt.Sprintf("shareq: the handler of kind %q decodes nothing, so it takes no codec", kind))
 	}
-	m.register(cleanKind(kind), h, o.rules)
+	task := NewTask[[]byte](kind, opts...)
+	m.register(task.kind, h, task.rules)
 }
 
 // Fallback gives a handler the jobs of every kind that has none, [NoKind] included. It
@@ -106,6 +111,7 @@ func (m *Mux) register(kind string, h Handler, rules rules) {
 		m.handlers, m.policies, m.statuses = map[string]Handler{}, map[string]RetryPolicy{}, map[string]time.Duration{}
 	}
 	m.handlers[kind], m.policies[kind] = h, rules.retry
+	rule.Add(m, kind, rules.gates)
 	if rules.keepStatus > 0 {
 		m.statuses[kind] = rules.keepStatus
 	}

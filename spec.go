@@ -23,6 +23,9 @@ type Spec struct {
 // are encoded now; [After] counts from the sending.
 func (t Task[T]) Spec(args T, opts ...EnqueueOption) Spec {
 	value, err := t.encode(args)
+	if key := t.recordKey(args); key != nil {
+		opts = append([]EnqueueOption{Key(string(key))}, opts...)
+	}
 	return Spec{kind: t.kind, value: value, opts: slices.Clone(opts), err: err, made: true}
 }
 

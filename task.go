@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -16,19 +17,23 @@ type Task[T any] struct {
 	kind  string
 	codec codec[T]
 	rules rules
+
+	debounceKey func(T) string // nil without WithDebounce
 }
 
 // rules is how a worker is to treat the jobs of a kind.
 type rules struct {
 	retry      RetryPolicy
 	keepStatus time.Duration // 0 if they have none
+	gates      []rule.Keyed
 }
 
 // A TaskOption configures [NewTask].
 type TaskOption func(*taskOptions)
 
 type taskOptions struct {
-	format *format
+	format   *format
+	declared []declaredRule
 	rules
 }
 
@@ -49,10 +54,12 @@ func WithStatus(keep time.Duration) TaskOption {
 
 // NewTask declares a task. Its arguments travel as JSON, unless T is []byte,
 // which travels as it is, or [WithCodec] says otherwise. It panics if the kind is
-// longer than 255 bytes or the codec cannot take a T.
+// longer than 255 bytes, or the codec or a key function cannot take a T.
 func NewTask[T any](kind string, opts ...TaskOption) Task[T] {
 	o := applyTaskOptions(opts)
-	return Task[T]{kind: cleanKind(kind), codec: newCodec[T](o.format), rules: o.rules}
+	t := Task[T]{kind: cleanKind(kind), codec: newCodec[T](o.format), rules: o.rules}
+	t.rules.gates, t.debounceKey = keyRules(t, o.declared)
+	return t
 }
 
 func cleanKind(kind string) string {

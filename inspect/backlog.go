@@ -30,7 +30,7 @@ type backlog struct {
 // readBacklog returns an empty one for a retry topic that the first worker has yet to create.
 func (in *Inspector) readBacklog(ctx context.Context, of topology.ShareGroup) (b backlog, err error) {
 	b.topic = of.Topic
-	if b.progress, err = in.progress(ctx, of.Name, of.Topic); isMissing(err) && of.Topic == in.names.Retry {
+	if b.progress, err = in.progress(ctx, of.Name, of.Topic); admin.Missing(err) && of.Topic == in.names.Retry {
 		return b, nil
 	}
 	if err != nil {

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
@@ -67,15 +67,25 @@ func (in *Inspector) Diagnose(ctx context.Context) ([]Finding, error) {
 			}
 		})
 	}
-	for _, work := range in.names.ShareGroups() {
+	names, _ := in.namesAsRead(ctx) // the backlog's check reports a group that cannot be read
+	for _, work := range names.ShareGroups() {
 		var limits admin.Limits
-		passed := examine("group "+work.Name, "skips no job", func(r *report) { limits = in.examineGroup(ctx, r, work) })
+		passed := examine("group "+work.Name, "skips no job", func(r *report) {
+			if slices.Contains(names.JoinedGroups(), work) {
+				limits = in.examineGroup(ctx, r, work)
+			} else {
+				r.fail(admin.CheckOrder(ctx, in.client, names))
+			}
+		})
 		if passed && usable[work.Topic] {
 			examine("backlog of "+work.Topic, "no partition is blocked", func(r *report) { in.examineBacklog(ctx, r, work, limits, orders.QueuePaused()) })
 		}
 	}
 	if usable[in.names.Timers] {
 		examine("timers", "none is overdue", func(r *report) { in.examineTimers(ctx, r, orders.QueuePaused()) })
+	}
+	if usable[in.names.Gates] && usable[in.names.Timers] && usable[in.names.Retry] {
+		examine("gates", "every permit has its job", func(r *report) { in.examineGates(ctx, r, orders.QueuePaused()) })
 	}
 	return findings, ctx.Err()
 }
@@ -120,7 +130,7 @@ func (in *Inspector) examineCluster(ctx context.Context, r *report) {
 }
 
 func (in *Inspector) examineGroup(ctx context.Context, r *report, work topology.ShareGroup) admin.Limits {
-	if r.fail(in.checkGroupRead(ctx, work.Name)) || r.fail(admin.CheckGroupTypes(ctx, in.client, work.Name)) {
+	if r.fail(admin.CheckGroupRead(ctx, in.client, work.Name)) || r.fail(admin.CheckGroupTypes(ctx, in.client, work.Name)) {
 		return admin.Limits{}
 	}
 	if work.Name == in.names.Group {
@@ -153,21 +163,6 @@ func (in *Inspector) examineGroup(ctx context.Context, r *report, work topology.
 	return limits
 }
 
-// checkGroupRead sends the heartbeat of a member that does not exist. The broker
-// checks the ACL first, whether or not the group exists, and changes nothing.
-func (in *Inspector) checkGroupRead(ctx context.Context, group string) error {
-	req := kmsg.NewPtrHeartbeatRequest()
-	req.Group, req.MemberID = group, "shareq-inspect"
-	err := admin.AwaitCoordinator(ctx, func() error {
-		resp, err := req.RequestWith(ctx, in.client)
-		if err == nil && resp.ErrorCode == kerr.GroupAuthorizationFailed.Code {
-			return kerr.GroupAuthorizationFailed
-		}
-		return err
-	})
-	return nameGroupACL(err, "Read", group)
-}
-
 func (in *Inspector) examineTopic(ctx context.Context, r *report, topic topology.Topic) (usable bool) {
 	partitions, err := in.checkTopic(ctx, topic.Name, topic.Access[topology.Worker].Required()...)
 	missing, isLedger := errors.Is(err, kerr.UnknownTopicOrPartition), topic.Kind == topology.LedgerTopic
@@ -181,6 +176,9 @@ func (in *Inspector) examineTopic(ctx context.Context, r *report, topic topology
 		return false
 	case (missing || admin.Denied(err)) && topic.Kind == topology.StatusTopic:
 		r.add(SeverityOK, fmt.Sprintf("workers need it only for tasks with a status (%v)", err), "", nil)
+		return false
+	case (missing || admin.Denied(err)) && topic.Kind == topology.GatesTopic:
+		r.add(SeverityOK, fmt.Sprintf("workers need it only for an ordered queue or tasks with rules (%v)", err), "", nil)
 		return false
 	case (missing || admin.Denied(err)) && topic.Kind == topology.ControlTopic:
 		known, _ := errors.AsType[*shareq.RemedyError](err) // as both of those are

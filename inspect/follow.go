@@ -5,7 +5,6 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -57,14 +56,10 @@ func (in *Inspector) readOrders(ctx context.Context, needed ...kmsg.ACLOperation
 // readOrdersIfAny returns an empty view where a worker would have one.
 func (in *Inspector) readOrdersIfAny(ctx context.Context) (*control.View, error) {
 	view, err := in.readOrders(ctx)
-	if errors.Is(err, errNoControl) || isMissing(err) || admin.Denied(err) {
+	if errors.Is(err, errNoControl) || admin.Missing(err) || admin.Denied(err) {
 		return new(control.View), nil
 	}
 	return view, err
-}
-
-func isMissing(err error) bool {
-	return errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.InvalidTopicException)
 }
 
 // readStatuses returns the tail that has a job's status, up to date; nil if there is no topic.
@@ -73,7 +68,7 @@ func (in *Inspector) readStatuses(ctx context.Context, id string) (*statusTail, 
 		return nil, nil
 	}
 	partitions, err := admin.CheckTopic(ctx, in.client, in.names.Status, kmsg.ACLOperationRead)
-	if isMissing(err) {
+	if admin.Missing(err) {
 		return nil, nil
 	}
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/control"
+	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/kafkaopts"
 	"github.com/shareq-go/shareq/internal/tail"
 	"github.com/shareq-go/shareq/internal/timer"
@@ -42,6 +43,7 @@ type Config struct {
 
 	DisableTimers bool // the workers have no retry and timers topics
 	StartAtLatest bool // Setup starts a new group after the jobs that are there
+	Ordered       bool // Setup prepares the queue for workers that have it as ordered; all else finds that out
 }
 
 // Inspector reads and changes the state of one queue for one group. It is safe
@@ -60,6 +62,9 @@ type Inspector struct {
 
 	timers    timer.Counter
 	timerTurn *semaphore.Weighted
+
+	gates    gate.Reader
+	gateTurn *semaphore.Weighted
 }
 
 // New returns an Inspector, without connecting yet.
@@ -75,6 +80,9 @@ func New(cfg Config) (*Inspector, error) {
 	in.names.DeadLetters = cmp.Or(in.cfg.DeadLetterTopic, in.names.DeadLetters)
 	in.names.DisableTimers = cfg.DisableTimers
 	in.names.StartAtLatest = cfg.StartAtLatest
+	if cfg.Ordered && cfg.DisableTimers {
+		return nil, errors.New("an ordered queue needs timers")
+	}
 	if slices.Contains([]string{in.names.Queue, in.names.Retry, in.names.Timers}, in.names.DeadLetters) {
 		return nil, fmt.Errorf("the dead-letter topic cannot be %q, which holds live jobs", in.names.DeadLetters)
 	}
@@ -111,6 +119,7 @@ func New(cfg Config) (*Inspector, error) {
 		return nil, err
 	}
 	in.followed.statuses, in.timerTurn = map[int32]*statusTail{}, semaphore.NewWeighted(1)
+	in.gateTurn = semaphore.NewWeighted(1)
 	in.backlogIndexes = map[string]*backlogIndex{in.names.Queue: {turn: semaphore.NewWeighted(1)}, in.names.Retry: {turn: semaphore.NewWeighted(1)}}
 	return in, nil
 }
@@ -124,6 +133,15 @@ func (in *Inspector) Close() {
 
 // DeadLetterTopic returns the configured topic's name, or the default one.
 func (in *Inspector) DeadLetterTopic() string { return in.names.DeadLetters }
+
+// namesAsRead returns the names, with whether the queue is or is to be ordered.
+func (in *Inspector) namesAsRead(ctx context.Context) (names topology.Set, err error) {
+	names = in.names
+	if names.Ordered = in.cfg.Ordered; !names.Ordered && !names.DisableTimers {
+		names.Ordered, err = admin.IsOrdered(ctx, in.client, names)
+	}
+	return names, err
+}
 
 // exists tells a missing topic from one that cannot be read.
 func (in *Inspector) exists(ctx context.Context, topic string) (bool, error) {

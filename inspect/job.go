@@ -31,7 +31,7 @@ const (
 // Job says what has become of a job. Of several with the id, it takes the last enqueued or replayed.
 //
 // The first call reads the backlog and one partition of the statuses, and later ones only
-// what is new. For a job that is in neither, each call reads the timers and the dead letters.
+// what is new. For a job that is in neither, each call reads the timers, the gates and the dead letters.
 func (in *Inspector) Job(ctx context.Context, id string) (JobStatus, error) {
 	look, err := in.findJob(ctx, id)
 	if err != nil {
@@ -76,7 +76,7 @@ func (in *Inspector) Await(ctx context.Context, id string) (JobStatus, error) {
 // passes reports whether an error is one that a broker's restart can cause.
 func passes(err error) bool {
 	_, unreachable := errors.AsType[*net.OpError](err)
-	return err != nil && !isMissing(err) && (unreachable || kafkalog.Retriable(err) || errors.Is(err, admin.ErrBacklogUnknown))
+	return err != nil && !admin.Missing(err) && (unreachable || kafkalog.Retriable(err) || errors.Is(err, admin.ErrBacklogUnknown))
 }
 
 // awaitEnd returns nil if no end of the job is written in time.
@@ -186,7 +186,10 @@ func (in *Inspector) findWaitingOrDead(ctx context.Context, id string, queued *q
 			}
 			return true
 		})
-		if err != nil && !isMissing(err) {
+		if err != nil && !admin.Missing(err) {
+			return err
+		}
+		if err := in.findAtGates(ctx, id, l); err != nil {
 			return err
 		}
 	}

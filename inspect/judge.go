@@ -62,8 +62,11 @@ func judgeTopic(topic topology.Topic, settings admin.Settings, replicas int) []f
 
 	keepsAll := settings.KeepsAll()
 	ended, revived := "every timer that has fired, and each new owner", "timers that have fired or were cancelled"
-	if topic.Kind == topology.ControlTopic {
+	switch topic.Kind {
+	case topology.ControlTopic:
 		ended, revived = "every cancellation that has expired, and each new worker", "pauses that have ended"
+	case topology.GatesTopic:
+		ended, revived = "every job that has passed a gate, and each new owner", "jobs that have passed their gates"
 	}
 	j.flag(keepsAll && want["cleanup.policy"] == "compact", SeverityWarning, "cleanup.policy", "keeps "+ended+" reads them all", "compact")
 	if want["cleanup.policy"] == "delete" && !keepsAll {

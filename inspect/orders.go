@@ -96,7 +96,7 @@ func (in *Inspector) Resume(ctx context.Context, match Match) error {
 // Pauses returns the pauses that are in force, newest first.
 func (in *Inspector) Pauses(ctx context.Context) ([]Pause, error) {
 	view, err := in.readOrders(ctx)
-	if errors.Is(err, errNoControl) || isMissing(err) {
+	if errors.Is(err, errNoControl) || admin.Missing(err) {
 		return nil, nil
 	}
 	if err != nil {

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,6 +56,9 @@ func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptio
 	case filter.LetterState != LetterPending:
 		return ChangeResult{}, errors.New("a replay's filter takes no LetterState; set Again to include letters that were replayed before")
 	case opts.ToQueue:
+		if names, err := in.namesAsRead(ctx); err != nil || names.Ordered {
+			return ChangeResult{}, cmp.Or(err, errors.New("a replay to an ordered queue would put a key's jobs in other partitions; replay to the group, without ToQueue (--to-queue)"))
+		}
 		r.target = in.names.Queue
 	case in.cfg.DisableTimers:
 		return ChangeResult{}, errors.New("workers without timers have no retry topic; replay to the queue (--to-queue), where every group that reads it runs the jobs")

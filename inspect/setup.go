@@ -73,7 +73,18 @@ func (in *Inspector) Setup(ctx context.Context, opts SetupOptions) ([]SetupStep,
 		}
 		steps = append(steps, step)
 	}
-	for _, work := range in.names.ShareGroups() {
+	names, err := in.namesAsRead(ctx)
+	if err != nil {
+		return steps, err
+	}
+	if names.Ordered {
+		step, err := in.setupOrder(ctx, names, opts.DryRun)
+		if err != nil {
+			return steps, err
+		}
+		steps = append(steps, step)
+	}
+	for _, work := range names.JoinedGroups() {
 		step, err := in.setupGroup(ctx, work, opts.DryRun)
 		if err != nil {
 			return steps, err
@@ -101,6 +112,19 @@ func (in *Inspector) setupTopic(ctx context.Context, topic topology.Topic, parti
 	created, err := admin.CreateTopicAsAllowed(ctx, in.client, name, partitions, topic.Settings)
 	create.Settings, create.Warnings = created.Settings, created.Warnings
 	return create, err
+}
+
+func (in *Inspector) setupOrder(ctx context.Context, names topology.Set, dryRun bool) (step SetupStep, err error) {
+	step = SetupStep{Resource: "group", Name: names.Gates}
+	if dryRun {
+		ordered, err := admin.IsOrdered(ctx, in.client, names)
+		step.Changed = !ordered
+		return step, err
+	}
+	if err = admin.CheckOrder(ctx, in.client, names); err == nil {
+		step.Changed, err = admin.PrepareOrder(ctx, in.client, names)
+	}
+	return step, err
 }
 
 func (in *Inspector) setupGroup(ctx context.Context, work topology.ShareGroup, dryRun bool) (SetupStep, error) {

@@ -64,7 +64,7 @@ func (in *Inspector) examineBacklog(ctx context.Context, r *report, work topolog
 		}
 		oldest = max(oldest, age)
 		stalled := false
-		if p.Backlog() > 0 && !strings.EqualFold(group[topology.Isolation].Value, "read_uncommitted") {
+		if p.Backlog() > 0 && !p.Ordered && !strings.EqualFold(group[topology.Isolation].Value, "read_uncommitted") {
 			if stalled, err = in.examineTransactions(ctx, r, work, p, window); r.fail(err) {
 				return
 			}
@@ -123,7 +123,7 @@ func (in *Inspector) watchWindows(ctx context.Context, r *report, work topology.
 }
 
 func (in *Inspector) examineTimers(ctx context.Context, r *report, paused bool) {
-	if r.fail(in.checkGroupRead(ctx, in.names.Timers)) {
+	if r.fail(admin.CheckGroupRead(ctx, in.client, in.names.Timers)) {
 		return
 	}
 	var overdue, dead int

@@ -37,6 +37,10 @@ type Stats struct {
 	DueTimers     int64 // past their time, which lasts only while there is no worker
 	Leases        int64 // long jobs that are running, and are in no backlog
 
+	// WaitingAtGates is the jobs that a rule or the queue's order holds back. They are in no
+	// backlog, since more workers would not help them. A login that may not read the gates sees none.
+	WaitingAtGates int64
+
 	// Paused means that the whole queue is, and Pauses counts that pause and all others.
 	// A login that may not read the control topic sees none.
 	Paused      bool
@@ -53,8 +57,8 @@ type Stats struct {
 	DeadLetters int64
 }
 
-// Stats reads the queue's state. The first call reads all dead letters and timers, and later
-// ones only what is new. For that it keeps about 80 bytes for each timer.
+// Stats reads the queue's state. The first call reads all dead letters, timers and gates, and later
+// ones only what is new. For that it keeps about 80 bytes for each timer and each job at a gate.
 func (in *Inspector) Stats(ctx context.Context) (Stats, error) {
 	stats := Stats{Queue: in.names.Queue, Group: in.names.Group}
 	switch view, err := in.viewLetters(ctx); {
@@ -115,7 +119,9 @@ func (in *Inspector) addOwnTopics(ctx context.Context, stats *Stats) error {
 	}
 	stats.WaitingTimers, stats.DueTimers, stats.Leases = int64(counts.Waiting), int64(counts.Due), int64(counts.Leases)
 	stats.PausedJobs = int64(counts.Parked)
-	return nil
+	gates, err := in.countGates(ctx)
+	stats.WaitingAtGates = int64(gates.Waiting)
+	return err
 }
 
 func (in *Inspector) countTimers(ctx context.Context) (counts timer.Counts, err error) {
@@ -190,6 +196,13 @@ func (in *Inspector) members(ctx context.Context, group, topic string) (membersh
 			count.subscribed++
 		case topology.MemberWorks(member.MemberID, topic), group == in.names.Retry: // only the queue's group may work other topics
 			count.workers++
+		}
+	}
+	if count.workers == 0 && topic == in.names.Queue {
+		if names, err := in.namesAsRead(ctx); err != nil {
+			return membership{}, err
+		} else if names.Ordered { // its jobs run through the retry group
+			return in.members(ctx, names.Retry, names.Retry)
 		}
 	}
 	return count, nil

@@ -18,10 +18,12 @@ const (
 	JobScheduled JobState = "scheduled" // delayed or snoozed
 	JobRetrying  JobState = "retrying"  // waits for its next attempt
 	JobPaused    JobState = "paused"
+	JobWaiting   JobState = "waiting" // at a gate, for a rule or the queue's order
 	JobRunning   JobState = "running"
 	JobSucceeded JobState = "succeeded"
 	JobDead      JobState = "dead"
 	JobCancelled JobState = "cancelled"
+	JobSkipped   JobState = "skipped" // as a duplicate, or for a newer job
 
 	// JobUnknown means that no topic has a trace of the job. It has ended with no status
 	// and no dead letter, or those have expired, or it was never enqueued.
@@ -38,7 +40,7 @@ type JobStatus struct {
 	EnqueuedAt time.Time
 	Due        time.Time     // of a job that is scheduled or retrying
 	Error      string        // of the last failure
-	Reason     shareq.Reason // of a dead one
+	Reason     shareq.Reason // of a dead one; "duplicate" or "replaced" for a skipped one
 
 	// MayHaveEnded means that some jobs around a queued one have ended, and Kafka does not
 	// tell which. A tracked job that has ended has its status.
@@ -84,6 +86,8 @@ func sightingOfCopy(job *wire.Copy, state JobState) *sighting {
 	switch {
 	case job.Verdict == wire.VerdictCancelled:
 		s.State = JobCancelled
+	case wire.Skips(job.Verdict):
+		s.State, s.Reason = JobSkipped, shareq.Reason(job.Verdict)
 	case job.Verdict != "":
 		s.State, s.Reason = JobDead, shareq.Reason(job.Verdict)
 	case state == JobQueued && job.Due.After(time.Now()) && job.Attempts > 0:

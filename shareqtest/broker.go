@@ -18,6 +18,7 @@
 package shareqtest
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -107,12 +108,17 @@ func (b *Broker) DeadLetters(cfg worker.Config) []shareq.DeadLetter {
 	return letters
 }
 
-// Inspector returns an inspector of the configuration's Queue, with which a test can
-// await, cancel and pause jobs. It sets the queue up, and is closed when the test ends.
+// Inspector returns an inspector of the configuration's Queue, or else the first of its Queues,
+// with which a test can await, cancel and pause jobs. It sets the queue up, and is
+// closed when the test ends.
 func (b *Broker) Inspector(cfg worker.Config) *inspect.Inspector {
 	b.t.Helper()
+	first := worker.Queue{Name: cfg.Queue}
+	if len(cfg.Queues) > 0 {
+		first = cfg.Queues[0]
+	}
 	in, err := inspect.New(inspect.Config{
-		Brokers: cfg.Brokers, KafkaOptions: cfg.KafkaOptions, Queue: cfg.Queue, Group: cfg.Group,
+		Brokers: cfg.Brokers, KafkaOptions: cfg.KafkaOptions, Queue: cmp.Or(cfg.Queue, first.Name), Ordered: first.Ordered && cfg.Queue == "", Group: cfg.Group,
 		DeadLetterTopic: cfg.DeadLetterTopic, DisableTimers: cfg.DisableTimers, StartAtLatest: cfg.StartAtLatest,
 	})
 	b.must(err)

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
@@ -22,8 +24,8 @@ const (
 	maxNamed   = 20
 )
 
-// Drain waits until every job of the configuration's queues and group has succeeded, failed
-// for good or been cancelled, delayed jobs and retries included. If ctx ends first, or a
+// Drain waits until every job of the configuration's queues and group has succeeded, failed for
+// good, or been cancelled or skipped, delayed jobs and retries included. If ctx ends first, or a
 // worker fails, the error names the jobs that are left, with their last errors.
 func (b *Broker) Drain(ctx context.Context, cfg worker.Config) error {
 	reads := context.WithoutCancel(ctx)
@@ -77,7 +79,8 @@ type leftJob struct {
 func (b *Broker) describeLeft(ctx context.Context, names topology.Set, group string) string {
 	jobs, queuedErr := b.queuedJobs(ctx, names)
 	waiting, waitingErr := b.timerJobs(ctx, names)
-	jobs = append(jobs, waiting...)
+	gated, gatedErr := b.gateJobs(ctx, names)
+	jobs = slices.Concat(jobs, waiting, gated)
 
 	var text strings.Builder
 	if b.readOrders(ctx, names).QueuePaused() {
@@ -96,7 +99,7 @@ func (b *Broker) describeLeft(ctx context.Context, names topology.Set, group str
 	if len(jobs) > maxNamed {
 		fmt.Fprintf(&text, "\tand %d more\n", len(jobs)-maxNamed)
 	}
-	if err := errors.Join(queuedErr, waitingErr); err != nil {
+	if err := errors.Join(queuedErr, waitingErr, gatedErr); err != nil {
 		fmt.Fprintf(&text, "\tnot all could be listed: %v\n", err)
 	}
 	return text.String()
@@ -153,6 +156,21 @@ func (b *Broker) timerJobs(ctx context.Context, names topology.Set) (jobs []left
 			job.state = fmt.Sprintf("waits %v more for attempt %d", max(time.Until(entry.Due), 0).Round(time.Millisecond), job.Attempts+1)
 		}
 		jobs = append(jobs, job)
+	}
+	return jobs, nil
+}
+
+func (b *Broker) gateJobs(ctx context.Context, names topology.Set) (jobs []leftJob, err error) {
+	if _, err := admin.CheckTopic(ctx, b.client, names.Gates); admin.Missing(err) {
+		return nil, nil
+	}
+	for entry, err := range gate.Scan(ctx, b.client, names.Gates) {
+		if err != nil {
+			return jobs, err
+		}
+		if !entry.Holding { // a holder's job is elsewhere
+			jobs = append(jobs, leftJob{entry.Job, fmt.Sprintf("waits for %v", entry.Rule.ID)})
+		}
 	}
 	return jobs, nil
 }

@@ -31,7 +31,7 @@ func (t *traffic) observe(request kmsg.Request) (kmsg.Response, error, bool) { /
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch req := request.(type) {
-	case *kmsg.ProduceRequest:
+	case *kmsg.ProduceRequest, *kmsg.OffsetCommitRequest:
 		t.announce()
 	case *kmsg.ShareFetchRequest:
 		for _, topic := range req.Topics {

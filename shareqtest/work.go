@@ -11,7 +11,9 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/control"
+	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
@@ -146,7 +148,7 @@ func (s *supervisor) awaitWork(ctx context.Context) {
 	}
 }
 
-// idleFor returns the time until the next timer or tick. It is 0 if a job is queued
+// idleFor returns the time until the next timer, tick or turn at a gate. It is 0 if a job is queued
 // or running, or if that cannot be told.
 func (s *supervisor) idleFor(ctx context.Context) time.Duration {
 	changed := s.traffic.nextChange()
@@ -195,7 +197,15 @@ func (s *supervisor) untilFirstJob(ctx context.Context, names topology.Set) time
 		}
 		idle = min(idle, time.Until(entry.Due))
 	}
-	return idle
+	if _, err := admin.CheckTopic(ctx, s.client, names.Gates); admin.Missing(err) {
+		return idle
+	}
+	rules := gate.NewRules(rule.Of(s.mux), slices.Collect(maps.Keys(s.mux.RetryPolicies())))
+	untilSend, err := gate.UntilNextSend(ctx, s.client, names.Gates, rules)
+	if err != nil {
+		return 0
+	}
+	return min(idle, untilSend)
 }
 
 // readOrders returns an empty view if there is no control topic.

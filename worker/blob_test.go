@@ -21,7 +21,7 @@ func blobMux(handle func(context.Context, stepJob) error) *shareq.Mux {
 		if err != nil {
 			return shareq.Permanent(err)
 		}
-		return handle(ctx, stepJob{Message: job.Message, Args: step{job.Header("do"), n}})
+		return handle(ctx, stepJob{Message: job.Message, Args: step{Do: job.Header("do"), N: n}})
 	})
 	return mux
 }

@@ -41,6 +41,9 @@ const (
 	// childTracks gives a worker process a task with a status, whose jobs go on until they are stopped and then succeed.
 	childTracks = "SHAREQ_TEST_TRACKS"
 
+	// childLimits gives a worker process's steps the rule oneAtOnce.
+	childLimits = "SHAREQ_TEST_LIMITS"
+
 	childCheckpoint = 42
 )
 
@@ -59,7 +62,7 @@ func childMain() {
 	var started atomic.Int64
 	lastStart, err := strconv.ParseInt(os.Getenv(childExitsAfter), 10, 64)
 	exits := err == nil
-	mux := blobMux(func(ctx context.Context, job stepJob) error {
+	handle := func(ctx context.Context, job stepJob) error {
 		fmt.Fprintln(ledger, "start", job.ID)
 		if exits && started.Add(1) > lastStart {
 			os.Exit(3)
@@ -93,7 +96,11 @@ func childMain() {
 		}
 		fmt.Fprintln(ledger, "done", job.ID)
 		return nil
-	})
+	}
+	mux := blobMux(handle)
+	if os.Getenv(childLimits) != "" {
+		mux = ruledMux(handle, oneAtOnce)
+	}
 	if os.Getenv(childBulk) != "" {
 		mux = shareq.NewMux()
 		stepTask.HandleMany(mux, shareq.Bulk{Size: 10}, func(_ context.Context, jobs []stepJob) error {
@@ -225,7 +232,7 @@ func (c *children) spawn() child {
 	return child{kill, exited, cmd.Process}
 }
 
-// evictTimerOwners empties the timers' group on kfake, which may start no session for a
+// evictTimerOwners empties the owners' groups on kfake, which may start no session for a
 // member that died while joining, and would leave it its partitions for ever.
 func (c *children) evictTimerOwners() {
 	if c.Fake == nil && !c.alwaysEvict {
@@ -233,6 +240,7 @@ func (c *children) evictTimerOwners() {
 	}
 	for _, names := range c.allQueues() {
 		c.evict(names.Timers)
+		c.evict(names.Gates)
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkaopts"
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/settings"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -69,8 +72,8 @@ type Config struct {
 	Lease time.Duration
 
 	// MemoryBudget is the most bytes that the worker keeps for jobs that are not running:
-	// fetched, waiting, held, being written, or fired as timers. The default is 32 MiB, and
-	// the least 4 MiB. Running jobs, and the one producer batch that is being decompressed, come on top.
+	// fetched, waiting, held, being written, or sent on from timers and gates. The default is
+	// 32 MiB, and the least 4 MiB. Running jobs, and the one producer batch that is being decompressed, come on top.
 	MemoryBudget int
 
 	// AssignedPartitionsOnly keeps the worker from fetching from the partitions of others.
@@ -85,7 +88,7 @@ type Config struct {
 	// DisableTimers runs the worker without topics of its own, for those who may
 	// only read. Attempts are then bounded by the broker's delivery limit and waits by
 	// five minutes, a waiting or slow job can hold up its partition, and there are no
-	// periodic jobs.
+	// periodic jobs and no rules across workers.
 	DisableTimers bool
 
 	// DeliveryLimit states the group's share.delivery.count.limit, for a worker that
@@ -170,6 +173,7 @@ func (c Config) checkMux(mux *shareq.Mux) error {
 			problems = append(problems, badField("DisableTimers", fmt.Errorf("leaves no topic for the status of task %q; turn timers on, or drop WithStatus", kind)))
 		}
 	}
+	problems = append(problems, c.checkRules(rule.Of(mux)))
 	for kind, bulk := range mux.Bulks() {
 		if bulk.Size < 1 || bulk.Size > maxBulkSize {
 			problems = append(problems, fmt.Errorf("task %q: Bulk.Size %d is not between 1 and %d", kind, bulk.Size, maxBulkSize))
@@ -185,6 +189,21 @@ func (c Config) checkMux(mux *shareq.Mux) error {
 	}
 	if c.DisableTimers && len(mux.Periodics()) > 0 {
 		problems = append(problems, badField("DisableTimers", errors.New("periodic jobs need timers")))
+	}
+	return errors.Join(problems...)
+}
+
+func (c Config) checkRules(table rule.Table) error {
+	problems := []error{table.Check()}
+	ordered := slices.IndexFunc(c.Queues, func(q Queue) bool { return q.Ordered })
+	for _, kind := range slices.Sorted(maps.Keys(table)) {
+		first := table[kind][0]
+		if c.DisableTimers {
+			problems = append(problems, badField("DisableTimers", fmt.Errorf("leaves no topic for the %v rule of task %q; turn timers on, or use package middleware, whose limits are for one process", first.Type, kind)))
+		}
+		if ordered >= 0 && first.Type.ForLife() {
+			problems = append(problems, badField(fmt.Sprintf("Queues[%d].Ordered", ordered), fmt.Errorf("does not go with the %v rule of task %q; give the ordered queue a worker and a mux of its own", first.Type, kind)))
+		}
 	}
 	return errors.Join(problems...)
 }
@@ -212,8 +231,9 @@ func (c Config) clientOptions() (kafkaopts.Options, error) {
 }
 
 // topology returns the topics and groups that the worker uses for a queue.
-func (c *Config) topology(queue string) topology.Set {
-	set := topology.For(queue, c.Group)
+func (c *Config) topology(q Queue) topology.Set {
+	set := topology.For(q.Name, c.Group)
+	set.Ordered = q.Ordered
 	set.DeadLetters = cmp.Or(c.DeadLetterTopic, set.DeadLetters)
 	set.DisableTimers = c.DisableTimers
 	set.StartAtLatest = c.StartAtLatest

@@ -36,8 +36,9 @@ func TestMain(m *testing.M) {
 
 // step is the argument of the tests' task.
 type step struct {
-	Do string
-	N  int
+	Do  string
+	N   int
+	Key string `json:",omitempty"` // for rules
 }
 
 var stepTask = shareq.NewTask[step]("step")
@@ -50,6 +51,8 @@ type rig struct {
 	t     *testing.T
 	queue *shareq.Queue
 	cfg   worker.Config
+
+	ordered bool // its workers have cfg.Queue as an ordered one
 }
 
 func newRig(t *testing.T, partitions int32) *rig {
@@ -99,7 +102,7 @@ func (r *rig) add(do string, n int, opts ...shareq.EnqueueOption) []string {
 	r.t.Helper()
 	steps := make([]step, n)
 	for i := range steps {
-		steps[i] = step{do, i}
+		steps[i] = step{Do: do, N: i}
 	}
 	ids, err := stepTask.EnqueueMany(r.t.Context(), r.queue, steps, opts...)
 	kafkatest.Must(r.t, err)
@@ -170,6 +173,9 @@ func (r *rig) launch(mux *shareq.Mux) *running {
 	r.t.Helper()
 	w := &running{t: r.t, registry: prometheus.NewRegistry(), log: new(logBuffer), done: make(chan struct{})}
 	cfg := r.cfg
+	if r.ordered {
+		cfg.Queue, cfg.Queues = "", []worker.Queue{{Name: cfg.Queue, Ordered: true}}
+	}
 	cfg.Metrics, cfg.Logger = w.registry, slog.New(slog.NewTextHandler(w.log, nil))
 	var err error
 	w.Worker, err = worker.New(cfg, mux)

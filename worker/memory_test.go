@@ -45,8 +45,8 @@ func TestABacklogOfLargeJobsIsNotHeldInMemory(t *testing.T) {
 		enqueue func(*rig)
 		await   func(*children)
 	}{
-		{underLock, func(r *rig) { r.addBlobs(step{"fail once", 1}, randomPayloads(jobs, size)) }, awaitDone},
-		{"retried by timers", func(r *rig) { r.addBlobs(step{"fail once", 2}, randomPayloads(jobs, size)) }, awaitDone},
+		{underLock, func(r *rig) { r.addBlobs(step{Do: "fail once", N: 1}, randomPayloads(jobs, size)) }, awaitDone},
+		{"retried by timers", func(r *rig) { r.addBlobs(step{Do: "fail once", N: 2}, randomPayloads(jobs, size)) }, awaitDone},
 		{"delayed", func(r *rig) {
 			r.addBlobs(step{Do: "quick"}, randomPayloads(jobs, size), shareq.After(time.Hour))
 		}, (*children).awaitNoBacklog},

@@ -32,6 +32,11 @@ type Queue struct {
 
 	// MaxSlots is the most slots that the queue has at once; the default is all.
 	MaxSlots int
+
+	// Ordered runs the jobs with one record key one at a time, in the order of their partition.
+	// The next starts once the last has succeeded, become a dead letter or been cancelled.
+	// All workers of a group must agree on it, from the group's first job on.
+	Ordered bool
 }
 
 const maxWeight = 1_000_000
@@ -86,6 +91,7 @@ func (c Config) checkQueues(label func(field string) string) error {
 		require(q.Weight >= 0 && q.Weight <= maxWeight, ".Weight", "%d is not between 1 and %d", q.Weight, maxWeight)
 		require(q.MaxSlots >= 0 && q.MaxSlots <= c.Concurrency, ".MaxSlots", "%d is not between 1 and %s, which is %d", q.MaxSlots, label("Concurrency"), c.Concurrency)
 		require(q.Pattern == nil || !c.StartAtLatest, ".Pattern", "with %s, a new topic's first jobs would be skipped", label("StartAtLatest"))
+		require(!q.Ordered || !c.DisableTimers, ".Ordered", "needs the worker's own topics; turn off %s", label("DisableTimers"))
 		if q.Name == "" {
 			continue
 		}

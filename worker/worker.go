@@ -24,7 +24,7 @@ type Worker struct {
 	mux         *shareq.Mux
 	kafka       kafkaopts.Options
 	pool        *runner.Pool
-	timerMemory int // of each queue
+	ownerMemory int // of each queue
 	name        string
 
 	named   []namedRunner
@@ -46,8 +46,8 @@ func New(cfg Config, mux *shareq.Mux) (*Worker, error) {
 		return nil, fmt.Errorf("shareq: bad configuration:\n%w", err)
 	}
 	cfg.warnOfOthersSchedules(mux)
-	budget, timerMemory := cfg.divideMemory()
-	w := &Worker{cfg: cfg, mux: mux, kafka: kafka, pool: runner.NewPool(cfg.Concurrency, budget), timerMemory: timerMemory, name: newName()}
+	budget, ownerMemory := cfg.divideMemory()
+	w := &Worker{cfg: cfg, mux: mux, kafka: kafka, pool: runner.NewPool(cfg.Concurrency, budget), ownerMemory: ownerMemory, name: newName()}
 	if cfg.hasPatterns() {
 		w.matched = newMatchedQueues(w)
 	}
@@ -73,7 +73,7 @@ func newName() string {
 	return fmt.Sprintf("%s:%d:%s", host, os.Getpid(), strings.ToLower(rand.Text()[:4]))
 }
 
-// divideMemory gives the timers' owners a part of their own, so that no backlog of jobs
+// divideMemory gives the owners of timers and gates a part of their own, so that no backlog of jobs
 // keeps timers from firing.
 func (c Config) divideMemory() (jobs *pool.Budget, timersOfEach int) {
 	timers, queues := c.MemoryBudget/4, len(c.queues())
@@ -92,7 +92,7 @@ func (c Config) divideMemory() (jobs *pool.Budget, timersOfEach int) {
 // newRunner returns a queue's runner, with its metrics registered. The worker has so many
 // matched queues beside those of its configuration.
 func (w *Worker) newRunner(q Queue, matched int) (*runner.Runner, error) {
-	cfg, names := &w.cfg, w.cfg.topology(q.Name)
+	cfg, names := &w.cfg, w.cfg.topology(q)
 	r := runner.New(runner.Config{
 		Names: names, Worker: w.name, Kafka: w.kafka, Pool: w.pool, Mux: w.mux, Periodic: cfg.periodicsOf(q.Name, w.mux),
 		Rank:            pool.Rank{Priority: q.Priority, Weight: q.Weight, MaxSlots: q.MaxSlots},
@@ -100,7 +100,7 @@ func (w *Worker) newRunner(q Queue, matched int) (*runner.Runner, error) {
 		DeadLetterTopic: cfg.DeadLetterTopic, DisableDeadLetters: cfg.DisableDeadLetters,
 		OnDeadLetter: cfg.OnDeadLetter, HandleDeadLetter: cfg.HandleDeadLetter, Retry: cfg.Retry,
 		Lease: cfg.Lease, ShutdownTimeout: cfg.ShutdownTimeout, DeliveryLimit: cfg.DeliveryLimit,
-		AssignedOnly: cfg.AssignedPartitionsOnly, TimerMemory: w.timerMemory, Queues: len(cfg.Queues) + matched,
+		AssignedOnly: cfg.AssignedPartitionsOnly, OwnerMemory: w.ownerMemory, Queues: len(cfg.Queues) + matched,
 	})
 	if err := r.Metrics().Register(cfg.Metrics); err != nil {
 		r.Close()

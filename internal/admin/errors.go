@@ -42,6 +42,11 @@ func MissingACL(err error, operations, resource, name string) error {
 // Denied reports whether err is a missing ACL.
 func Denied(err error) bool { return (&shareq.RemedyError{Err: err}).Is(shareq.ErrMissingACL) }
 
+// Missing reports whether err is about a topic that does not exist, or whose name is too long for one.
+func Missing(err error) bool {
+	return errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.InvalidTopicException)
+}
+
 // ResponseError turns a response's code and message into an error.
 func ResponseError(code int16, message *string) error {
 	err := kerr.ErrorForCode(code)

@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/topology"
 )
@@ -97,4 +99,19 @@ func DescribeGroup(ctx context.Context, client *kgo.Client, group string) (membe
 		return errors.Join(err, described[group].Err)
 	})
 	return members, err
+}
+
+// CheckGroupRead sends the heartbeat of a member that does not exist. The broker
+// checks the ACL first, whether or not the group exists, and changes nothing.
+func CheckGroupRead(ctx context.Context, client *kgo.Client, group string) error {
+	req := kmsg.NewPtrHeartbeatRequest()
+	req.Group, req.MemberID = group, "shareq-check"
+	err := AwaitCoordinator(ctx, func() error {
+		resp, err := req.RequestWith(ctx, client)
+		if err == nil && resp.ErrorCode == kerr.GroupAuthorizationFailed.Code {
+			return kerr.GroupAuthorizationFailed
+		}
+		return err
+	})
+	return MissingACL(err, "Read", "group", group)
 }

@@ -4,12 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/partlog"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 // Progress is how far a share group has come in one partition.
@@ -18,6 +22,7 @@ type Progress struct {
 	TopicID   [16]byte
 	Unsettled int64 // the group's start as of the write before last, or -1 if it has none here
 	Lag       int64 // as the broker gives it: -1 until the first acknowledgement
+	Ordered   bool  // the figures are those of the gates' owners, and exact
 }
 
 // Started reports whether the group has a start in the partition.
@@ -49,8 +54,56 @@ func (p Progress) Deleted() int64 {
 	return max(p.Start-p.Unsettled-p.SettledAhead(), 0)
 }
 
-// ReadProgress returns a group's progress in each partition of a topic.
+// ReadProgress returns a group's progress in each partition of a topic. Of an ordered queue,
+// that is how far its jobs have been moved to their gates.
 func ReadProgress(ctx context.Context, client *kgo.Client, group, topic string) ([]Progress, error) {
+	progress, err := readShareProgress(ctx, client, group, topic)
+	if err != nil || hasAdvanced(progress) || !topology.MayBeOrdered(topic, group) {
+		return progress, err
+	}
+	moved, err := readMoved(ctx, client, topology.For(topic, group))
+	if err != nil || len(moved) == 0 {
+		return progress, err
+	}
+	for i, p := range progress {
+		next := moved[p.Partition] // 0 in a partition that was just added
+		progress[i].Unsettled, progress[i].Lag, progress[i].Ordered = next, max(p.End-next, 0), true
+	}
+	return progress, nil
+}
+
+// hasAdvanced reports whether a group has finished a job that its topic still has.
+func hasAdvanced(progress []Progress) bool {
+	return slices.ContainsFunc(progress, func(p Progress) bool { return p.Frontier() > p.Start })
+}
+
+// AwaitBacklogs returns when every record that is in a backlog now has left it.
+func AwaitBacklogs(ctx context.Context, client *kgo.Client, of topology.Set, poll time.Duration) error {
+	for _, group := range of.ShareGroups() {
+		ends, err := kafkalog.ReadEnds(ctx, client, group.Topic)
+		if err != nil {
+			return err
+		}
+		behind := func(p Progress) bool {
+			return int(p.Partition) < len(ends.Offsets) && max(p.Start, p.Unsettled) < ends.Offsets[p.Partition] && p.Backlog() > 0
+		}
+		for {
+			progress, err := ReadProgress(ctx, client, group.Name, group.Topic)
+			if err != nil {
+				return err
+			}
+			if !slices.ContainsFunc(progress, behind) {
+				break
+			}
+			if !partlog.Sleep(ctx, poll) {
+				return ctx.Err()
+			}
+		}
+	}
+	return nil
+}
+
+func readShareProgress(ctx context.Context, client *kgo.Client, group, topic string) ([]Progress, error) {
 	spans, err := kafkalog.Spans(ctx, client, topic)
 	if err != nil {
 		return nil, err

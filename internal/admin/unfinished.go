@@ -2,12 +2,11 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
@@ -44,6 +43,15 @@ func CheckDrained(ctx context.Context, client *kgo.Client, of topology.Set) erro
 			return fmt.Errorf("%d jobs are waiting and %d are running under a lease", timers.Waiting+timers.Parked+timers.Due, timers.Leases)
 		}
 	}
+	if before[of.Gates] > 0 {
+		gates, err := new(gate.Reader).Count(ctx, client, of.Gates)
+		if err != nil {
+			return err
+		}
+		if gates != (gate.Counts{}) {
+			return fmt.Errorf("%d jobs wait at gates and %d hold a permit", gates.Waiting, gates.Holding)
+		}
+	}
 	// A job that moved between the looks was missed, but it cannot move without a write.
 	after, err := written(ctx, client, of)
 	for topic := range after {
@@ -57,8 +65,8 @@ func CheckDrained(ctx context.Context, client *kgo.Client, of topology.Set) erro
 // written returns how many records each topic has ever had; 0 if it does not exist.
 func written(ctx context.Context, client *kgo.Client, of topology.Set) (map[string]int64, error) {
 	counts := map[string]int64{}
-	for _, topic := range []string{of.Queue, of.Retry, of.Timers} {
-		if _, err := CheckTopic(ctx, client, topic); topic != of.Queue && errors.Is(err, kerr.UnknownTopicOrPartition) {
+	for _, topic := range []string{of.Queue, of.Retry, of.Timers, of.Gates} {
+		if _, err := CheckTopic(ctx, client, topic); topic != of.Queue && Missing(err) {
 			continue
 		}
 		spans, err := kafkalog.Spans(ctx, client, topic)

@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/timer"
@@ -30,15 +32,15 @@ type Expiry struct {
 
 // Run removes the marks that the view has now, which takes at least as long as the backlog.
 //
-// A worker that has read a mark ends a covered job, or has it under a lease. Only a timer
-// that fires puts one in a backlog again. So once the groups have passed all that was
-// written before, such a job is among the timers or, having fired meanwhile, in the retry topic.
+// A worker that has read a mark ends a covered job, or has it under a lease. Only an owner
+// puts one in a backlog again. So once the groups have passed all that was written before,
+// such a job is among the timers, at a gate or, having been sent meanwhile, in the retry topic.
 func (e *Expiry) Run(ctx context.Context) error {
 	before := e.View.Progress().End
 	if !partlog.Sleep(ctx, e.Grace) {
 		return ctx.Err()
 	}
-	if err := e.awaitGroups(ctx); err != nil {
+	if err := admin.AwaitBacklogs(ctx, e.Client, e.Names, e.Poll); err != nil {
 		return err
 	}
 	needed := map[uint64]bool{}
@@ -49,34 +51,24 @@ func (e *Expiry) Run(ctx context.Context) error {
 		job, _ := wire.ParseCopy(entry.Record) // what can be read of it decides
 		e.View.noteMarksOf(&job, needed)
 	}
-	if err := e.awaitGroups(ctx); err != nil {
+	if err := e.noteGates(ctx, needed); err != nil {
+		return err
+	}
+	if err := admin.AwaitBacklogs(ctx, e.Client, e.Names, e.Poll); err != nil {
 		return err
 	}
 	return e.remove(ctx, before, needed)
 }
 
-// awaitGroups returns when every record that is in a backlog now has been settled.
-func (e *Expiry) awaitGroups(ctx context.Context) error {
-	for _, group := range e.Names.ShareGroups() {
-		ends, err := kafkalog.ReadEnds(ctx, e.Client, group.Topic)
+func (e *Expiry) noteGates(ctx context.Context, needed map[uint64]bool) error {
+	if _, err := admin.CheckTopic(ctx, e.Client, e.Names.Gates, kmsg.ACLOperationRead); admin.Missing(err) || admin.Denied(err) {
+		return nil // a worker that has rules may read it
+	}
+	for entry, err := range gate.Scan(ctx, e.Client, e.Names.Gates) {
 		if err != nil {
 			return err
 		}
-		behind := func(p admin.Progress) bool {
-			return int(p.Partition) < len(ends.Offsets) && max(p.Start, p.Unsettled) < ends.Offsets[p.Partition] && p.Backlog() > 0
-		}
-		for {
-			progress, err := admin.ReadProgress(ctx, e.Client, group.Name, group.Topic)
-			if err != nil {
-				return err
-			}
-			if !slices.ContainsFunc(progress, behind) {
-				break
-			}
-			if !partlog.Sleep(ctx, e.Poll) {
-				return ctx.Err()
-			}
-		}
+		e.View.noteMarksOf(&entry.Job, needed)
 	}
 	return nil
 }

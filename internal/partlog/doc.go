@@ -11,6 +11,7 @@
 //   - That of [Owner.Run], which hears of the group's errors, and leaves the group.
 //   - kgo's, which starts and stops partitions as the group rebalances.
 //   - The watcher, which follows the topics' metadata: leaders, new partitions, deletion.
+//   - The reviewer, which calls Config.Review.
 //   - A follower for each broker, which fetches that broker's partitions and calls
 //     State.Apply. One batch is decoded at a time, over all goroutines.
 //   - One for each partition, in State.Run.

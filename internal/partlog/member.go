@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/kafkalog"
 )
 
 const (
@@ -71,6 +72,15 @@ func (o *Owner) InGroup() bool {
 	}
 	id, _ := o.member.GroupMetadata()
 	return id != ""
+}
+
+// Commit stores offsets of another topic for the owner's group. It can fail during a rebalance.
+func (o *Owner) Commit(ctx context.Context, topic string, offsets map[int32]int64) error {
+	o.mu.Lock()
+	member := o.member
+	o.mu.Unlock()
+	id, generation := member.GroupMetadata()
+	return kafkalog.Commit(ctx, o.client, kafkalog.Member{Group: o.cfg.Group, ID: id, Generation: generation}, topic, offsets)
 }
 
 // reportGroupErrors returns when ctx ends, or if the first join is denied.

@@ -53,6 +53,9 @@ type Config struct {
 
 	// NewState is called for each partition that the owner is given.
 	NewState func(*Partition) State
+
+	// Review carries out [Owner.Review] for one state. After an error it is called again.
+	Review func(context.Context, State) error
 }
 
 // Owner keeps the states of the partitions that its group gives it.
@@ -61,7 +64,9 @@ type Owner struct {
 	log, target *Writer
 	joined      atomic.Bool
 	refresh     chan struct{} // asks the watcher for fresh metadata
-	decoding    sync.Mutex    // held while a decoded batch is in use
+	reviews     chan struct{}
+	halt        halt
+	decoding    sync.Mutex // held while a decoded batch is in use
 	scanning    *semaphore.Weighted
 	following   sync.WaitGroup
 
@@ -96,6 +101,7 @@ func NewOwner(cfg Config) (*Owner, error) {
 		log:          newWriter(nil, cfg.Topic, cfg.WriteBytes),
 		target:       newWriter(nil, cfg.Target, cfg.WriteBytes),
 		refresh:      make(chan struct{}, 1),
+		reviews:      make(chan struct{}, 1),
 		scanning:     semaphore.NewWeighted(1),
 		topicProblem: problem{log: cfg.Logger},
 		groupProblem: problem{log: cfg.Logger},
@@ -146,6 +152,7 @@ func (o *Owner) run(ctx context.Context) (err error) {
 	}
 	var watcher sync.WaitGroup
 	watcher.Go(func() { o.watch(ctx) })
+	watcher.Go(func() { o.runReviews(ctx) })
 	err = o.reportGroupErrors(ctx)
 
 	o.stop()

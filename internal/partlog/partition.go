@@ -17,6 +17,8 @@ import (
 const (
 	stopGrace = 1500 * time.Millisecond
 
+	nearEnd = 500 * time.Millisecond
+
 	// minGap keeps a reader from starting again at each batch of a topic that keeps
 	// tombstones for no time at all.
 	minGap = time.Second
@@ -48,6 +50,8 @@ type Partition struct {
 	// at the end, or else when it applied its first batch; zero before that.
 	completeAt time.Time
 	maxGap     time.Duration // how long after completeAt the reader still trusts a compacted log
+
+	atEndAt time.Time // the state has every record that was confirmed before then
 }
 
 // cursor is where a partition's reader stood when a request was made.
@@ -115,6 +119,19 @@ func (p *Partition) AtEnd(ctx context.Context, decide func()) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// NearEnd is [Partition.AtEnd] for a state that may miss the last moment's records. While the
+// partition is busy it saves a request. No other owner can have come and gone in that moment.
+func (p *Partition) NearEnd(ctx context.Context, decide func()) error {
+	p.mu.Lock()
+	if time.Since(p.atEndAt).Abs() < nearEnd {
+		defer p.mu.Unlock()
+		decide()
+		return nil
+	}
+	p.mu.Unlock()
+	return p.AtEnd(ctx, decide)
 }
 
 // await calls decide once the reader is at end. It reports false if ctx ends first,
@@ -197,7 +214,7 @@ func (p *Partition) noteEnd(from cursor, end int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.resets == from.resets && p.offset >= end {
-		p.completeAt = from.time
+		p.completeAt, p.atEndAt = from.time, from.time
 		p.maxGap = p.owner.maxGap()
 	}
 }
@@ -234,7 +251,7 @@ func (p *Partition) reread(start int64, why error) {
 func (p *Partition) reset(start int64) {
 	p.state.Reset()
 	p.resets++
-	p.completeAt = time.Time{}
+	p.completeAt, p.atEndAt = time.Time{}, time.Time{}
 	p.moveTo(start)
 }
 

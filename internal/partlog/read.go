@@ -31,13 +31,7 @@ func Clone(record *kgo.Record) *kgo.Record {
 // offsets that this covers: nil where compaction has removed the record. The caller
 // accounts for the memory of the response and the clones.
 func (p *Partition) Read(ctx context.Context, offsets []int64, maxBytes int32) ([]*kgo.Record, error) {
-	batches, err := kafkalog.Fetch(ctx, p.owner.client, p.at(offsets[0]), maxBytes)
-	if err == nil && !batches.More() {
-		err = fmt.Errorf("nothing is at or after %s: %w", p.at(offsets[0]), kerr.OffsetOutOfRange)
-	}
-	if errors.Is(err, kerr.OffsetOutOfRange) {
-		p.Reread(err)
-	}
+	batches, err := p.fetchApplied(ctx, offsets[0], maxBytes)
 	var clones []*kgo.Record
 	for err == nil && batches.More() && len(clones) < len(offsets) {
 		batches.SkipTo(offsets[len(clones)])
@@ -49,6 +43,29 @@ func (p *Partition) Read(ctx context.Context, offsets []int64, maxBytes int32) (
 		return nil, err
 	}
 	return clones, nil
+}
+
+// ReadFrom shows visit the batches of one fetch of about maxBytes, from an offset that has
+// been applied, for as long as it asks for more. It returns the offset after the last that it
+// showed. The rules of State.Apply hold for visit.
+func (p *Partition) ReadFrom(ctx context.Context, offset int64, maxBytes int32, visit func([]*kgo.Record) (more bool)) (next int64, err error) {
+	batches, err := p.fetchApplied(ctx, offset, maxBytes)
+	for more := true; more && err == nil && batches.More(); offset = batches.Offset() {
+		err = p.owner.decode(batches, func(records []*kgo.Record) { more = visit(records) })
+	}
+	return offset, err
+}
+
+// fetchApplied has the partition read again if its log has lost the offset.
+func (p *Partition) fetchApplied(ctx context.Context, offset int64, maxBytes int32) (*kafkalog.Batches, error) {
+	batches, err := kafkalog.Fetch(ctx, p.owner.client, p.at(offset), maxBytes)
+	if err == nil && !batches.More() {
+		err = fmt.Errorf("nothing is at or after %s: %w", p.at(offset), kerr.OffsetOutOfRange)
+	}
+	if errors.Is(err, kerr.OffsetOutOfRange) {
+		p.Reread(err)
+	}
+	return batches, err
 }
 
 // appendClones appends a clone or nil for each wanted offset before the batch's end.

@@ -14,6 +14,7 @@ type Queue struct {
 	Priority int
 	Weight   int
 	MaxSlots int
+	Ordered  bool
 }
 
 // Queues is a list such as "urgent:priority=1, mail:weight=3, /^tenant-/:max_slots=20".
@@ -21,8 +22,8 @@ type Queues []Queue
 
 // No topic's name has a slash, so no pattern needs one.
 var (
-	queueForm   = regexp.MustCompile(`^(?:/([^/]+)/|([\w.-]+))((?:\s*:\s*[\w-]+\s*=\s*[^\s,;:]*)*)(?:\s*[,;]|\s+|$)`)
-	optionForm  = regexp.MustCompile(`([\w-]+)\s*=\s*([^\s:]*)`)
+	queueForm   = regexp.MustCompile(`^(?:/([^/]+)/|([\w.-]+))((?:\s*:\s*(?:[\w-]+\s*=\s*[^\s,;:]*|(?i:ordered)))*)(?:\s*[,;]|\s+|$)`)
+	optionForm  = regexp.MustCompile(`([\w-]+)(\s*=\s*([^\s:]*))?`)
 	optionWords = strings.NewReplacer("_", "", "-", "")
 )
 
@@ -32,7 +33,7 @@ func (all *Queues) UnmarshalText(text []byte) error {
 	for rest := strings.TrimLeft(string(text), between); rest != ""; {
 		entry := queueForm.FindStringSubmatch(rest)
 		if entry == nil {
-			return fmt.Errorf("%.40q is not a queue such as mail, mail:weight=3 or /^tenant-/:priority=1:max_slots=20", rest)
+			return fmt.Errorf("%.40q is not a queue such as mail, mail:weight=3, events:ordered or /^tenant-/:priority=1:max_slots=20", rest)
 		}
 		queue, err := parseQueue(entry[2], entry[1], entry[3])
 		if err != nil {
@@ -52,14 +53,25 @@ func parseQueue(name, pattern, options string) (q Queue, err error) {
 		}
 	}
 	unset := map[string]*int{"priority": &q.Priority, "weight": &q.Weight, "maxslots": &q.MaxSlots}
+	hasOrdered := false
 	for _, option := range optionForm.FindAllStringSubmatch(options, -1) {
 		word := optionWords.Replace(strings.ToLower(option[1]))
+		if word == "ordered" && !hasOrdered {
+			hasOrdered, q.Ordered = true, true
+			if option[2] == "" {
+				continue
+			}
+			if q.Ordered, err = parseSwitch(strings.ToLower(option[3])); err != nil {
+				return q, fmt.Errorf("its %s is not true or false", option[1])
+			}
+			continue
+		}
 		field := unset[word]
 		if field == nil {
-			return q, fmt.Errorf("%.20q is repeated, or is not priority, weight or max_slots", option[1])
+			return q, fmt.Errorf("%.20q is repeated, or is not priority, weight, max_slots or ordered", option[1])
 		}
 		delete(unset, word)
-		if *field, err = strconv.Atoi(option[2]); err != nil {
+		if *field, err = strconv.Atoi(option[3]); err != nil {
 			return q, fmt.Errorf("its %s is not a whole number", option[1])
 		}
 		if *field == 0 && word != "priority" { // people mean "none" by that, and a Config takes it for "not set"

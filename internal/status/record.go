@@ -24,14 +24,16 @@ const (
 	Scheduled State = "scheduled"
 	Retrying  State = "retrying"
 	Paused    State = "paused"
+	Waiting   State = "waiting"
 	Running   State = "running"
 	Succeeded State = "succeeded"
 	Dead      State = "dead"
 	Cancelled State = "cancelled"
+	Skipped   State = "skipped"
 )
 
 // Ended reports whether a job in that state runs no more.
-func (s State) Ended() bool { return s == Succeeded || s == Dead || s == Cancelled }
+func (s State) Ended() bool { return s == Succeeded || s == Dead || s == Cancelled || s == Skipped }
 
 // An index reads the key, which is the state, the birth and the id with a space between
 // them, and these headers. So a worker that has lost a job overwrites no other state.

@@ -30,46 +30,15 @@ func Count(ctx context.Context, client *kgo.Client, topic string) (Counts, error
 
 // Counter is [Count] for one who asks often: it keeps the indexes, and reads only what is
 // new. The zero value is ready. It is not safe for concurrent use.
-type Counter struct {
-	topicID    string
-	startedAt  time.Time // of the last count
-	partitions []countedPartition
-}
-
-type countedPartition struct {
-	index
-	next int64
-}
+type Counter struct{ mirror kafkalog.Mirror[index] }
 
 // Count counts the live timers. After an error, the next call goes on from there.
 func (c *Counter) Count(ctx context.Context, client *kgo.Client, topic string) (Counts, error) {
-	now := time.Now().Round(0)
-	ends, err := kafkalog.ReadEnds(ctx, client, topic)
-	if err != nil {
-		return Counts{}, err
-	}
-	if ends.TopicID != c.topicID || now.Sub(c.startedAt) > kafkalog.MaxGap {
-		*c = Counter{topicID: ends.TopicID, startedAt: now}
-	}
+	now := time.Now().UnixMicro()
+	indexes, err := c.mirror.CatchUp(ctx, client, topic, func(x *index, raw *kgo.Record) { x.apply(raw) })
 	var sum Counts
-	for number, end := range ends.Offsets {
-		if number == len(c.partitions) {
-			c.partitions = append(c.partitions, countedPartition{})
-		}
-		p := &c.partitions[number]
-		if p.next > end { // the log has lost its end
-			*p = countedPartition{}
-		}
-		for raw, err := range kafkalog.Read(ctx, client, topic, kafkalog.Span{Partition: int32(number), Start: p.next, End: end}) {
-			if err != nil {
-				return Counts{}, err
-			}
-			p.apply(raw)
-			p.next = raw.Offset + 1
-		}
-		p.next = end
-		sum.add(p.counts(now.UnixMicro()))
+	for _, x := range indexes {
+		sum.add(x.counts(now))
 	}
-	c.startedAt = now
-	return sum, nil
+	return sum, err
 }

@@ -25,13 +25,13 @@ func (p *partition) fire(ctx context.Context, e indexEntry, raw *kgo.Record) {
 		room.Release(cost - keyCost)
 		if err != nil {
 			p.log.Report(err)
-			afterPause(ctx, func() { // in the window, which slows a partition whose timers all fail
+			partlog.AfterPause(ctx, func() { // in the window, which slows a partition whose timers all fail
 				p.putBack(e)
 				finish()
 			})
 			return
 		}
-		p.store(p.log.Number, key, nil, func(err error) {
+		p.log.Store(p.log.Number, key, nil, func(err error) {
 			if err == nil {
 				p.forget(e)
 			}
@@ -45,52 +45,14 @@ func (p *partition) deliver(raw *kgo.Record, done func(error)) {
 	t, err := decode(raw)
 	if err != nil {
 		p.log.Logger.Error("a timer is malformed; sending it on as such", "offset", raw.Offset, "error", err)
-		p.produce(p.owner.cfg.Malformed(raw, err), done)
+		p.log.Produce(p.owner.cfg.Malformed(raw, err), done)
 		return
 	}
 	due := t.Due
-	p.produce(t.Record, func(err error) {
+	p.log.Produce(t.Record, func(err error) {
 		if late := time.Since(due); err == nil && late >= 0 { // or else it was released
 			p.owner.cfg.OnFire(late)
 		}
 		done(err)
-	})
-}
-
-// produce writes a record's key, value and headers to the target.
-func (p *partition) produce(record *kgo.Record, done func(error)) {
-	p.owner.log.Target().Start(p.log.Writes, partlog.Write{
-		Partition: partlog.AnyPartition,
-		Key:       record.Key,
-		Size:      recordBytes(record),
-		Body:      func() ([]byte, []kgo.RecordHeader) { return record.Value, record.Headers },
-		Done:      done,
-	})
-}
-
-// store writes to the timer topic until it succeeds or the partition's time to write is over.
-func (p *partition) store(number int32, key, value []byte, done func(error)) {
-	p.owner.log.Log().Start(p.log.Writes, partlog.Write{
-		Partition: number,
-		Key:       key,
-		Size:      len(key) + len(value),
-		Body:      func() ([]byte, []kgo.RecordHeader) { return value, nil },
-		Done: func(err error) {
-			if err == nil || p.log.Writes.Err() != nil {
-				done(err)
-				return
-			}
-			p.log.Report(err)
-			afterPause(p.log.Writes, func() { p.store(number, key, value, done) })
-		},
-	})
-}
-
-// afterPause calls f after a pause, or sooner if ctx ends. No goroutine waits meanwhile.
-func afterPause(ctx context.Context, f func()) {
-	pause, cancel := context.WithTimeout(ctx, partlog.RetryPause)
-	context.AfterFunc(pause, func() {
-		cancel()
-		f()
 	})
 }

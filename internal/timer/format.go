@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -17,8 +16,7 @@ import (
 //	"sqt"  version:1  kind:1  Unix seconds:8  nanoseconds:4
 //	key  value  { header name  header value }
 //
-// Each field of the second line is a signed varint length, -1 for nil, and then
-// its bytes. The number of headers is a varint before them.
+// The second line is as [wire.AppendRecord] writes it.
 //
 // A schedule has two records of the kind tick, which every release passes over when
 // it looks for timers. Its last tick is the first line, and then the next tick's
@@ -45,10 +43,7 @@ const (
 // known reports whether this release has the kind. Any other is a later release's.
 func (k kind) known() bool { return k == kindWait || k == kindLease || k == kindTick }
 
-var (
-	errNewerFormat = errors.New("the timer is in a newer format")
-	errTruncated   = errors.New("the timer is cut short")
-)
+var errNewerFormat = errors.New("the timer is in a newer format")
 
 func appendHead(data []byte, k kind, at time.Time) []byte {
 	return appendTime(append(append(data, magic...), version, byte(k)), at)
@@ -57,13 +52,6 @@ func appendHead(data []byte, k kind, at time.Time) []byte {
 func appendTime(data []byte, at time.Time) []byte {
 	data = binary.BigEndian.AppendUint64(data, uint64(min(max(at.Unix(), -maxSeconds), maxSeconds)))
 	return binary.BigEndian.AppendUint32(data, uint32(at.Nanosecond()))
-}
-
-func appendField(data, field []byte) []byte {
-	if field == nil {
-		return binary.AppendVarint(data, -1)
-	}
-	return append(binary.AppendVarint(data, int64(len(field))), field...)
 }
 
 func encodeTick(tick time.Time) []byte { return appendHead(nil, kindTick, tick) }
@@ -77,9 +65,7 @@ func decodeNext(data []byte) time.Time {
 }
 
 // encodedBytes is about the length of what encode returns.
-func encodedBytes(t Timer) int {
-	return headBytes + recordBytes(t.Record) + 16 + 4*len(t.Record.Headers)
-}
+func encodedBytes(t Timer) int { return headBytes + wire.EmbeddedSize(t.Record) }
 
 func encode(t Timer) []byte {
 	k := kindWait
@@ -90,14 +76,7 @@ func encode(t Timer) []byte {
 }
 
 func encodeAs(k kind, t Timer) []byte {
-	data := make([]byte, 0, encodedBytes(t))
-	data = appendField(appendField(appendHead(data, k, t.Due), t.Record.Key), t.Record.Value)
-	data = binary.AppendVarint(data, int64(len(t.Record.Headers)))
-	for _, h := range t.Record.Headers {
-		data = append(binary.AppendVarint(data, int64(len(h.Key))), h.Key...)
-		data = appendField(data, h.Value)
-	}
-	return data
+	return wire.AppendRecord(appendHead(make([]byte, 0, encodedBytes(t)), k, t.Due), t.Record)
 }
 
 // decodeHead reads all that an index needs, and allocates nothing.
@@ -111,7 +90,7 @@ func decodeHead(data []byte) (kind, time.Time, error) {
 	case len(rest) > 1 && !kind(rest[1]).known():
 		return 0, time.Time{}, errNewerFormat
 	case len(data) < headBytes:
-		return 0, time.Time{}, errTruncated
+		return 0, time.Time{}, wire.ErrTruncated
 	}
 	at, err := decodeTime(rest[2:])
 	if err != nil {
@@ -122,7 +101,7 @@ func decodeHead(data []byte) (kind, time.Time, error) {
 
 func decodeTime(data []byte) (time.Time, error) {
 	if len(data) < timeBytes {
-		return time.Time{}, errTruncated
+		return time.Time{}, wire.ErrTruncated
 	}
 	seconds, nanos := int64(binary.BigEndian.Uint64(data)), binary.BigEndian.Uint32(data[8:])
 	if seconds < -maxSeconds || seconds > maxSeconds || nanos >= 1e9 {
@@ -140,51 +119,12 @@ func decode(raw *kgo.Record) (Timer, error) {
 	if k == kindTick {
 		return Timer{}, errors.New("the value is a tick, not a timer")
 	}
-	record, err := decodeRecord(raw.Value[headBytes:])
+	body := wire.Fields{Rest: raw.Value[headBytes:]}
+	record, err := body.Record()
 	if err != nil {
 		return Timer{}, err
 	}
 	return Timer{Key: string(raw.Key), Due: due, Lease: k == kindLease, Record: record}, nil
-}
-
-func decodeRecord(data []byte) (*kgo.Record, error) {
-	body := fields{rest: data}
-	record := &kgo.Record{Key: body.next(), Value: body.next()}
-	for n := body.length(); n > 0 && !body.broken; n-- {
-		record.Headers = append(record.Headers, kgo.RecordHeader{Key: string(body.next()), Value: body.next()})
-	}
-	if body.broken {
-		return nil, errTruncated
-	}
-	if len(body.rest) > 0 {
-		return nil, fmt.Errorf("the timer has %d bytes too many", len(body.rest))
-	}
-	return record, nil
-}
-
-type fields struct {
-	rest   []byte
-	broken bool
-}
-
-func (f *fields) length() int {
-	n, size := binary.Varint(f.rest)
-	if size <= 0 || n < -1 || n > int64(len(f.rest)-size) {
-		f.broken = true
-		return -1
-	}
-	f.rest = f.rest[size:]
-	return int(n)
-}
-
-func (f *fields) next() []byte {
-	n := f.length()
-	if n < 0 {
-		return nil
-	}
-	field := f.rest[:n:n]
-	f.rest = f.rest[n:]
-	return field
 }
 
 func recordBytes(r *kgo.Record) int { return wire.Size(r.Key, r.Value, r.Headers) }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -53,8 +52,6 @@ type Owner struct {
 	cfg     OwnerConfig
 	log     *partlog.Owner
 	started time.Time
-	reviews chan struct{}
-	halt    halt
 
 	cacheRoom   *semaphore.Weighted
 	firingRoom  *semaphore.Weighted
@@ -74,7 +71,6 @@ func NewOwner(cfg OwnerConfig) (*Owner, error) {
 	eighth := int64(max(cmp.Or(cfg.Memory, defaultMemory), minMemory) / 8)
 	o := &Owner{
 		cfg:         cfg,
-		reviews:     make(chan struct{}, 1),
 		cacheRoom:   semaphore.NewWeighted(2 * eighth),
 		firingRoom:  semaphore.NewWeighted(3 * eighth),
 		firingBytes: 3 * eighth,
@@ -87,6 +83,7 @@ func NewOwner(cfg OwnerConfig) (*Owner, error) {
 		FetchBytes: int(eighth),
 		WriteBytes: int(4 * eighth), // half for large records and half for small ones
 		NewState:   o.newPartition,
+		Review:     func(ctx context.Context, state partlog.State) error { return state.(*partition).review(ctx) },
 	})
 	if err != nil {
 		return nil, fmt.Errorf("set up the timers' owner: %w", err)
@@ -100,11 +97,6 @@ func NewOwner(cfg OwnerConfig) (*Owner, error) {
 // [Owner.Problem]. An owner runs once.
 func (o *Owner) Run(ctx context.Context) error {
 	o.started = time.Now().Round(0)
-	var reviewing sync.WaitGroup
-	defer reviewing.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	reviewing.Go(func() { o.runReviews(ctx) })
 	if err := o.log.Run(ctx); err != nil {
 		return fmt.Errorf("fire timers: %w", err)
 	}

@@ -118,7 +118,7 @@ func (p *partition) awaitDue(ctx context.Context) bool {
 		due := time.UnixMicro(min(p.index.next(), time.Now().Add(maxSleep).UnixMicro()))
 		p.mu.Unlock()
 		wait := time.Until(due.Add(roundGap - 1).Truncate(roundGap))
-		if wait <= 0 && !p.owner.halt.await(ctx) {
+		if wait <= 0 && !p.owner.log.AwaitResume(ctx) {
 			return true
 		}
 		select {

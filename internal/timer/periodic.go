@@ -138,7 +138,7 @@ func (p *partition) adopt(name string, earlier storedTicks) time.Time {
 	if p.storeTick(p.log.Number, name, encodeTick(last)) == nil {
 		for number := range earlier { // the key may return there, and would find an old tick
 			_ = p.storeTick(number, name, nil)
-			_ = wait(func(done func(error)) { p.store(number, descriptionKey(name), nil, done) })
+			_ = wait(func(done func(error)) { p.log.Store(number, descriptionKey(name), nil, done) })
 		}
 	}
 	return last
@@ -167,7 +167,7 @@ func (p *partition) runSchedule(ctx context.Context, schedule Periodic, count in
 			partlog.Sleep(ctx, min(next.Sub(now), maxSleep))
 			continue
 		}
-		if p.owner.halt.await(ctx) {
+		if p.owner.log.AwaitResume(ctx) {
 			continue
 		}
 		// Another owner may have heard of new partitions first, and taken the schedule.
@@ -176,7 +176,7 @@ func (p *partition) runSchedule(ctx context.Context, schedule Periodic, count in
 			return
 		}
 		tick := latestTick(schedule.Next, last, now)
-		if err := wait(func(done func(error)) { p.produce(schedule.Record(tick), done) }); err != nil {
+		if err := wait(func(done func(error)) { p.log.Produce(schedule.Record(tick), done) }); err != nil {
 			p.log.Report(err)
 			partlog.Sleep(ctx, partlog.RetryPause)
 			continue
@@ -215,7 +215,7 @@ func (p *partition) describe(schedule Periodic, next time.Time) {
 
 // storeTick fails only when the partition's time to write is over.
 func (p *partition) storeTick(number int32, name string, value []byte) error {
-	return wait(func(done func(error)) { p.store(number, tickKey(name), value, done) })
+	return wait(func(done func(error)) { p.log.Store(number, tickKey(name), value, done) })
 }
 
 // latestTick returns the last tick in (after, now], where there must be one. It

@@ -2,18 +2,11 @@ package timer
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/partlog"
-)
-
-const (
-	// After reading its partitions again, an owner rests for so many times as long, and for leastRest.
-	restFactor = 9
-	leastRest  = 200 * time.Millisecond
 )
 
 // Orders has waiting timers fire before their time. Its methods must not block.
@@ -26,24 +19,7 @@ type Orders interface {
 
 // Review has the owner ask its [Orders] about every waiting timer, soon. It asks about
 // each one as it reads it anyway.
-func (o *Owner) Review() { partlog.Signal(o.reviews) }
-
-func (o *Owner) runReviews(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-o.reviews:
-		}
-		start := time.Now()
-		for _, state := range o.log.States() {
-			if p := state.(*partition); p.review(ctx) != nil {
-				o.Review() // the partition's reader shows what is wrong
-			}
-		}
-		partlog.Sleep(ctx, max(restFactor*time.Since(start), leastRest))
-	}
-}
+func (o *Owner) Review() { o.log.Review() }
 
 func (p *partition) review(ctx context.Context) error {
 	if counts := p.counts(); counts.Parked == 0 && (counts.Waiting == 0 || !p.owner.cfg.Orders.Cancels()) {
@@ -70,39 +46,8 @@ func (p *partition) release(e indexEntry, raw *kgo.Record) {
 	}
 }
 
-// halt keeps an owner from firing. The zero value does not.
-type halt struct {
-	mu     sync.Mutex
-	lifted chan struct{} // nil unless halted
-}
-
 // SetHalted stops or resumes the firing of timers and ticks. Those that are being fired go on.
-func (o *Owner) SetHalted(halted bool) {
-	h := &o.halt
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if halted && h.lifted == nil {
-		h.lifted = make(chan struct{})
-	} else if !halted && h.lifted != nil {
-		close(h.lifted)
-		h.lifted = nil
-	}
-}
-
-// await waits for a halt to be lifted or ctx to end, and reports whether there was one.
-func (h *halt) await(ctx context.Context) bool {
-	h.mu.Lock()
-	lifted := h.lifted
-	h.mu.Unlock()
-	if lifted == nil {
-		return false
-	}
-	select {
-	case <-lifted:
-	case <-ctx.Done():
-	}
-	return true
-}
+func (o *Owner) SetHalted(halted bool) { o.log.SetHalted(halted) }
 
 // Owns reports whether the owner has a partition now.
 func (o *Owner) Owns(partition int32) bool { return o.log.States()[partition] != nil }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/partlog"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // Schedule is what the topic holds of a [Periodic].
@@ -67,7 +68,8 @@ func applyToSchedules(schedules map[string]Schedule, raw *kgo.Record) {
 		s.Record = nil
 		if k, next, err := decodeHead(raw.Value); err == nil && k == kindTick {
 			s.Next = next
-			s.Record, _ = decodeRecord(bytes.Clone(raw.Value[headBytes:])) // nil if it cannot be read
+			body := wire.Fields{Rest: bytes.Clone(raw.Value[headBytes:])}
+			s.Record, _ = body.Record() // nil if it cannot be read
 		}
 		schedules[string(name)] = s
 	}

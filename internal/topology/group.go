@@ -15,13 +15,21 @@ type ShareGroup struct {
 	StartAtLatest bool // if it is new, it starts after the jobs that are there
 }
 
-// ShareGroups returns the groups through which workers take jobs, the queue's first.
+// ShareGroups returns the groups that have a backlog of jobs, the queue's first.
 func (s Set) ShareGroups() []ShareGroup {
 	groups := []ShareGroup{{Name: s.Group, Topic: s.Queue, StartAtLatest: s.StartAtLatest}}
 	if s.DisableTimers {
 		return groups
 	}
 	return append(groups, ShareGroup{Name: s.Retry, Topic: s.Retry})
+}
+
+// JoinedGroups returns the [Set.ShareGroups] but that of an ordered queue, which the gates' owners read.
+func (s Set) JoinedGroups() []ShareGroup {
+	if s.Ordered {
+		return s.ShareGroups()[1:]
+	}
+	return s.ShareGroups()
 }
 
 // ShareGroupNames returns the names of the [Set.ShareGroups].
@@ -38,7 +46,7 @@ func (s Set) consumerGroups() []string {
 	if s.DisableTimers {
 		return nil
 	}
-	return []string{s.Timers}
+	return []string{s.Timers, s.Gates}
 }
 
 // ShareGroupSettings returns what a share group is given, unless somebody chose otherwise.

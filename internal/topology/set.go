@@ -7,7 +7,7 @@ import (
 )
 
 // These carry the product's name, because a user may well have a topic such as orders.status.
-const controlSuffix, statusSuffix = ".shareq-control", ".shareq-status"
+const controlSuffix, statusSuffix, gatesSuffix = ".shareq-control", ".shareq-status", ".shareq-gates"
 
 // Set is the topics and groups that one group's workers use for one queue.
 type Set struct {
@@ -15,9 +15,11 @@ type Set struct {
 	Retry, Timers string // each names a topic and also the group that reads it
 	DeadLetters   string
 
-	Control, Status string // a worker can do without these
+	// A worker can do without these. Gates also names the group that reads it, and an ordered queue.
+	Control, Status, Gates string
 
-	DisableTimers bool // the lists leave out Retry, Timers, Control and Status
+	DisableTimers bool // the lists leave out Retry, Timers, Control, Status and Gates
+	Ordered       bool // the group Gates reads the queue, and Group does not
 	StartAtLatest bool // a new Group starts after the jobs that are in Queue
 }
 
@@ -31,7 +33,7 @@ func For(queue, group string) Set {
 	}
 	return Set{
 		Queue: queue, Group: group, Retry: prefix + ".retry", Timers: prefix + ".timers", DeadLetters: prefix + ".dlq",
-		Control: prefix + controlSuffix, Status: prefix + statusSuffix,
+		Control: prefix + controlSuffix, Status: prefix + statusSuffix, Gates: prefix + gatesSuffix,
 	}
 }
 
@@ -54,6 +56,11 @@ func (s Set) Namesakes() []Set {
 // MayBeQueue reports whether a pattern may take a topic for a queue. Names that shareq
 // derives are ruled out, and so are those of Kafka's own topics and dead letters.
 func MayBeQueue(topic string) bool {
-	derived := slices.ContainsFunc([]string{".retry", ".timers", ".dlq", ".ledger", controlSuffix, statusSuffix}, func(suffix string) bool { return strings.HasSuffix(topic, suffix) })
+	derived := slices.ContainsFunc([]string{".retry", ".timers", ".dlq", ".ledger", controlSuffix, statusSuffix, gatesSuffix}, func(suffix string) bool { return strings.HasSuffix(topic, suffix) })
 	return !derived && !strings.HasPrefix(topic, "_") && !strings.HasPrefix(topic, "dlq.")
+}
+
+// MayBeOrdered reports false for a retry topic with its own group, which workers never read in order.
+func MayBeOrdered(topic, group string) bool {
+	return group != topic || !strings.HasSuffix(topic, ".retry")
 }

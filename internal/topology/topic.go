@@ -30,6 +30,7 @@ const (
 	WorkerTopic                      // created by the first worker that misses it
 	ControlTopic                     // likewise, but a worker that cannot have it goes on
 	StatusTopic                      // created by the first worker that has a task with a status
+	GatesTopic                       // created by the first worker that has a rule or an ordered queue
 )
 
 // Topic is one of a queue's topics.
@@ -42,14 +43,14 @@ type Topic struct {
 }
 
 // Optional reports whether only some features need the topic.
-func (t Topic) Optional() bool { return t.Kind == ControlTopic || t.Kind == StatusTopic }
+func (t Topic) Optional() bool { return t.Kind >= ControlTopic }
 
 // Partitions returns how many partitions the topic is created with.
 func (t Topic) Partitions(queuePartitions int) int {
 	switch t.Kind {
 	case QueueTopic:
 		return queuePartitions
-	case WorkerTopic, StatusTopic:
+	case WorkerTopic, StatusTopic, GatesTopic:
 		return min(queuePartitions, maxWorkerPartitions)
 	case ControlTopic:
 		return 2
@@ -81,7 +82,7 @@ func (s Set) Topics() []Topic {
 	if wire.CheckTopicName(s.Control) != nil { // the first release allowed a name that leaves no room for them
 		return topics
 	}
-	return append(topics, s.ControlTopic(), s.StatusTopic())
+	return append(topics, s.ControlTopic(), s.StatusTopic(), s.GatesTopic())
 }
 
 // ControlTopic returns the topic of cancellations and pauses.
@@ -98,6 +99,11 @@ func (s Set) StatusTopic() Topic {
 	topic := workerTopic(s.Status, StatusTopic, "statuses", settings)
 	topic.Access[Worker] = Operations{write, describeConfigs}
 	return topic
+}
+
+// GatesTopic returns the topic in which jobs wait for their permits.
+func (s Set) GatesTopic() Topic {
+	return workerTopic(s.Gates, GatesTopic, "jobs at gates", timer.TopicSettings())
 }
 
 // WorkerTopics returns the topics of the kind [WorkerTopic].

@@ -18,8 +18,15 @@ const (
 
 var copyFormat = format{markerCopy, []string{headerDue, headerSuspicion, headerSuspectLimit, headerLetter, headerFailedAt}}
 
-// VerdictCancelled is the verdict of a job that an operator has cancelled. It leaves no letter.
-const VerdictCancelled = "cancelled"
+// The verdicts that leave no letter.
+const (
+	VerdictCancelled = "cancelled" // by an operator
+	VerdictDuplicate = "duplicate" // skipped by a unique rule
+	VerdictReplaced  = "replaced"  // skipped by a debounce rule
+)
+
+// Skips reports whether a verdict is a rule's, that its job need not run.
+func Skips(verdict string) bool { return verdict == VerdictDuplicate || verdict == VerdictReplaced }
 
 // Copy is a job on its way through the worker's own topics. Its Due replaces
 // the time in the job's header.
@@ -29,8 +36,14 @@ type Copy struct {
 	Suspicion    int    // grows each time that a process dies with the job
 	SuspectLimit int    // how many suspects may run together with the job; 0 if that is not set
 	Error        string // of the last failure
-	Verdict      string // if set, the job is a dead letter for this reason that has yet to be written
+	Verdict      string // if set, how the job is to end: one of the above, or the reason of a dead letter
 	History      string // of a tracked job's runs, as JSON; "" for any other job
+
+	// Permits is replaced and never changed in place, since copies share it.
+	Permits []Permit
+
+	// AtSource means that the job could not be copied. It has a verdict, and its letter points to its source.
+	AtSource bool
 
 	// Birth is zero if the first release wrote the copy. Ask [Copy.Born].
 	Birth Birth
@@ -60,6 +73,12 @@ func (c *Copy) Record(topic string) *kgo.Record {
 	}
 	if c.History != "" {
 		more = append(more, header(headerHistory, c.History))
+	}
+	for _, permit := range c.Permits {
+		more = append(more, permit.Header())
+	}
+	if c.AtSource {
+		more = append(more, header(headerPointer, "true"))
 	}
 	if c.Suspicion > 0 {
 		more = append(more, header(headerSuspicion, strconv.Itoa(c.Suspicion)))
@@ -98,6 +117,8 @@ func ParseCopyIn(r *kgo.Record, topicID string) (Copy, error) {
 		Error:        t.text(headerError),
 		Verdict:      t.text(headerReason),
 		History:      t.text(headerHistory),
+		Permits:      t.permits(),
+		AtSource:     t.text(headerPointer) != "",
 		Unknown:      copyFormat.unknown(t.headers),
 	}
 	if text := t.text(headerLetter); text != "" && c.Verdict != "" {

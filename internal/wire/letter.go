@@ -16,7 +16,7 @@ const (
 	headerPointer  = "shareq-payload-at-source"
 )
 
-var letterFormat = format{markerLetter, []string{headerGroup, headerQueue, headerFailedAt, headerRejected, headerPointer}}
+var letterFormat = format{markerLetter, []string{headerGroup, headerQueue, headerFailedAt, headerRejected}}
 
 // Letter is a job that has failed for good.
 type Letter struct {

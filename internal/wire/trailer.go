@@ -50,7 +50,7 @@ type format struct {
 func (f format) knows(key string) bool {
 	switch key {
 	case markerCopy, markerLetter, headerSource, headerEnqueued, headerAttempts, headerReason, headerError, headerCheckpoint,
-		headerBirth, headerHistory, HeaderReplayOf, HeaderTopicID:
+		headerBirth, headerHistory, headerPermit, headerPointer, HeaderReplayOf, HeaderTopicID:
 		return true
 	}
 	return slices.Contains(f.headers, key)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/policy"
@@ -14,12 +15,18 @@ import (
 // Claim is a worker's hold on one delivery of a job.
 type Claim struct {
 	// Job and Facts are filled in before [Manager.Open]. The caller may read them while
-	// the claim is open, except Facts.Leased and Job.Checkpoint.
+	// the claim is open, except Facts.Leased, Job.Checkpoint and Job.Permits.
 	Job   wire.Copy
 	Facts policy.Job
 
 	// KeepStatus, set along with those, is 0 unless the job has a status.
 	KeepStatus time.Duration
+
+	// Rules, set along with those, is the rules that apply to the job, in the order of their gates.
+	Rules []rule.Keyed
+
+	// WrittenAt, set along with those, is the timestamp of the job's record.
+	WrittenAt time.Time
 
 	// Emptied means that Job lost its key, value and headers in a hold. The caller must
 	// put them back before any event but Lost.
@@ -43,10 +50,17 @@ type Claim struct {
 	hold    *time.Timer
 	lease   *lease
 	report  *report
+	rates   rateState
 }
 
 // Open makes c, whose Job and Facts are set, the claim on a lock.
-func (m *Manager) Open(c *Claim, lock Lock) { c.m, c.lock = m, lock }
+func (m *Manager) Open(c *Claim, lock Lock) {
+	c.m, c.lock = m, lock
+	c.Facts.HasPermits = len(c.Job.Permits) > 0
+	if next := c.nextRule(); next != nil {
+		c.Facts.NeedsLifePermit, c.Facts.NeedsRunPermit = next.Type.ForLife(), !next.Type.ForLife()
+	}
+}
 
 // Step asks the policy what follows an event, and carries that out. The claim must be
 // open, and stays so if the action is Continue, Run, AwaitTurn or TakeLease.
@@ -77,12 +91,15 @@ func (c *Claim) step(e policy.Event) policy.Action {
 	if c.tracked() {
 		c.noteEnd(&e)
 	}
-	if d.Action == policy.Cancel {
+	switch d.Action {
+	case policy.Cancel:
 		c.m.cfg.Events.Cancelled()
+	case policy.Skip:
+		c.m.cfg.Events.Skipped(c.Facts.Verdict)
 	}
 	switch d.Action {
-	case policy.Accept, policy.Cancel:
-		if c.tracked() {
+	case policy.Accept, policy.Cancel, policy.Skip:
+		if c.tracked() || len(c.Job.Permits) > 0 {
 			c.writeNextRecord()
 		} else {
 			c.acknowledge(share.Accept)
@@ -95,6 +112,8 @@ func (c *Claim) step(e policy.Event) policy.Action {
 		c.holdUntilDue()
 	case policy.SetTimer, policy.Requeue, policy.DeadLetter:
 		c.writeNextRecord()
+	case policy.EnterGate:
+		c.enterGate()
 	default:
 		c.forget()
 	}
@@ -178,7 +197,7 @@ func (c *Claim) owned(now time.Time) bool {
 func (c *Claim) Reusable() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.state == ended && c.pending.Action == policy.Accept && c.lease == nil && c.hold == nil && !c.tracked()
+	return c.state == ended && c.pending.Action == policy.Accept && c.lease == nil && c.hold == nil && !c.tracked() && !c.Facts.HasPermits
 }
 
 // Lock returns the claim's lock, to be read and not settled.

@@ -90,7 +90,7 @@ func (c *Claim) extendLease() {
 	checkpoint := c.Job.Checkpoint
 	l.writing = true
 	l.checkpoints.send()
-	c.m.cfg.Store.SetLease(c.timer(l.key, &d), func(err error) {
+	c.m.cfg.Store.SetLease(c.timer(l.key, &d, c.Job.Permits), func(err error) {
 		c.locked(func() { c.leaseWritten(now, checkpoint, err) })
 	})
 }

@@ -3,7 +3,6 @@ package claim
 import (
 	"time"
 
-	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/policy"
@@ -49,15 +48,15 @@ func (w *write) parkLetter(letterErr error) {
 		w.retry(letterErr)
 		return
 	}
-	w.m.cfg.Store.SetTimer(w.timer(w.timerKey, &d), func(err error) {
+	kept := w.permitsKeptBy(&d)
+	w.m.cfg.Store.SetTimer(w.timer(w.timerKey, &d, kept), func(err error) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		if err != nil {
 			w.retry(letterErr)
 			return
 		}
-		w.finish()
-		w.acknowledge(share.Accept)
+		w.acceptReplaced(kept)
 	})
 }
 
@@ -70,6 +69,10 @@ func (w *write) reject(l *wire.Letter, at wire.Position) {
 
 // reportDeath comes before the hook, so that a job which waits for its hook needs no other write.
 func (w *write) reportDeath() {
+	if len(w.Job.Permits) > 0 {
+		w.returnPermits(nil, w.reportDeath)
+		return
+	}
 	callHook := func() {
 		w.finish()
 		w.Job.Written = w.letter

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/timer"
@@ -32,11 +33,15 @@ type Lock interface {
 type Store interface {
 	SetTimer(t timer.Timer, done func(error))
 	Requeue(job *wire.Copy, done func(error))
+	EnterGate(entry gate.Entry, done func(error))
 	WriteLetter(letter *wire.Letter, done func(wire.Position, error))
 
 	// The writes of one lease arrive in order, and wait behind none of the above.
 	SetLease(t timer.Timer, done func(error))
 	DeleteLease(key string, done func(error))
+
+	// It reads the job before it returns, and waits behind no entry.
+	ReturnPermit(r gate.Return, done func(error))
 
 	// These two read the record before they return, and one job's arrive in order.
 	// An offer is dropped if too many are on their way.
@@ -53,6 +58,7 @@ type Orders interface {
 type Events interface {
 	Leased()
 	Cancelled()
+	Skipped(verdict string)
 	Checkpointed(n int)
 	Requeued(asSuspect bool)
 	DeadLettered(shareq.Reason)

@@ -36,10 +36,17 @@ func (c *Claim) ownReport() *report {
 	return c.report
 }
 
-// Started adds a run to a tracked job's history.
+// Started notes that the job's handler is being called.
 func (c *Claim) Started(now time.Time) {
+	if !c.tracked() && !c.Facts.HasPermits {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.rates = ratesUsed
+	if !c.tracked() {
+		return
+	}
 	r := c.ownReport()
 	r.history.Start(c.Facts.Attempt(), c.m.cfg.Worker, now)
 	r.running, r.unsent = true, true
@@ -116,7 +123,7 @@ func (c *Claim) status(state status.State, now time.Time) *status.Record {
 	}
 }
 
-// reportWait follows a timer or a copy that is written. The job does not depend on it.
+// reportWait says what the job waits for. The job does not depend on it.
 func (c *Claim) reportWait() {
 	d := &c.pending
 	if !c.tracked() || d.Reason != "" || c.Facts.Newer {
@@ -125,6 +132,8 @@ func (c *Claim) reportWait() {
 	record := c.status(status.Queued, time.Now())
 	record.Error = wire.ClipError(d.Message)
 	switch {
+	case d.Action == policy.EnterGate:
+		record.State = status.Waiting
 	case d.Parked:
 		record.State = status.Paused
 	case d.Action == policy.SetTimer:
@@ -138,16 +147,29 @@ func (c *Claim) reportWait() {
 	c.m.cfg.Store.OfferStatus(record)
 }
 
-// tryEnd writes the status of a job that has succeeded or is cancelled, and then accepts it.
+// tryEnd accepts a job that has succeeded, is cancelled or is skipped. Its status comes after its
+// permits, so that whoever has awaited a unique job can enqueue the next.
 func (w *write) tryEnd() {
-	state := status.Succeeded
-	if w.pending.Action == policy.Cancel {
-		state = status.Cancelled
+	if len(w.Job.Permits) > 0 {
+		w.returnPermits(nil, w.tryEnd)
+		return
 	}
-	w.writeStatus(w.status(state, time.Now()), func() {
+	accept := func() {
 		w.finish()
 		w.acknowledge(share.Accept)
-	})
+	}
+	if !w.tracked() {
+		accept()
+		return
+	}
+	record := w.status(status.Succeeded, time.Now())
+	switch w.pending.Action {
+	case policy.Cancel:
+		record.State = status.Cancelled
+	case policy.Skip:
+		record.State, record.Reason = status.Skipped, w.Facts.Verdict
+	}
+	w.writeStatus(record, accept)
 }
 
 // writeStatus calls then, under the claim's lock, once a job's end is written.

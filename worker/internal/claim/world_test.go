@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/timer"
@@ -252,10 +253,13 @@ func (w *world) OfferStatus(r *status.Record) bool {
 
 func (w *world) Cancelled() { w.require(w.cancelled, "a job is cancelled that nobody cancelled") }
 
-func (w *world) Leased()                    {}
-func (w *world) Checkpointed(int)           {}
-func (w *world) Requeued(bool)              {}
-func (w *world) DeadLettered(shareq.Reason) {}
+func (w *world) Skipped(string)                        {}
+func (w *world) EnterGate(gate.Entry, func(error))     {}
+func (w *world) ReturnPermit(gate.Return, func(error)) {}
+func (w *world) Leased()                               {}
+func (w *world) Checkpointed(int)                      {}
+func (w *world) Requeued(bool)                         {}
+func (w *world) DeadLettered(shareq.Reason)            {}
 
 func (w *world) leased() bool {
 	for _, live := range w.leaseKeys {

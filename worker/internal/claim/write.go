@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -21,6 +22,11 @@ type write struct {
 	timerKey string // the same in each try, so that tries which all arrive make one timer
 	failures int
 	letter   *wire.WrittenLetter // set while the letter is written and the status is not
+	entry    *gate.Entry         // if that is what follows the job
+
+	// replaced means that a copy of the job is written, which has the permits kept.
+	replaced bool
+	kept     []wire.Permit
 }
 
 // writeNextRecord writes what the pending decision calls for, and then acknowledges.
@@ -38,12 +44,20 @@ func (w *write) try() {
 		return
 	}
 	store := w.m.cfg.Store
+	if w.replaced {
+		w.acceptReplaced(w.kept)
+		return
+	}
 	switch w.pending.Action {
 	case policy.SetTimer:
-		store.SetTimer(w.timer(w.timerKey, &w.pending), w.copyWritten)
+		w.kept = w.permitsKeptBy(&w.pending)
+		store.SetTimer(w.timer(w.timerKey, &w.pending, w.kept), w.copyWritten)
 	case policy.Requeue:
-		store.Requeue(w.nextCopy(&w.pending), w.copyWritten)
-	case policy.Accept, policy.Cancel:
+		w.kept = w.permitsKeptBy(&w.pending)
+		store.Requeue(w.nextCopy(&w.pending, w.kept), w.copyWritten)
+	case policy.EnterGate:
+		store.EnterGate(*w.entry, w.copyWritten)
+	case policy.Accept, policy.Cancel, policy.Skip:
 		w.tryEnd()
 	default:
 		w.tryLetter()
@@ -58,9 +72,10 @@ func (w *write) copyWritten(err error) {
 		if w.pending.Action == policy.Requeue {
 			w.m.cfg.Events.Requeued(w.m.cfg.Policy.Late(w.Facts.Deliveries))
 		}
-		w.reportWait()
-		w.finish()
-		w.acknowledge(share.Accept)
+		if w.entry == nil {
+			w.reportWait()
+		}
+		w.acceptReplaced(w.kept)
 	case errors.Is(err, kerr.MessageTooLarge) && w.Job.Written != nil:
 		w.finish()
 		w.awaitHook()
@@ -70,6 +85,15 @@ func (w *write) copyWritten(err error) {
 	default:
 		w.retry(err)
 	}
+}
+
+// acceptReplaced follows a copy that is written, and has some of the job's permits.
+func (w *write) acceptReplaced(kept []wire.Permit) {
+	w.replaced, w.kept = true, kept
+	w.returnPermits(kept, func() {
+		w.finish()
+		w.acknowledge(share.Accept)
+	})
 }
 
 // retry tries again after a pause. While any write does so, the worker fetches nothing.
@@ -99,8 +123,9 @@ func (w *write) finish() {
 func (c *Claim) isLast() bool { return c.m.cfg.Policy.Last(c.Facts.Deliveries) }
 
 // nextCopy returns the job as a decision leaves it.
-func (c *Claim) nextCopy(d *policy.Decision) *wire.Copy {
+func (c *Claim) nextCopy(d *policy.Decision, permits []wire.Permit) *wire.Copy {
 	next := c.Job
+	next.Permits = permits
 	next.Attempts, next.Suspicion, next.SuspectLimit = d.Attempts, d.Suspicion, d.SuspectLimit
 	next.Due, next.Error, next.Verdict = d.Due, d.Message, string(d.Reason)
 	if c.tracked() {
@@ -109,7 +134,7 @@ func (c *Claim) nextCopy(d *policy.Decision) *wire.Copy {
 	return &next
 }
 
-func (c *Claim) timer(key string, d *policy.Decision) timer.Timer {
+func (c *Claim) timer(key string, d *policy.Decision, permits []wire.Permit) timer.Timer {
 	t := timer.Timer{Key: key, Due: d.Due, Lease: d.Running}
 	if d.Parked {
 		t.Due = timer.ParkedDue()
@@ -117,7 +142,7 @@ func (c *Claim) timer(key string, d *policy.Decision) timer.Timer {
 	if c.Facts.Newer && d.Reason == "" { // only a newer worker can tell what its headers mean
 		t.Record = &kgo.Record{Key: c.Job.Key, Value: c.Job.Value, Headers: c.Job.Headers}
 	} else {
-		t.Record = c.nextCopy(d).Record("")
+		t.Record = c.nextCopy(d, permits).Record("")
 	}
 	return t
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // Target is a topic that the worker writes, as a label's value.
@@ -27,11 +28,12 @@ const (
 	Retry       Target = "retry"
 	DeadLetters Target = "dead_letters"
 	Status      Target = "status"
+	Gates       Target = "gates"
 )
 
 var reasons = []shareq.Reason{
 	shareq.ReasonPermanent, shareq.ReasonExhausted, shareq.ReasonUndecodable, shareq.ReasonMalformed,
-	shareq.ReasonExpired, shareq.ReasonCrashed, shareq.ReasonDeliveryLimit, shareq.ReasonWaitTooLong,
+	shareq.ReasonExpired, shareq.ReasonCrashed, shareq.ReasonDeliveryLimit, shareq.ReasonWaitTooLong, shareq.ReasonBadKey,
 }
 
 var (
@@ -53,6 +55,7 @@ type Metrics struct {
 	leased, checkpoints prometheus.Counter
 	passedOn, suspected prometheus.Counter
 	deadLetters         *prometheus.CounterVec
+	skipped             *prometheus.CounterVec
 	hookFailures        prometheus.Counter
 	writeFailures       *prometheus.CounterVec
 	timerLateness       prometheus.Observer
@@ -83,9 +86,12 @@ func New(queue, group string, sample func() Sample) *Metrics {
 		m.deadLetters.WithLabelValues(string(reason))
 	}
 	m.cancelled = m.counter("cancelled_jobs_total", "Jobs that ended because they were cancelled, running or not.").WithLabelValues()
+	m.skipped = m.counter("skipped_jobs_total", "Jobs that a unique rule skipped as duplicates, or that a debounce replaced.", "reason")
+	m.skipped.WithLabelValues(wire.VerdictDuplicate)
+	m.skipped.WithLabelValues(wire.VerdictReplaced)
 	m.hookFailures = m.counter("dead_letter_hook_failures_total", "Calls of HandleDeadLetter that failed, and will be repeated.").WithLabelValues()
-	m.writeFailures = m.counter("write_failures_total", "Failed tries at writing a timer, a retry copy, a dead letter or a status.", "target")
-	for _, target := range []Target{Timers, Retry, DeadLetters, Status} {
+	m.writeFailures = m.counter("write_failures_total", "Failed tries at writing a timer, a retry copy, a dead letter, a status, or to a gate.", "target")
+	for _, target := range []Target{Timers, Retry, DeadLetters, Status, Gates} {
 		m.writeFailures.WithLabelValues(string(target))
 	}
 	m.timerLateness = m.histogram("timer_lateness_seconds", "How long after their time timers fired.").WithLabelValues()
@@ -186,6 +192,9 @@ func (m *Metrics) DeadLettered(reason shareq.Reason) {
 
 // Cancelled counts a job that a cancellation has ended.
 func (m *Metrics) Cancelled() { m.cancelled.Inc() }
+
+// Skipped counts a job that a rule has ended, by one of the verdicts that wire.Skips knows.
+func (m *Metrics) Skipped(verdict string) { m.skipped.WithLabelValues(verdict).Inc() }
 
 // HookFailed counts a call of HandleDeadLetter that must be repeated.
 func (m *Metrics) HookFailed() { m.hookFailures.Inc() }

@@ -5,6 +5,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/shareq-go/shareq/internal/gate"
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/timer"
 )
 
@@ -15,6 +17,7 @@ type Sample struct {
 	Ready, Paused      bool
 	CancelMarks        int
 	Timers             timer.Counts
+	Gates              map[rule.ID]gate.Load
 	Backlog            *Backlog // nil if it cannot be read
 }
 
@@ -36,6 +39,7 @@ type gauges struct {
 	sample                           func() Sample
 	always                           []gauge
 	queued, retry, window, retention *prometheus.Desc
+	waiting, holding, longestHold    *prometheus.Desc
 }
 
 type gauge struct {
@@ -69,6 +73,10 @@ func newGauges(labels prometheus.Labels, sample func() Sample) *gauges {
 		window: desc("stats_window_used_ratio", "About how much of a partition's window is in use. At 1 it delivers no new job.", "topic", "partition"),
 
 		retention: desc("stats_paused_retention_used_ratio", "While the queue is paused, the age of its oldest job as a part of its topic's retention."),
+
+		waiting:     desc("gate_waiting", "Jobs that wait at a rule's gates, in the gate partitions that this worker owns.", "type", "rule"),
+		holding:     desc("gate_holding", "Jobs that hold a rule's permit, in the gate partitions that this worker owns.", "type", "rule"),
+		longestHold: desc("gate_longest_hold_seconds", "How long a permit has been held at a gate that keeps other jobs out, in the gate partitions that this worker owns.", "type", "rule"),
 	}
 }
 
@@ -87,6 +95,9 @@ func (g *gauges) Describe(descs chan<- *prometheus.Desc) {
 	descs <- g.retry
 	descs <- g.window
 	descs <- g.retention
+	descs <- g.waiting
+	descs <- g.holding
+	descs <- g.longestHold
 }
 
 func (g *gauges) Collect(series chan<- prometheus.Metric) {
@@ -96,6 +107,12 @@ func (g *gauges) Collect(series chan<- prometheus.Metric) {
 	s := g.sample()
 	for _, each := range g.always {
 		send(each.desc, float64(each.value(&s)))
+	}
+	for id, load := range s.Gates {
+		typ, name := id.Type.String(), kindLabel(id.Name)
+		send(g.waiting, float64(load.Waiting), typ, name)
+		send(g.holding, float64(load.Holding), typ, name)
+		send(g.longestHold, load.LongestHold.Seconds(), typ, name)
 	}
 	if s.Backlog == nil { // left out, because an autoscaler would take a zero or an old value for the truth
 		return

@@ -17,12 +17,14 @@ const (
 	TakeLease                     // trade its lock for a lease
 	Accept                        // ACCEPT
 	Cancel                        // count it as cancelled, then ACCEPT
+	Skip                          // count it as skipped, then ACCEPT
 	Release                       // RELEASE
 	LetExpire                     // leave its lock to run out after the worker has stopped
 	Hold                          // keep the lock until due, then ask again
 	HoldThenRelease               // keep the lock until due, then RELEASE
 	SetTimer                      // timer, then ACCEPT
 	Requeue                       // copy to the retry topic, then ACCEPT
+	EnterGate                     // entry at the first gate whose permit it lacks, then ACCEPT
 	DeadLetter                    // dead letter, then REJECT
 	Forget                        // it is no longer this worker's
 )

@@ -23,6 +23,7 @@ const (
 	LeaseDue                     // its lease is to be written: Suspects, and Pending once its letter is written
 	TooLarge                     // what follows it does not fit its topic: Pending, Err
 	HookFailed                   // its letter is written, and the hook must be called again: Pending
+	BadKey                       // the key of its next gate cannot be had: Pending, Err
 	LetterStuck                  // its dead letter could not be written: Pending
 )
 

@@ -10,7 +10,7 @@ type Job struct {
 	SuspectLimit  int
 	Due, Deadline time.Time
 	Error         string
-	Verdict       string // if set, the reason of a dead letter that has yet to be written
+	Verdict       string // if set, how it is to end
 
 	Deliveries  int // of the record, this one included
 	MaxAttempts int
@@ -18,6 +18,11 @@ type Job struct {
 	Unreadable  bool // not even its bytes could be read, so no copy of it can be made
 	Newer       bool // a newer release wrote the record
 	Leased      bool // a lease has been begun, so there may be no lock to release
+
+	HasPermits bool // as its record had it
+
+	// It lacks the permit of a rule that applies to all its life, or to each run.
+	NeedsLifePermit, NeedsRunPermit bool
 }
 
 // Attempt returns the number of the next run. A crash may have cost some.

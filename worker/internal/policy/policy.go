@@ -82,6 +82,11 @@ func (p *Policy) Step(job *Job, e Event) Decision {
 			d = *e.Pending
 		}
 		return d.deadLetter(shareq.ReasonMalformed, "the job does not fit in the worker's own topics: "+e.Err.Error())
+	case BadKey:
+		if errors.Is(e.Err, shareq.ErrUndecodable) {
+			return e.Pending.deadLetter(shareq.ReasonUndecodable, e.Err.Error())
+		}
+		return e.Pending.deadLetter(shareq.ReasonBadKey, e.Err.Error())
 	case LetterStuck, HookFailed:
 		if p.Timers && !job.Unreadable {
 			return e.Pending.timerAt(e.Now.Add(LetterRetry))
@@ -112,11 +117,14 @@ func (p *Policy) unchanged(job *Job) Decision {
 // admit decides whether a job may run now.
 func (p *Policy) admit(job *Job, e *Event) Decision {
 	d, late, now := p.unchanged(job), p.Late(job.Deliveries), e.Now
+	mayRunUserCode := !late && (job.Suspicion < suspect || job.Leased) // a key function may be what kills the process
 	switch {
 	case job.Newer:
 		return d.timerAt(now.Add(newerRetry))
-	case job.Verdict == wire.VerdictCancelled, job.Verdict == "" && e.Cancelled:
+	case job.Verdict == wire.VerdictCancelled, e.Cancelled && (job.Verdict == "" || wire.Skips(job.Verdict)):
 		return Decision{Action: Cancel}
+	case wire.Skips(job.Verdict):
+		return Decision{Action: Skip}
 	case job.Verdict != "":
 		d.Attempts = job.Attempts
 		return d.deadLetter(shareq.Reason(job.Verdict), job.Error)
@@ -133,6 +141,8 @@ func (p *Policy) admit(job *Job, e *Event) Decision {
 			message += "; the last error was: " + job.Error
 		}
 		return d.deadLetter(shareq.ReasonExpired, message)
+	case job.NeedsLifePermit && mayRunUserCode:
+		return d.with(EnterGate)
 	case job.Due.After(now):
 		return p.postpone(job, d.with(Hold), job.Due.Sub(now), now)
 	case e.Paused:
@@ -142,6 +152,8 @@ func (p *Policy) admit(job *Job, e *Event) Decision {
 		return d.with(Requeue)
 	case job.Suspicion >= suspect && !job.Leased:
 		return d.with(AwaitTurn)
+	case job.NeedsRunPermit:
+		return d.with(EnterGate)
 	}
 	return d.with(Run)
 }
@@ -174,7 +186,7 @@ func (p *Policy) conclude(job *Job, e *Event) Decision {
 		return d.deadLetter(shareq.ReasonExhausted, res.Message)
 	}
 	d = p.postpone(job, d, res.Wait, now)
-	keepsLock := e.MayHold && !job.Leased && job.Suspicion == 0 && !p.Late(job.Deliveries+1)
+	keepsLock := e.MayHold && !job.Leased && !job.HasPermits && job.Suspicion == 0 && !p.Late(job.Deliveries+1)
 	if p.Timers && keepsLock && res.Wait <= quickRetry {
 		return d.with(HoldThenRelease)
 	}

@@ -67,6 +67,9 @@ func (r *Runner) Ready() error {
 	if r.owner != nil && !r.owner.InGroup() {
 		return errors.New("the worker is joining the timers' group")
 	}
+	if r.hasRules() && !r.gateOwner.InGroup() {
+		return errors.New("the worker is joining the gates' group")
+	}
 	return nil
 }
 
@@ -83,7 +86,7 @@ func (r *Runner) Problem() error {
 		problems = append(problems, c.Problem())
 	}
 	if r.owner != nil {
-		problems = append(problems, r.owner.Problem())
+		problems = append(problems, r.owner.Problem(), r.gateOwner.Problem())
 	}
 	return errors.Join(problems...)
 }

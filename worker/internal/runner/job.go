@@ -60,9 +60,9 @@ func (r *Runner) read(c *claim.Claim, record *share.Record) *kind {
 		Attempts: job.Attempts, Suspicion: job.Suspicion, SuspectLimit: job.SuspectLimit,
 		Due: job.Due, Deadline: job.Deadline, Error: job.Error, Verdict: job.Verdict,
 		Deliveries: record.Deliveries(), MaxAttempts: k.retry.MaxAttempts,
-		Malformed: malformed, Unreadable: unreadable != nil, Newer: errors.Is(malformed, wire.ErrNewerVersion),
+		Malformed: malformed, Unreadable: unreadable != nil || job.AtSource, Newer: errors.Is(malformed, wire.ErrNewerVersion),
 	}
-	c.KeepStatus = k.keepStatus
+	c.KeepStatus, c.Rules, c.WrittenAt = k.keepStatus, k.rules, raw.Timestamp
 	r.claims.Open(c, record.Lock)
 	return k
 }

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/metrics"
 	"github.com/shareq-go/shareq/worker/internal/policy"
@@ -24,6 +26,7 @@ type kind struct {
 	bulk    shareq.Bulk // zero unless it has a bulk handler
 
 	keepStatus time.Duration // 0 unless its jobs have one
+	rules      []rule.Keyed
 }
 
 // kinds holds the registered kinds. All others share one entry, so that they add no series.
@@ -33,12 +36,16 @@ type kinds struct {
 	names   wire.Kinds
 }
 
-func newKinds(mux *shareq.Mux, fallback shareq.RetryPolicy, m *metrics.Metrics) kinds {
-	k := kinds{known: map[string]*kind{}, names: wire.Kinds{}, unknown: &kind{retry: fallback, metrics: m.UnknownKind()}}
+func newKinds(mux *shareq.Mux, fallback shareq.RetryPolicy, ordered bool, m *metrics.Metrics) kinds {
+	var ofAll []rule.Keyed
+	if ordered {
+		ofAll = []rule.Keyed{{Rule: rule.Order()}}
+	}
+	k := kinds{known: map[string]*kind{}, names: wire.Kinds{}, unknown: &kind{retry: fallback, metrics: m.UnknownKind(), rules: ofAll}}
 	bulks, statuses := mux.Bulks(), mux.StatusRetentions()
 	for name, own := range mux.RetryPolicies() {
 		k.names[name] = name
-		k.known[name] = &kind{merge(own, fallback), m.Kind(name), bulks[name], statuses[name]}
+		k.known[name] = &kind{merge(own, fallback), m.Kind(name), bulks[name], statuses[name], slices.Concat(ofAll, rule.Of(mux)[name])}
 	}
 	return k
 }

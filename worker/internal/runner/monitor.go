@@ -90,6 +90,9 @@ func (r *Runner) checkRunning(now time.Time) (young bool, oldest time.Duration) 
 			r.stopIfCancelled(s, c) // its mark may have come as it started
 		} else { // a job that ends within a tick needs only its last status
 			c.ReportProgress(now)
+			if s.member == nil { // a bulk handler's call may be yet to come
+				c.ReturnRates()
+			}
 		}
 		age := now.Sub(s.seenAt)
 		young, oldest = young || age < slowJob, max(oldest, age)

@@ -86,6 +86,7 @@ func (r *Runner) followOrders(ctx context.Context) {
 		if read.Release != seen.Release {
 			r.eachRunning(r.stopIfCancelled)
 			r.owner.Review()
+			r.gateOwner.Review()
 		}
 		if read.RollCall > seen.RollCall {
 			rollCalls.send()
@@ -104,7 +105,7 @@ func (r *Runner) followOrders(ctx context.Context) {
 	}
 }
 
-// applyHalt stops or resumes the lists, and so the fetches, and the timers.
+// applyHalt stops or resumes the lists, and so the fetches, and the owners.
 func (r *Runner) applyHalt() {
 	o := &r.orders
 	halted := o.halted(time.Now())
@@ -112,6 +113,7 @@ func (r *Runner) applyHalt() {
 		return
 	}
 	r.owner.SetHalted(halted)
+	r.gateOwner.SetHalted(halted)
 	if halted {
 		o.resume = []func(){r.suspectList.Pause(), r.readyList.Pause()}
 		r.cfg.Pool.leaveScan(r)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/kafkaopts"
 	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/share"
@@ -46,7 +47,7 @@ type Config struct {
 	Lease, ShutdownTimeout time.Duration
 	DeliveryLimit          int
 	AssignedOnly           bool
-	TimerMemory            int
+	OwnerMemory            int // for the owners of timers and gates
 	Queues                 int // of the worker
 }
 
@@ -89,6 +90,7 @@ type Runner struct {
 	backlog      *backlog
 	consumers    []*share.Consumer
 	owner        *timer.Owner // nil without timers
+	gateOwner    *gate.Owner  // likewise
 
 	phase    atomic.Int32
 	draining atomic.Bool
@@ -128,7 +130,7 @@ func New(cfg Config) *Runner {
 		newerWarning: rate.Sometimes{Interval: logInterval},
 	}
 	r.metrics = metrics.New(cfg.Names.Queue, cfg.Names.Group, r.sample)
-	r.kinds = newKinds(cfg.Mux, cfg.Retry, r.metrics)
+	r.kinds = newKinds(cfg.Mux, cfg.Retry, cfg.Names.Ordered, r.metrics)
 	r.scheduler = share.NewScheduler(r.demand, r.setOutlook)
 	r.queue = cfg.Pool.NewQueue(cfg.Rank, r.work, r.scheduler.Wake)
 	r.callList, r.suspectList, r.readyList = r.queue.NewList(), r.queue.NewList(), r.queue.NewList()
@@ -187,7 +189,7 @@ func (r *Runner) Connect(ctx context.Context, clients Clients) (err error) {
 	}
 	r.claims = claim.NewManager(claims)
 
-	for _, group := range r.cfg.Names.ShareGroups() {
+	for _, group := range r.cfg.Names.JoinedGroups() {
 		r.consumers = append(r.consumers, share.NewConsumer(share.Config{
 			Kafka: r.cfg.Kafka.Shared, Control: r.control, Group: group.Name, Topic: group.Topic,
 			Window: r.policy.Window, AssignedOnly: r.cfg.AssignedOnly,
@@ -198,6 +200,9 @@ func (r *Runner) Connect(ctx context.Context, clients Clients) (err error) {
 		return nil
 	}
 	if r.owner, err = r.newOwner(); err != nil {
+		return err
+	}
+	if r.gateOwner, err = r.newGateOwner(); err != nil {
 		return err
 	}
 	return r.readOrders(ctx, clients.Follower)
@@ -215,6 +220,7 @@ func (r *Runner) Serve(ctx context.Context) error {
 	if r.policy.Timers {
 		r.applyHalt()
 		loops.Go(func() error { return r.owner.Run(untilStop) })
+		loops.Go(func() error { return r.ownGates(untilStop) })
 		own = append(own, r.followOrders, r.expireMarks)
 	}
 	for _, c := range r.consumers {
@@ -265,7 +271,7 @@ func (r *Runner) sample() metrics.Sample {
 		return s
 	}
 	if r.owner != nil {
-		s.Timers = r.owner.Counts()
+		s.Timers, s.Gates = r.owner.Counts(), r.gateOwner.Loads()
 	}
 	s.Paused, s.CancelMarks = r.orders.view.QueuePaused(), r.orders.view.Counts().Marks
 	s.Backlog = r.backlog.current().Backlog

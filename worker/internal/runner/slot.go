@@ -102,11 +102,9 @@ func (r *Runner) run(s *slot, c *claim.Claim, k *kind, justRead bool, start time
 		}
 		return
 	}
-	if k.keepStatus > 0 {
-		c.Started(start)
-	}
+	c.Started(start)
 	if c.Facts.Deliveries == 1 { // nothing says when a later delivery became due
-		k.metrics.Started(start.Sub(later(c.Job.EnqueuedAt, c.Job.Due)))
+		k.metrics.Started(start.Sub(dueSince(c)))
 	}
 
 	var res policy.Result
@@ -183,9 +181,14 @@ func (r *Runner) eachRunning(visit func(*slot, *claim.Claim)) {
 	}
 }
 
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
+// dueSince returns from when a job has waited only for a worker. No more workers would shorten a wait at a gate.
+func dueSince(c *claim.Claim) time.Time {
+	since := c.Job.EnqueuedAt
+	if c.Facts.HasPermits {
+		since = c.WrittenAt
 	}
-	return a
+	if c.Job.Due.After(since) {
+		return c.Job.Due
+	}
+	return since
 }

@@ -42,6 +42,10 @@ func (r *Runner) prepare(ctx context.Context) error {
 		return clash
 	}
 
+	if err := admin.CheckOrder(ctx, client, r.cfg.Names); err != nil {
+		return err
+	}
+
 	for _, topic := range slices.Backward(r.cfg.Names.WorkerTopics()) {
 		err = errors.Join(err, r.prepareOwnTopic(ctx, topic, partitions))
 	}
@@ -57,10 +61,13 @@ func (r *Runner) prepare(ctx context.Context) error {
 		if err := r.prepareStatuses(ctx, partitions); err != nil {
 			return err
 		}
+		if err := r.prepareGates(ctx, partitions); err != nil {
+			return err
+		}
 		r.prepareControl(ctx)
 	}
 
-	for _, group := range r.cfg.Names.ShareGroups() {
+	for _, group := range r.cfg.Names.JoinedGroups() {
 		limits, warnings, err := admin.PrepareGroup(ctx, client, group)
 		if err != nil {
 			return err

@@ -16,6 +16,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/control"
+	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -43,8 +44,10 @@ type store struct {
 	statuses         *partlog.Writer // nil unless a task has a status
 	statusPartitions int
 	offeredBytes     atomic.Int64
+	gates            *gate.Writer // nil without timers
+	gatePartitions   int          // 0 unless the worker has rules
 
-	timerTopic, retryTopic, letterTopic, statusTopic *target
+	timerTopic, retryTopic, letterTopic, statusTopic, gateTopic *target
 }
 
 // target is a topic that the worker writes, and how that has been going.
@@ -80,6 +83,7 @@ func (r *Runner) openStore(values context.Context) (*store, error) {
 		retryTopic:  newTarget(r.cfg.Names.Retry, metrics.Retry),
 		letterTopic: newTarget(r.cfg.Names.DeadLetters, metrics.DeadLetters),
 		statusTopic: newTarget(r.cfg.Names.Status, metrics.Status),
+		gateTopic:   newTarget(r.cfg.Names.Gates, metrics.Gates),
 	}
 	s.writes, s.giveUp = context.WithCancel(values)
 	if r.policy.Timers {
@@ -88,6 +92,9 @@ func (r *Runner) openStore(values context.Context) (*store, error) {
 		}
 		if err == nil {
 			s.orders, err = control.NewWriter(r.cfg.Kafka.Shared, r.cfg.Names.Control)
+		}
+		if err == nil {
+			s.gates, err = gate.NewWriter(r.cfg.Kafka.Shared, r.cfg.Names.Gates)
 		}
 	}
 	if err != nil {
@@ -112,12 +119,15 @@ func (s *store) close() {
 		if s.statuses != nil {
 			s.statuses.Close()
 		}
+		if s.gates != nil {
+			s.gates.Close()
+		}
 		s.client.Close()
 	})
 }
 
 func (s *store) problem() error {
-	return errors.Join(s.timerTopic.problem(), s.retryTopic.problem(), s.letterTopic.problem(), s.statusTopic.problem())
+	return errors.Join(s.timerTopic.problem(), s.retryTopic.problem(), s.letterTopic.problem(), s.statusTopic.problem(), s.gateTopic.problem())
 }
 
 // begin returns the context of one write, and the function that takes its result.

@@ -26,7 +26,7 @@ func (r *Runner) newOwner() (*timer.Owner, error) {
 			letter := wire.Copy{Job: job, Verdict: string(shareq.ReasonMalformed), Error: "unreadable timer: " + err.Error()}
 			return letter.Record(r.cfg.Names.Retry)
 		},
-		OnFire: r.metrics.TimerFired, Memory: r.cfg.TimerMemory, Owners: r.cfg.Queues,
+		OnFire: r.metrics.TimerFired, Memory: r.ownerMemory(), Owners: r.cfg.Queues,
 	})
 }
 

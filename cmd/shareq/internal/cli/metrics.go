@@ -28,6 +28,7 @@ var gauges = []struct {
 	{"waiting_timers", "Jobs that wait for their time.", func(s inspect.Stats) float64 { return float64(s.WaitingTimers) }},
 	{"due_timers", "Timers past their time that no worker has fired.", func(s inspect.Stats) float64 { return float64(s.DueTimers) }},
 	{"leases", "Long jobs that run under a lease.", func(s inspect.Stats) float64 { return float64(s.Leases) }},
+	{"waiting_at_gates", "Jobs that a rule or the queue's order holds back.", func(s inspect.Stats) float64 { return float64(s.WaitingAtGates) }},
 	{"dead_letters", "Dead letters that are neither replayed nor purged.", func(s inspect.Stats) float64 { return float64(s.DeadLetters) }},
 	{"paused", "1 if the whole queue is paused.", func(s inspect.Stats) float64 { return map[bool]float64{true: 1}[s.Paused] }},
 	{"paused_jobs", "Jobs that wait among the timers for the end of a pause.", func(s inspect.Stats) float64 { return float64(s.PausedJobs) }},

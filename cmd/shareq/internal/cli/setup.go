@@ -52,6 +52,7 @@ What exists already is left as it is, so it is safe to repeat. It stops at the f
 		RunE:              func(cmd *cobra.Command, args []string) error { return a.setup(cmd, args, opts) },
 	}
 	cmd.Flags().Var(parsedFlag(&opts.Partitions, parseCount), "partitions", "the `number` of partitions of a new queue (default 8)")
+	cmd.Flags().Bool("ordered", false, "the workers have the queue as ordered")
 	cmd.Flags().BoolVar(&opts.DryRun, "dry-run", false, "print what would be done and the ACLs, and change nothing")
 	return cmd
 }

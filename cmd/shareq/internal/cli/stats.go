@@ -22,6 +22,7 @@ type statsJSON struct {
 	WaitingTimers    int64     `json:"waiting_timers"`
 	DueTimers        int64     `json:"due_timers"`
 	Leases           int64     `json:"leases"`
+	WaitingAtGates   int64     `json:"waiting_at_gates"`
 	DeadLetters      *int64    `json:"dead_letters"`
 	Paused           bool      `json:"paused"`
 	Pauses           int       `json:"pauses"`
@@ -78,7 +79,7 @@ func newStatsJSON(s inspect.Stats) statsJSON {
 	}
 	return statsJSON{
 		time.Now().UTC().Truncate(time.Millisecond), s.Queue, s.Group, s.Workers, nilIfUnknown(s.Backlog), nilIfUnknown(s.RetryBacklog),
-		age, s.WaitingTimers, s.DueTimers, s.Leases, nilIfUnknown(s.DeadLetters), s.Paused, s.Pauses, s.PausedJobs, s.CancelMarks,
+		age, s.WaitingTimers, s.DueTimers, s.Leases, s.WaitingAtGates, nilIfUnknown(s.DeadLetters), s.Paused, s.Pauses, s.PausedJobs, s.CancelMarks,
 	}
 }
 
@@ -118,6 +119,9 @@ func (a *app) printStats(s inspect.Stats, pauses []inspect.Pause) error {
 	number("Waiting timers", s.WaitingTimers)
 	number("Due timers", s.DueTimers)
 	number("Leases", s.Leases)
+	if s.WaitingAtGates > 0 {
+		number("Waiting at gates", s.WaitingAtGates)
+	}
 	if s.DeadLetters < 0 {
 		t.row("Dead letters", "unknown; `shareq dlq list` names the ACL that is missing")
 	} else {
@@ -135,14 +139,18 @@ func (a *app) printStats(s inspect.Stats, pauses []inspect.Pause) error {
 	return t.flush()
 }
 
-func pauseNote(s inspect.Stats) string {
+// watchNote is what most queues have none of, and so has no column.
+func watchNote(s inspect.Stats) (note string) {
+	if s.WaitingAtGates > 0 {
+		note = fmt.Sprintf("  %d at gates", s.WaitingAtGates)
+	}
 	switch {
 	case s.Paused:
-		return "  paused"
+		return note + "  paused"
 	case s.Pauses > 0:
-		return "  partly paused"
+		return note + "  partly paused"
 	}
-	return ""
+	return note
 }
 
 // watch outlasts an outage, which may be the very thing that is being watched.
@@ -163,7 +171,7 @@ func (a *app) watch(ctx context.Context, in *inspect.Inspector, stats inspect.St
 			}
 		default:
 			a.printf(form, time.Now().UTC().Format(time.TimeOnly), stats.Workers, formatFigure(stats.Backlog), formatFigure(stats.RetryBacklog),
-				oldest(stats), stats.WaitingTimers, stats.DueTimers, stats.Leases, formatFigure(stats.DeadLetters), pauseNote(stats))
+				oldest(stats), stats.WaitingTimers, stats.DueTimers, stats.Leases, formatFigure(stats.DeadLetters), watchNote(stats))
 		}
 		select {
 		case <-ctx.Done():

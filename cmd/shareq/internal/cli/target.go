@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -126,9 +127,13 @@ func readTarget(flags *pflag.FlagSet, queue string) (inspect.Config, error) {
 	if err != nil {
 		return inspect.Config{}, usageError{err}
 	}
+	ordered := slices.ContainsFunc(v.Queues, func(q settings.Queue) bool { return q.Name == queue && q.Ordered })
+	if flags.Changed("ordered") {
+		ordered, _ = flags.GetBool("ordered") // it is one, since it was given
+	}
 	return inspect.Config{
 		Brokers: brokers, KafkaOptions: opts, Queue: queue, Group: v.Group, DeadLetterTopic: v.DeadLetterTopic,
-		DisableTimers: v.DisableTimers, StartAtLatest: v.StartAtLatest,
+		DisableTimers: v.DisableTimers, StartAtLatest: v.StartAtLatest, Ordered: ordered,
 	}, nil
 }
 

@@ -1,0 +1,118 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/gate"
+	"github.com/shareq-go/shareq/internal/rule"
+	"github.com/shareq-go/shareq/internal/status"
+)
+
+const defaultGates, maxGates = 20, 1000
+
+// Gate is one rule and one key, at which jobs take turns.
+type Gate struct {
+	Type string // "concurrency", "rate", "unique", "debounce" or "ordered"
+	Rule string // its name, or the task's kind for "unique" and "debounce"; "" for "ordered"
+	Key  string // up to 512 bytes of it
+
+	// Limit and Period are what the rule had when its last job came. The workers' own apply.
+	// Period is a rate's, a unique rule's window, or a debounce's quiet.
+	Limit  int
+	Period time.Duration
+
+	Waiting   int
+	Holding   int       // queued or running, or in any state if the permit is for life
+	Spent     int       // of a rate, the runs whose period has not ended
+	HeldSince time.Time // of the oldest holder; zero if there is none
+
+	Holders, Waiters []string // the ids of the first five of each
+}
+
+// Gates returns the gates with the most waiters, and then the most holders: 20 if limit is 0,
+// and at most 1,000. The first call reads all jobs at gates, and later ones only what is new.
+func (in *Inspector) Gates(ctx context.Context, limit int) (gates []Gate, err error) {
+	switch {
+	case limit < 0 || limit > maxGates:
+		return nil, fmt.Errorf("the limit %d is not between 1 and %d", limit, maxGates)
+	case in.cfg.DisableTimers:
+		return nil, errors.New("workers without timers have no gates")
+	}
+	if _, err := in.checkTopic(ctx, in.names.Queue); err != nil {
+		return nil, err
+	}
+	var busiest []gate.Summary
+	err = in.readGates(ctx, func() (err error) {
+		busiest, err = in.gates.Busiest(ctx, in.client, in.names.Gates, cmp.Or(limit, defaultGates))
+		return err
+	})
+	for _, s := range busiest {
+		g := Gate{
+			Type: s.Rule.Type.String(), Rule: s.Rule.Name, Key: s.Key, Limit: s.Rule.Limit, Period: s.Rule.Period,
+			Waiting: s.Waiting, Holding: s.Holding, HeldSince: s.HeldSince, Holders: s.FirstHolders, Waiters: s.FirstWaiters,
+		}
+		if s.Rule.Type == rule.Rate {
+			g.Spent = s.Remembered
+		}
+		gates = append(gates, g)
+	}
+	return gates, err
+}
+
+// readGates calls read, which may use the gates' index, unless there is no topic.
+func (in *Inspector) readGates(ctx context.Context, read func() error) error {
+	if _, err := admin.CheckTopic(ctx, in.client, in.names.Gates, kmsg.ACLOperationRead); admin.Missing(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := in.gateTurn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer in.gateTurn.Release(1)
+	return admin.RideOut(ctx, read)
+}
+
+func (in *Inspector) countGates(ctx context.Context) (counts gate.Counts, err error) {
+	err = in.readGates(ctx, func() (err error) {
+		counts, err = in.gates.Count(ctx, in.client, in.names.Gates)
+		return err
+	})
+	if admin.Denied(err) { // the first release's ACLs still do
+		return gate.Counts{}, nil
+	}
+	return counts, err
+}
+
+// findAtGates adds to what the timers have shown of a job. A holder that is in no timer has
+// been sent since the backlog was read.
+func (in *Inspector) findAtGates(ctx context.Context, id string, l *look) error {
+	if _, err := admin.CheckTopic(ctx, in.client, in.names.Gates, kmsg.ACLOperationRead); admin.Missing(err) || admin.Denied(err) {
+		return nil
+	}
+	for entry, err := range gate.Scan(ctx, in.client, in.names.Gates) {
+		if err != nil {
+			return err
+		}
+		if entry.Job.ID != id {
+			continue
+		}
+		later := 1
+		if l.sighting != nil {
+			later = status.CompareBirths(entry.Job.Born(), l.job.Born())
+		}
+		if later >= 0 && !entry.Holding {
+			l.sighting = sightingOfCopy(&entry.Job, JobWaiting)
+		} else if later > 0 {
+			l.sighting = sightingOfCopy(&entry.Job, JobQueued)
+		}
+	}
+	return nil
+}

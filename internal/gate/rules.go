@@ -1,0 +1,47 @@
+package gate
+
+import (
+	"math"
+
+	"github.com/shareq-go/shareq/internal/rule"
+)
+
+// unlimited is the limit of a rule that has been removed.
+const unlimited = math.MaxInt
+
+// Rules is what one worker knows. The zero value knows no task.
+type Rules struct {
+	byID  map[rule.ID]rule.Rule
+	kinds map[string]bool
+}
+
+// NewRules takes a worker's rules, and all the kinds that it has handlers for.
+func NewRules(table rule.Table, kinds []string) Rules {
+	r := Rules{byID: map[rule.ID]rule.Rule{}, kinds: map[string]bool{}}
+	for _, kind := range kinds {
+		r.kinds[kind] = true
+		for _, keyed := range table[kind] {
+			r.byID[keyed.ID] = keyed.Rule
+		}
+	}
+	return r
+}
+
+// Knows reports whether the worker has a rule, or any worker would.
+func (r Rules) Knows(id rule.ID) bool {
+	_, known := r.byID[id]
+	return known || id == rule.Order().ID
+}
+
+// inForce prefers the worker's own numbers to a record's, since a job may have waited through
+// many deploys. A task that the worker has without the rule has had it removed.
+func (r Rules) inForce(h *head) rule.Rule {
+	if own, known := r.byID[h.rule.ID]; known {
+		return own
+	}
+	stored := h.rule
+	if h.form == formEntry && stored.Type != rule.Ordered && r.kinds[h.kind] {
+		stored.Limit = unlimited
+	}
+	return stored
+}

@@ -1,0 +1,78 @@
+// Package rule is the rules that hold across all workers of a queue and group. It has
+// only plain values, which tasks declare and package gate enforces.
+package rule
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+)
+
+// MaxKeyBytes is the longest key that a key function may return.
+const MaxKeyBytes = 512
+
+// Type is a sort of rule. Its values are stored, and a job passes its gates in their order.
+type Type uint8
+
+// The types.
+const (
+	Ordered Type = 1 + iota
+	Unique
+	Debounce
+	Concurrency
+	Rate
+)
+
+var typeNames = [...]string{Ordered: "ordered", Unique: "unique", Debounce: "debounce", Concurrency: "concurrency", Rate: "rate"}
+
+// Known reports whether this release has the type.
+func (t Type) Known() bool { return Ordered <= t && t <= Rate }
+
+// ForLife reports whether a permit lasts until its job ends for good, and not for one run.
+func (t Type) ForLife() bool { return t < Concurrency }
+
+func (t Type) String() string {
+	if !t.Known() {
+		return fmt.Sprintf("Type(%d)", uint8(t))
+	}
+	return typeNames[t]
+}
+
+// ID tells rules apart. The name of a unique or debounce rule is its task's kind, and an
+// ordered queue's rule has none.
+type ID struct {
+	Type Type
+	Name string
+}
+
+// Compare gives the order in which a job passes gates, which keeps two jobs from each
+// waiting for the other's permit.
+func (id ID) Compare(other ID) int {
+	return cmp.Or(cmp.Compare(id.Type, other.Type), cmp.Compare(id.Name, other.Name))
+}
+
+func (id ID) String() string {
+	if id.Type == Ordered {
+		return "the queue's order"
+	}
+	return fmt.Sprintf("the %v rule %q", id.Type, id.Name)
+}
+
+// Rule is a rule with its numbers.
+type Rule struct {
+	ID
+	Limit  int           // holders of one gate
+	Period time.Duration // a rate's period, a unique rule's window, or a debounce's quiet
+	Most   time.Duration // of a debounce
+}
+
+// Order returns the rule of an ordered queue.
+func Order() Rule { return Rule{ID: ID{Type: Ordered}, Limit: 1} }
+
+// Keyed is a task's rule with its key function.
+type Keyed struct {
+	Rule
+
+	// Key decodes a job's value and runs the user's code. It is nil if all jobs have one key.
+	Key func(value []byte) (string, error)
+}
