@@ -120,7 +120,14 @@ func (r *rig) drain() {
 			r.t.Log(left)
 		}
 	}()
+	renewAt := time.Now().Add(kafkatest.Patience / 3)
 	kafkatest.Eventually(r.t, "the queue is drained", func() bool {
+		if r.Fake == nil && time.Now().After(renewAt) {
+			renewAt = renewAt.Add(kafkatest.Patience / 3)
+			for _, group := range r.names().ShareGroups() {
+				r.RenewLag(group.Topic)
+			}
+		}
 		if left = admin.CheckDrained(r.t.Context(), r.Client, r.names()); left != nil {
 			time.Sleep(100 * time.Millisecond) // a look is a dozen requests
 		}

@@ -59,7 +59,7 @@ func (q *queue) close() {
 	}
 	q.inspector.Close()
 	names := topology.For(q.name, "")
-	_, err := q.Admin.DeleteTopics(context.WithoutCancel(q.b.Context()), names.Queue, names.Retry, names.Timers, names.DeadLetters, names.Control, names.Status)
+	_, err := q.Admin.DeleteTopics(context.WithoutCancel(q.b.Context()), names.Queue, names.Retry, names.Timers, names.DeadLetters, names.Control, names.Status, names.Gates)
 	kafkatest.Must(q.b, err)
 }
 
@@ -122,7 +122,7 @@ func (q *queue) isEmpty() bool {
 	}
 	s, err := q.inspector.Stats(q.b.Context())
 	kafkatest.Must(q.b, err)
-	return s.Backlog+s.RetryBacklog+s.WaitingTimers+s.DueTimers+s.Leases == 0
+	return s.Backlog+s.RetryBacklog+s.WaitingTimers+s.DueTimers+s.Leases+s.WaitingAtGates == 0
 }
 
 // backlog returns how many jobs of the queue's own topic are unsettled.

@@ -91,8 +91,6 @@ func (q *queue) throughput(p *producer, n int, opts []shareq.EnqueueOption) floa
 	return float64(last-first) / ends[last].Sub(ends[first]).Seconds()
 }
 
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
-
 // BenchmarkIdleWorker reports the share of a core that a worker takes with no jobs.
 func BenchmarkIdleWorker(b *testing.B) {
 	const settle, watch = 8 * time.Second, 15 * time.Second

@@ -31,6 +31,9 @@ const (
 	// bulkVariable gives the jobs to a bulk handler, whose calls do what their first job says.
 	bulkVariable = "STRESS_BULK"
 	bulkSize     = 500
+
+	// rulesVariable gives the task rules, as parseRules reads them.
+	rulesVariable = "STRESS_RULES"
 )
 
 // The headers that tell the handler what to do. Their values are durations.
@@ -77,6 +80,7 @@ func runWorker() error {
 		}
 		return err
 	}
+	task := shareq.NewTask[[]byte](task.Kind(), parseRules(os.Getenv(rulesVariable))...)
 	if os.Getenv(bulkVariable) == "" {
 		task.Handle(mux, func(ctx context.Context, job shareq.Job[[]byte]) error { return run(ctx, job) })
 	} else {
