@@ -65,7 +65,7 @@ func parseOptions() (o options, err error) {
 	}
 	for _, w := range workloads(o.scale) {
 		w.entrants = slices.DeleteFunc(slices.Clone(w.entrants), func(e entrant) bool { return !slices.Contains(chosenSystems, e.system) })
-		if o.baseline != "" && !w.producesOnly && slices.Contains(w.entrants, shareqEntrant) {
+		if o.baseline != "" && !w.producesOnly && !w.limited && slices.Contains(w.entrants, shareqEntrant) {
 			w.entrants = slices.Insert(w.entrants, 1, entrant{system: baselineSystem})
 		}
 		if slices.Contains(chosenWorkloads, w.name) && len(w.entrants) > 0 {

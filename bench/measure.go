@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shareq-go/shareq/bench/internal/job"
@@ -46,7 +47,7 @@ type shift struct {
 
 // work runs workers in a new group for as long as observe takes.
 func (t trial) work(ctx context.Context, q queue, observe func(shift) (figures, error)) (_ figures, err error) {
-	spec := job.Spec{Address: q.address, Topic: q.topic, Group: t.newName(), Slots: t.slots, PollRecords: t.pollRecords, Timed: t.timed, Profile: t.profilePath()}
+	spec := job.Spec{Address: q.address, Topic: q.topic, Group: t.newName(), Slots: t.slots, PollRecords: t.pollRecords, Timed: t.timed, Limited: t.limited, Profile: t.profilePath()}
 	if t.system.onKafka() && t.system != shareqSystem && t.system != baselineSystem {
 		settings := map[string]string{topology.OffsetReset: "earliest"}
 		if !t.timesStart { // saves five seconds before the clock starts
@@ -83,25 +84,48 @@ func (t trial) workBacklog(ctx context.Context, observe func(shift) (figures, er
 
 // drain times a backlog from its first job's start to its last confirmation.
 func drain(ctx context.Context, t trial) (figures, error) {
-	jobs := int64(t.backlogOf(t.system).jobs)
-	return t.workBacklog(ctx, func(s shift) (_ figures, err error) {
-		last := s.first
-		for last.confirmed < jobs {
-			if err := sleep(ctx, nextLook(s.first, last, jobs)); err != nil {
-				return nil, err
-			}
-			if last, err = s.read(); err != nil {
-				return nil, err
-			}
+	return t.workBacklog(ctx, func(s shift) (figures, error) { return t.awaitAll(ctx, s, int64(t.backlogOf(t.system).jobs)) })
+}
+
+// drainThroughGates enqueues shareq's jobs on the clock. A backlog would be moved to its gates
+// before the first job starts, and so for nothing.
+func drainThroughGates(ctx context.Context, t trial) (figures, error) {
+	if t.system != shareqSystem {
+		return drain(ctx, t)
+	}
+	q, err := t.shareqQueue(ctx, t.backlog.partitions, kgo.ProducerBatchMaxBytes(int32(t.batchBytes)))
+	if err != nil {
+		return nil, err
+	}
+	defer q.close()
+	if err := q.one(ctx, job.New(0, 0)); err != nil {
+		return nil, err
+	}
+	return t.work(ctx, q, func(s shift) (figures, error) {
+		if err := t.backlog.fill(ctx, q); err != nil {
+			return nil, err
 		}
-		last.confirmed = jobs // a job that ran twice counts once
-		f := throughput(s.first, last)
-		if t.system != javaSystem {
-			f[allocations] = float64(last.allocations-s.first.allocations) / float64(jobs)
-		}
-		f[memory], err = s.peakMemory()
-		return f, err
+		return t.awaitAll(ctx, s, int64(1+t.backlog.jobs))
 	})
+}
+
+func (t trial) awaitAll(ctx context.Context, s shift, jobs int64) (_ figures, err error) {
+	last := s.first
+	for last.confirmed < jobs {
+		if err := sleep(ctx, nextLook(s.first, last, jobs)); err != nil {
+			return nil, err
+		}
+		if last, err = s.read(); err != nil {
+			return nil, err
+		}
+	}
+	last.confirmed = jobs // a job that ran twice counts once
+	f := throughput(s.first, last)
+	if t.system != javaSystem {
+		f[allocations] = float64(last.allocations-s.first.allocations) / float64(jobs)
+	}
+	f[memory], err = s.peakMemory()
+	return f, err
 }
 
 // steady times a stretch in the middle of a backlog. The stretch begins and ends at a

@@ -51,6 +51,8 @@ var targets = []target{
 	{"latency", "median ÷ the bare loop's", medianWait, atMost, 1.5, bareLoop},
 	{"latency", "median ÷ the better of River and Asynq", medianWait, under, 1, peers},
 	{"latency", "p99 ÷ the bare loop's", p99Wait, atMost, 1.5, bareLoop},
+	{"limit", "rate ÷ River's with no limit", rate, atLeast, 1, riverAlone},
+	{"limit-latency", "median, ms", medianWait, under, 15, nil},
 	{"start", "time ÷ the Java consumer's", firstJob, under, 0.5, javaDefault},
 	{"idle", "% of a core", idleCPU, under, 1, nil},
 	{"noop-10x", "peak resident MiB", memory, under, 64, nil},

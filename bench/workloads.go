@@ -72,6 +72,7 @@ var (
 	shareqEntrant = entrant{system: shareqSystem}
 	shareqAlone   = []entrant{shareqEntrant}
 	peers         = []entrant{{system: riverSystem}, {system: asynqSystem}}
+	riverAlone    = peers[:1]
 	bareProducer  = []entrant{{system: bareSystem}}
 	keyedProducer = []entrant{{system: bareSystem, keyed: true}}
 	bareLoop      = polling(bareSystem, windowPoll)
@@ -91,6 +92,7 @@ type workload struct {
 	peerJobs      int  // River's and Asynq's backlog, where it is smaller
 	producesOnly  bool // it measures this process, and starts no worker
 	timed         bool // jobs carry the time of their enqueue
+	limited       bool // shareq's jobs pass a gate
 	timesStart    bool
 	once          bool // too long to repeat
 }
@@ -135,6 +137,14 @@ func workloads(scale float64) []workload {
 		name: "latency", heading: "Enqueue to start at 200 jobs a second", measure: latency,
 		slots: slots, backlog: backlog{partitions: 8}, timed: true,
 		entrants: slices.Concat(shareqAlone, bareLoop, peers),
+	}, {
+		name: "limit", heading: "No-op jobs, shareq's under a limit over 1,000 keys that does not bind", measure: drainThroughGates,
+		slots: slots, backlog: backlog{jobs: scaled(200_000), partitions: 8}, peerJobs: scaled(30_000), limited: true,
+		entrants: slices.Concat(shareqAlone, riverAlone),
+	}, {
+		name: "limit-latency", heading: "Enqueue to start under that limit, at 200 jobs a second", measure: latency,
+		slots: slots, backlog: backlog{partitions: 8}, timed: true, limited: true,
+		entrants: shareqAlone,
 	}, {
 		name: "start", heading: "Process start to first job, new group", measure: startUp,
 		slots: slots, backlog: backlog{jobs: 100, partitions: 8}, timesStart: true,

@@ -33,6 +33,7 @@ type Spec struct {
 	Slots        int
 	PollRecords  int    // of a plain Kafka consumer
 	Timed        bool   // jobs carry SentAt
+	Limited      bool   // shareq's task has a concurrency limit that does not bind
 	Profile      string // the path that profiles begin with
 }
 

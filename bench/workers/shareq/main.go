@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"log/slog"
+	"strconv"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -24,7 +25,12 @@ func main() {
 	slog.SetLogLoggerLevel(slog.LevelWarn)
 
 	mux := shareq.NewMux()
-	shareq.NewTask[job.Args](job.Kind).Handle(mux, func(_ context.Context, j shareq.Job[job.Args]) error {
+	var rules []shareq.TaskOption
+	if p.Limited {
+		tenant := func(args job.Args) string { return strconv.Itoa(args.Seq % 1000) }
+		rules = append(rules, shareq.WithConcurrency("tenant", tenant, 1000))
+	}
+	shareq.NewTask[job.Args](job.Kind, rules...).Handle(mux, func(_ context.Context, j shareq.Job[job.Args]) error {
 		p.Work(j.Args)
 		return nil
 	})
@@ -33,6 +39,7 @@ func main() {
 	probe.Check(err)
 	counts, err := registry.tally()
 	probe.Check(err)
+	counts.gated = p.Limited
 	go func() { probe.Check(w.Run(context.Background())) }()
 
 	p.Serve(counts.confirmed)

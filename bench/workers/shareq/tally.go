@@ -34,7 +34,11 @@ func (t *tap) Register(c prometheus.Collector) error {
 }
 
 // tally is the series that tell how many jobs are done.
-type tally struct{ accepted, passedOn, suspected, succeeded []prometheus.Counter }
+type tally struct {
+	accepted, passedOn, suspected, succeeded []prometheus.Counter
+
+	gated bool // each job is also accepted on its way to a gate
+}
 
 func (t *tap) tally() (_ tally, err error) {
 	find := func(name, label string) []prometheus.Counter {
@@ -59,7 +63,11 @@ func (t *tap) tally() (_ tally, err error) {
 // confirmed counts the jobs that are both run and accepted. A job that is passed on
 // is accepted once more than it runs, and a leased one is accepted before it ends.
 func (t tally) confirmed() int64 {
-	return min(sum(t.accepted)-sum(t.passedOn)-sum(t.suspected), sum(t.succeeded))
+	accepted, succeeded := sum(t.accepted)-sum(t.passedOn)-sum(t.suspected), sum(t.succeeded)
+	if t.gated {
+		accepted -= succeeded
+	}
+	return min(accepted, succeeded)
 }
 
 func sum(counters []prometheus.Counter) (total int64) {
