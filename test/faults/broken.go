@@ -14,11 +14,20 @@ import (
 
 // defect is a statement put at the top of a function of the worker, to show that
 // the checker can fail.
-type defect struct{ file, function, statement string }
+type defect struct {
+	file, function, statement string
+
+	scenario string
+	breaks   []error
+}
+
+const openGate = "if g := m.changed.Front().Value.(*gate); g.waiting.len() > 0 { m.send(g, g.waiting.front(), now); return }"
 
 var defects = map[string]defect{
-	"accept-early": {"worker/internal/claim/claim.go", "func (c *Claim) Step(", "if e.Kind == policy.CanStart { c.lock.Settle(share.Accept) }"},
-	"reject-early": {"worker/internal/claim/letter.go", "func (w *write) tryLetter(", "w.lock.Settle(share.Reject)"},
+	"accept-early": {"worker/internal/claim/claim.go", "func (c *Claim) Step(", "if e.Kind == policy.CanStart { c.lock.Settle(share.Accept) }", "faults", []error{errLost}},
+	"reject-early": {"worker/internal/claim/letter.go", "func (w *write) tryLetter(", "w.lock.Settle(share.Reject)", "faults", []error{errLost}},
+	"open-gates":   {"internal/gate/decide.go", "func (m *machine) takeTurn(", openGate, "gates", []error{errOverLimit, errOverRate, errRanDuplicate}},
+	"no-order":     {"internal/gate/decide.go", "func (m *machine) takeTurn(", openGate, "ordered", []error{errOutOfOrder}},
 }
 
 func (d defect) apply(source string) (string, error) {
@@ -55,9 +64,11 @@ func workerBinary(ctx context.Context, dir, broken string) (string, error) {
 	return binary, nil
 }
 
-func expectLoss(result error) error {
-	if !errors.Is(result, errLost) {
-		return errors.Join(errors.New("the checker found no job lost by the broken worker"), result)
+func (d defect) expectFound(result error) error {
+	for _, rule := range d.breaks {
+		if !errors.Is(result, rule) {
+			return errors.Join(fmt.Errorf("the checker found no job of the broken worker that %s", rule.Error()), result)
+		}
 	}
 	log.Print("the checker has caught the broken worker: ", result)
 	return nil

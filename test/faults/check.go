@@ -32,6 +32,10 @@ var (
 	errRanCancelled = errors.New("started after every worker must have heard of its cancellation")
 	errRanPaused    = errors.New("started after every worker must have heard of its pause")
 	errFalseStatus  = errors.New("has a status that is no end, or not true")
+	errOverLimit    = errors.New("ran beside more jobs of its key than the limit allows")
+	errOverRate     = errors.New("started sooner than its key's rate allows")
+	errRanDuplicate = errors.New("ran although it was a duplicate")
+	errOutOfOrder   = errors.New("started before the job ahead of it had ended")
 	errAttempt      = errors.New("ran with an attempt number that its failures do not explain")
 )
 

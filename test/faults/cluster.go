@@ -34,6 +34,7 @@ var brokerSettings = []string{
 	"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 	"super.users=User:admin;User:ANONYMOUS",
 	"log.cleaner.dedupe.buffer.size=16777216",
+	"log.cleaner.backoff.ms=2000",
 	"group.initial.rebalance.delay.ms=0",
 }
 

@@ -72,7 +72,7 @@ func (f *fault) strike(ctx context.Context) error {
 	return nil
 }
 
-const quotaFault = "fetch-quota"
+const quotaFault, partitionFault = "fetch-quota", "add-partitions"
 
 var kinds = []kind{
 	{"kill-worker", aWorker, 1, killWorker},
@@ -89,12 +89,12 @@ var kinds = []kind{
 	{"kill-share-coordinator", theBrokers, 1, killShareCoordinator},
 	{"rolling-restart", theBrokers, 1, restartBrokers},
 
-	{"add-partitions", theQueue, 1, addPartition},
+	{partitionFault, theQueue, 1, addPartition},
 	{"deny-dead-letters", theQueue, 1, denyLetters},
 	{"deny-timers", theQueue, 1, func(ctx context.Context, f *fault) error { return denyWrites(ctx, f, f.trial.names.Timers) }},
 	{"deny-retries", theQueue, 1, func(ctx context.Context, f *fault) error { return denyWrites(ctx, f, f.trial.names.Retry) }},
 	{"deny-all-writes", theQueue, 1, func(ctx context.Context, f *fault) error {
-		return denyWrites(ctx, f, f.trial.names.DeadLetters, f.trial.names.Timers, f.trial.names.Retry)
+		return denyWrites(ctx, f, f.trial.names.DeadLetters, f.trial.names.Timers, f.trial.names.Retry, f.trial.names.Gates)
 	}},
 	{quotaFault, theQueue, 1, limitFetches},
 	{"crashing-job", theQueue, 1, func(ctx context.Context, f *fault) error { return f.trial.load.send(ctx, plan{Behaviour: crashing}) }},

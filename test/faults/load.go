@@ -22,6 +22,7 @@ type load struct {
 	urgent    *shareq.Queue      // nil unless the script has two queues
 	inspector *inspect.Inspector // nil unless the script is steered
 	ledger    ledger
+	gating    gating
 	draw      func() plan // of the next job that flows
 
 	sent    atomic.Uint32
@@ -38,6 +39,9 @@ func (l *load) send(ctx context.Context, p plan) error {
 	if p.Behaviour == delayed || p.Behaviour == unwanted {
 		due := time.Now().Add(p.Duration).Truncate(time.Millisecond)
 		e.Value, opts = due.UnixNano(), append(opts, shareq.At(due))
+	}
+	if l.gating == ordered {
+		opts = append(opts, shareq.Key(limitKey(p)))
 	}
 	kind, queue := l.route(p)
 	record, _, err := kind.Record(ctx, queue, p, opts...)

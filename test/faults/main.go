@@ -9,6 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"os/signal"
 	"slices"
@@ -48,7 +49,7 @@ func main() {
 }
 
 func parseOptions(args []string) (options, error) {
-	o := options{scenarios: []string{"calm", "deploy", "faults", "fast", "large", "no-timers", "queues", "steering"}}
+	o := options{scenarios: []string{"calm", "deploy", "faults", "fast", "large", "no-timers", "queues", "steering", "gates", "ordered"}}
 	flags := flag.NewFlagSet("faults", flag.ExitOnError)
 	list := func(into *[]string) func(string) error {
 		return func(text string) error {
@@ -56,20 +57,20 @@ func parseOptions(args []string) (options, error) {
 			return nil
 		}
 	}
-	flags.Func("run", "`scenarios` to run, of calm, deploy, faults, fast, large, no-timers, queues, steering, soak and backlog (default all but the last two)", list(&o.scenarios))
+	flags.Func("run", "`scenarios` to run, of calm, deploy, faults, fast, large, no-timers, queues, steering, gates, ordered, soak and backlog (default all but the last two)", list(&o.scenarios))
 	flags.Func("only", "in the scenario faults, inject only these `kinds` of fault: "+strings.Join(kindNames(), ", "), list(&o.only))
 	flags.Uint64Var(&o.seed, "seed", 1, "chooses the jobs and the faults")
 	flags.IntVar(&o.jobs, "jobs", 250_000, "least number of jobs under faults; the larger backlog")
-	flags.IntVar(&o.faults, "faults", 50, "least number of faults; fast, no-timers, queues and steering have a third as many")
+	flags.IntVar(&o.faults, "faults", 50, "least number of faults; fast, no-timers, queues, steering, gates and ordered have a third as many")
 	flags.IntVar(&o.largeJobs, "large-jobs", 2000, "number of jobs in the scenario large")
 	flags.IntVar(&o.rate, "rate", 1000, "jobs enqueued per second, and slots per worker")
 	flags.BoolVar(&o.overlap, "overlap", true, "inject several faults at once")
 	flags.DurationVar(&o.session, "session", 5*time.Second, "the groups' share.session.timeout.ms")
 	flags.DurationVar(&o.soak, "soak", 20*time.Minute, "length of the soak")
-	flags.StringVar(&o.broken, "broken", "", "run a worker with a `defect`, accept-early or reject-early, and pass only if jobs are found lost")
+	flags.StringVar(&o.broken, "broken", "", "run a worker with a `defect`, of "+strings.Join(slices.Sorted(maps.Keys(defects)), ", ")+", and pass only if the checker finds it")
 	flags.IntVar(&o.nodes, "nodes", 3, "number of brokers")
 	flags.IntVar(&o.port, "port", 11092, "port of the first broker")
-	short := flags.Bool("short", false, "a run of about five minutes, without the slowest kinds of fault")
+	short := flags.Bool("short", false, "a run of about six minutes, without the slowest kinds of fault")
 	_ = flags.Parse(args) // it exits on an error
 
 	if *short {
@@ -78,8 +79,9 @@ func parseOptions(args []string) (options, error) {
 		o.only = shortKinds
 		_ = flags.Parse(args) // what is given outranks these
 	}
-	if o.broken != "" {
-		o.scenarios = []string{"faults"}
+	_, known := defects[o.broken]
+	if known {
+		o.scenarios = []string{defects[o.broken].scenario}
 	}
 	var problems []error
 	require := func(ok bool, format string, args ...any) {
@@ -93,11 +95,12 @@ func parseOptions(args []string) (options, error) {
 	for _, name := range o.only {
 		require(slices.Contains(kindNames(), name), "-only: there is no fault %q", name)
 	}
-	_, known := defects[o.broken]
 	require(known || o.broken == "", "-broken: there is no defect %q", o.broken)
 	require(len(o.scenarios) > 0, "-run: names no scenario")
 	require(o.rate > 0 && o.nodes > 0 && o.jobs > 0 && o.largeJobs > 0, "-rate, -nodes, -jobs and -large-jobs must be positive")
-	require(o.nodes >= 3 || !slices.ContainsFunc(o.scenarios, func(name string) bool { return name == "faults" || name == "queues" || name == "steering" }), "-nodes: faults need three brokers")
+	require(o.nodes >= 3 || !slices.ContainsFunc(o.scenarios, func(name string) bool {
+		return slices.Contains([]string{"faults", "queues", "steering", "gates", "ordered"}, name)
+	}), "-nodes: faults need three brokers")
 	require(flags.NArg() == 0, "unexpected argument %q", flags.Arg(0))
 	return o, errors.Join(problems...)
 }
@@ -138,7 +141,7 @@ func runSuite(ctx context.Context, o options) (err error) {
 		}
 	}
 	if o.broken != "" {
-		return expectLoss(err)
+		return defects[o.broken].expectFound(err)
 	}
 	return err
 }

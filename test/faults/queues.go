@@ -19,6 +19,9 @@ func queues(ctx context.Context, s *suite) error {
 // route returns a job's task and queue.
 func (l *load) route(p plan) (shareq.Task[plan], *shareq.Queue) {
 	kind, queue := task, l.queue
+	if l.gating == ruled {
+		return ruledTask(p.Job), queue
+	}
 	if l.urgent == nil {
 		return kind, queue
 	}

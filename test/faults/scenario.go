@@ -14,6 +14,7 @@ import (
 var scenarios = map[string]func(context.Context, *suite) error{
 	"calm": calm, "deploy": deploy, "faults": faults, "soak": soak, "backlog": backlog,
 	"fast": fast, "large": large, "no-timers": noTimers, "queues": queues, "steering": steering,
+	"gates": gates, "ordered": orderedQueue,
 }
 
 // calm has no fault but re-authentication.
@@ -84,6 +85,9 @@ func (t *trial) awaitJobs(ctx context.Context, jobs int) error {
 // rounds injects at least so many faults. Work must resume after each round before the next begins.
 func (t *trial) rounds(ctx context.Context, faults int) error {
 	d := newDealer(t.seed, t.only, t.overlap)
+	if t.script.gating == ordered { // a new partition moves keys, and Kafka has no order across that
+		d.kinds = slices.DeleteFunc(d.kinds, func(k kind) bool { return k.name == partitionFault })
+	}
 	for len(t.injected) < faults {
 		if err := t.round(ctx, d.deal(), d.random); err != nil {
 			return err

@@ -55,6 +55,8 @@ type script struct {
 	// steered gives the jobs a status, and the load an inspector.
 	steered bool
 
+	gating gating
+
 	// Each of these has a default.
 	draw       func(*rand.Rand) plan
 	slots      int
@@ -93,6 +95,9 @@ func (s *suite) try(ctx context.Context, sc script) ([]event, error) {
 		found.checkSteering(events, states)
 		problems = errors.Join(problems, err)
 	}
+	if sc.gating != ungated {
+		found.checkGates(sc.gating)
+	}
 	report(events, found, t.injected)
 	return events, errors.Join(problems, found.err(), checkFaultsBit(events, t.injected))
 }
@@ -106,6 +111,9 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 	}
 	err = persist(ctx, func(ctx context.Context) error {
 		err := admin.CreateTopic(ctx, client, t.names.DeadLetters, 3, nil)
+		if t.script.gating != ungated {
+			err = errors.Join(err, t.createGates(ctx))
+		}
 		for _, names := range t.allQueues() {
 			err = errors.Join(err,
 				admin.CreateTopic(ctx, client, names.Queue, t.partitions, nil),
@@ -126,7 +134,7 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	random := rand.New(rand.NewPCG(t.seed, 0))
-	t.load = &load{client: producer, ledger: t.ledger, draw: func() plan { return t.script.draw(random) }}
+	t.load = &load{client: producer, ledger: t.ledger, gating: t.script.gating, draw: func() plan { return t.script.draw(random) }}
 	if t.load.queue, err = shareq.NewQueue(producer, queue); err != nil {
 		return err
 	}
@@ -143,7 +151,7 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 	for i := range uint8(workers) {
 		n := &node{
 			spec: workerSpec{
-				Worker: i, Slots: cmp.Or(t.script.slots, t.rate), DisableTimers: t.names.DisableTimers, Tracked: t.script.steered,
+				Worker: i, Slots: cmp.Or(t.script.slots, t.rate), DisableTimers: t.names.DisableTimers, Tracked: t.script.steered, Gating: t.script.gating,
 				Queue: queue, Urgent: t.urgent, DeadLetters: t.names.DeadLetters, Ledger: path, Proxies: map[string]string{},
 			},
 			binary: t.binary, logPath: filepath.Join(t.dir, fmt.Sprintf("%s.worker-%d.log", queue, i)),
@@ -281,7 +289,7 @@ func (t *trial) readLetters(ctx context.Context) (letters []letter, err error) {
 			if err != nil {
 				return err
 			}
-			l.Kind = task.Kind() // the bulk task has the same arguments
+			l.Kind = task.Kind() // the other tasks have the same arguments
 			p, err := task.Decode(&l.Message)
 			if err != nil || l.ID != strconv.Itoa(int(p.Job)) {
 				return errors.Join(fmt.Errorf("the dead letter at %v does not hold job %q", l.Position, l.ID), err)

@@ -38,6 +38,7 @@ type workerSpec struct {
 	Slots         int
 	DisableTimers bool
 	Tracked       bool
+	Gating        gating
 	Queue         string
 	Urgent        string // a second queue, if any
 	DeadLetters   string
@@ -98,6 +99,14 @@ func (p *process) open(spec string) (_ *worker.Worker, err error) {
 		trackedTask.Handle(mux, p.handle)
 	} else {
 		task.Handle(mux, p.handle)
+	}
+	switch p.Gating {
+	case ruled:
+		for _, task := range []shareq.Task[plan]{limitedTask, uniqueTask, debouncedTask} {
+			task.Handle(mux, p.handle)
+		}
+	case ordered:
+		cfg.Queue, cfg.Queues = "", []worker.Queue{{Name: p.Queue, Ordered: true}}
 	}
 	if p.Urgent != "" {
 		cfg.Queue, cfg.Queues = "", []worker.Queue{{Name: p.Urgent, Priority: 1}, {Name: p.Queue}}
