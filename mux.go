@@ -22,7 +22,7 @@ var ErrUnknownKind = errors.New("shareq: no handler for this kind")
 // Mux sends each job to the handler of its kind. Register everything before a
 // worker is given the mux. The zero value is ready to use.
 type Mux struct {
-	gateRules
+	gateRules //nolint:unused // package rule reaches it through a method
 
 	handlers   map[string]Handler
 	policies   map[string]RetryPolicy
@@ -34,7 +34,7 @@ type Mux struct {
 	chain      Handler
 }
 
-type gateRules = rule.Holder
+type gateRules = rule.Holder //nolint:unused // it names the field
 
 // NewMux returns an empty mux.
 func NewMux() *Mux { return new(Mux) }

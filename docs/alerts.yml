@@ -151,3 +151,13 @@ groups:
         annotations:
           summary: "Retries and delayed jobs of {{ $labels.queue }} come back more than 30 s late"
           action: Look for workers that keep restarting, and check with `shareq doctor` that the timers topic is compacted.
+
+      - alert: ShareqGateBlocked
+        expr: |
+          max by (queue, group, type, rule) (shareq_gate_longest_hold_seconds) > 3600
+          unless on (queue, group) max by (queue, group) (shareq_stats_paused) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A job of {{ $labels.queue }} has kept others out of a gate for over an hour"
+          action: "`shareq gates` names it. If it is not running, delayed or backing off, `shareq doctor --fix` sends it again."

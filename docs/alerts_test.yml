@@ -317,3 +317,19 @@ tests:
             exp_annotations:
               summary: Retries and delayed jobs of mail come back more than 30 s late
               action: Look for workers that keep restarting, and check with `shareq doctor` that the timers topic is compacted.
+
+  - name: ShareqGateBlocked
+    interval: 1m
+    input_series:
+      - {series: 'shareq_gate_longest_hold_seconds{queue="mail", group="g", instance="a", type="ordered", rule="(none)"}', values: 3000+60x30}
+      - {series: 'shareq_gate_longest_hold_seconds{queue="calm", group="g", instance="a", type="rate", rule="api"}', values: 3000x30}
+      - {series: 'shareq_gate_longest_hold_seconds{queue="paused", group="g", instance="a", type="rate", rule="api"}', values: 3000+60x30}
+      - {series: 'shareq_stats_paused{queue="paused", group="g", instance="a"}', values: 1x30}
+    alert_rule_test:
+      - alertname: ShareqGateBlocked
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: mail, group: g, type: ordered, rule: (none)}
+            exp_annotations:
+              summary: A job of mail has kept others out of a gate for over an hour
+              action: '`shareq gates` names it. If it is not running, delayed or backing off, `shareq doctor --fix` sends it again.'

@@ -64,7 +64,7 @@ func TestSetupIsSafeToRepeat(t *testing.T) {
 		return names
 	}
 	own := r.names.Group + "." + r.names.Queue
-	all := []string{r.names.Queue, own + ".dlq", own + ".dlq.ledger", own + ".retry", own + ".timers", own + ".shareq-control", own + ".shareq-status", r.names.Group, own + ".retry"}
+	all := []string{r.names.Queue, own + ".dlq", own + ".dlq.ledger", own + ".retry", own + ".timers", own + ".shareq-control", own + ".shareq-status", own + ".shareq-gates", r.names.Group, own + ".retry"}
 	for _, opts := range []SetupOptions{{DryRun: true}, {Partitions: 2}} {
 		if diff := cmp.Diff(all, changes(opts)); diff != "" {
 			t.Fatalf("changes with %+v (-want +got):\n%s", opts, diff)

@@ -38,6 +38,7 @@ func Example() {
 	// topic mail.timers
 	// topic mail.shareq-control
 	// topic mail.shareq-status
+	// topic mail.shareq-gates
 	// group mail
 	// group mail.retry
 	// {producer topic mail [Write]}

@@ -512,7 +512,6 @@ func TestTheDoctorFindsAndFixesAHolderWhoseJobIsGone(t *testing.T) {
 	kafkatest.Must(t, err)
 	hangs.Store(false)
 	w = r.start(mux)
-	w.awaitReady()
 	kafkatest.Eventually(t, "the metrics show it", func() bool { return w.metric("shareq_gate_longest_hold_seconds", "key") >= 1 })
 	finding := gates()
 	if finding.Severity != inspect.SeverityFault || finding.Fix == nil {

@@ -298,7 +298,7 @@ func TestQueuesFromTheEnvironment(t *testing.T) {
 	read := func(queues string) (worker.Config, error) {
 		return worker.ConfigFromEnv(worker.WithEnvPrefix(kafkatest.Setenv(t, map[string]string{"BROKERS": "a:1", "QUEUES": queues})))
 	}
-	const want = `[{urgent <nil> -1 0 0} {mail <nil> 0 3 2} { ^t-(a|b){1,2}:?$ 0 2 0} {a.b <nil> 0 0 0}]`
+	const want = `[{urgent <nil> -1 0 0 false} {mail <nil> 0 3 2 false} { ^t-(a|b){1,2}:?$ 0 2 0 false} {a.b <nil> 0 0 0 false}]`
 	for _, text := range []string{
 		"urgent:priority=-1,mail:weight=3:max_slots=2,/^t-(a|b){1,2}:?$/:weight=2,a.b",
 		" urgent : Priority = -1 , mail:MaxSlots=2:WEIGHT=3; /^t-(a|b){1,2}:?$/ :weight=2 a.b, ",
@@ -309,7 +309,7 @@ func TestQueuesFromTheEnvironment(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
-		"mail:3": "such as mail", "mail=3": "such as mail", "tenant-*": "such as mail", "/(/": "missing closing", "mail:size=3": "not priority, weight or max_slots",
+		"mail:3": "such as mail", "mail=3": "such as mail", "tenant-*": "such as mail", "/(/": "missing closing", "mail:size=3": "not priority, weight, max_slots or ordered",
 		"mail:weight=1:weight=2": "repeated", "mail:weight=1.5": "not a whole number", "mail:max_slots=0": "is 0", "mail,mail": "twice", "mail:weight=-2": "Weight",
 	} {
 		if _, err := read(text); err == nil || !strings.Contains(err.Error(), "_QUEUES") || !strings.Contains(err.Error(), want) {

@@ -31,8 +31,8 @@ func TestSetupTakesSeveralQueues(t *testing.T) {
 			created = append(created, step.Name)
 		}
 	}
-	// Seven topics each, so the refused commands created none.
-	if len(created) != 14 || created[0] != mail || created[7] != reports {
+	// Eight topics each, so the refused commands created none.
+	if len(created) != 16 || created[0] != mail || created[8] != reports {
 		t.Errorf("created %v", created)
 	}
 	acls := result[0].ACLs

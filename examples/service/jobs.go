@@ -29,18 +29,16 @@ type opening struct {
 
 var (
 	recordOpening = shareq.NewTask[opening]("email.opened")
-	sendEmail     = shareq.NewTask[email]("email.send")
-	buildReport   = shareq.NewTask[report]("report.build", shareq.WithRetry(shareq.RetryPolicy{MaxAttempts: 3}))
+	sendEmail     = shareq.NewTask[email]("email.send", shareq.WithRate("mail server", func(e email) string { return e.Tenant }, 40, time.Second))
+	buildReport   = shareq.NewTask[report]("report.build", shareq.WithRetry(shareq.RetryPolicy{MaxAttempts: 3}),
+		shareq.WithConcurrency("reports", func(r report) string { return r.Tenant }, 2))
 )
 
 func newMux(logger *slog.Logger) *shareq.Mux {
 	mux := shareq.NewMux()
 	mux.Use(middleware.Log(logger))
-	sender := middleware.ArgsKey(sendEmail, func(e email) string { return e.Tenant })
-	sendEmail.Handle(mux, send,
-		middleware.Timeout(30*time.Second), middleware.SkipDone(middleware.NewMemoryStore(100_000), logger), middleware.RateLimitPer(sender, 20, time.Second))
-	owner := middleware.ArgsKey(buildReport, func(r report) string { return r.Tenant })
-	buildReport.Handle(mux, build, middleware.Timeout(time.Hour), middleware.ConcurrencyLimitPer(owner, 2))
+	sendEmail.Handle(mux, send, middleware.Timeout(30*time.Second), middleware.SkipDone(middleware.NewMemoryStore(100_000), logger))
+	buildReport.Handle(mux, build, middleware.Timeout(time.Hour))
 	recordOpening.HandleMany(mux, shareq.Bulk{Size: 100, Wait: 2 * time.Second}, record, middleware.Timeout(30*time.Second))
 	return mux
 }

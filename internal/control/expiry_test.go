@@ -9,8 +9,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/tail"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
@@ -90,10 +92,17 @@ func TestAMarkStaysUntilNoJobThatItCoversCanTurnUp(t *testing.T) {
 	kafka.Produce(&kgo.Record{Topic: names.Queue, Value: []byte("queued")}, &kgo.Record{Topic: names.Retry, Value: []byte("retried")})
 	leased := wire.Copy{Job: wire.Job{Source: wire.Position{Topic: names.Queue}, Headers: []kgo.RecordHeader{{Key: wire.HeaderID, Value: []byte("leased")}}}}
 	kafkatest.Must(t, timers.Set(ctx, timer.Timer{Key: "lease", Due: time.Now().Add(time.Hour), Lease: true, Record: leased.Record("")}))
-	for _, id := range []string{"queued", "leased", "again"} {
+	gates, err := gate.NewWriter(seeds, names.Gates)
+	kafkatest.Must(t, err)
+	defer gates.Close()
+	waiting, entered := leased, make(chan error)
+	waiting.Headers = []kgo.RecordHeader{{Key: wire.HeaderID, Value: []byte("at a gate")}}
+	gates.Enter(ctx, gate.Entry{Rule: rule.Order(), Job: &waiting}, 1, func(err error) { entered <- err })
+	kafkatest.Must(t, <-entered)
+	for _, id := range []string{"queued", "leased", "at a gate", "again"} {
 		cancel(id)
 	}
-	wantMarks("queued", "leased", "again")
+	wantMarks("queued", "leased", "at a gate", "again")
 	ended := make(chan error, 1)
 	go func() { ended <- expiry.Run(ctx) }()
 	stillWaits(ended)
@@ -103,9 +112,9 @@ func TestAMarkStaysUntilNoJobThatItCoversCanTurnUp(t *testing.T) {
 	stillWaits(ended)
 	pass(names.Retry)
 	kafkatest.Must(t, kafkatest.Receive(t, "the expiry", ended))
-	wantMarks("leased", "again", "late")
+	wantMarks("leased", "at a gate", "again", "late")
 
 	kafkatest.Must(t, timers.Delete(ctx, "lease"))
 	kafkatest.Must(t, expiry.Run(ctx))
-	wantMarks()
+	wantMarks("at a gate")
 }

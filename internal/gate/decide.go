@@ -59,9 +59,9 @@ func (m *machine) decide(now int64) []step {
 	m.withinRound(func() bool { return m.changed.Len() > 0 }, func() { m.takeTurn(now) })
 	// An end must stay until the jobs that it may cover have been decided.
 	m.withinRound(func() bool { return m.changed.Len() == 0 && m.windows.next() <= m.passed }, func() { m.expire(m.windows.take()) })
-	steps := append(m.decided, slices.SortedFunc(maps.Values(m.cleanups), func(a, b step) int {
+	steps := slices.Concat(m.decided, slices.SortedFunc(maps.Values(m.cleanups), func(a, b step) int {
 		return cmp.Or(bytes.Compare(a.key.Wait[:], b.key.Wait[:]), cmp.Compare(a.action, b.action))
-	})...)
+	}))
 	m.decided, m.cleanups = nil, nil
 	return steps
 }

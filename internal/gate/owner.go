@@ -160,9 +160,6 @@ type Load struct {
 // The rules that the worker does not know have no name, so that they are few.
 func (o *Owner) Loads() map[rule.ID]Load {
 	loads, now := map[rule.ID]Load{}, time.Now()
-	for id := range o.cfg.Rules.byID {
-		loads[id] = Load{}
-	}
 	for _, p := range o.partitions() {
 		p.locked(func(m *machine) {
 			for _, g := range m.gates {

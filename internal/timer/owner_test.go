@@ -165,7 +165,7 @@ func TestUnreadableRecordsAreSentOnOrLeft(t *testing.T) {
 	if got := r.count(); got != (Counts{Waiting: 2}) {
 		t.Errorf("left %+v", got)
 	}
-	want := "map[cut: the timer is cut short:1 empty: the value is not a timer:1 text: the value is not a timer:1]"
+	want := "map[cut: the value is cut short:1 empty: the value is not a timer:1 text: the value is not a timer:1]"
 	if got := fmt.Sprint(r.fired()); got != want {
 		t.Errorf("fired %s", got)
 	}

@@ -14,12 +14,12 @@ import (
 
 func TestFor(t *testing.T) {
 	own := topology.Set{Queue: "mail", Group: "mail", Retry: "mail.retry", Timers: "mail.timers", DeadLetters: "mail.dlq",
-		Control: "mail.shareq-control", Status: "mail.shareq-status"}
+		Control: "mail.shareq-control", Status: "mail.shareq-status", Gates: "mail.shareq-gates"}
 	for group, want := range map[string]topology.Set{
 		"":     own,
 		"mail": own,
 		"billing": {Queue: "mail", Group: "billing", Retry: "billing.mail.retry", Timers: "billing.mail.timers", DeadLetters: "billing.mail.dlq",
-			Control: "billing.mail.shareq-control", Status: "billing.mail.shareq-status"},
+			Control: "billing.mail.shareq-control", Status: "billing.mail.shareq-status", Gates: "billing.mail.shareq-gates"},
 	} {
 		if got := topology.For("mail", group); got != want {
 			t.Errorf("group %q: got %+v, want %+v", group, got, want)
@@ -69,7 +69,7 @@ func TestPartitions(t *testing.T) {
 	for _, topic := range topology.For("q", "").Topics() {
 		got[topic.Name] = [2]int{topic.Partitions(4), topic.Partitions(200)}
 	}
-	want := map[string][2]int{"q": {4, 200}, "q.dlq": {1, 1}, "q.dlq.ledger": {1, 1}, "q.retry": {4, 16}, "q.timers": {4, 16}, "q.shareq-control": {2, 2}, "q.shareq-status": {4, 16}}
+	want := map[string][2]int{"q": {4, 200}, "q.dlq": {1, 1}, "q.dlq.ledger": {1, 1}, "q.retry": {4, 16}, "q.timers": {4, 16}, "q.shareq-control": {2, 2}, "q.shareq-status": {4, 16}, "q.shareq-gates": {4, 16}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
 	}

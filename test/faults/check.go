@@ -74,6 +74,8 @@ type history struct {
 type findings struct {
 	jobs   map[uint32]*history
 	broken map[error][]uint32 // the jobs that break each rule
+
+	skipped int
 }
 
 func check(events []event, letters []letter, rules strictness) findings {

@@ -87,7 +87,7 @@ func (t *trial) checkCompacted(ctx context.Context) error {
 
 // checkGates adds the jobs that break the rules of gates. Only a job that a fault has repeated
 // may exceed a limit, so the others are checked as if there had been no fault.
-func (f findings) checkGates(g gating) {
+func (f *findings) checkGates(g gating) {
 	byKey, bursts := map[uint32][]uint32{}, map[uint32]bool{}
 	for _, job := range slices.Sorted(maps.Keys(f.jobs)) {
 		byKey[keyOf(job)] = append(byKey[keyOf(job)], job)
@@ -110,7 +110,9 @@ func (f findings) checkGates(g gating) {
 	skipped := func(job uint32) bool {
 		return g == ruled && (isUnique(job) || isDebounced(job)) && len(f.jobs[job].runs) == 0 && bursts[burstOf(job)]
 	}
-	if f.broken[errLost] = slices.DeleteFunc(f.broken[errLost], skipped); len(f.broken[errLost]) == 0 {
+	unrun := len(f.broken[errLost])
+	f.broken[errLost] = slices.DeleteFunc(f.broken[errLost], skipped)
+	if f.skipped = unrun - len(f.broken[errLost]); f.skipped == unrun {
 		delete(f.broken, errLost)
 	}
 }

@@ -42,6 +42,9 @@ func report(events []event, found findings, injected []*fault) {
 	if cancellations := count(events, withdrawn); cancellations > 0 {
 		log.Printf("%d cancellations, %d pauses of a tenant and as many of the queue", cancellations, count(events, tenantPaused))
 	}
+	if found.skipped > 0 {
+		log.Printf("%d jobs were skipped for another of their key", found.skipped)
+	}
 	log.Printf("dead letters by reason: %v", reasons)
 	log.Printf("%d faults, about %d re-authentications, %d throttled responses",
 		len(injected), max(count(events, authenticated)-count(events, connected), 0), count(events, throttled))

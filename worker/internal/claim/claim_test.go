@@ -12,42 +12,51 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/bubble"
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/policy"
 )
 
-var mostFaults = flag.Int("faults", 2, "how many faults one life of a claim may meet")
+var mostFaults = flag.Int("faults", 1, "how many faults one life of a claim may meet; .ci/run also tries 2")
 
 func scenarios() map[string]scenario {
 	first, suspect := policy.Job{Deliveries: 1}, policy.Job{Deliveries: 1, Suspicion: 2}
 	all := map[string]scenario{}
 	for name, s := range map[string]scenario{
-		"succeeds":               {facts: first},
-		"fails briefly":          {facts: first, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
-		"fails":                  {facts: first, result: policy.Result{Outcome: shareq.Failed, Wait: 6 * time.Second}},
-		"snoozes":                {facts: first, result: policy.Result{Outcome: shareq.Snoozed, Wait: time.Second}},
-		"is tracked":             {facts: first, tracked: true, cancellable: true},
-		"is tracked and dies":    {facts: first, tracked: true, result: policy.Result{Outcome: shareq.Rejected}},
-		"fails, or is cancelled": {facts: first, tracked: true, cancellable: true, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
-		"is paused":              {facts: first, paused: true, cancellable: true},
-		"is interrupted":         {facts: first, result: policy.Result{Outcome: shareq.Failed, Interrupted: shareq.ErrShutdown}},
-		"checkpoints":            {facts: first, checkpoints: 1, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
-		"checkpoints twice":      {facts: first, checkpoints: 2, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
-		"is delayed":             {facts: first, delay: 6 * time.Second},
-		"is late":                {facts: policy.Job{Deliveries: 3}},
-		"is rejected":            {facts: first, result: policy.Result{Outcome: shareq.Rejected}},
-		"is malformed":           {facts: policy.Job{Deliveries: 1, Malformed: errors.New("bad")}},
-		"is on its last try":     {facts: policy.Job{Deliveries: 5}},
-		"is last and bad":        {facts: policy.Job{Deliveries: 5, Malformed: errors.New("bad"), Unreadable: true}},
-		"is newer":               {facts: policy.Job{Deliveries: 1, Malformed: wire.ErrNewerVersion, Newer: true}},
-		"is a healthy suspect":   {facts: suspect},
-		"is a failing suspect":   {facts: suspect, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
+		"succeeds":                   {facts: first},
+		"fails briefly":              {facts: first, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
+		"fails":                      {facts: first, result: policy.Result{Outcome: shareq.Failed, Wait: 6 * time.Second}},
+		"snoozes":                    {facts: first, result: policy.Result{Outcome: shareq.Snoozed, Wait: time.Second}},
+		"is tracked":                 {facts: first, tracked: true, cancellable: true},
+		"is tracked and dies":        {facts: first, tracked: true, result: policy.Result{Outcome: shareq.Rejected}},
+		"fails, or is cancelled":     {facts: first, tracked: true, cancellable: true, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
+		"is paused":                  {facts: first, paused: true, cancellable: true},
+		"is interrupted":             {facts: first, result: policy.Result{Outcome: shareq.Failed, Interrupted: shareq.ErrShutdown}},
+		"checkpoints":                {facts: first, checkpoints: 1, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
+		"checkpoints twice":          {facts: first, checkpoints: 2, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
+		"is delayed":                 {facts: first, delay: 6 * time.Second},
+		"is late":                    {facts: policy.Job{Deliveries: 3}},
+		"is rejected":                {facts: first, result: policy.Result{Outcome: shareq.Rejected}},
+		"is malformed":               {facts: policy.Job{Deliveries: 1, Malformed: errors.New("bad")}},
+		"is on its last try":         {facts: policy.Job{Deliveries: 5}},
+		"is last and bad":            {facts: policy.Job{Deliveries: 5, Malformed: errors.New("bad"), Unreadable: true}},
+		"is newer":                   {facts: policy.Job{Deliveries: 1, Malformed: wire.ErrNewerVersion, Newer: true}},
+		"is a healthy suspect":       {facts: suspect},
+		"is a failing suspect":       {facts: suspect, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
+		"is skipped":                 {facts: policy.Job{Deliveries: 1, Verdict: wire.VerdictDuplicate}, tracked: true},
+		"is unique":                  {facts: first, permits: []rule.Type{rule.Unique}, tracked: true, cancellable: true},
+		"has a limit":                {facts: first, permits: []rule.Type{rule.Concurrency}},
+		"has a limit and fails":      {facts: first, permits: []rule.Type{rule.Unique, rule.Concurrency}, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
+		"has a rate, and stops":      {facts: first, permits: []rule.Type{rule.Rate}, result: policy.Result{Outcome: shareq.Failed, Interrupted: shareq.ErrShutdown}},
+		"has a limit, and is paused": {facts: first, permits: []rule.Type{rule.Concurrency}, paused: true},
+		"is ordered, and expires":    {facts: policy.Job{Deliveries: 1, Deadline: time.Unix(1, 0)}, permits: []rule.Type{rule.Ordered}},
+		"lacks a permit":             {facts: first, permits: []rule.Type{rule.Unique, rule.Rate}, needs: []rule.Type{rule.Unique, rule.Concurrency, rule.Rate}},
 	} {
-		dies := s.result.Outcome == shareq.Rejected || s.facts.Deliveries == 5 || (s.facts.Malformed != nil && !s.facts.Newer)
+		dies := s.result.Outcome == shareq.Rejected || s.facts.Deliveries == 5 || !s.facts.Deadline.IsZero() || (s.facts.Malformed != nil && !s.facts.Newer)
 		for variant := range 12 {
 			s.timers, s.letters, s.hook, s.hookFails = variant&1 == 0, variant&2 == 0, variant >= 4, variant >= 8
-			needsTimers := s.facts.Suspicion > 0 || s.facts.Newer || s.tracked || s.paused
+			needsTimers := s.facts.Suspicion > 0 || s.facts.Newer || s.tracked || s.paused || len(s.permits) > 0
 			if (s.timers || !needsTimers) && (dies || variant < 2) {
 				all[fmt.Sprintf("%s, timers %t, letters %t, hook %t, which fails %t", name, s.timers, s.letters, s.hook, s.hookFails)] = s
 			}
@@ -56,8 +65,8 @@ func scenarios() map[string]scenario {
 	return all
 }
 
-// TestNoCrashLosesAJob tries every order of a claim's events, with every choice of up to
-// two faults, and after each event looks at what a crash would leave.
+// TestNoCrashLosesAJob tries every order of a claim's events, with every choice of
+// faults, and after each event looks at what a crash would leave.
 func TestNoCrashLosesAJob(t *testing.T) {
 	total := 0
 	for name, s := range scenarios() {

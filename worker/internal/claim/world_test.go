@@ -13,6 +13,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/gate"
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/timer"
@@ -30,6 +31,7 @@ type scenario struct {
 	checkpoints           int  // that its handler stores
 	tracked               bool
 	cancellable, paused   bool
+	permits, needs        []rule.Type
 	facts                 policy.Job
 	delay                 time.Duration
 	result                policy.Result
@@ -58,20 +60,22 @@ type world struct {
 	accepted        bool   // as far as the broker has confirmed
 	leaseHas        string // this checkpoint
 
+	carried, inLease, returned []wire.Permit // by the records that follow the job; by its lease; to their gates
+
 	end       status.State // that a status has
 	cancelled bool
 
 	// In the worker.
-	offered, running, slow bool
-	runs, hookCalls        int
-	hookFailures           int
-	hookFailedAt           time.Time
-	succeeded, hookDone    bool
-	safe, left             int
-	stopped, closed        bool
-	asked, answered        int    // checkpoints
-	promised               string // the newest that was confirmed
-	problem                error
+	offered, running, slow, seen bool
+	runs, hookCalls              int
+	hookFailures                 int
+	hookFailedAt                 time.Time
+	succeeded, hookDone          bool
+	safe, left                   int
+	stopped, closed              bool
+	asked, answered              int    // checkpoints
+	promised                     string // the newest that was confirmed
+	problem                      error
 }
 
 // request is a write, an acknowledgement or a call of the hook that awaits its answer.
@@ -108,6 +112,10 @@ func newWorld(s scenario) *world {
 	w.manager = NewManager(cfg)
 	w.claim = &Claim{Facts: s.facts, Job: wire.Copy{Job: wire.Job{Value: []byte("payload")}}, OnLeave: func() { w.left++ }}
 	w.claim.Facts.MaxAttempts = 4
+	w.claim.Job.Permits = w.allPermits()
+	for _, t := range s.needs {
+		w.claim.Rules = append(w.claim.Rules, rule.Keyed{Rule: rule.Rule{ID: rule.ID{Type: t}}})
+	}
 	if s.tracked {
 		w.claim.KeepStatus = time.Hour
 	}
@@ -122,6 +130,13 @@ func newWorld(s scenario) *world {
 	}
 	w.manager.Open(w.claim, w)
 	return w
+}
+
+func (s scenario) allPermits() (permits []wire.Permit) {
+	for _, t := range s.permits {
+		permits = append(permits, wire.Permit{Rule: rule.ID{Type: t}})
+	}
+	return permits
 }
 
 func (w *world) require(holds bool, problem string) {
@@ -181,13 +196,15 @@ func (w *world) SetTimer(t timer.Timer, done func(error)) {
 	w.requireOnlyHook(t)
 	w.requirePayload(t.Record.Value)
 	w.requireCheckpoint(checkpointOf(t))
-	w.write("timer", false, func() { w.timerKeys[t.Key] = true }, done)
+	w.require(t.Lease || !slices.ContainsFunc(permitsOf(t), func(p wire.Permit) bool { return !p.Rule.Type.ForLife() }), "a job waits with a run's permit")
+	w.write("timer", false, func() { w.timerKeys[t.Key], w.carried = true, append(w.carried, permitsOf(t)...) }, done)
 }
 
 func (w *world) Requeue(job *wire.Copy, done func(error)) {
 	w.requirePayload(job.Value)
 	w.requireCheckpoint(job.Checkpoint)
-	w.write("copy", false, func() { w.copies++ }, done)
+	w.require(w.runs == 0 || !slices.ContainsFunc(job.Permits, func(p wire.Permit) bool { return p.Rule.Type == rule.Rate }), "a rate's permit would be used twice")
+	w.write("copy", false, func() { w.copies, w.carried = w.copies+1, append(w.carried, job.Permits...) }, done)
 }
 
 func (w *world) WriteLetter(l *wire.Letter, done func(wire.Position, error)) {
@@ -203,7 +220,7 @@ func (w *world) SetLease(t timer.Timer, done func(error)) {
 	w.require(!deleted, "a lease is extended after its tombstone")
 	w.write("lease", true, func() {
 		_, deleted := w.leaseKeys["deleted "+t.Key]
-		w.leaseKeys[t.Key], w.leaseHas = !deleted, checkpointOf(t)
+		w.leaseKeys[t.Key], w.leaseHas, w.inLease = !deleted, checkpointOf(t), permitsOf(t)
 		w.requireCheckpoint(w.leaseHas)
 	}, done)
 }
@@ -242,6 +259,7 @@ func (w *world) WriteStatus(r *status.Record, done func(error)) {
 	w.require(r.State != status.Succeeded || w.succeeded, "a status says that the job succeeded")
 	w.require(r.State != status.Cancelled || (w.cancelled && !w.succeeded), "a status says that the job was cancelled")
 	w.require(r.State != status.Dead || w.written > 0 || !w.letters, "a status comes before the letter")
+	w.require(len(w.returned) >= len(w.permits), "a status comes before the permits are back")
 	w.require(r.Runs == w.runs, "a status lacks a run")
 	w.write("status", false, func() { w.end = r.State }, done)
 }
@@ -251,15 +269,41 @@ func (w *world) OfferStatus(r *status.Record) bool {
 	return true
 }
 
+func (w *world) EnterGate(e gate.Entry, done func(error)) {
+	w.requirePayload(e.Job.Value)
+	w.require(!slices.ContainsFunc(e.Job.Permits, func(p wire.Permit) bool { return p.Rule.Compare(e.Rule.ID) >= 0 }), "a job waits with a later gate's permit")
+	w.write("entry", false, func() {
+		w.copies++
+		w.carried = append(w.carried, e.Job.Permits...)
+	}, done)
+}
+
+func (w *world) ReturnPermit(r gate.Return, done func(error)) {
+	isRate := r.Permit.Rule.Type == rule.Rate
+	ended := w.succeeded || w.cancelled || w.facts.Verdict != "" || w.written > 0 || (!w.letters && w.claim.pending.Action == policy.DeadLetter)
+	w.require(ended || w.hasFollower() || (isRate && w.runs > 0), "a permit is given back before the job's successor is written")
+	w.require(ended || !r.Permit.Rule.Type.ForLife(), "a job goes on without the permit for its life")
+	w.require(isRate || !w.running, "a permit is given back while the job runs")
+	w.require(!isRate || r.UsedAt.IsZero() == (w.runs == 0), "a rate does not count the job's start")
+	w.require(r.Permit.Rule.Type != rule.Unique || r.UsedAt.IsZero() == (!w.succeeded || w.cancelled), "a window does not follow just a success")
+	w.write("return", false, func() { w.returned = append(w.returned, r.Permit) }, done)
+}
+
+func permitsOf(t timer.Timer) []wire.Permit {
+	job, _ := wire.ParseCopy(t.Record)
+	return job.Permits
+}
+
+func (w *world) Skipped(verdict string) {
+	w.require(verdict == w.facts.Verdict, "a job is skipped by no rule")
+}
+
 func (w *world) Cancelled() { w.require(w.cancelled, "a job is cancelled that nobody cancelled") }
 
-func (w *world) Skipped(string)                        {}
-func (w *world) EnterGate(gate.Entry, func(error))     {}
-func (w *world) ReturnPermit(gate.Return, func(error)) {}
-func (w *world) Leased()                               {}
-func (w *world) Checkpointed(int)                      {}
-func (w *world) Requeued(bool)                         {}
-func (w *world) DeadLettered(shareq.Reason)            {}
+func (w *world) Leased()                    {}
+func (w *world) Checkpointed(int)           {}
+func (w *world) Requeued(bool)              {}
+func (w *world) DeadLettered(shareq.Reason) {}
 
 func (w *world) leased() bool {
 	for _, live := range w.leaseKeys {
@@ -278,7 +322,13 @@ func (w *world) checkCrash() {
 	givenBack := w.ack == share.Release || w.ack == share.Renew
 	comesBack := !settled || w.leased() || len(w.timerKeys)+w.copies > 0
 	dead := w.written > 0 || (!w.letters && (w.claim.pending.Action == policy.DeadLetter || w.hookCalls > 0))
-	w.require(w.succeeded || comesBack || dead || w.cancelled, "the job has vanished")
+	w.require(w.succeeded || comesBack || dead || w.cancelled || wire.Skips(w.facts.Verdict), "the job has vanished")
+	for _, p := range w.allPermits() {
+		kept := !settled || slices.Contains(w.carried, p) || (w.leased() && slices.Contains(w.inLease, p))
+		w.require(kept || slices.Contains(w.returned, p), "a permit has leaked")
+		w.require(!slices.Contains(w.carried, p) || !slices.Contains(w.returned, p), "a job goes on with a permit that was given back")
+	}
+	w.require(w.ack != share.Release || len(w.permits) == 0 || w.faults > 0, "a job is released with its permits")
 	w.require(comesBack || !w.tracked || w.end != "", "the job has ended, and no status says so")
 	// A stopping worker has no way to pass on a last delivery that no timer can take.
 	hookLost := w.hookFailures > 0 && w.stopped && w.facts.Deliveries == 5
@@ -321,7 +371,7 @@ func (w *world) moves() []move {
 		leaseSeen = leaseSeen || r.isLease
 		add(first, false, r.name+" is done", answer(nil))
 		add(first && r.mayFail, true, r.name+" fails", answer(errors.New("no leader")))
-		add(first && r.mayFail && !slices.Contains([]string{"letter", "tombstone", "hook", "status"}, r.name), true, r.name+" is too large", answer(kerr.MessageTooLarge))
+		add(first && r.mayFail && !slices.Contains([]string{"letter", "tombstone", "hook", "status", "return"}, r.name), true, r.name+" is too large", answer(kerr.MessageTooLarge))
 	}
 	add(w.offered, false, "it gets a slot", func() {
 		w.offered = false
@@ -333,9 +383,8 @@ func (w *world) moves() []move {
 			w.require(!w.cancelled && !w.paused, "a job starts that is cancelled or paused")
 			w.running = true
 			w.runs++
-			if w.tracked {
-				w.claim.Started(time.Now())
-			}
+			w.require(len(w.needs) == 0, "a job starts without a permit")
+			w.claim.Started(time.Now())
 		}
 	})
 	add(w.offered, true, "it gets no slot", func() {
@@ -344,6 +393,10 @@ func (w *world) moves() []move {
 	})
 	add(w.cancellable && !w.cancelled && (w.offered || w.running), false, "it is cancelled", func() { w.cancelled = true })
 	add(w.running && w.asked < w.checkpoints, false, "it stores a checkpoint", w.checkpoint)
+	add(w.running && !w.seen && slices.Contains(w.permits, rule.Rate), false, "it is seen running", func() {
+		w.seen = true
+		w.claim.ReturnRates()
+	})
 	add(w.running, false, "it returns", func() {
 		result := w.result
 		if w.runs > 1 {

@@ -135,6 +135,40 @@ func TestOrdersChangeOnlyWhatTheyMust(t *testing.T) {
 	}
 }
 
+func TestGatesChangeOnlyWhatTheyMust(t *testing.T) {
+	for p, job := range situations() {
+		if !p.Timers {
+			continue
+		}
+		for _, paused := range []bool{false, true} {
+			e := Event{Kind: CanStart, Now: noon, Paused: paused}
+			plain, forLife, forRun := p.Step(&job, e), job, job
+			forLife.NeedsLifePermit, forRun.NeedsRunPermit = true, true
+			guarded := !p.Late(job.Deliveries) && (job.Suspicion < suspect || job.Leased)
+			d := p.Step(&forLife, e)
+			rules{
+				{"a gate for life comes before any wait", d.is(EnterGate) != (guarded && !job.Newer && !plain.is(DeadLetter))},
+				{"a gate changes nothing else", !d.is(EnterGate) && d != plain},
+				{"no job runs without its permit", d.is(Run)},
+				{"a gate costs nothing", d.is(EnterGate) && (!d.keeps(job) || !d.Due.Equal(job.Due))},
+			}.check(t, p, forLife, e, d)
+			d = p.Step(&forRun, e)
+			rules{
+				{"a gate for a run comes just before it", d.is(EnterGate) != plain.is(Run)},
+				{"a gate changes nothing else", !d.is(EnterGate) && d != plain},
+				{"a gate costs nothing", d.is(EnterGate) && !d.keeps(job)},
+			}.check(t, p, forRun, e, d)
+		}
+		if job.HasPermits = true; !starts(p, job) {
+			continue
+		}
+		for e := range returns {
+			d := p.Step(&job, e)
+			rules{{"a job with permits keeps no lock", d.is(Hold, HoldThenRelease, Release)}}.check(t, p, job, e, d)
+		}
+	}
+}
+
 // returns yields each way in which a run can end.
 func returns(yield func(Event) bool) {
 	for _, outcome := range []shareq.Outcome{shareq.Succeeded, shareq.Failed, shareq.Snoozed, shareq.Rejected} {

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/metrics"
@@ -51,6 +53,17 @@ func newKinds(mux *shareq.Mux, fallback shareq.RetryPolicy, ordered bool, m *met
 }
 
 func (k kinds) find(name string) *kind { return cmp.Or(k.known[name], k.unknown) }
+
+// emptyGates has each of the worker's rules, so that their series exist before any job.
+func (k kinds) emptyGates() map[rule.ID]gate.Load {
+	loads := map[rule.ID]gate.Load{}
+	for _, known := range append(slices.Collect(maps.Values(k.known)), k.unknown) {
+		for _, r := range known.rules {
+			loads[r.ID] = gate.Load{}
+		}
+	}
+	return loads
+}
 
 func merge(own, fallback shareq.RetryPolicy) shareq.RetryPolicy {
 	own.MaxAttempts = cmp.Or(own.MaxAttempts, fallback.MaxAttempts)

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -265,13 +266,14 @@ func (r *Runner) claimsChanged() {
 func (r *Runner) sample() metrics.Sample {
 	s := metrics.Sample{
 		Slots: r.queue.Slots(), Busy: r.queue.Running(), Stuck: int(r.stuck.Load()),
-		Budget: r.budget.Limit(), BudgetUsed: r.budget.Used(), Ready: r.Ready() == nil,
+		Budget: r.budget.Limit(), BudgetUsed: r.budget.Used(), Ready: r.Ready() == nil, Gates: r.kinds.emptyGates(),
 	}
 	if r.phase.Load() != working {
 		return s
 	}
 	if r.owner != nil {
-		s.Timers, s.Gates = r.owner.Counts(), r.gateOwner.Loads()
+		s.Timers = r.owner.Counts()
+		maps.Copy(s.Gates, r.gateOwner.Loads())
 	}
 	s.Paused, s.CancelMarks = r.orders.view.QueuePaused(), r.orders.view.Counts().Marks
 	s.Backlog = r.backlog.current().Backlog
