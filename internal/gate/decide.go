@@ -190,9 +190,10 @@ func (m *machine) takeUnmarked(sentBy int64) (holders []alarm) {
 	return holders
 }
 
-// comesSoon reports whether a waiter is near enough to its turn for its record to be kept.
-func (m *machine) comesSoon(key wire.EntryKey) bool {
-	const readAhead = 32
+// comesSoon reports whether a waiter is near enough to its turn for its record to be kept,
+// if there is room for so many. Beyond a gate's part of that, they would only push out others.
+func (m *machine) comesSoon(key wire.EntryKey, room int) bool {
+	const mostAhead = 64
 	g := m.gates[key.Gate]
 	if g == nil {
 		return false
@@ -201,5 +202,6 @@ func (m *machine) comesSoon(key wire.EntryKey) bool {
 	if g.rule.Type == rule.Unique || g.rule.Type == rule.Debounce {
 		return place >= 0
 	}
-	return place >= 0 && place < min(g.rule.Limit, roundSteps)+readAhead
+	free := min(g.rule.Limit, roundSteps) - g.held.len()
+	return place >= 0 && place < max(free, 0)+min(room/max(m.contended, 1), mostAhead)
 }

@@ -26,6 +26,7 @@ type machine struct {
 	mostGates int // since the map was made
 	inForce   map[rule.Rule]*rule.Rule
 	counts    Counts
+	contended int             // gates that have a waiter
 	ordered   int             // waiters and holders of an ordered queue
 	cursors   map[int64]int64 // by source: all of an ordered queue's records before it have had an entry
 	end       int64           // the offset after the last record
@@ -280,6 +281,9 @@ func (m *machine) count(g *gate, e entry, change int) {
 		return
 	case waiting:
 		m.counts.Waiting += change
+		if g.waiting.len() == max(change, 0) { // the first has come, or the last has gone
+			m.contended += change
+		}
 	default:
 		m.counts.Holding += change
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -62,6 +63,7 @@ type Owner struct {
 	cfg   OwnerConfig
 	log   *partlog.Owner
 	cache cache
+	owned atomic.Int32 // partitions
 
 	sendRoom *semaphore.Weighted
 	maxCost  int64 // leaves a quarter of sendRoom to others
@@ -69,21 +71,21 @@ type Owner struct {
 
 // NewOwner returns an owner that holds no connection or goroutine until it runs.
 func NewOwner(cfg OwnerConfig) (*Owner, error) {
-	// One eighth is for fetching, two for the cache, three for sending, and two for
+	// One eighth is for fetching, four for the cache, two for sending, and one for
 	// the requests in which kgo copies what is sent.
 	eighth := max(cfg.Memory, minMemory) / 8
 	o := &Owner{
 		cfg:      cfg,
-		cache:    cache{limit: 2 * eighth, values: map[wire.EntryKey][]byte{}},
-		sendRoom: semaphore.NewWeighted(int64(3 * eighth)),
-		maxCost:  int64(3*eighth) / 4 * 3,
+		cache:    cache{limit: 4 * eighth, values: map[wire.EntryKey][]byte{}},
+		sendRoom: semaphore.NewWeighted(int64(2 * eighth)),
+		maxCost:  int64(2*eighth) / 4 * 3,
 	}
 	var err error
 	o.log, err = partlog.NewOwner(partlog.Config{
 		Kafka: cfg.Kafka, Control: cfg.Control, Owners: cfg.Owners, Topic: cfg.Topic, Group: cfg.Group, Target: cfg.Target,
 		Logger:     cmp.Or(cfg.Logger, slog.Default()).With("topic", cfg.Topic),
 		FetchBytes: eighth,
-		WriteBytes: 4 * eighth, // half for large records and half for small ones
+		WriteBytes: 2 * eighth, // half for large records and half for small ones
 		NewState:   o.newPartition,
 		Review:     func(ctx context.Context, state partlog.State) error { return state.(*partition).review(ctx) },
 	})

@@ -79,7 +79,8 @@ func (p *partition) noteIfCancelled(key wire.EntryKey, raw *kgo.Record) {
 }
 
 func (p *partition) keepIfSoon(key wire.EntryKey, raw *kgo.Record) {
-	if p.machine.comesSoon(key) {
+	room := p.owner.cache.limit / int(max(p.owner.owned.Load(), 1)) / (len(raw.Value) + cacheOverhead)
+	if p.machine.comesSoon(key, room) {
 		p.owner.cache.keep(key, raw.Value)
 	}
 }
@@ -101,6 +102,8 @@ func (p *partition) Reset() {
 }
 
 func (p *partition) Run(ctx context.Context) {
+	p.owner.owned.Add(1)
+	defer p.owner.owned.Add(-1)
 	var others sync.WaitGroup
 	others.Go(func() { p.writeMarks(ctx) })
 	if p.owner.cfg.OrderedQueue != "" {

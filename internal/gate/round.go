@@ -18,6 +18,10 @@ import (
 const (
 	sendOverhead = 512 // what a job that is being sent costs beside its bytes
 	readBytes    = 256 << 10
+
+	// One fetch is for entries that are at most nearOffsets apart, and aheadBytes after the last.
+	nearOffsets = 128
+	aheadBytes  = 8 << 10
 )
 
 // round carries out the steps of one decision. It gives up only if the machine is of no more
@@ -184,9 +188,13 @@ func (r round) readEach(ctx context.Context, steps []step, use func(step, []byte
 func (r round) read(ctx context.Context, steps []step) (values [][]byte, err error) {
 	o := r.owner
 	held, wanted := o.cost(steps[0]), 1
-	for ; wanted < len(steps) && held+o.cost(steps[wanted]) <= min(readBytes, o.maxCost); wanted++ {
-		held += o.cost(steps[wanted])
+	for _, s := range steps[1:] {
+		if held+o.cost(s) > min(readBytes, o.maxCost) || s.offset-steps[wanted-1].offset > nearOffsets {
+			break
+		}
+		held, wanted = held+o.cost(s), wanted+1
 	}
+	fetchBytes := int32(min((steps[wanted-1].offset-steps[0].offset)*blockBytes+aheadBytes, partlog.BatchBytes))
 	if err := o.sendRoom.Acquire(ctx, held); err != nil {
 		return nil, err
 	}
@@ -195,7 +203,7 @@ func (r round) read(ctx context.Context, steps []step) (values [][]byte, err err
 	values = make([][]byte, wanted)
 	var mismatch error
 	at, decoded := 0, 0
-	next, err := r.log.ReadFrom(ctx, steps[0].offset, partlog.BatchBytes, func(batch []*kgo.Record) bool {
+	next, err := r.log.ReadFrom(ctx, steps[0].offset, fetchBytes, func(batch []*kgo.Record) bool {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		for _, raw := range batch {
@@ -212,7 +220,7 @@ func (r round) read(ctx context.Context, steps []step) (values [][]byte, err err
 				r.keepIfSoon(key, raw)
 			}
 		}
-		return decoded < partlog.BatchBytes/4 || (at < wanted && decoded < readBytes)
+		return decoded < aheadBytes || (at < wanted && decoded < readBytes)
 	})
 	if mismatch != nil {
 		r.log.Reread(mismatch)

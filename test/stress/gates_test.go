@@ -2,6 +2,7 @@ package stress
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/internal/topology"
 )
@@ -131,6 +133,33 @@ func BenchmarkAnOrderedQueue(b *testing.B) {
 			}
 		}
 	})
+}
+
+// BenchmarkManyGatesThatBind reports the rate of 2,000 keys under a limit of 1, whose jobs came in runs of
+// 8. A few slow jobs make the keys drift apart, so that their next jobs lie all over the gates' topic.
+func BenchmarkManyGatesThatBind(b *testing.B) {
+	q := newQueue(b, 8)
+	f := q.spawnFleet(withRules("concurrency 1"), "SHAREQ_CONCURRENCY=1000")
+	kafkatest.Must(b, q.inspector.Pause(b.Context(), inspect.Match{All: true}))
+	producer, random := q.producer(nil), rand.New(rand.NewPCG(1, 0))
+	var records []*kgo.Record
+	for job := range 100_000 {
+		opts := []shareq.EnqueueOption{shareq.ID(strconv.Itoa(job))}
+		if random.IntN(20) == 0 {
+			opts = append(opts, works(500*time.Millisecond))
+		}
+		record, _, err := task.Record(b.Context(), producer.target, []byte(strconv.Itoa(job/8%2000)), opts...)
+		kafkatest.Must(b, err)
+		record.Partition = int32(job / 8 % 8)
+		records = append(records, record)
+	}
+	kafkatest.Must(b, producer.client.ProduceSync(b.Context(), records...).FirstErr())
+	q.enqueued = len(records)
+	began := time.Now()
+	kafkatest.Must(b, q.inspector.Resume(b.Context(), inspect.Match{All: true}))
+	f.await("the jobs have ended", f.allEnded)
+	f.report(float64(q.enqueued)/time.Since(began).Seconds(), "jobs/s")
+	f.wantStarts(f.all(), 1)
 }
 
 // BenchmarkAThousandDuplicates enqueues them over several seconds, during all of which the first is unfinished.
