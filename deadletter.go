@@ -55,6 +55,7 @@ func ParseDeadLetter(record *kgo.Record) (DeadLetter, error) {
 		Message: Message{
 			ID: l.ID, Kind: l.Kind, Queue: l.Queue, Key: l.Key, Value: l.Value, Headers: l.Headers,
 			Attempt: l.Attempts, EnqueuedAt: l.EnqueuedAt, Deadline: l.Deadline, Source: Position(l.Source), TopicID: l.TopicID,
+			Batch: Batch(l.Batch.View()),
 		},
 		Group: l.Group, Reason: Reason(l.Reason), Error: l.Error, FailedAt: l.FailedAt,
 		Position: at, PayloadAtSource: l.Pointer,

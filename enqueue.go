@@ -77,23 +77,7 @@ func idsIfSent(ids []string, err error) ([]string, error) {
 // transaction. It refuses one that is too large for the queue's client to send.
 // The queue's hooks run, and are told the result at once.
 func (t Task[T]) Record(ctx context.Context, queue *Queue, args T, opts ...EnqueueOption) (record *kgo.Record, id string, err error) {
-	o, err := applyEnqueueOptions(opts)
-	if err != nil {
-		return nil, "", err
-	}
-	records, ids := o.newRecords(queue.name, t.kind, 1)
-	report, err := t.complete(ctx, queue, o, records[0], args)
-	if err != nil {
-		return nil, "", err
-	}
-	err = queue.checkSize(records[0])
-	report(err)
-	if err != nil {
-		return nil, "", err
-	}
-	record = records[0]
-	record.Key = slices.Clone(record.Key) // by default it is the id header's bytes
-	return record, ids[0], nil
+	return t.Spec(args, opts...).Record(ctx, queue)
 }
 
 func (t Task[T]) complete(ctx context.Context, queue *Queue, o *enqueueOptions, record *kgo.Record, args T) (report func(error), err error) {

@@ -18,6 +18,7 @@ type enqueueOptions struct {
 	key          []byte
 	headers      []kgo.RecordHeader
 	at, deadline time.Time
+	after        time.Duration // that at was made from, if it was
 }
 
 // ID replaces the job's random id with one of 1 to 255 bytes. Two jobs with one
@@ -52,15 +53,20 @@ func Header(key, value string) EnqueueOption {
 	}
 }
 
-// After delays the job by d from the moment that it is enqueued.
+// After delays the job by d from the moment that it is enqueued or, for a later link of a
+// chain, from the success of the link before.
 func After(d time.Duration) EnqueueOption {
-	return func(o *enqueueOptions) error { return At(time.Now().Add(d))(o) }
+	return func(o *enqueueOptions) error {
+		err := At(time.Now().Add(d))(o)
+		o.after = max(d, 0)
+		return err
+	}
 }
 
 // At starts the job no earlier than t, by the worker's clock.
 func At(t time.Time) EnqueueOption {
 	return func(o *enqueueOptions) error {
-		o.at = t
+		o.at, o.after = t, 0
 		return wire.CheckTime(t)
 	}
 }

@@ -28,6 +28,8 @@ type Message struct {
 	// TopicID is Kafka's id of the topic, if the record had no id and ID is its position.
 	TopicID string
 
+	Batch Batch `json:",omitzero"`
+
 	Run Run `json:"-"`
 }
 

@@ -193,7 +193,16 @@ func latency(ctx context.Context, t trial) (figures, error) {
 	if err := q.one(ctx, job.New(0, 0)); err != nil { // the worker reports when it has this
 		return nil, err
 	}
-	return t.work(ctx, q, func(s shift) (figures, error) {
+	return t.work(ctx, q, func(s shift) (_ figures, err error) {
+		if t.outbox {
+			o, openErr := t.openOutbox(ctx, q.topic)
+			if openErr != nil {
+				return nil, openErr
+			}
+			defer func() { err = errors.Join(err, o.close()) }()
+			o.startRelay(ctx)
+			q.one = func(ctx context.Context, args job.Args) error { return o.add(ctx, []job.Args{args}) }
+		}
 		var calls errgroup.Group // a slow call must not delay the next
 		began := time.Now()
 		for seq := 0; seq < warmJobs+timedJobs && ctx.Err() == nil; seq++ {

@@ -53,6 +53,8 @@ var targets = []target{
 	{"latency", "p99 ÷ the bare loop's", p99Wait, atMost, 1.5, bareLoop},
 	{"limit", "rate ÷ River's with no limit", rate, atLeast, 1, riverAlone},
 	{"limit-latency", "median, ms", medianWait, under, 15, nil},
+	{"outbox", "rate ÷ River's", rate, atLeast, 1, riverAlone},
+	{"outbox-latency", "median, ms", medianWait, under, 50, nil},
 	{"start", "time ÷ the Java consumer's", firstJob, under, 0.5, javaDefault},
 	{"idle", "% of a core", idleCPU, under, 1, nil},
 	{"noop-10x", "peak resident MiB", memory, under, 64, nil},

@@ -93,6 +93,7 @@ type workload struct {
 	producesOnly  bool // it measures this process, and starts no worker
 	timed         bool // jobs carry the time of their enqueue
 	limited       bool // shareq's jobs pass a gate
+	outbox        bool // shareq's jobs go through PostgreSQL
 	timesStart    bool
 	once          bool // too long to repeat
 }
@@ -144,6 +145,14 @@ func workloads(scale float64) []workload {
 	}, {
 		name: "limit-latency", heading: "Enqueue to start under that limit, at 200 jobs a second", measure: latency,
 		slots: slots, backlog: backlog{partitions: 8}, timed: true, limited: true,
+		entrants: shareqAlone,
+	}, {
+		name: "outbox", heading: "A backlog of no-op jobs in PostgreSQL, shareq's in an outbox", measure: drainOutbox,
+		slots: slots, backlog: backlog{jobs: scaled(200_000), partitions: 8}, peerJobs: scaled(30_000), outbox: true,
+		entrants: slices.Concat(shareqAlone, riverAlone),
+	}, {
+		name: "outbox-latency", heading: "A transaction's start to its job's, through the outbox, at 200 a second", measure: latency,
+		slots: slots, backlog: backlog{partitions: 8}, timed: true, outbox: true,
 		entrants: shareqAlone,
 	}, {
 		name: "start", heading: "Process start to first job, new group", measure: startUp,

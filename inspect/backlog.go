@@ -44,14 +44,6 @@ func (in *Inspector) readBacklog(ctx context.Context, of topology.ShareGroup) (b
 	return b, err
 }
 
-func unsettled(p admin.Progress) kafkalog.Span {
-	span := kafkalog.Span{Partition: p.Partition, Start: max(p.Start, p.Unsettled), End: p.End}
-	if p.Backlog() == 0 {
-		span.Start = span.End
-	}
-	return span
-}
-
 // mayHaveEnded is false past the window, where nothing has been delivered. The start that
 // Kafka reports is a write behind, so what is settled is counted in.
 func mayHaveEnded(p admin.Progress, offset int64) bool {
@@ -119,7 +111,7 @@ func (in *Inspector) findQueuedIn(ctx context.Context, group topology.ShareGroup
 		if index.partitions[p.Partition] == nil {
 			index.partitions[p.Partition] = new(indexedPartition)
 		}
-		indexed, span := index.partitions[p.Partition], unsettled(p)
+		indexed, span := index.partitions[p.Partition], p.Unfinished()
 		if err := in.catchUp(ctx, &b, indexed, span); err != nil {
 			return nil, err
 		}
@@ -134,8 +126,8 @@ func (in *Inspector) findQueuedIn(ctx context.Context, group topology.ShareGroup
 		if err != nil {
 			return nil, err
 		}
-		if job := in.parseLive(record, b.topicID); job.ID == id {
-			s := &queuedSighting{sightingOfCopy(&job, JobQueued), record.Timestamp}
+		if job := sightingOfLink(new(in.parseLive(record, b.topicID)), id, JobQueued); job != nil {
+			s := &queuedSighting{job, record.Timestamp}
 			s.MayHaveEnded = mayHaveEnded(p, offset)
 			found = append(found, s)
 		}
@@ -157,7 +149,11 @@ func (in *Inspector) catchUp(ctx context.Context, b *backlog, p *indexedPartitio
 		if err != nil {
 			return err
 		}
-		p.offsets[maphash.String(idSeed, in.parseLive(record, b.topicID).ID)], p.next = record.Offset, record.Offset+1
+		job := in.parseLive(record, b.topicID)
+		p.offsets[maphash.String(idSeed, job.ID)], p.next = record.Offset, record.Offset+1
+		for link := range job.LaterLinks() {
+			p.offsets[maphash.String(idSeed, link.ID)] = record.Offset
+		}
 	}
 	return nil
 }

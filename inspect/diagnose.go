@@ -86,6 +86,7 @@ func (in *Inspector) Diagnose(ctx context.Context) ([]Finding, error) {
 	}
 	if usable[in.names.Gates] && usable[in.names.Timers] && usable[in.names.Retry] {
 		examine("gates", "every permit has its job", func(r *report) { in.examineGates(ctx, r, orders.QueuePaused()) })
+		examine("batches", "none is abandoned or stands still", func(r *report) { in.examineBatches(ctx, r) })
 	}
 	return findings, ctx.Err()
 }
@@ -178,7 +179,7 @@ func (in *Inspector) examineTopic(ctx context.Context, r *report, topic topology
 		r.add(SeverityOK, fmt.Sprintf("workers need it only for tasks with a status (%v)", err), "", nil)
 		return false
 	case (missing || admin.Denied(err)) && topic.Kind == topology.GatesTopic:
-		r.add(SeverityOK, fmt.Sprintf("workers need it only for an ordered queue or tasks with rules (%v)", err), "", nil)
+		r.add(SeverityOK, fmt.Sprintf("workers need it only for batches, an ordered queue or tasks with rules (%v)", err), "", nil)
 		return false
 	case (missing || admin.Denied(err)) && topic.Kind == topology.ControlTopic:
 		known, _ := errors.AsType[*shareq.RemedyError](err) // as both of those are

@@ -101,17 +101,20 @@ func (in *Inspector) findAtGates(ctx context.Context, id string, l *look) error 
 		if err != nil {
 			return err
 		}
-		if entry.Job.ID != id {
+		state := JobWaiting
+		if entry.Holding {
+			state = JobQueued
+		}
+		s := sightingOfLink(&entry.Job, id, state)
+		if s == nil {
 			continue
 		}
 		later := 1
 		if l.sighting != nil {
 			later = status.CompareBirths(entry.Job.Born(), l.job.Born())
 		}
-		if later >= 0 && !entry.Holding {
-			l.sighting = sightingOfCopy(&entry.Job, JobWaiting)
-		} else if later > 0 {
-			l.sighting = sightingOfCopy(&entry.Job, JobQueued)
+		if later > 0 || (later == 0 && !entry.Holding) {
+			l.sighting = s
 		}
 	}
 	return nil

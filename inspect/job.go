@@ -176,13 +176,14 @@ func (l *look) heed(view *control.View) {
 	}
 }
 
+var stateOfTimer = map[TimerState]JobState{TimerWaiting: JobQueued, TimerDue: JobQueued, TimerPaused: JobPaused, TimerRunning: JobRunning, TimerDead: JobDead}
+
 // findWaitingOrDead falls back on a record of the backlog that may have been settled.
 func (in *Inspector) findWaitingOrDead(ctx context.Context, id string, queued *queuedSighting, l *look) error {
 	if !in.cfg.DisableTimers {
-		err := in.eachTimer(ctx, Filter{IDs: []string{id}}, func(t Timer, _ timer.Entry, job wire.Copy) bool {
-			if l.sighting == nil || status.CompareBirths(job.Born(), l.job.Born()) > 0 {
-				state := map[TimerState]JobState{TimerWaiting: JobQueued, TimerDue: JobQueued, TimerPaused: JobPaused, TimerRunning: JobRunning, TimerDead: JobDead}[t.State]
-				l.sighting = sightingOfCopy(&job, state)
+		err := in.eachTimer(ctx, Filter{}, func(t Timer, _ timer.Entry, job wire.Copy) bool {
+			if s := sightingOfLink(&job, id, stateOfTimer[t.State]); s != nil && (l.sighting == nil || status.CompareBirths(job.Born(), l.job.Born()) > 0) {
+				l.sighting = s
 			}
 			return true
 		})

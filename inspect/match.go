@@ -15,8 +15,9 @@ import (
 // Match selects the jobs to cancel or pause: those that have all that it names, or All.
 // One that names nothing is an error, so that an id which is empty by mistake does no harm.
 type Match struct {
-	ID   string
-	Kind string
+	ID    string
+	Kind  string
+	Batch string // selects its members, and not its callback
 
 	// Header has the value of each header that it names. Both are compared exactly, and
 	// with the header that [shareq.Message.Header] returns.
@@ -34,6 +35,9 @@ func (m Match) String() string {
 	if m.Kind != "" {
 		parts = append(parts, "kind "+strconv.Quote(m.Kind))
 	}
+	if m.Batch != "" {
+		parts = append(parts, "batch "+strconv.Quote(m.Batch))
+	}
 	for _, name := range slices.Sorted(maps.Keys(m.Header)) {
 		parts = append(parts, "header "+strconv.Quote(name+"="+m.Header[name]))
 	}
@@ -47,13 +51,13 @@ func (m Match) String() string {
 }
 
 func (m Match) stored() (control.Match, error) {
-	stored := control.Match{ID: strings.TrimSpace(m.ID), Kind: strings.TrimSpace(m.Kind), Header: m.Header}
-	texts := slices.Concat([]string{m.ID, m.Kind}, slices.Collect(maps.Keys(m.Header)), slices.Collect(maps.Values(m.Header)))
+	stored := control.Match{ID: strings.TrimSpace(m.ID), Kind: strings.TrimSpace(m.Kind), Batch: strings.TrimSpace(m.Batch), Header: m.Header}
+	texts := slices.Concat([]string{m.ID, m.Kind, m.Batch}, slices.Collect(maps.Keys(m.Header)), slices.Collect(maps.Values(m.Header)))
 	switch {
-	case (m.ID != "" && stored.ID == "") || (m.Kind != "" && stored.Kind == ""):
-		return stored, errors.New("the match has a blank ID or Kind")
+	case (m.ID != "" && stored.ID == "") || (m.Kind != "" && stored.Kind == "") || (m.Batch != "" && stored.Batch == ""):
+		return stored, errors.New("the match has a blank ID, Kind or Batch")
 	case stored.All() && !m.All:
-		return stored, errors.New("the match is empty; give an ID, a Kind or a Header, or set All")
+		return stored, errors.New("the match is empty; give an ID, a Kind, a Batch or a Header, or set All")
 	case !stored.All() && m.All:
 		return stored, errors.New("the match has All and also names jobs; choose one")
 	case slices.ContainsFunc(texts, func(text string) bool { return !utf8.ValidString(text) }):
@@ -65,5 +69,5 @@ func (m Match) stored() (control.Match, error) {
 }
 
 func matchOf(stored control.Match) Match {
-	return Match{ID: stored.ID, Kind: stored.Kind, Header: maps.Clone(stored.Header), All: stored.All()}
+	return Match{ID: stored.ID, Kind: stored.Kind, Batch: stored.Batch, Header: maps.Clone(stored.Header), All: stored.All()}
 }

@@ -69,7 +69,7 @@ func (in *Inspector) QueuedJobs(ctx context.Context, filter Filter, page Page) (
 // addQueued sorts a partition's records in their own order whatever their times, so that
 // an offset can say where the next page begins.
 func (in *Inspector) addQueued(ctx context.Context, first *firstItems[QueuedJob], b *backlog, p admin.Progress, from int64, filter Filter, view *control.View) error {
-	span, latest := unsettled(p), int64(math.MinInt64)
+	span, latest := p.Unfinished(), int64(math.MinInt64)
 	span.Start = max(span.Start, from)
 	for record, err := range kafkalog.Read(ctx, in.client, b.topic, span) {
 		if err != nil {

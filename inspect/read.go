@@ -57,5 +57,6 @@ func (in *Inspector) message(job wire.Job) shareq.Message {
 	return shareq.Message{
 		ID: job.ID, Kind: job.Kind, Queue: in.names.Queue, Key: job.Key, Value: job.Value, Headers: job.Headers,
 		EnqueuedAt: job.EnqueuedAt, Deadline: job.Deadline, Source: shareq.Position(job.Source), TopicID: job.TopicID,
+		Batch: shareq.Batch(job.Batch.View()),
 	}
 }

@@ -18,7 +18,7 @@ const (
 	JobScheduled JobState = "scheduled" // delayed or snoozed
 	JobRetrying  JobState = "retrying"  // waits for its next attempt
 	JobPaused    JobState = "paused"
-	JobWaiting   JobState = "waiting" // at a gate, for a rule or the queue's order
+	JobWaiting   JobState = "waiting" // for a rule, the queue's order, its batch's members or its chain's earlier links
 	JobRunning   JobState = "running"
 	JobSucceeded JobState = "succeeded"
 	JobDead      JobState = "dead"
@@ -40,7 +40,7 @@ type JobStatus struct {
 	EnqueuedAt time.Time
 	Due        time.Time     // of a job that is scheduled or retrying
 	Error      string        // of the last failure
-	Reason     shareq.Reason // of a dead one; "duplicate" or "replaced" for a skipped one
+	Reason     shareq.Reason // of a dead one; "duplicate", "replaced" or "resent" for a skipped one
 
 	// MayHaveEnded means that some jobs around a queued one have ended, and Kafka does not
 	// tell which. A tracked job that has ended has its status.
@@ -96,6 +96,19 @@ func sightingOfCopy(job *wire.Copy, state JobState) *sighting {
 		s.State, s.Due = JobScheduled, job.Due
 	}
 	return s
+}
+
+// sightingOfLink returns the job if it has the id, or else its later link that has; or nil.
+func sightingOfLink(job *wire.Copy, id string, state JobState) *sighting {
+	if job.ID == id {
+		return sightingOfCopy(job, state)
+	}
+	for link := range job.LaterLinks() {
+		if link.ID == id && job.Verdict == "" {
+			return sightingOfCopy(link, JobWaiting)
+		}
+	}
+	return nil
 }
 
 func attemptsOf(history status.History) (attempts []Attempt) {

@@ -67,10 +67,10 @@ func (in *Inspector) Timers(ctx context.Context, filter Filter) iter.Seq2[Timer,
 // [Inspector.Cancel] also reaches the jobs that are anywhere else.
 func (in *Inspector) CancelTimers(ctx context.Context, filter Filter, opts ChangeOptions) (ChangeResult, error) {
 	return in.changeTimers(ctx, filter, opts, changeable, func(ctx context.Context, w *timer.Writer, entry timer.Entry, job wire.Copy) error {
-		if job.History == "" && len(job.Permits) == 0 {
+		if job.History == "" && len(job.Permits) == 0 && !job.Batch.IsMember() {
 			return w.Remove(ctx, entry)
 		}
-		// A worker ends the job, and so writes its status and gives back its permit.
+		// A worker ends the job, and so writes its status, gives back its permit and tells its batch.
 		job.Due, job.Verdict = time.Time{}, wire.VerdictCancelled
 		entry.Due, entry.Record = time.Now(), job.Record(in.names.Retry)
 		return w.Replace(ctx, entry)

@@ -37,6 +37,7 @@ func Enqueued[T any](b *Broker, queue string, task shareq.Task[T]) []EnqueuedJob
 		msg := shareq.Message{
 			ID: job.ID, Kind: job.Kind, Queue: queue, Key: job.Key, Value: job.Value, Headers: job.Headers,
 			EnqueuedAt: job.EnqueuedAt, Deadline: job.Deadline, Source: shareq.Position(job.Source), TopicID: job.TopicID,
+			Batch: shareq.Batch(job.Batch.View()),
 		}
 		args, decodeErr := task.Decode(&msg)
 		if err := cmp.Or(err, decodeErr); err != nil {

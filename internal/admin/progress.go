@@ -38,6 +38,15 @@ func (p Progress) Backlog() int64 {
 	return min(p.Lag, ahead)
 }
 
+// Unfinished is the offsets among which the backlog lies.
+func (p Progress) Unfinished() kafkalog.Span {
+	span := kafkalog.Span{Partition: p.Partition, Start: max(p.Start, p.Unsettled), End: p.End}
+	if p.Backlog() == 0 {
+		span.Start = span.End
+	}
+	return span
+}
+
 // SettledAhead is how many offsets are done, from Unsettled on.
 func (p Progress) SettledAhead() int64 {
 	if !p.Started() || p.Lag < 0 {

@@ -6,13 +6,10 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/partlog"
-	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -35,6 +32,7 @@ type Expiry struct {
 // A worker that has read a mark ends a covered job, or has it under a lease. Only an owner
 // puts one in a backlog again. So once the groups have passed all that was written before,
 // such a job is among the timers, at a gate or, having been sent meanwhile, in the retry topic.
+// A covered link of a chain moves on with the links before it, and keeps its mark wherever they are.
 func (e *Expiry) Run(ctx context.Context) error {
 	before := e.View.Progress().End
 	if !partlog.Sleep(ctx, e.Grace) {
@@ -44,33 +42,21 @@ func (e *Expiry) Run(ctx context.Context) error {
 		return err
 	}
 	needed := map[uint64]bool{}
-	for entry, err := range timer.Scan(ctx, e.Client, e.Names.Timers) {
-		if err != nil {
-			return err
+	err := admin.EachMovingJob(ctx, e.Client, e.Names, func(job *wire.Copy, inBacklog bool) {
+		if !inBacklog {
+			e.View.noteMarksOf(job, needed)
 		}
-		job, _ := wire.ParseCopy(entry.Record) // what can be read of it decides
-		e.View.noteMarksOf(&job, needed)
-	}
-	if err := e.noteGates(ctx, needed); err != nil {
+		for link := range job.LaterLinks() {
+			e.View.noteMarksOf(link, needed)
+		}
+	})
+	if err != nil {
 		return err
 	}
 	if err := admin.AwaitBacklogs(ctx, e.Client, e.Names, e.Poll); err != nil {
 		return err
 	}
 	return e.remove(ctx, before, needed)
-}
-
-func (e *Expiry) noteGates(ctx context.Context, needed map[uint64]bool) error {
-	if _, err := admin.CheckTopic(ctx, e.Client, e.Names.Gates, kmsg.ACLOperationRead); admin.Missing(err) || admin.Denied(err) {
-		return nil // a worker that has rules may read it
-	}
-	for entry, err := range gate.Scan(ctx, e.Client, e.Names.Gates) {
-		if err != nil {
-			return err
-		}
-		e.View.noteMarksOf(&entry.Job, needed)
-	}
-	return nil
 }
 
 func (e *Expiry) remove(ctx context.Context, before int64, needed map[uint64]bool) error {

@@ -41,11 +41,12 @@ const (
 type Match struct {
 	ID     string            `json:"id,omitempty"`
 	Kind   string            `json:"kind,omitempty"`
+	Batch  string            `json:"batch,omitempty"` // its members
 	Header map[string]string `json:"header,omitempty"`
 }
 
 // All reports whether the match selects every job.
-func (m Match) All() bool { return m.ID == "" && m.Kind == "" && len(m.Header) == 0 }
+func (m Match) All() bool { return m.ID == "" && m.Kind == "" && m.Batch == "" && len(m.Header) == 0 }
 
 // String returns JSON, which is the same for equal matches.
 func (m Match) String() string { return string(encode(m)) }

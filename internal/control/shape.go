@@ -13,8 +13,8 @@ import (
 
 // shape is the matches that name the same fields, so that one look-up tries a job against them all.
 type shape struct {
-	id, kind bool
-	headers  []string // sorted
+	id, kind, batch bool
+	headers         []string // sorted
 
 	marks  map[uint64]packedMark // by the first hash of their values
 	filter *filter               // of those hashes; nil until there is one
@@ -24,20 +24,26 @@ type shape struct {
 var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 
 func shapeOf(m Match) *shape {
-	return &shape{id: m.ID != "", kind: m.Kind != "", headers: slices.Sorted(maps.Keys(m.Header))}
+	return &shape{id: m.ID != "", kind: m.Kind != "", batch: m.Batch != "", headers: slices.Sorted(maps.Keys(m.Header))}
 }
 
 func (s *shape) equal(other *shape) bool {
-	return s.id == other.id && s.kind == other.kind && slices.Equal(s.headers, other.headers)
+	return s.id == other.id && s.kind == other.kind && s.batch == other.batch && slices.Equal(s.headers, other.headers)
 }
 
-// appendValues appends what a job has in the shape's fields, or reports that it lacks a header.
+// appendValues appends what a job has in the shape's fields, or reports that it lacks one.
 func (s *shape) appendValues(values []byte, job *wire.Job) (_ []byte, ok bool) {
 	if s.id {
 		values = appendValue(values, job.ID)
 	}
 	if s.kind {
 		values = appendValue(values, job.Kind)
+	}
+	if s.batch {
+		if !job.Batch.IsMember() {
+			return values, false
+		}
+		values = appendValue(values, job.Batch.ID)
 	}
 	for _, name := range s.headers {
 		i := len(job.Headers) - 1 // the last counts, as for a handler
@@ -53,7 +59,7 @@ func (s *shape) appendValues(values []byte, job *wire.Job) (_ []byte, ok bool) {
 }
 
 func (s *shape) valuesOf(m Match) []byte {
-	job := wire.Job{ID: m.ID, Kind: m.Kind}
+	job := wire.Job{ID: m.ID, Kind: m.Kind, Batch: &wire.BatchRole{Batch: wire.Batch{ID: m.Batch}}}
 	for name, value := range m.Header {
 		job.Headers = append(job.Headers, kgo.RecordHeader{Key: name, Value: []byte(value)})
 	}

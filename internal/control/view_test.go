@@ -114,7 +114,7 @@ func TestAJobOfAnotherTopicOfThatNameGoesByTheClock(t *testing.T) {
 func TestAnOrderThatCannotBeReadSelectsNothing(t *testing.T) {
 	value := Cancel(Match{}, endsAt(5), noon).Value
 	var view View
-	for _, match := range []string{`{"batch":"b"}`, `null`, ``, `{`, `[]`} {
+	for _, match := range []string{`{"colour":"b"}`, `null`, ``, `{`, `[]`} {
 		view.Apply(&kgo.Record{Key: []byte("cancel/x/" + match), Value: value})
 		view.Apply(&kgo.Record{Key: []byte("pause/" + match), Value: value})
 	}

@@ -13,14 +13,16 @@ func (m *machine) decideDebounce(g *gate, now int64) (more bool) {
 		switch e := &waiters[i]; {
 		case g.hasHeld(e.birth), newest != nil && e.birth == newest.birth:
 			m.delete(g, e)
-		case g.hasHeldNewer(e.birth), newest != nil && e.birth.compare(newest.birth) < 0:
-			m.dismiss(g, e, wire.VerdictReplaced)
+		case g.heldNewer(e.birth) != nil:
+			m.replace(g, e, g.heldNewer(e.birth))
+		case newest != nil && e.birth.compare(newest.birth) < 0:
+			m.replace(g, e, newest)
 		case first == nil:
 			first, newest = e, e
 		case first == newest:
 			newest = e
 		default:
-			m.dismiss(g, newest, wire.VerdictReplaced)
+			m.replace(g, newest, e)
 			newest = e
 		}
 	}
@@ -37,9 +39,17 @@ func (m *machine) decideDebounce(g *gate, now int64) (more bool) {
 	}
 	m.send(g, newest, now)
 	if first != newest {
-		m.dismiss(g, first, wire.VerdictReplaced)
+		m.replace(g, first, newest)
 	}
 	return false
+}
+
+func (m *machine) replace(g *gate, e, newer *entry) {
+	if newer.state == ended { // its batch, if any, may have been forgotten since
+		m.dismiss(g, e, wire.VerdictReplaced)
+	} else {
+		m.dismiss(g, e, e.birth.skipFor(newer.birth, wire.VerdictReplaced))
+	}
 }
 
 // dismissOlder keeps a job that was replaced from running in place of a cancelled one.
@@ -61,11 +71,11 @@ func (g *gate) firstWaiters() (waiters []entry) {
 	return waiters
 }
 
-func (g *gate) hasHeldNewer(job birth) bool {
+func (g *gate) heldNewer(job birth) *entry {
 	for e := range g.held.all() {
 		if e.birth.compare(job) > 0 {
-			return true
+			return e
 		}
 	}
-	return false
+	return nil
 }

@@ -25,6 +25,8 @@ const (
 	check                     // whether the holder is cancelled, and report that with noteChecked
 	deleteEntry               // an end that has expired, or a second entry of one job
 	deleteMark
+	deleteMember
+	complete // send a batch's callback with its counts, and then replace its entry with an end
 )
 
 // step is something that an owner must do. Its machine counts on that, and does not repeat it.
@@ -35,6 +37,7 @@ type step struct {
 	offset  int64
 	rule    *rule.Rule // of a send
 	verdict string     // of a dismiss
+	done    *doneBatch // of a complete
 	end     int64      // of a check: the machine's when it asked
 }
 
@@ -92,6 +95,9 @@ func (m *machine) ring(a alarm) {
 }
 
 func (m *machine) expire(a alarm) {
+	if g := m.gates[a.key.Gate]; g != nil && g.batch != nil {
+		m.noteChange(g) // it may be abandoned
+	}
 	if e := m.held(a.key); e != nil && e.state == ended && e.at == a.at {
 		g := m.gates[a.key.Gate]
 		m.delete(g, e)
@@ -105,6 +111,8 @@ func (m *machine) takeTurn(now int64) {
 	g.change = nil
 	var more bool
 	switch {
+	case g.batch != nil:
+		more = m.decideBatch(g, now)
 	case g.rule.Type == rule.Unique && g.rule.Limit != unlimited:
 		more = m.decideUnique(g, now)
 	case g.rule.Type == rule.Debounce && g.rule.Limit != unlimited:

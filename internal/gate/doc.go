@@ -11,6 +11,9 @@
 // repeats a job and loses none. An entry's key is written once: a second write could come after
 // the deletion, and the old mark would then keep the new entry from being sent.
 //
+// A batch is a gate too. Its callback waits there as an entry, until a record for each member
+// says how that has ended.
+//
 // A [machine] makes all decisions of one partition. It touches neither Kafka nor the clock.
 //
 // Beside those of package partlog, each owned partition has a goroutine that carries out its

@@ -34,19 +34,26 @@ func gateID(id rule.ID, key string) (gate [12]byte) {
 	return [12]byte(sum[:])
 }
 
+func partitionOf(gate [12]byte, partitions int) int32 {
+	return int32(binary.BigEndian.Uint32(gate[:]) % uint32(partitions))
+}
+
 // write returns the entry under a new key. after is as in a head.
 func (e Entry) write(partitions int, now time.Time, after int64, done func(error)) partlog.Write {
 	key := wire.EntryKey{Gate: gateID(e.Rule.ID, e.Key)}
 	_, _ = rand.Read(key.Wait[:]) // never fails
-	place := binary.BigEndian.Uint32(key.Gate[:])
+	partition := partitionOf(key.Gate, partitions)
 	if e.Rule.Type == rule.Ordered { // with the owner that reads its partition of the queue
-		place = uint32(e.Job.Source.Partition)
+		partition = int32(uint32(e.Job.Source.Partition) % uint32(partitions))
 	}
 	h := head{form: formEntry, rule: e.Rule, at: now.UnixMicro(), birth: birthOf(e.Job), after: after, kind: e.Job.Kind, key: e.Key[:min(len(e.Key), rule.MaxKeyBytes)]}
+	if e.Rule.Type == rule.Batch {
+		h.members = e.Job.Batch.Size
+	}
 	record := e.Job.Record("")
 	size := h.size() + wire.EmbeddedSize(record)
 	return partlog.Write{
-		Partition: int32(place % uint32(partitions)), Key: recordKey(entryPrefix, key), Size: size, Done: done,
+		Partition: partition, Key: recordKey(entryPrefix, key), Size: size, Done: done,
 		Body: func() ([]byte, []kgo.RecordHeader) {
 			return wire.AppendRecord(h.append(make([]byte, 0, size)), record), nil
 		},

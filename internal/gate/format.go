@@ -20,11 +20,13 @@ import (
 const (
 	entryPrefix  = 'e' // and a wire.EntryKey
 	markPrefix   = 'm' // and its entry's wire.EntryKey
+	memberPrefix = 'b' // and a wire.EntryKey that has a member's index and how it ended
 	cursorPrefix = 'c' // and birth.source, in hexadecimal
 )
 
 // A value is "sqg", the version and a form, each of those two in one byte. The numbers of
-// a head follow as varints, and then its texts as fields. An entry ends with its job's record.
+// a head follow as varints, and then its texts as fields. That of a batch goes on with
+// its size and its counts. An entry ends with its job's record.
 const (
 	magic   = "sqg"
 	version = 1
@@ -37,6 +39,7 @@ const (
 	formEnd    form = 'd'
 	formMark   form = 'm'
 	formCursor form = 'c'
+	formMember form = 'b'
 )
 
 var errNewerFormat = errors.New("the record is in a newer format")
@@ -51,17 +54,37 @@ type head struct {
 	// after is the cursor before this job of an ordered queue was moved; notMoved for any other.
 	after int64
 
-	kind, key string // the job's
+	kind, key string // the job's; a batch's key is its id
+
+	// Of a batch's callback, and of its end.
+	members int
+	counts  wire.Batch
 }
 
 const notMoved = -1
 
-// birth is a job's wire.Birth and id in less memory.
+// birth is a job's wire.Birth and id in less memory. The id is odd for a member of a batch,
+// and is then the same each time that the batch is sent.
 type birth struct{ source, offset, millis, id int64 }
 
 func birthOf(job *wire.Copy) birth {
-	born := job.Born()
-	return birth{sourceOf(born.Topic, born.TopicID, born.Partition), born.Offset, born.Millis, hashOf(job.ID)}
+	born, id := job.Born(), hashOf(job.ID)&^1
+	if job.Batch.IsMember() {
+		id = hashOf(job.Batch.ID+"/"+strconv.Itoa(job.Batch.Index)) | 1
+	}
+	if !job.ReadyAt.IsZero() { // a job that ran before then cannot have done its work
+		return birth{hashOf(job.ID), born.Offset, job.ReadyAt.UnixMilli(), id}
+	}
+	return birth{sourceOf(born.Topic, born.TopicID, born.Partition), born.Offset, born.Millis, id}
+}
+
+// skipFor returns the verdict of a job that is skipped for another which has yet to end. If
+// both are one member of a batch, that member has not ended.
+func (b birth) skipFor(other birth, usual string) string {
+	if b.id == other.id && b.id&1 == 1 {
+		return wire.VerdictResent
+	}
+	return usual
 }
 
 func sourceOf(topic, topicID string, partition int32) int64 {
@@ -97,7 +120,7 @@ func cursorValue(source, next int64) []byte {
 }
 
 // size is at least the length of what append appends.
-func (h *head) size() int { return 128 + len(h.rule.Name) + len(h.kind) + len(h.key) }
+func (h *head) size() int { return 160 + len(h.rule.Name) + len(h.kind) + len(h.key) }
 
 func (h *head) append(data []byte) []byte {
 	data = append(append(data, magic...), version, byte(h.form))
@@ -107,6 +130,11 @@ func (h *head) append(data []byte) []byte {
 	}
 	for _, text := range [...]string{r.Name, h.kind, h.key} {
 		data = wire.AppendField(data, []byte(text))
+	}
+	if c := &h.counts; r.Type == rule.Batch {
+		for _, number := range [...]int{h.members, c.Succeeded, c.Dead, c.Cancelled, c.Skipped} {
+			data = binary.AppendVarint(data, int64(number))
+		}
 	}
 	return data
 }
@@ -124,6 +152,10 @@ func decodeHead(value []byte) (h head, f wire.Fields) {
 	h.rule = rule.Rule{ID: rule.ID{Type: rule.Type(f.Int())}, Limit: int(f.Int()), Period: time.Duration(f.Int()), Most: time.Duration(f.Int())}
 	h.at, h.birth, h.after = f.Int(), birth{f.Int(), f.Int(), f.Int(), f.Int()}, f.Int()
 	h.rule.Name, h.kind, h.key = kbin.UnsafeString(f.Bytes()), kbin.UnsafeString(f.Bytes()), kbin.UnsafeString(f.Bytes())
+	if h.rule.Type == rule.Batch {
+		h.members = int(f.Int())
+		h.counts = wire.Batch{Succeeded: int(f.Int()), Dead: int(f.Int()), Cancelled: int(f.Int()), Skipped: int(f.Int())}
+	}
 	return h, f
 }
 

@@ -36,6 +36,8 @@ type details struct {
 
 	// checkedTo is an offset. No cancellation that came before an earlier entry covers this holder.
 	checkedTo int64
+
+	members int64 // that a callback waits for
 }
 
 // searchable is the longest list in which an entry is found without a map.

@@ -59,6 +59,7 @@ type gate struct {
 	waiting list
 	held    list // holders and ends
 	alarmAt int64
+	batch   *batch          // nil unless the gate is one's
 	change  *linked.Element // its place among the changed, or nil
 }
 
@@ -85,10 +86,12 @@ func (m *machine) apply(raw *kgo.Record) (_ wire.EntryKey, isEntry bool) {
 	}
 	key, hasKey := wire.ParseEntryKey(raw.Key[1:])
 	switch prefix := raw.Key[0]; {
-	case errors.Is(rest.Err, errNewerFormat), h.rule.Type > rule.Rate:
+	case errors.Is(rest.Err, errNewerFormat), h.rule.Type > rule.Batch:
 		m.newer = true
 	case prefix == cursorPrefix && h.form == formCursor && rest.Err == nil:
 		m.setCursor(h.birth.source, h.birth.offset)
+	case prefix == memberPrefix && hasKey && rest.Err == nil:
+		m.applyMember(key, &h)
 	case prefix == markPrefix && hasKey && raw.Value == nil:
 		m.applyUnmark(key)
 	case prefix == markPrefix && hasKey:
@@ -117,13 +120,15 @@ func (m *machine) applyEntry(key wire.EntryKey, raw *kgo.Record, h *head, malfor
 	case h.form == formEnd:
 		g = m.gateFor(key, h)
 		m.addEnd(g, e, h)
+		g.batch.noteEnd(h)
 	case !m.noteMoved(h):
 		m.addCleanup(entryPrefix, step{action: deleteEntry, key: key})
 	default:
 		g = m.gateFor(key, h)
-		if t := g.rule.Type; t == rule.Unique || t == rule.Debounce {
-			e.details = &details{birth: h.birth, at: h.at}
+		if t := g.rule.Type; t == rule.Unique || t == rule.Debounce || t == rule.Batch {
+			e.details = &details{birth: h.birth, at: h.at, members: int64(h.members)}
 		}
+		g.batch.noteCallback(h)
 		m.add(g, e)
 	}
 	if g != nil {
@@ -139,6 +144,9 @@ func (m *machine) gateFor(key wire.EntryKey, h *head) *gate {
 	g := m.gates[key.Gate]
 	if g == nil {
 		g = &gate{id: key.Gate}
+		if h.rule.Type == rule.Batch {
+			g.batch = newBatch(h.key)
+		}
 		m.gates[key.Gate] = g
 		m.mostGates = max(m.mostGates, len(m.gates))
 	} else if h.form != formEntry || h.rule.Type != g.rule.Type {
@@ -300,7 +308,7 @@ func (m *machine) noteChange(g *gate) {
 }
 
 func (m *machine) dropIfEmpty(g *gate) (dropped bool) {
-	if g.waiting.len()+g.held.len() > 0 {
+	if g.waiting.len()+g.held.len() > 0 || g.batch.hasMembers() {
 		return false
 	}
 	if g.change != nil {

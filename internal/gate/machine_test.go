@@ -144,7 +144,7 @@ func TestUnreadableEntriesBecomeLettersAndNewerOnesStay(t *testing.T) {
 	f.want(t, noon, "malformed", "malformed")
 
 	f.feed(keyOf(4), []byte("sqg\x02e"))
-	f.feed(keyOf(5), (&head{form: formEntry, rule: rule.Rule{ID: rule.ID{Type: rule.Rate + 1}}}).append(nil))
+	f.feed(keyOf(5), (&head{form: formEntry, rule: rule.Rule{ID: rule.ID{Type: rule.Batch + 1}}}).append(nil))
 	if f.want(t, noon); !f.newer {
 		t.Error("the newer records went unnoticed")
 	}
@@ -185,8 +185,10 @@ func TestAListAgreesWithASlice(t *testing.T) {
 }
 
 func FuzzApply(f *testing.F) {
-	for _, r := range []rule.Rule{unique, debounce, twoAWhile, rule.Order()} {
-		w := Entry{r, "key", numberedJob(1)}.write(1, noon, 0, nil)
+	for _, r := range []rule.Rule{unique, debounce, twoAWhile, rule.Order(), BatchRule()} {
+		job := numberedJob(1)
+		job.Batch = &wire.BatchRole{Index: -1, Size: 1}
+		w := Entry{r, "key", job}.write(1, noon, 0, nil)
 		value, _ := w.Body()
 		end, _ := Return{wire.Permit{Rule: r.ID}, numberedJob(1), noon}.write(nil).Body()
 		f.Add(w.Key, value, end)

@@ -231,6 +231,9 @@ func (m *mover) handle(failure kgo.FetchError) error {
 func (m *mover) reject(job *wire.Copy, why error) error {
 	job.Key, job.Value = []byte(job.ID), nil
 	job.Headers = []kgo.RecordHeader{{Key: wire.HeaderKind, Value: []byte(job.Kind)}, {Key: wire.HeaderID, Value: job.Key}}
+	if job.Batch.IsMember() { // or its batch would wait for ever
+		job.Headers = append(job.Headers, job.Batch.MemberHeaders()...)
+	}
 	job.AtSource, job.Verdict, job.Error = true, string(shareq.ReasonMalformed), "the job does not fit in the worker's own topics: "+why.Error()
 	result := make(chan error, 1)
 	m.log.Produce(job.Record(""), func(err error) { result <- err })

@@ -53,6 +53,9 @@ type OwnerConfig struct {
 	// AwaitBacklogs returns once every job that is in a backlog now has left it.
 	AwaitBacklogs func(context.Context) error
 
+	// OnBatchDone is called when a callback has been sent. It must not block.
+	OnBatchDone func()
+
 	// Memory bounds the bytes that the owner fetches, caches and is sending; the least is
 	// 1 MiB. Beyond it are the index, one decoded batch, and what it fetches of an ordered queue.
 	Memory int

@@ -98,7 +98,7 @@ func (r *Reader) Busiest(ctx context.Context, client *kgo.Client, topic string, 
 	}
 	for number, m := range machines {
 		for _, g := range m.gates {
-			if counts := g.summary().Counts; counts != (Counts{}) {
+			if counts := g.summary().Counts; counts != (Counts{}) && g.batch == nil {
 				busiest = append(busiest, candidate{g, counts, int32(number)})
 			}
 			if len(busiest) > 2*limit {
@@ -120,6 +120,19 @@ func (r *Reader) Busiest(ctx context.Context, client *kgo.Client, topic string, 
 		summaries = append(summaries, s)
 	}
 	return summaries, nil
+}
+
+// EachBatch shows visit every batch that the gates know, in no order.
+func (r *Reader) EachBatch(ctx context.Context, client *kgo.Client, topic string, visit func(BatchSummary)) error {
+	machines, err := r.catchUp(ctx, client, topic)
+	for _, m := range machines {
+		for _, g := range m.gates {
+			if g.batch != nil {
+				visit(g.batchSummary())
+			}
+		}
+	}
+	return err
 }
 
 // readFirst returns the ids of a list's first jobs, and takes the gate's key from them.

@@ -43,6 +43,8 @@ func (p *partition) runRound(ctx context.Context) {
 			r.deleteKey(ctx, recordKey(entryPrefix, s.key))
 		case deleteMark:
 			r.deleteKey(ctx, recordKey(markPrefix, s.key))
+		case deleteMember:
+			r.deleteKey(ctx, recordKey(memberPrefix, s.key))
 		case check:
 			checks = append(checks, s)
 		default:
@@ -99,7 +101,10 @@ func (r round) send(ctx context.Context, s step, value []byte) {
 		r.owner.sendRoom.Release(r.owner.cost(s))
 		switch {
 		case dismissed && err == nil:
-			r.store(recordKey(entryPrefix, s.key), nil)
+			r.store(recordKey(entryPrefix, s.key), s.endValue(time.Now()))
+			if s.action == complete {
+				r.owner.cfg.OnBatchDone()
+			}
 		case dismissed:
 			r.finishWrite()
 		case err == nil:
@@ -109,7 +114,7 @@ func (r round) send(ctx context.Context, s step, value []byte) {
 	})
 }
 
-// record returns what a send or a dismiss writes to the retry topic, and whether that has no permit.
+// record returns what a step writes to the retry topic, and whether that has no permit.
 func (s step) record(partition int32, value []byte) (_ *kgo.Record, dismissed bool) {
 	record, err := decodeJob(value)
 	switch {
@@ -120,6 +125,10 @@ func (s step) record(partition int32, value []byte) (_ *kgo.Record, dismissed bo
 			Verdict: string(shareq.ReasonMalformed), Error: "unreadable entry of a gate",
 		}
 		return letter.Record(""), true
+	case s.action == complete:
+		job, _ := wire.ParseCopy(record) // the worker that wrote it could read it
+		job.Headers, job.ReadyAt = append(job.Headers, s.done.CountsHeader()), time.UnixMicro(s.done.at).Truncate(time.Millisecond)
+		return job.Record(""), true
 	case s.action == dismiss:
 		record.Headers = append(record.Headers, wire.VerdictHeader(s.verdict))
 		return record, true

@@ -30,7 +30,7 @@ func NewRules(table rule.Table, kinds []string) Rules {
 // Knows reports whether the worker has a rule, or any worker would.
 func (r Rules) Knows(id rule.ID) bool {
 	_, known := r.byID[id]
-	return known || id == rule.Order().ID
+	return known || (!id.Type.IsDeclared() && id.Name == "")
 }
 
 // inForce prefers the worker's own numbers to a record's, since a job may have waited through
@@ -40,7 +40,7 @@ func (r Rules) inForce(h *head) rule.Rule {
 		return own
 	}
 	stored := h.rule
-	if h.form == formEntry && stored.Type != rule.Ordered && r.kinds[h.kind] {
+	if h.form == formEntry && stored.Type.IsDeclared() && r.kinds[h.kind] {
 		stored.Limit = unlimited
 	}
 	return stored

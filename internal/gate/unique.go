@@ -17,7 +17,7 @@ func (m *machine) decideUnique(g *gate, now int64) (more bool) {
 		case end != nil && e.birth.millis < end.at/1000: // in the end's own millisecond, it may have come after
 			m.dismiss(g, e, wire.VerdictDuplicate)
 		case holder != nil && e.offset < holder.checkedTo:
-			m.dismiss(g, e, wire.VerdictDuplicate)
+			m.dismiss(g, e, e.birth.skipFor(holder.birth, wire.VerdictDuplicate))
 		case holder != nil:
 			s := g.step(check, holder)
 			s.end = m.end

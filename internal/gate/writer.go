@@ -36,6 +36,11 @@ func (w *Writer) Enter(ctx context.Context, e Entry, partitions int, done func(e
 	w.entries.Start(ctx, e.write(partitions, time.Now(), notMoved, done))
 }
 
+// EndMember writes how a member of a batch has ended. To repeat that does no harm.
+func (w *Writer) EndMember(ctx context.Context, end MemberEnd, partitions int, done func(error)) {
+	w.entries.Start(ctx, end.write(partitions, done))
+}
+
 // Return gives a permit back. To repeat that does no harm.
 func (w *Writer) Return(ctx context.Context, r Return, done func(error)) {
 	w.returns.Start(ctx, r.write(done))

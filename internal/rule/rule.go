@@ -21,12 +21,15 @@ const (
 	Debounce
 	Concurrency
 	Rate
+
+	// Batch is the wait of a callback for its members. It has no permit, and comes first.
+	Batch
 )
 
-var typeNames = [...]string{Ordered: "ordered", Unique: "unique", Debounce: "debounce", Concurrency: "concurrency", Rate: "rate"}
+var typeNames = [...]string{Ordered: "ordered", Unique: "unique", Debounce: "debounce", Concurrency: "concurrency", Rate: "rate", Batch: "batch"}
 
 // Known reports whether this release has the type.
-func (t Type) Known() bool { return Ordered <= t && t <= Rate }
+func (t Type) Known() bool { return Ordered <= t && t <= Batch }
 
 // ForLife reports whether a permit lasts until its job ends for good, and not for one run.
 func (t Type) ForLife() bool { return t < Concurrency }
@@ -38,8 +41,8 @@ func (t Type) String() string {
 	return typeNames[t]
 }
 
-// ID tells rules apart. The name of a unique or debounce rule is its task's kind, and an
-// ordered queue's rule has none.
+// ID tells rules apart. The name of a unique or debounce rule is its task's kind, and
+// the rules that no task declares have none.
 type ID struct {
 	Type Type
 	Name string
@@ -52,8 +55,11 @@ func (id ID) Compare(other ID) int {
 }
 
 func (id ID) String() string {
-	if id.Type == Ordered {
+	switch id.Type {
+	case Ordered:
 		return "the queue's order"
+	case Batch:
+		return "the members of its batch"
 	}
 	return fmt.Sprintf("the %v rule %q", id.Type, id.Name)
 }
@@ -68,6 +74,9 @@ type Rule struct {
 
 // Order returns the rule of an ordered queue.
 func Order() Rule { return Rule{ID: ID{Type: Ordered}, Limit: 1} }
+
+// IsDeclared reports whether tasks declare rules of the type, so that a deploy can remove one.
+func (t Type) IsDeclared() bool { return t != Ordered && t != Batch }
 
 // Keyed is a task's rule with its key function.
 type Keyed struct {

@@ -23,10 +23,13 @@ const (
 	VerdictCancelled = "cancelled" // by an operator
 	VerdictDuplicate = "duplicate" // skipped by a unique rule
 	VerdictReplaced  = "replaced"  // skipped by a debounce rule
+	VerdictResent    = "resent"    // skipped by either, for the same member of a batch that was sent twice
 )
 
 // Skips reports whether a verdict is a rule's, that its job need not run.
-func Skips(verdict string) bool { return verdict == VerdictDuplicate || verdict == VerdictReplaced }
+func Skips(verdict string) bool {
+	return verdict == VerdictDuplicate || verdict == VerdictReplaced || verdict == VerdictResent
+}
 
 // Copy is a job on its way through the worker's own topics. Its Due replaces
 // the time in the job's header.
@@ -47,6 +50,9 @@ type Copy struct {
 
 	// Birth is zero if the first release wrote the copy. Ask [Copy.Born].
 	Birth Birth
+
+	// ReadyAt is when a later link or a callback had no more jobs to wait for; zero for any other job.
+	ReadyAt time.Time
 
 	// Written, if set, is the letter for the verdict. Only the hook has yet to be called.
 	Written *WrittenLetter
@@ -70,6 +76,9 @@ func (c *Copy) Record(topic string) *kgo.Record {
 	}
 	if c.Birth != (Birth{}) {
 		more = append(more, header(headerBirth, c.Birth.String()))
+	}
+	if !c.ReadyAt.IsZero() {
+		more = append(more, kgo.RecordHeader{Key: headerReadyAt, Value: FormatTime(c.ReadyAt)})
 	}
 	if c.History != "" {
 		more = append(more, header(headerHistory, c.History))
@@ -117,6 +126,7 @@ func ParseCopyIn(r *kgo.Record, topicID string) (Copy, error) {
 		Error:        t.text(headerError),
 		Verdict:      t.text(headerReason),
 		History:      t.text(headerHistory),
+		ReadyAt:      t.time(headerReadyAt),
 		Permits:      t.permits(),
 		AtSource:     t.text(headerPointer) != "",
 		Unknown:      copyFormat.unknown(t.headers),

@@ -10,6 +10,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"strconv"
@@ -77,6 +78,9 @@ type Job struct {
 
 	// Checkpoint is the JSON that a handler last stored, or "". It follows a marker.
 	Checkpoint string
+
+	Batch   *BatchRole // nil unless it has a part in one
+	Chained bool       // it has later links, and all can be read
 }
 
 // FormatTopicID writes a topic's id as Kafka's tools do.
@@ -99,6 +103,7 @@ func (k Kinds) ParseJob(r *kgo.Record, topicID string) (Job, error) {
 
 func (j *Job) readHeaders(known Kinds, topicID string) error {
 	problem := CheckLimits(j.Key, j.Value, j.Headers)
+	inBatch, brokenLink := false, false
 	for _, h := range j.Headers {
 		var err error
 		switch {
@@ -114,10 +119,21 @@ func (j *Job) readHeaders(known Kinds, topicID string) error {
 			j.Deadline, err = ParseTime(h.Value)
 		case h.Key == HeaderTopicID:
 			j.TopicID, err = readName(h.Value)
+		case isLink(h):
+			_, _, err = readLink(h.Value)
+			j.Chained, brokenLink = true, brokenLink || err != nil
+		case isBatchHeader(h):
+			inBatch = true
 		}
 		if err != nil && problem == nil {
 			problem = fmt.Errorf("header %s: %w", h.Key, err)
 		}
+	}
+	j.Chained = j.Chained && !brokenLink
+	if inBatch {
+		var err error
+		j.Batch, err = readBatch(j.Headers)
+		problem = cmp.Or(problem, err)
 	}
 	if j.ID == "" {
 		j.ID, j.TopicID = j.Source.String(), topicID

@@ -31,6 +31,7 @@ const (
 	// A letter has neither of these, since its replay is a job of its own.
 	headerBirth   = "shareq-birth"
 	headerHistory = "shareq-history"
+	headerReadyAt = "shareq-ready-at"
 )
 
 // ErrNoMarker means that a record is not the copy or letter that was expected.
@@ -50,7 +51,7 @@ type format struct {
 func (f format) knows(key string) bool {
 	switch key {
 	case markerCopy, markerLetter, headerSource, headerEnqueued, headerAttempts, headerReason, headerError, headerCheckpoint,
-		headerBirth, headerHistory, headerPermit, headerPointer, HeaderReplayOf, HeaderTopicID:
+		headerBirth, headerHistory, headerReadyAt, headerPermit, headerPointer, HeaderReplayOf, HeaderTopicID:
 		return true
 	}
 	return slices.Contains(f.headers, key)

@@ -24,10 +24,11 @@ type defect struct {
 const openGate = "if g := m.changed.Front().Value.(*gate); g.waiting.len() > 0 { m.send(g, g.waiting.front(), now); return }"
 
 var defects = map[string]defect{
-	"accept-early": {"worker/internal/claim/claim.go", "func (c *Claim) Step(", "if e.Kind == policy.CanStart { c.lock.Settle(share.Accept) }", "faults", []error{errLost}},
-	"reject-early": {"worker/internal/claim/letter.go", "func (w *write) tryLetter(", "w.lock.Settle(share.Reject)", "faults", []error{errLost}},
-	"open-gates":   {"internal/gate/decide.go", "func (m *machine) takeTurn(", openGate, "gates", []error{errOverLimit, errOverRate, errRanDuplicate}},
-	"no-order":     {"internal/gate/decide.go", "func (m *machine) takeTurn(", openGate, "ordered", []error{errOutOfOrder}},
+	"accept-early":   {"worker/internal/claim/claim.go", "func (c *Claim) Step(", "if e.Kind == policy.CanStart { c.lock.Settle(share.Accept) }", "faults", []error{errLost}},
+	"reject-early":   {"worker/internal/claim/letter.go", "func (w *write) tryLetter(", "w.lock.Settle(share.Reject)", "faults", []error{errLost}},
+	"open-gates":     {"internal/gate/decide.go", "func (m *machine) takeTurn(", openGate, "gates", []error{errOverLimit, errOverRate, errRanDuplicate}},
+	"early-callback": {"internal/gate/batch.go", "func (m *machine) decideBatch(", "for i := range g.batch.members.size * g.waiting.len() { g.batch.members.set(i, Skipped, true) }", "batches", []error{errAheadOfBatch, errFalseCounts}},
+	"no-order":       {"internal/gate/decide.go", "func (m *machine) takeTurn(", openGate, "ordered", []error{errOutOfOrder}},
 }
 
 func (d defect) apply(source string) (string, error) {

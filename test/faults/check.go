@@ -36,6 +36,8 @@ var (
 	errOverRate     = errors.New("started sooner than its key's rate allows")
 	errRanDuplicate = errors.New("ran although it was a duplicate")
 	errOutOfOrder   = errors.New("started before the job ahead of it had ended")
+	errAheadOfBatch = errors.New("started before the link or the members that it follows had ended")
+	errFalseCounts  = errors.New("is a callback with counts that are not true")
 	errAttempt      = errors.New("ran with an attempt number that its failures do not explain")
 )
 

@@ -14,7 +14,7 @@ type eventType uint8
 const (
 	// Of a job. Value is when it may run next, if it has to wait.
 	enqueued eventType = iota // and confirmed
-	started
+	started                   // Value is a callback's counts
 	succeeded
 	failed
 	refused // with a permanent error

@@ -31,18 +31,7 @@ type load struct {
 
 func (l *load) send(ctx context.Context, p plan) error {
 	p.Job = l.sent.Add(1)
-	e := event{Type: enqueued, Job: p.Job, Behaviour: p.Behaviour}
-	opts := []shareq.EnqueueOption{shareq.ID(strconv.Itoa(int(p.Job)))}
-	if l.inspector != nil && isPausedTenants(p.Job) {
-		opts = append(opts, shareq.Header(tenantHeader, pausedTenant))
-	}
-	if p.Behaviour == delayed || p.Behaviour == unwanted {
-		due := time.Now().Add(p.Duration).Truncate(time.Millisecond)
-		e.Value, opts = due.UnixNano(), append(opts, shareq.At(due))
-	}
-	if l.gating == ordered {
-		opts = append(opts, shareq.Key(limitKey(p)))
-	}
+	e, opts := l.describe(p)
 	kind, queue := l.route(p)
 	record, _, err := kind.Record(ctx, queue, p, opts...)
 	if err != nil {
@@ -59,6 +48,23 @@ func (l *load) send(ctx context.Context, p plan) error {
 		}
 	})
 	return nil
+}
+
+// describe returns a job's entry for the ledger, and its options.
+func (l *load) describe(p plan) (event, []shareq.EnqueueOption) {
+	e := event{Type: enqueued, Job: p.Job, Behaviour: p.Behaviour}
+	opts := []shareq.EnqueueOption{shareq.ID(strconv.Itoa(int(p.Job)))}
+	if l.inspector != nil && isPausedTenants(p.Job) {
+		opts = append(opts, shareq.Header(tenantHeader, pausedTenant))
+	}
+	if p.Behaviour == delayed || p.Behaviour == unwanted {
+		due := time.Now().Add(p.Duration).Truncate(time.Millisecond)
+		e.Value, opts = due.UnixNano(), append(opts, shareq.At(due))
+	}
+	if l.gating == ordered {
+		opts = append(opts, shareq.Key(limitKey(p)))
+	}
+	return e, opts
 }
 
 func (l *load) burst(ctx context.Context, jobs int, draw func() plan) error {

@@ -49,7 +49,7 @@ func main() {
 }
 
 func parseOptions(args []string) (options, error) {
-	o := options{scenarios: []string{"calm", "deploy", "faults", "fast", "large", "no-timers", "queues", "steering", "gates", "ordered"}}
+	o := options{scenarios: []string{"calm", "deploy", "faults", "fast", "large", "no-timers", "queues", "steering", "gates", "ordered", "batches"}}
 	flags := flag.NewFlagSet("faults", flag.ExitOnError)
 	list := func(into *[]string) func(string) error {
 		return func(text string) error {
@@ -57,11 +57,11 @@ func parseOptions(args []string) (options, error) {
 			return nil
 		}
 	}
-	flags.Func("run", "`scenarios` to run, of calm, deploy, faults, fast, large, no-timers, queues, steering, gates, ordered, soak and backlog (default all but the last two)", list(&o.scenarios))
+	flags.Func("run", "`scenarios` to run, of calm, deploy, faults, fast, large, no-timers, queues, steering, gates, ordered, batches, soak and backlog (default all but the last two)", list(&o.scenarios))
 	flags.Func("only", "in the scenario faults, inject only these `kinds` of fault: "+strings.Join(kindNames(), ", "), list(&o.only))
 	flags.Uint64Var(&o.seed, "seed", 1, "chooses the jobs and the faults")
 	flags.IntVar(&o.jobs, "jobs", 250_000, "least number of jobs under faults; the larger backlog")
-	flags.IntVar(&o.faults, "faults", 50, "least number of faults; fast, no-timers, queues, steering, gates and ordered have a third as many")
+	flags.IntVar(&o.faults, "faults", 50, "least number of faults; fast, no-timers, queues, steering, gates, ordered and batches have a third as many")
 	flags.IntVar(&o.largeJobs, "large-jobs", 2000, "number of jobs in the scenario large")
 	flags.IntVar(&o.rate, "rate", 1000, "jobs enqueued per second, and slots per worker")
 	flags.BoolVar(&o.overlap, "overlap", true, "inject several faults at once")
@@ -99,7 +99,7 @@ func parseOptions(args []string) (options, error) {
 	require(len(o.scenarios) > 0, "-run: names no scenario")
 	require(o.rate > 0 && o.nodes > 0 && o.jobs > 0 && o.largeJobs > 0, "-rate, -nodes, -jobs and -large-jobs must be positive")
 	require(o.nodes >= 3 || !slices.ContainsFunc(o.scenarios, func(name string) bool {
-		return slices.Contains([]string{"faults", "queues", "steering", "gates", "ordered"}, name)
+		return slices.Contains([]string{"faults", "queues", "steering", "gates", "ordered", "batches"}, name)
 	}), "-nodes: faults need three brokers")
 	require(flags.NArg() == 0, "unexpected argument %q", flags.Arg(0))
 	return o, errors.Join(problems...)

@@ -14,7 +14,7 @@ import (
 var scenarios = map[string]func(context.Context, *suite) error{
 	"calm": calm, "deploy": deploy, "faults": faults, "soak": soak, "backlog": backlog,
 	"fast": fast, "large": large, "no-timers": noTimers, "queues": queues, "steering": steering,
-	"gates": gates, "ordered": orderedQueue,
+	"gates": gates, "ordered": orderedQueue, "batches": batches,
 }
 
 // calm has no fault but re-authentication.

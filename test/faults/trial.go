@@ -37,6 +37,7 @@ type trial struct {
 	load       *load
 	nodes      []*node
 	injected   []*fault
+	callbacks  []uint32 // of the batches that were sent
 
 	batchFetches atomic.Int64 // those that asked for whole producer batches
 	batchFetcher chan *node   // unbuffered; offers the sender of each
@@ -97,6 +98,9 @@ func (s *suite) try(ctx context.Context, sc script) ([]event, error) {
 	}
 	if sc.gating != ungated {
 		found.checkGates(sc.gating)
+	}
+	for _, callback := range t.callbacks {
+		found.checkBatch(callback)
 	}
 	report(events, found, t.injected)
 	return events, errors.Join(problems, found.err(), checkFaultsBit(events, t.injected))

@@ -123,7 +123,7 @@ func (p *process) record(e event) {
 func (p *process) handle(ctx context.Context, job shareq.Job[plan]) error {
 	e := event{
 		Type: started, Job: job.Args.Job, Behaviour: job.Args.Behaviour, Attempt: uint8(job.Attempt),
-		Partition: int16(job.Source.Partition), Run: uint16(p.runs.Add(1)),
+		Partition: int16(job.Source.Partition), Run: uint16(p.runs.Add(1)), Value: countsValue(job.Batch),
 	}
 	p.record(e)
 	if job.Args.Behaviour == crashing {

@@ -12,8 +12,9 @@ import (
 type eventKind byte
 
 const (
-	ready  eventKind = iota // about the process, not a job
-	called                  // a bulk handler; likewise
+	ready      eventKind = iota // about the process, not a job
+	called                      // a bulk handler; likewise
+	calledBack                  // its number is how many members have succeeded
 	started
 	succeeded
 	failed

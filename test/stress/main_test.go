@@ -12,7 +12,13 @@ var patience = flag.Duration("patience", 3*time.Minute, "how long a benchmark wa
 
 func TestMain(m *testing.M) {
 	if os.Getenv(workerVariable) != "" {
-		if err := runWorker(); err != nil {
+		run := runWorker
+		if os.Getenv(batchVariable) != "" {
+			run = runBatchSender
+		} else if os.Getenv(databaseVariable) != "" {
+			run = runRelay
+		}
+		if err := run(); err != nil {
 			log.Fatal(err)
 		}
 		return

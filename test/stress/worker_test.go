@@ -89,6 +89,13 @@ func runWorker() error {
 			return run(ctx, jobs...)
 		})
 	}
+	callbackTask.Handle(mux, func(_ context.Context, job shareq.Job[[]byte]) error {
+		if job.ID != batchID+"/callback" {
+			return shareq.Permanent(errors.New("the callback has the id " + job.ID))
+		}
+		events.write(calledBack, strconv.Itoa(job.Batch.Succeeded))
+		return nil
+	})
 	w, err := worker.New(cfg, mux)
 	if err != nil {
 		return err

@@ -56,9 +56,10 @@ type Claim struct {
 // Open makes c, whose Job and Facts are set, the claim on a lock.
 func (m *Manager) Open(c *Claim, lock Lock) {
 	c.m, c.lock = m, lock
-	c.Facts.HasPermits = len(c.Job.Permits) > 0
+	c.Facts.HasPermits, c.Facts.NeedsTopics = len(c.Job.Permits) > 0, c.Job.Batch != nil || c.Job.Chained
 	if next := c.nextRule(); next != nil {
-		c.Facts.NeedsLifePermit, c.Facts.NeedsRunPermit = next.Type.ForLife(), !next.Type.ForLife()
+		c.Facts.NeedsLifePermit = next.Type.ForLife() || next.Type == rule.Batch
+		c.Facts.NeedsRunPermit = !c.Facts.NeedsLifePermit
 	}
 }
 
@@ -99,7 +100,7 @@ func (c *Claim) step(e policy.Event) policy.Action {
 	}
 	switch d.Action {
 	case policy.Accept, policy.Cancel, policy.Skip:
-		if c.tracked() || len(c.Job.Permits) > 0 {
+		if c.tracked() || len(c.Job.Permits) > 0 || c.Facts.NeedsTopics {
 			c.writeNextRecord()
 		} else {
 			c.acknowledge(share.Accept)
@@ -197,7 +198,7 @@ func (c *Claim) owned(now time.Time) bool {
 func (c *Claim) Reusable() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.state == ended && c.pending.Action == policy.Accept && c.lease == nil && c.hold == nil && !c.tracked() && !c.Facts.HasPermits
+	return c.state == ended && c.pending.Action == policy.Accept && c.lease == nil && c.hold == nil && !c.tracked() && !c.Facts.HasPermits && !c.Facts.NeedsTopics
 }
 
 // Lock returns the claim's lock, to be read and not settled.
@@ -215,6 +216,7 @@ func (c *Claim) Message() shareq.Message {
 		ID: j.ID, Kind: j.Kind, Queue: c.m.cfg.Queue, Key: j.Key, Value: j.Value, Headers: j.Headers,
 		Attempt: c.Facts.Attempt(), MaxAttempts: c.Facts.MaxAttempts,
 		EnqueuedAt: j.EnqueuedAt, Deadline: j.Deadline, Source: shareq.Position(j.Source), TopicID: j.TopicID,
+		Batch: shareq.Batch(j.Batch.View()),
 	}
 }
 

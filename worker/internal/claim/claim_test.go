@@ -51,12 +51,16 @@ func scenarios() map[string]scenario {
 		"has a rate, and stops":      {facts: first, permits: []rule.Type{rule.Rate}, result: policy.Result{Outcome: shareq.Failed, Interrupted: shareq.ErrShutdown}},
 		"has a limit, and is paused": {facts: first, permits: []rule.Type{rule.Concurrency}, paused: true},
 		"is ordered, and expires":    {facts: policy.Job{Deliveries: 1, Deadline: time.Unix(1, 0)}, permits: []rule.Type{rule.Ordered}},
+		"is a member":                {facts: first, member: true, tracked: true, cancellable: true},
+		"is a member and dies":       {facts: first, member: true, chained: true, result: policy.Result{Outcome: shareq.Rejected}},
+		"is a skipped member":        {facts: policy.Job{Deliveries: 1, Verdict: wire.VerdictReplaced}, member: true},
+		"has a next link":            {facts: first, member: true, chained: true},
 		"lacks a permit":             {facts: first, permits: []rule.Type{rule.Unique, rule.Rate}, needs: []rule.Type{rule.Unique, rule.Concurrency, rule.Rate}},
 	} {
 		dies := s.result.Outcome == shareq.Rejected || s.facts.Deliveries == 5 || !s.facts.Deadline.IsZero() || (s.facts.Malformed != nil && !s.facts.Newer)
 		for variant := range 12 {
 			s.timers, s.letters, s.hook, s.hookFails = variant&1 == 0, variant&2 == 0, variant >= 4, variant >= 8
-			needsTimers := s.facts.Suspicion > 0 || s.facts.Newer || s.tracked || s.paused || len(s.permits) > 0
+			needsTimers := s.facts.Suspicion > 0 || s.facts.Newer || s.tracked || s.paused || s.member || len(s.permits) > 0
 			if (s.timers || !needsTimers) && (dies || variant < 2) {
 				all[fmt.Sprintf("%s, timers %t, letters %t, hook %t, which fails %t", name, s.timers, s.letters, s.hook, s.hookFails)] = s
 			}

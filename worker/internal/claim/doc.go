@@ -1,7 +1,7 @@
 // Package claim keeps a worker's hold on each job, by lock or by lease, from its
 // fetch to its acknowledgement. It is the only code that ends a job, and always in
-// this order: the record that follows the job, the return of its permits, the
-// acknowledgement, the end of the lease.
+// this order: the record that follows the job, the return of its permits, its
+// status, its chain's next link or its batch's record, the acknowledgement, the end of the lease.
 //
 //	open ──────────────────────────────────────┐
 //	 ↑↓ leasing (a suspect, before it starts)  │

@@ -74,9 +74,11 @@ func (w *write) reportDeath() {
 		return
 	}
 	callHook := func() {
-		w.finish()
-		w.Job.Written = w.letter
-		w.callHook()
+		w.writeSequel(func() {
+			w.finish()
+			w.Job.Written = w.letter
+			w.callHook()
+		})
 	}
 	if !w.tracked() {
 		callHook()

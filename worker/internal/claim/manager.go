@@ -34,6 +34,7 @@ type Store interface {
 	SetTimer(t timer.Timer, done func(error))
 	Requeue(job *wire.Copy, done func(error))
 	EnterGate(entry gate.Entry, done func(error))
+	EndMember(end gate.MemberEnd, done func(error))
 	WriteLetter(letter *wire.Letter, done func(wire.Position, error))
 
 	// The writes of one lease arrive in order, and wait behind none of the above.

@@ -24,6 +24,9 @@ const (
 // nextRule returns the first rule whose permit the job lacks, or nil. A permit counts for its
 // rule whatever its key, or a key function that has changed would send the job round for ever.
 func (c *Claim) nextRule() *rule.Keyed {
+	if c.Job.Batch.AwaitsMembers() {
+		return &rule.Keyed{Rule: gate.BatchRule()}
+	}
 	for i := range c.Rules {
 		if !slices.ContainsFunc(c.Job.Permits, func(p wire.Permit) bool { return p.Rule == c.Rules[i].ID }) {
 			return &c.Rules[i]
@@ -33,6 +36,7 @@ func (c *Claim) nextRule() *rule.Keyed {
 }
 
 // enterGate keeps only the permits of earlier gates, so that no two jobs wait for each other's.
+// A callback keeps none, since its members may need them.
 func (c *Claim) enterGate() {
 	next := c.nextRule()
 	key, err := c.keyFor(next)
@@ -40,7 +44,7 @@ func (c *Claim) enterGate() {
 		c.step(policy.Event{Kind: policy.BadKey, Now: time.Now(), Pending: &c.pending, Err: err})
 		return
 	}
-	kept := c.permitsWhere(func(p wire.Permit) bool { return p.Rule.Compare(next.ID) < 0 })
+	kept := c.permitsWhere(func(p wire.Permit) bool { return next.Type != rule.Batch && p.Rule.Compare(next.ID) < 0 })
 	c.reportWait() // first, so that it cannot overtake what the next worker reports
 	c.enter(writing)
 	(&write{Claim: c, kept: kept, entry: &gate.Entry{Rule: next.Rule, Key: key, Job: c.nextCopy(&c.pending, kept)}}).try()
@@ -50,6 +54,8 @@ func (c *Claim) keyFor(r *rule.Keyed) (key string, err error) {
 	switch {
 	case r.Type == rule.Ordered:
 		return gate.OrderKey(&c.Job), nil
+	case r.Type == rule.Batch:
+		return c.Job.Batch.ID, nil
 	case r.Key == nil:
 		return "", nil
 	}

@@ -155,8 +155,10 @@ func (w *write) tryEnd() {
 		return
 	}
 	accept := func() {
-		w.finish()
-		w.acknowledge(share.Accept)
+		w.writeSequel(func() {
+			w.finish()
+			w.acknowledge(share.Accept)
+		})
 	}
 	if !w.tracked() {
 		accept()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/gate"
@@ -31,6 +32,7 @@ type scenario struct {
 	checkpoints           int  // that its handler stores
 	tracked               bool
 	cancellable, paused   bool
+	member, chained       bool
 	permits, needs        []rule.Type
 	facts                 policy.Job
 	delay                 time.Duration
@@ -64,6 +66,8 @@ type world struct {
 
 	end       status.State // that a status has
 	cancelled bool
+	counted   bool // its batch has its end
+	linked    bool // the next link is in the retry topic
 
 	// In the worker.
 	offered, running, slow, seen bool
@@ -115,6 +119,13 @@ func newWorld(s scenario) *world {
 	w.claim.Job.Permits = w.allPermits()
 	for _, t := range s.needs {
 		w.claim.Rules = append(w.claim.Rules, rule.Keyed{Rule: rule.Rule{ID: rule.ID{Type: t}}})
+	}
+	if s.member {
+		w.claim.Job.Batch = &wire.BatchRole{Batch: wire.Batch{ID: "batch"}, Size: -1}
+	}
+	if s.chained {
+		link := &kgo.Record{Headers: []kgo.RecordHeader{{Key: wire.HeaderID, Value: []byte("link")}}}
+		w.claim.Job.Chained, w.claim.Job.Headers = true, []kgo.RecordHeader{wire.LinkHeader(link, 0)}
 	}
 	if s.tracked {
 		w.claim.KeepStatus = time.Hour
@@ -200,7 +211,21 @@ func (w *world) SetTimer(t timer.Timer, done func(error)) {
 	w.write("timer", false, func() { w.timerKeys[t.Key], w.carried = true, append(w.carried, permitsOf(t)...) }, done)
 }
 
+func (w *world) EndMember(end gate.MemberEnd, done func(error)) {
+	w.require((end.Outcome == gate.Succeeded) == w.succeeded || w.cancelled, "a batch is told of an end that is not true")
+	w.require(end.Outcome != gate.Succeeded || !w.chained, "a batch counts a chain that goes on")
+	w.require(end.Outcome != gate.Dead || w.written > 0 || !w.letters, "a batch is told of a death before the letter is written")
+	w.require(!w.tracked || w.end != "", "a callback could run before its member has a status")
+	w.write("member", false, func() { w.counted = true }, done)
+}
+
 func (w *world) Requeue(job *wire.Copy, done func(error)) {
+	if job.ID == "link" {
+		w.require(w.succeeded, "a chain goes on without a success")
+		w.require(job.Batch.IsMember() == w.member, "a link has left its batch")
+		w.write("link", false, func() { w.linked = true }, done)
+		return
+	}
 	w.requirePayload(job.Value)
 	w.requireCheckpoint(job.Checkpoint)
 	w.require(w.runs == 0 || !slices.ContainsFunc(job.Permits, func(p wire.Permit) bool { return p.Rule.Type == rule.Rate }), "a rate's permit would be used twice")
@@ -330,6 +355,8 @@ func (w *world) checkCrash() {
 	}
 	w.require(w.ack != share.Release || len(w.permits) == 0 || w.faults > 0, "a job is released with its permits")
 	w.require(comesBack || !w.tracked || w.end != "", "the job has ended, and no status says so")
+	w.require(comesBack || !w.member || w.counted || w.linked, "the job has ended, and its batch would wait for ever")
+	w.require(comesBack || !w.chained || !w.succeeded || w.cancelled || w.linked, "the rest of a chain has vanished")
 	// A stopping worker has no way to pass on a last delivery that no timer can take.
 	hookLost := w.hookFailures > 0 && w.stopped && w.facts.Deliveries == 5
 	w.require(w.succeeded || comesBack || !w.hook || w.hookDone || hookLost, "the hook may never be called")
@@ -371,7 +398,7 @@ func (w *world) moves() []move {
 		leaseSeen = leaseSeen || r.isLease
 		add(first, false, r.name+" is done", answer(nil))
 		add(first && r.mayFail, true, r.name+" fails", answer(errors.New("no leader")))
-		add(first && r.mayFail && !slices.Contains([]string{"letter", "tombstone", "hook", "status", "return"}, r.name), true, r.name+" is too large", answer(kerr.MessageTooLarge))
+		add(first && r.mayFail && !slices.Contains([]string{"letter", "tombstone", "hook", "status", "return", "member", "link"}, r.name), true, r.name+" is too large", answer(kerr.MessageTooLarge))
 	}
 	add(w.offered, false, "it gets a slot", func() {
 		w.offered = false

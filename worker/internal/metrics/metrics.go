@@ -47,19 +47,19 @@ type Metrics struct {
 	collectors []prometheus.Collector
 	stopped    atomic.Bool
 
-	jobs                *prometheus.CounterVec
-	duration, wait      *prometheus.HistogramVec
-	bulkSize            *prometheus.HistogramVec
-	acks, ackFailures   [share.Renew + 1]prometheus.Counter
-	locksLost           prometheus.Counter
-	leased, checkpoints prometheus.Counter
-	passedOn, suspected prometheus.Counter
-	deadLetters         *prometheus.CounterVec
-	skipped             *prometheus.CounterVec
-	hookFailures        prometheus.Counter
-	writeFailures       *prometheus.CounterVec
-	timerLateness       prometheus.Observer
-	deleted, cancelled  prometheus.Counter
+	jobs                  *prometheus.CounterVec
+	duration, wait        *prometheus.HistogramVec
+	bulkSize              *prometheus.HistogramVec
+	acks, ackFailures     [share.Renew + 1]prometheus.Counter
+	locksLost             prometheus.Counter
+	leased, checkpoints   prometheus.Counter
+	passedOn, suspected   prometheus.Counter
+	deadLetters           *prometheus.CounterVec
+	skipped               *prometheus.CounterVec
+	hookFailures, batches prometheus.Counter
+	writeFailures         *prometheus.CounterVec
+	timerLateness         prometheus.Observer
+	deleted, cancelled    prometheus.Counter
 }
 
 // New returns the series, whose gauges come from sample.
@@ -89,6 +89,8 @@ func New(queue, group string, sample func() Sample) *Metrics {
 	m.skipped = m.counter("skipped_jobs_total", "Jobs that a unique rule skipped as duplicates, or that a debounce replaced.", "reason")
 	m.skipped.WithLabelValues(wire.VerdictDuplicate)
 	m.skipped.WithLabelValues(wire.VerdictReplaced)
+	m.skipped.WithLabelValues(wire.VerdictResent)
+	m.batches = m.counter("batches_done_total", "Batches whose callback this worker has let through.").WithLabelValues()
 	m.hookFailures = m.counter("dead_letter_hook_failures_total", "Calls of HandleDeadLetter that failed, and will be repeated.").WithLabelValues()
 	m.writeFailures = m.counter("write_failures_total", "Failed tries at writing a timer, a retry copy, a dead letter, a status, or to a gate.", "target")
 	for _, target := range []Target{Timers, Retry, DeadLetters, Status, Gates} {
@@ -195,6 +197,9 @@ func (m *Metrics) Cancelled() { m.cancelled.Inc() }
 
 // Skipped counts a job that a rule has ended, by one of the verdicts that wire.Skips knows.
 func (m *Metrics) Skipped(verdict string) { m.skipped.WithLabelValues(verdict).Inc() }
+
+// BatchDone counts a callback that was let through.
+func (m *Metrics) BatchDone() { m.batches.Inc() }
 
 // HookFailed counts a call of HandleDeadLetter that must be repeated.
 func (m *Metrics) HookFailed() { m.hookFailures.Inc() }

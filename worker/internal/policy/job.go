@@ -21,6 +21,8 @@ type Job struct {
 
 	HasPermits bool // as its record had it
 
+	NeedsTopics bool // it is part of a batch or a chain
+
 	// It lacks the permit of a rule that applies to all its life, or to each run.
 	NeedsLifePermit, NeedsRunPermit bool
 }

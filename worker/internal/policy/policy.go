@@ -130,6 +130,8 @@ func (p *Policy) admit(job *Job, e *Event) Decision {
 		return d.deadLetter(shareq.Reason(job.Verdict), job.Error)
 	case job.Malformed != nil:
 		return d.deadLetter(shareq.ReasonMalformed, job.Malformed.Error())
+	case job.NeedsTopics && !p.Timers:
+		return d.deadLetter(shareq.ReasonMalformed, "batches and chains need the worker's own topics; turn off DisableTimers (SHAREQ_DISABLE_TIMERS)")
 	case job.Suspicion >= crashed:
 		return d.deadLetter(shareq.ReasonCrashed, "the job's process died each time that it ran, the last time with no other job beside it")
 	case late && !p.Timers:

@@ -31,18 +31,12 @@ func (r *Runner) ownerMemory() int {
 	return r.cfg.OwnerMemory
 }
 
-// prepareGates makes the topic if a rule needs it.
-func (r *Runner) prepareGates(ctx context.Context, queuePartitions int) error {
+// prepareRules makes the gates' topic if a rule needs it.
+func (r *Runner) prepareRules(ctx context.Context, queuePartitions int) error {
 	if !r.hasRules() {
 		return nil
 	}
-	err := r.prepareOwnTopic(ctx, r.cfg.Names.GatesTopic(), queuePartitions)
-	if err == nil {
-		r.store.gatePartitions, err = admin.RequireTopic(ctx, r.control, r.cfg.Names.Gates)
-	}
-	if err == nil {
-		err = admin.CheckGroupRead(ctx, r.control, r.cfg.Names.Gates)
-	}
+	err := r.prepareGates(ctx, queuePartitions)
 	if err == nil && r.cfg.Names.Ordered {
 		_, err = admin.PrepareOrder(ctx, r.control, r.cfg.Names)
 	}
@@ -52,12 +46,42 @@ func (r *Runner) prepareGates(ctx context.Context, queuePartitions int) error {
 	return nil
 }
 
+// prepareGatesForBatch is for a worker without rules, which cannot know at its start that a batch will come.
+func (r *Runner) prepareGatesForBatch(ctx context.Context) error {
+	if r.store.gatePartitions.Load() > 0 {
+		return nil
+	}
+	queuePartitions, err := admin.RequireTopic(ctx, r.control, r.cfg.Names.Queue)
+	if err == nil {
+		err = r.prepareGates(ctx, queuePartitions)
+	}
+	if err != nil {
+		return fmt.Errorf("a job is part of a batch, which is counted at a gate: %w", err)
+	}
+	r.metBatch.send()
+	return nil
+}
+
+func (r *Runner) prepareGates(ctx context.Context, queuePartitions int) error {
+	if err := r.prepareOwnTopic(ctx, r.cfg.Names.GatesTopic(), queuePartitions); err != nil {
+		return err
+	}
+	partitions, err := admin.RequireTopic(ctx, r.control, r.cfg.Names.Gates)
+	if err == nil {
+		err = admin.CheckGroupRead(ctx, r.control, r.cfg.Names.Gates)
+	}
+	if err == nil {
+		r.store.gatePartitions.Store(int32(partitions))
+	}
+	return err
+}
+
 func (r *Runner) newGateOwner() (*gate.Owner, error) {
 	names := r.cfg.Names
 	cfg := gate.OwnerConfig{
 		Kafka: r.cfg.Kafka.Shared, Control: r.control, Owners: r.cfg.Queues, Topic: names.Gates, Group: names.Gates, Target: names.Retry,
 		Rules:  gate.NewRules(rule.Of(r.cfg.Mux), slices.Collect(maps.Keys(r.kinds.known))),
-		Logger: r.cfg.Log, Memory: r.ownerMemory(), Orders: &r.orders.view,
+		Logger: r.cfg.Log, Memory: r.ownerMemory(), Orders: &r.orders.view, OnBatchDone: r.metrics.BatchDone,
 		SyncOrders: func(ctx context.Context) error {
 			if r.orders.tail.Absent() == nil {
 				return r.orders.tail.Sync(ctx, r.control)
@@ -73,18 +97,23 @@ func (r *Runner) newGateOwner() (*gate.Owner, error) {
 }
 
 // ownGates runs the owner until ctx ends. A worker without rules does so once the topic has been
-// used, since the jobs of a removed rule may wait there. Until then it costs no connection.
+// used, by a batch or a rule that was removed. Until then it costs no connection.
 func (r *Runner) ownGates(ctx context.Context) error {
 	if r.hasRules() {
 		return r.gateOwner.Run(ctx)
 	}
-	for !r.gatesAreUsed(ctx) {
-		if !sleep(ctx, idle.Pause(gatesPoll)) {
+	for used := r.gatesAreUsed(ctx); !used; {
+		select {
+		case <-ctx.Done():
 			return nil
+		case <-r.metBatch:
+			used = true
+		case <-time.After(idle.Pause(gatesPoll)):
+			used = r.gatesAreUsed(ctx)
 		}
 	}
 	if err := r.gateOwner.Run(ctx); err != nil {
-		r.cfg.Log.Warn("jobs may wait at the gates of a removed rule, and this worker cannot let them through", "error", err)
+		r.cfg.Log.Warn("jobs may wait at gates, and this worker cannot let them through", "error", err)
 	}
 	return nil
 }
@@ -99,7 +128,32 @@ func (r *Runner) gatesAreUsed(ctx context.Context) bool {
 
 func (s *store) EnterGate(entry gate.Entry, done func(error)) {
 	ctx, done := s.begin(s.gateTopic, done)
-	s.gates.Enter(ctx, entry, s.gatePartitions, done)
+	s.withGates(ctx, done, func(partitions int) { s.gates.Enter(ctx, entry, partitions, done) })
+}
+
+func (s *store) EndMember(end gate.MemberEnd, done func(error)) {
+	ctx, done := s.begin(s.gateTopic, done)
+	s.withGates(ctx, done, func(partitions int) { s.gates.EndMember(ctx, end, partitions, done) })
+}
+
+// withGates calls write once the topic is prepared, or else fail.
+func (s *store) withGates(ctx context.Context, fail func(error), write func(partitions int)) {
+	if partitions := s.gatePartitions.Load(); partitions > 0 {
+		write(int(partitions))
+		return
+	}
+	go func() {
+		select {
+		case <-ctx.Done():
+			fail(ctx.Err())
+		case prepared := <-s.prepareGates():
+			if prepared.Err != nil {
+				fail(prepared.Err)
+				return
+			}
+			write(int(s.gatePartitions.Load()))
+		}
+	}()
 }
 
 func (s *store) ReturnPermit(r gate.Return, done func(error)) {

@@ -80,6 +80,7 @@ type Runner struct {
 	logEnds  logEnds
 	rivalry  rivalry
 	nudge    signal // the monitor has something to watch
+	metBatch signal // the gates are needed, whatever rules the worker has
 
 	// Set before the phase becomes working.
 	startedAt    time.Time
@@ -119,14 +120,15 @@ const (
 // once, and must be closed in any case.
 func New(cfg Config) *Runner {
 	r := &Runner{
-		cfg:     cfg,
-		policy:  policy.Policy{Timers: !cfg.Names.DisableTimers, Lease: cfg.Lease},
-		intake:  intake{wake: newSignal()},
-		bulks:   bulks{open: map[*runctx.Bulk]*group{}, members: map[*member]struct{}{}},
-		rivalry: rivalry{wanted: newSignal()},
-		logEnds: logEnds{wanted: newSignal()},
-		rereads: rereads{wake: newSignal()},
-		nudge:   newSignal(),
+		cfg:      cfg,
+		policy:   policy.Policy{Timers: !cfg.Names.DisableTimers, Lease: cfg.Lease},
+		intake:   intake{wake: newSignal()},
+		bulks:    bulks{open: map[*runctx.Bulk]*group{}, members: map[*member]struct{}{}},
+		rivalry:  rivalry{wanted: newSignal()},
+		logEnds:  logEnds{wanted: newSignal()},
+		rereads:  rereads{wake: newSignal()},
+		nudge:    newSignal(),
+		metBatch: newSignal(),
 
 		newerWarning: rate.Sometimes{Interval: logInterval},
 	}

@@ -186,6 +186,8 @@ func dueSince(c *claim.Claim) time.Time {
 	since := c.Job.EnqueuedAt
 	if c.Facts.HasPermits {
 		since = c.WrittenAt
+	} else if !c.Job.ReadyAt.IsZero() {
+		since = c.Job.ReadyAt
 	}
 	if c.Job.Due.After(since) {
 		return c.Job.Due

@@ -61,7 +61,7 @@ func (r *Runner) prepare(ctx context.Context) error {
 		if err := r.prepareStatuses(ctx, partitions); err != nil {
 			return err
 		}
-		if err := r.prepareGates(ctx, partitions); err != nil {
+		if err := r.prepareRules(ctx, partitions); err != nil {
 			return err
 		}
 		r.prepareControl(ctx)

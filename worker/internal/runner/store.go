@@ -13,7 +13,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
 
+	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/gate"
@@ -44,8 +46,9 @@ type store struct {
 	statuses         *partlog.Writer // nil unless a task has a status
 	statusPartitions int
 	offeredBytes     atomic.Int64
-	gates            *gate.Writer // nil without timers
-	gatePartitions   int          // 0 unless the worker has rules
+	gates            *gate.Writer                      // nil without timers
+	gatePartitions   atomic.Int32                      // 0 until the topic has been prepared
+	prepareGates     func() <-chan singleflight.Result // calls that overlap share one
 
 	timerTopic, retryTopic, letterTopic, statusTopic, gateTopic *target
 }
@@ -86,6 +89,10 @@ func (r *Runner) openStore(values context.Context) (*store, error) {
 		gateTopic:   newTarget(r.cfg.Names.Gates, metrics.Gates),
 	}
 	s.writes, s.giveUp = context.WithCancel(values)
+	var preparing singleflight.Group
+	s.prepareGates = func() <-chan singleflight.Result {
+		return preparing.DoChan("", func() (any, error) { return nil, r.prepareGatesForBatch(s.writes) })
+	}
 	if r.policy.Timers {
 		if s.timers, err = timer.NewWriter(r.cfg.Kafka.Shared, r.cfg.Names.Timers); err == nil {
 			s.leases, err = timer.NewWriter(r.cfg.Kafka.Shared, r.cfg.Names.Timers)
@@ -223,7 +230,7 @@ func (t *target) note(err error) error {
 	if err != nil {
 		t.failed()
 		err = fmt.Errorf("cannot write to topic %q: %w", t.name, err)
-		if admin.Denied(err) {
+		if _, hasRemedy := errors.AsType[*shareq.RemedyError](err); admin.Denied(err) && !hasRemedy {
 			err = admin.Remedy(err, err.Error(), "grant Write on it")
 		}
 	}

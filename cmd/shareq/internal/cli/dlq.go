@@ -51,7 +51,7 @@ func letterState(l inspect.Letter) string {
 func (a *app) dlqList() *cobra.Command {
 	var filter inspect.Filter
 	list := listing[inspect.Letter, letterJSON]{
-		noun:   "dead letter",
+		plural: "dead letters",
 		header: []string{"FAILED", "ID", "KIND", "REASON", "ATTEMPTS", "STATE", "ERROR"},
 		row: func(l inspect.Letter) []string {
 			return []string{formatTime(l.FailedAt), l.ID, cmp.Or(l.Kind, "-"), string(l.Reason), strconv.Itoa(l.Attempt), letterState(l), clip(l.Error, 40)}

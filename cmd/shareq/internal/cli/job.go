@@ -19,12 +19,12 @@ func (a *app) jobCommand() *cobra.Command {
 	return parent("job", "Show, await or cancel a job", a.jobShow(), a.jobAwait(), a.jobCancel())
 }
 
-// onJob makes a command take [QUEUE] ID.
-func onJob(cmd *cobra.Command, run func(ctx context.Context, in *inspect.Inspector, id string) error) *cobra.Command {
+// onID makes a command take [QUEUE] ID.
+func onID(noun string, cmd *cobra.Command, run func(ctx context.Context, in *inspect.Inspector, id string) error) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = cobra.MaximumNArgs(2), cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 || strings.TrimSpace(args[len(args)-1]) == "" {
-			return usagef("no job is named; give its id")
+			return usagef("no %s is named; give its id", noun)
 		}
 		return withInspector(cmd, args[:len(args)-1], func(ctx context.Context, in *inspect.Inspector) error {
 			return run(ctx, in, args[len(args)-1])
@@ -34,7 +34,7 @@ func onJob(cmd *cobra.Command, run func(ctx context.Context, in *inspect.Inspect
 }
 
 func (a *app) jobShow() *cobra.Command {
-	return onJob(&cobra.Command{
+	return onID("job", &cobra.Command{
 		Use:   "show [QUEUE] ID",
 		Short: "Say what has become of a job",
 		Long: `Say what has become of a job.
@@ -53,7 +53,7 @@ The exit code is 1 if no topic has a trace of the job.`,
 
 func (a *app) jobAwait() *cobra.Command {
 	var timeout time.Duration
-	cmd := onJob(&cobra.Command{
+	cmd := onID("job", &cobra.Command{
 		Use:   "await [QUEUE] ID",
 		Short: "Wait for a job to end, and show it",
 		Long: `Wait for a job to end, and show it.

@@ -23,7 +23,7 @@ type queuedJSON struct {
 func (a *app) jobsCommand() *cobra.Command {
 	var filter inspect.Filter
 	list := listing[inspect.QueuedJob, queuedJSON]{
-		noun:   "queued job",
+		plural: "queued jobs",
 		header: []string{"ENQUEUED", "ID", "KIND", "STATE", "ATTEMPTS", "LAST ERROR"},
 		row: func(j inspect.QueuedJob) []string {
 			return []string{formatTime(j.EnqueuedAt), j.ID, cmp.Or(j.Kind, "-"), formatState(j.State, j.MayHaveEnded), strconv.Itoa(j.Attempt), cmp.Or(clip(j.Error, 40), "-")}

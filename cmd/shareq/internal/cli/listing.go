@@ -65,7 +65,7 @@ func textOrBytes(data []byte) (string, []byte) {
 
 // listing prints jobs as they are read.
 type listing[T, J any] struct {
-	noun   string
+	plural string
 	header []string
 	row    func(T) []string
 	asJSON func(T) J
@@ -139,7 +139,7 @@ func (l *listing[T, J]) print(c *console, items iter.Seq2[T, error]) error {
 	case more:
 		c.notef("There are more than %d; narrow the filter, or pass --limit 0.", printed)
 	case printed == 0 && !c.json:
-		c.notef("No %ss match.", l.noun)
+		c.notef("No %s match.", l.plural)
 	}
 	return nil
 }

@@ -24,6 +24,7 @@ func addMatchFlags(cmd *cobra.Command, match *inspect.Match) {
 	}
 	cmd.Flags().Var(once(&match.ID), "id", "only the job with this `id`")
 	cmd.Flags().Var(once(&match.Kind), "kind", "only jobs of this `kind`")
+	cmd.Flags().Var(once(&match.Batch), "batch", "only the members of the batch with this `id`")
 	cmd.Flags().VarP(flagFunc(func(text string) error {
 		name, value, ok := strings.Cut(text, "=")
 		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
@@ -38,11 +39,14 @@ func addMatchFlags(cmd *cobra.Command, match *inspect.Match) {
 	}), "header", "H", "only jobs with this header, as `name=value`; may be repeated for other names")
 }
 
-func namesJobs(m inspect.Match) bool { return m.ID != "" || m.Kind != "" || m.Header != nil }
+func namesJobs(m inspect.Match) bool {
+	return m.ID != "" || m.Kind != "" || m.Batch != "" || m.Header != nil
+}
 
 type matchJSON struct {
 	ID     string            `json:"id,omitempty"`
 	Kind   string            `json:"kind,omitempty"`
+	Batch  string            `json:"batch,omitempty"`
 	Header map[string]string `json:"header,omitempty"`
 	All    bool              `json:"all,omitempty"`
 }
@@ -81,7 +85,7 @@ job has its context ended. It asks first, unless an id names the job.`,
 				args = args[:len(args)-1]
 			}
 			if namesJobs(match) == match.All {
-				return usagef("give an id, --kind or --header; or else --all")
+				return usagef("give an id, --kind, --batch or --header; or else --all")
 			}
 			return withInspector(cmd, args, func(ctx context.Context, in *inspect.Inspector) error {
 				if match.ID == "" && !yes && !a.confirm(ctx, fmt.Sprintf("Cancel %v for good?", match)) {

@@ -55,7 +55,7 @@ type timerJSON struct {
 func (a *app) timersList() *cobra.Command {
 	var filter inspect.Filter
 	list := listing[inspect.Timer, timerJSON]{
-		noun:   "timer",
+		plural: "timers",
 		header: []string{"DUE", "IN", "ID", "KIND", "STATE", "ATTEMPTS", "LAST ERROR"},
 		row: func(t inspect.Timer) []string {
 			wait := time.Until(t.Due).Round(time.Second).String()

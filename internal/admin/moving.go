@@ -1,0 +1,63 @@
+package admin
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq/internal/gate"
+	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+// EachMovingJob shows visit every job that is in the worker's own topics all through the call,
+// however it moves meanwhile. It shows some more than once, and some that have ended. What can be
+// read of a malformed job is shown, and inBacklog means that the record is in the retry topic.
+//
+// A job moves by way of the retry topic, all of which is read from before the first look to
+// after the last. Only a lease leads straight to a timer or a gate, so those are read after the leases.
+func EachMovingJob(ctx context.Context, client *kgo.Client, of topology.Set, visit func(job *wire.Copy, inBacklog bool)) error {
+	before, err := ReadProgress(ctx, client, of.Retry, of.Retry)
+	if err != nil {
+		return err
+	}
+	visitRecord := func(record *kgo.Record, inBacklog bool) {
+		job, _ := wire.ParseCopy(record)
+		visit(&job, inBacklog)
+	}
+	for range 2 {
+		for entry, err := range timer.Scan(ctx, client, of.Timers) {
+			if err != nil {
+				return err
+			}
+			visitRecord(entry.Record, false)
+		}
+	}
+	if _, err := CheckTopic(ctx, client, of.Gates, kmsg.ACLOperationRead); !Missing(err) && !Denied(err) { // or else no job uses them
+		for entry, err := range gate.Scan(ctx, client, of.Gates) {
+			if err != nil {
+				return err
+			}
+			visit(&entry.Job, false)
+		}
+	}
+	spans, err := kafkalog.Spans(ctx, client, of.Retry)
+	if err != nil {
+		return err
+	}
+	for i, span := range spans {
+		if i < len(before) {
+			span.Start = max(span.Start, before[i].Unfinished().Start)
+		}
+		for record, err := range kafkalog.Read(ctx, client, of.Retry, span) {
+			if err != nil {
+				return err
+			}
+			visitRecord(record, true)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+package outbox
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"fmt"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq"
+)
+
+// A statement has so many rows at most, and ends at the row that passes so many bytes.
+const statementRows, statementBytes = 1000, 2 << 20
+
+// Tx is a transaction, such as a [*sql.Tx], or what [Pgx] returns.
+type Tx interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+}
+
+// Pgx returns the [Tx] for one of pgx's own transactions.
+func Pgx[Tag any](tx interface {
+	Exec(ctx context.Context, query string, args ...any) (Tag, error)
+},
+) Tx {
+	return pgxExec[Tag](tx.Exec)
+}
+
+type pgxExec[Tag any] func(ctx context.Context, query string, args ...any) (Tag, error)
+
+func (exec pgxExec[Tag]) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	_, err := exec(ctx, query, args...)
+	return driver.ResultNoRows, err
+}
+
+// Add inserts jobs, which a [Relay] enqueues once tx has committed, and returns their ids in order.
+// It makes no call to Kafka. The queue's hooks run now, so a job carries the trace of ctx, and
+// [shareq.After] counts from now. If a spec is bad, nothing is inserted; after any other error, roll back.
+func (d Dialect) Add(ctx context.Context, tx Tx, queue *shareq.Queue, specs ...shareq.Spec) (ids []string, err error) {
+	if err := d.check(); err != nil {
+		return nil, err
+	}
+	records := make([]*kgo.Record, len(specs))
+	ids = make([]string, len(specs))
+	for i, spec := range specs {
+		if records[i], ids[i], err = spec.Record(ctx, queue); err != nil {
+			return nil, fmt.Errorf("outbox: job %d: %w", i, err)
+		}
+	}
+	for next := 0; next < len(records); {
+		args := arguments{dialect: d}
+		var rows []string
+		for bytes := 0; next < len(records) && len(rows) < statementRows && bytes < statementBytes; next++ {
+			data := encode(records[next])
+			rows = append(rows, args.list(queue.Name(), []byte(ids[next]), keyHash(records[next], ids[next]), data))
+			bytes += len(data)
+		}
+		if _, err := tx.ExecContext(ctx, "INSERT INTO shareq_outbox (topic, job_id, key_hash, record) VALUES "+strings.Join(rows, ", "), args.values...); err != nil {
+			return nil, fmt.Errorf("outbox: insert into shareq_outbox: %w", err)
+		}
+	}
+	return ids, nil
+}

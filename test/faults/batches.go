@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/shareq-go/shareq"
+)
+
+// A batch's jobs have numbers in a row: its members, the second link of the last member, and the callback.
+const batchMembers = 50
+
+// batches is faults, while batches flow beside the plain jobs.
+func batches(ctx context.Context, s *suite) error {
+	_, err := s.try(ctx, script{queue: "batches", rules: atLeastOnce, during: func(ctx context.Context, t *trial) error {
+		stop, sent := make(chan struct{}), make(chan error)
+		go func() { sent <- t.sendBatches(ctx, stop) }()
+		err := t.rounds(ctx, max(s.faults/3, 1))
+		close(stop)
+		return errors.Join(err, <-sent)
+	}})
+	return err
+}
+
+// sendBatches sends every fifth batch twice, as after a sender's crash.
+func (t *trial) sendBatches(ctx context.Context, stop <-chan struct{}) error {
+	random := rand.New(rand.NewPCG(t.seed, 2))
+	for tick := time.Tick(300 * time.Millisecond); ; {
+		callback := t.load.sent.Add(batchMembers + 2)
+		var specs []shareq.Spec
+		var entries []event
+		for job := callback - batchMembers - 1; job <= callback; job++ {
+			p := drawPlan(random)
+			if job >= callback-2 { // the chain goes on, and no job waits from its sending
+				p = plan{Behaviour: []behaviour{quick, flaky}[random.IntN(2)]}
+			}
+			p.Job = job
+			e, opts := t.load.describe(p)
+			if job == callback {
+				opts = nil
+			}
+			specs, entries = append(specs, task.Spec(p, opts...)), append(entries, e)
+		}
+		members := specs[:batchMembers]
+		members[batchMembers-1] = members[batchMembers-1].Then(specs[batchMembers])
+		send := func(ctx context.Context) error {
+			_, err := t.load.queue.SendBatch(ctx, strconv.Itoa(int(callback)), slices.Values(members), specs[batchMembers+1])
+			return err
+		}
+		if err := persist(ctx, send); err != nil {
+			return err
+		}
+		for _, e := range entries {
+			t.ledger.record(e)
+		}
+		if t.callbacks = append(t.callbacks, callback); len(t.callbacks)%5 == 0 {
+			if err := persist(ctx, send); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-stop:
+			log.Printf("%d batches are sent", len(t.callbacks))
+			return nil
+		case <-tick:
+		}
+	}
+}
+
+func countsValue(b shareq.Batch) int64 { return int64(b.Succeeded)<<16 | int64(b.Dead) }
+
+// checkBatch adds a link or callback that started early, and a callback with false counts. One that never ran is lost.
+func (f findings) checkBatch(callback uint32) {
+	follows := func(job, earlier uint32) bool {
+		runs := f.jobs[job].runs
+		return len(runs) == 0 || slices.ContainsFunc(f.jobs[earlier].runs, func(r run) bool { return r.final() && r.end.At <= runs[0].start.At })
+	}
+	link, inOrder := callback-1, true
+	var counts shareq.Batch
+	for member := link - batchMembers; member < link; member++ {
+		inOrder = inOrder && follows(callback, member)
+		if f.jobs[member].has(succeeded) {
+			counts.Succeeded++
+		} else {
+			counts.Dead++
+		}
+	}
+	if !inOrder || !follows(callback, link) || !follows(link, link-1) {
+		f.broken[errAheadOfBatch] = append(f.broken[errAheadOfBatch], callback)
+	}
+	if slices.ContainsFunc(f.jobs[callback].runs, func(r run) bool { return r.start.Value != countsValue(counts) }) {
+		f.broken[errFalseCounts] = append(f.broken[errFalseCounts], callback)
+	}
+}
