@@ -23,8 +23,8 @@ const (
 
 var callbackTask = shareq.NewTask[[]byte]("callback")
 
-func clientFromEnv() (*kgo.Client, error) {
-	return kgo.NewClient(kgo.SeedBrokers(strings.Split(os.Getenv("SHAREQ_BROKERS"), ",")...))
+func clientFromEnv(opts ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append(opts, kgo.SeedBrokers(strings.Split(os.Getenv("SHAREQ_BROKERS"), ",")...))...)
 }
 
 // runBatchSender is ready once it has sent, and stays so that its memory can be read.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shareq-go/shareq"
@@ -21,6 +22,15 @@ import (
 // databaseVariable makes a process a relay, of this dialect, driver and source.
 const databaseVariable = "STRESS_DATABASE"
 
+// slowAnswers keeps a relay between producing and committing long enough to be killed there.
+type slowAnswers struct{}
+
+func (slowAnswers) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
+	if key == kmsg.Produce.Int16() {
+		time.Sleep(30 * time.Millisecond)
+	}
+}
+
 func runRelay() (err error) {
 	var cfg outbox.RelayConfig
 	var driver, source string
@@ -30,7 +40,7 @@ func runRelay() (err error) {
 	if cfg.DB, err = sql.Open(driver, source); err != nil {
 		return err
 	}
-	if cfg.Client, err = clientFromEnv(); err != nil {
+	if cfg.Client, err = clientFromEnv(kgo.WithHooks(slowAnswers{})); err != nil {
 		return err
 	}
 	go followParent(make(chan struct{}))
@@ -90,6 +100,9 @@ func BenchmarkRelaysThroughKills(b *testing.B) {
 					b.Fatalf("job %d came after job %d of its key", job, last[key])
 				}
 				seen[job], last[key] = true, max(last[key], job)
+			}
+			if len(records) == committed {
+				b.Error("no kill came between producing and committing")
 			}
 			q.report(float64(q.ledger.endedJobs()), "jobs")
 			q.report(float64(len(records)-committed), "repeats")
