@@ -161,3 +161,18 @@ groups:
         annotations:
           summary: "A job of {{ $labels.queue }} has kept others out of a gate for over an hour"
           action: "`shareq gates` names it. If it is not running, delayed or backing off, `shareq doctor --fix` sends it again."
+
+      - alert: ShareqOutboxLate
+        expr: max by (job) (shareq_outbox_oldest_row_age_seconds) > 60
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A job has been in the outbox of {{ $labels.job }} for over a minute"
+          action: "The relay's log names a topic that is missing or denied. If it is silent, look for a transaction that locks rows of shareq_outbox."
+
+      - alert: ShareqOutboxRowsRefused
+        expr: max by (job) (shareq_outbox_rows{state="refused"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Jobs in the outbox of {{ $labels.job }} are set aside, and will not run"
+          action: "The column `refused` of shareq_outbox says why. Fix that and set it to NULL, or delete the row."

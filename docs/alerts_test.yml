@@ -333,3 +333,27 @@ tests:
             exp_annotations:
               summary: A job of mail has kept others out of a gate for over an hour
               action: '`shareq gates` names it. If it is not running, delayed or backing off, `shareq doctor --fix` sends it again.'
+
+  - name: The outbox
+    interval: 1m
+    input_series:
+      - {series: 'shareq_outbox_oldest_row_age_seconds{job="shop", instance="a"}', values: 0+60x30}
+      - {series: 'shareq_outbox_oldest_row_age_seconds{job="calm", instance="a"}', values: 1x30}
+      - {series: 'shareq_outbox_rows{job="shop", instance="a", state="refused"}', values: 1x30}
+      - {series: 'shareq_outbox_rows{job="calm", instance="a", state="refused"}', values: 0x30}
+      - {series: 'shareq_outbox_rows{job="calm", instance="a", state="waiting"}', values: 9x30}
+    alert_rule_test:
+      - alertname: ShareqOutboxLate
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: shop}
+            exp_annotations:
+              summary: A job has been in the outbox of shop for over a minute
+              action: The relay's log names a topic that is missing or denied. If it is silent, look for a transaction that locks rows of shareq_outbox.
+      - alertname: ShareqOutboxRowsRefused
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shop}
+            exp_annotations:
+              summary: Jobs in the outbox of shop are set aside, and will not run
+              action: The column `refused` of shareq_outbox says why. Fix that and set it to NULL, or delete the row.

@@ -69,5 +69,5 @@ func (a *arguments) oneOf(column string, numbers []int64) string {
 	if a.dialect == MySQL {
 		return column + " IN (" + string(text[1:]) + ")"
 	}
-	return column + " = ANY (" + a.list("{"+string(text[1:])+"}") + "::text::bigint[])"
+	return column + " = ANY (" + a.list("{"+string(text[1:])+"}") + "::bigint[])"
 }

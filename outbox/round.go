@@ -71,7 +71,7 @@ func take(ctx context.Context, t table, skip skipped) (rows []*row, more bool, e
 	if err != nil {
 		return nil, false, err
 	}
-	ahead, err := t.firstOfOthers(ctx, locked)
+	ahead, err := t.firstOfOthers(ctx, skip, locked)
 	if err != nil {
 		return nil, false, err
 	}

@@ -82,25 +82,27 @@ func (t table) lock(ctx context.Context, skip skipped) (locked []*row, err error
 	return locked, err
 }
 
-// firstOfOthers returns, for the keys of some locked rows, the first row that lock passed over.
-func (t table) firstOfOthers(ctx context.Context, locked []*row) (idByKey map[int64]int64, err error) {
-	var keys []int64
+// firstOfOthers returns, for each key, the first row that lock passed over because another relay has it.
+func (t table) firstOfOthers(ctx context.Context, skip skipped, locked []*row) (idByKey map[int64]int64, err error) {
+	own := map[int64]bool{}
 	for _, r := range locked {
 		if r.keyHash.Valid {
-			keys = append(keys, r.keyHash.V)
+			own[r.id] = true
 		}
 	}
-	if len(keys) == 0 {
+	if len(own) == 0 {
 		return nil, nil
 	}
 	args := &arguments{dialect: t.Dialect}
-	statement := "SELECT key_hash, min(id) FROM " + t.table() + " WHERE id < " + args.list(locked[len(locked)-1].id) + " AND refused IS NULL AND " +
-		args.oneOf("key_hash", keys) + " AND NOT " + args.oneOf("id", idsOf(locked)) + " GROUP BY key_hash"
+	statement := "SELECT key_hash, id FROM " + t.table() + " WHERE " + skip.others(args) +
+		" AND key_hash IS NOT NULL AND id < " + args.list(locked[len(locked)-1].id) + " ORDER BY id DESC"
 	idByKey = map[int64]int64{}
 	err = t.query(ctx, statement, args, func(rows *sql.Rows) error {
 		var key, id int64
 		err := rows.Scan(&key, &id)
-		idByKey[key] = id
+		if !own[id] {
+			idByKey[key] = id
+		}
 		return err
 	})
 	return idByKey, err

@@ -156,7 +156,9 @@ func TestPrometheusAnswersEveryDashboardQuery(t *testing.T) {
 	start(t, d.command("service", "load"))
 	prometheus := startPrometheus(t, firstAddress, secondAddress, statsAddress)
 
-	prometheus.await(t, append(dashboardQueries(t, d.mail),
+	// The service has no outbox, whose own tests look for its names.
+	ofOutbox := func(query string) bool { return strings.Contains(query, "shareq_outbox_") }
+	prometheus.await(t, append(slices.DeleteFunc(dashboardQueries(t, d.mail), ofOutbox),
 		`rate(shareq_jobs_total{outcome="failed"}[1m]) > 0`,
 		`ALERTS{alertname="ShareqDeadLetters", alertstate="firing", reason="permanent"}`,
 		`queue_group:shareq_demand:jobs{queue="`+d.reports+`"} > 0`, // from workers alone
@@ -168,7 +170,7 @@ func TestPrometheusAnswersEveryDashboardQuery(t *testing.T) {
 	for _, name := range captures(`\b(shareq_\w+)[^:\w]`, readDoc(t, "alerts.yml")+readDoc(t, "grafana-dashboard.json")) {
 		used = append(used, name+`{queue="`+d.mail+`"}`)
 	}
-	prometheus.await(t, used...)
+	prometheus.await(t, slices.DeleteFunc(used, ofOutbox)...)
 
 	for _, address := range []string{firstAddress, statsAddress} {
 		page := get(address, "/metrics")
