@@ -97,7 +97,10 @@ func (c *Copy) NextLink(now time.Time) *Copy {
 // LaterLinks yields the jobs that are to follow this one.
 func (c *Copy) LaterLinks() iter.Seq[*Copy] {
 	return func(yield func(*Copy) bool) {
-		for next := c.NextLink(time.Time{}); next != nil && yield(next); next = next.NextLink(time.Time{}) {
+		for next := c.NextLink(time.Time{}); next != nil; next = next.NextLink(time.Time{}) {
+			if !yield(next) {
+				return
+			}
 		}
 	}
 }

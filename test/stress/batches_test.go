@@ -43,7 +43,10 @@ func runBatchSender() error {
 		return err
 	}
 	_, err = queue.SendBatch(context.Background(), batchID, func(yield func(shareq.Spec) bool) {
-		for job := 0; job < size && yield(task.Spec(incompressible(100), shareq.ID(strconv.Itoa(job)), works(work))); job++ {
+		for job := range size {
+			if !yield(task.Spec(incompressible(100), shareq.ID(strconv.Itoa(job)), works(work))) {
+				return
+			}
 		}
 	}, callbackTask.Spec(nil))
 	if err == nil {
