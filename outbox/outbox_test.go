@@ -365,6 +365,7 @@ func TestARelaySaysWhyItCannotStart(t *testing.T) {
 			"DB is nil":       {Dialect: d, Client: r.Client},
 			"client is nil":   {Dialect: d, DB: r.db.DB},
 			"all replicas":    {Dialect: d, DB: r.db.DB, Client: unsafe},
+			"transactional":   {Dialect: d, DB: r.db.DB, Client: r.NewClient(kgo.TransactionalID("id"))},
 			"negative":        {Dialect: d, DB: r.db.DB, Client: r.Client, Poll: -1},
 			"Dialect.Schema":  {Dialect: d, DB: r.db.DB, Client: r.Client},
 		} {

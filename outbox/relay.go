@@ -27,7 +27,7 @@ const (
 type RelayConfig struct {
 	Dialect Dialect
 	DB      *sql.DB     // for a pgx pool, use stdlib.OpenDBFromPool
-	Client  *kgo.Client // as for [shareq.NewQueue]
+	Client  *kgo.Client // as for [shareq.NewQueue], and not transactional
 
 	Poll    time.Duration         // between two looks at an empty table; defaults to 50 ms
 	Logger  *slog.Logger          // defaults to slog.Default
@@ -87,6 +87,8 @@ func newRelay(cfg RelayConfig) (*relay, error) {
 	switch {
 	case cfg.DB == nil:
 		return nil, errors.New("outbox: DB is nil")
+	case cfg.Client.OptValue(kgo.TransactionalID) != "":
+		return nil, errors.New("outbox: the Kafka client is transactional, so an abort could lose jobs whose rows are gone; give the relay one that is not")
 	case cfg.Poll < 0:
 		return nil, errors.New("outbox: Poll is negative")
 	}
