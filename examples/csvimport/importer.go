@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"encoding/csv"
@@ -91,7 +90,9 @@ func (im importer) report(ctx context.Context, job shareq.Job[struct{}]) error {
 }
 
 func addressesIn(file []byte) (addresses []string, err error) {
-	reader := csv.NewReader(bytes.NewReader(bytes.TrimPrefix(file, []byte("\ufeff"))))
+	// Package csv ends no line at a CR, and skips the empty lines that this makes of CRLF.
+	text := strings.ReplaceAll(strings.TrimPrefix(string(file), "\ufeff"), "\r", "\n")
+	reader := csv.NewReader(strings.NewReader(text))
 	reader.FieldsPerRecord, reader.TrimLeadingSpace = -1, true
 	rows, err := reader.ReadAll()
 	if err != nil {
@@ -103,7 +104,7 @@ func addressesIn(file []byte) (addresses []string, err error) {
 		column = slices.IndexFunc(rows[0], func(name string) bool { return strings.EqualFold(strings.TrimSpace(name), "email") })
 	}
 	if column < 0 {
-		return nil, errors.New(`the first line names no column "email"; the file must be UTF-8, with commas between its columns and LF or CRLF after its lines`)
+		return nil, errors.New(`the first line names no column "email"; the file must be UTF-8, with commas between its columns`)
 	}
 	addresses = make([]string, len(rows)-1)
 	for i, row := range rows[1:] {

@@ -25,7 +25,7 @@ func TestAnImportEndsInAReport(t *testing.T) {
 	if err := run(t.Context(), cfg, db.DB, []byte("name;email\n"), nil, &out); err == nil || !strings.Contains(err.Error(), "commas") {
 		t.Errorf("a file with semicolons gives %v", err)
 	}
-	file := "\ufeffname, EMail \r\n\r\nAda, ada@example.com \r\n \r\nGrace,\"Grace@example.com\"\r\nNobody,none\r\nShort"
+	file := "\ufeffname, EMail \r\n\r\nAda, ada@example.com \r\n \r\nGrace,\"Grace@example.com\"\rNobody,none\nShort"
 	kafkatest.Must(t, run(t.Context(), cfg, db.DB, []byte(file), nil, &out))
 	var contacts string
 	kafkatest.Must(t, db.QueryRowContext(t.Context(), "SELECT string_agg(email, ' ' ORDER BY email) FROM contacts").Scan(&contacts))

@@ -157,7 +157,7 @@ func TestPrometheusAnswersEveryDashboardQuery(t *testing.T) {
 	prometheus := startPrometheus(t, firstAddress, secondAddress, statsAddress)
 
 	// The service has no outbox, whose own tests look for its names.
-	ofOutbox := func(query string) bool { return strings.Contains(query, "shareq_outbox_") }
+	ofOutbox := func(query string) bool { return strings.Contains(query, "shareq_outbox") }
 	prometheus.await(t, append(slices.DeleteFunc(dashboardQueries(t, d.mail), ofOutbox),
 		`rate(shareq_jobs_total{outcome="failed"}[1m]) > 0`,
 		`ALERTS{alertname="ShareqDeadLetters", alertstate="firing", reason="permanent"}`,
