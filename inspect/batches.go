@@ -61,18 +61,18 @@ func (in *Inspector) Batch(ctx context.Context, id string) (found BatchStatus, e
 
 // Batches returns a page of the batches, the last updated first, and the cursor of the next, or "".
 func (in *Inspector) Batches(ctx context.Context, page Page) (batches []BatchStatus, next string, err error) {
-	limit, from, err := page.open("batches")
+	opened, err := page.open("batches")
 	if err != nil {
 		return nil, "", err
 	}
-	first := firstItems[BatchStatus]{limit: limit, after: from.After}
+	first := firstItems[BatchStatus]{limit: opened.limit, after: opened.from.After}
 	err = in.eachBatch(ctx, func(s BatchStatus) {
-		first.add(sortKey{-s.UpdatedAt.UnixMicro(), s.ID}, func() BatchStatus { return s })
+		first.add(sortKey{Micros: -s.UpdatedAt.UnixMicro(), Name: s.ID}, func() BatchStatus { return s })
 	})
 	if err != nil {
 		return nil, "", err
 	}
-	batches, next = first.page(from)
+	batches, next = first.page(opened.from)
 	return batches, next, nil
 }
 

@@ -3,11 +3,12 @@ package inspect
 import (
 	"context"
 	"fmt"
+	"hash/maphash"
 	"slices"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -15,13 +16,25 @@ import (
 // census knows where the group's letters stand, and which of the broker's repeat a
 // worker's. It is kept between calls, so that watching a queue reads each letter once.
 type census struct {
-	mu       sync.Mutex
 	basis    string // the topics and their starts; when those change, the census starts over
 	read     map[topicPartition]int64
 	byWorker map[string]offsetSet
 	byBroker map[topicPartition][]pointer
-	rejected map[topicPartition][]int64 // the records that workers' letters are about, sorted
+	rejected map[topicPartition][]int64         // the records that workers' letters are about
+	letters  map[topicPartition][]countedLetter // by offset
+	causes   causeTable
 }
+
+// countedLetter is enough of a letter to sort it, and to rule most out of a search.
+type countedLetter struct {
+	offset   int64
+	failedAt int64 // Unix microseconds
+	id       uint32
+	cause    uint16
+	byBroker bool // its id is not known
+}
+
+func hashID(id string) uint32 { return uint32(maphash.String(idSeed, id)) }
 
 type topicPartition struct {
 	topic     string
@@ -40,15 +53,22 @@ type pointer struct {
 type tally struct {
 	pending int64
 	twins   offsetSet // the broker's letters for jobs that have a worker's letter too
+
+	// These share memory with the census, which only appends to it.
+	letters map[int32][]countedLetter
+	causes  []Cause
 }
 
 func (in *Inspector) takeCensus(ctx context.Context, boxes []*mailbox) (map[string]tally, error) {
 	c := &in.census
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	if err := in.censusTurn.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer in.censusTurn.Release(1)
 	if basis := describeStarts(boxes); basis != c.basis {
 		c.basis, c.read, c.byWorker = basis, map[topicPartition]int64{}, map[string]offsetSet{}
 		c.byBroker, c.rejected = map[topicPartition][]pointer{}, map[topicPartition][]int64{}
+		c.letters, c.causes = map[topicPartition][]countedLetter{}, newCauseTable()
 	}
 	for _, box := range boxes {
 		if c.byWorker[box.topic] == nil {
@@ -66,8 +86,10 @@ func (in *Inspector) takeCensus(ctx context.Context, boxes []*mailbox) (map[stri
 			}
 		}
 	}
-	for _, offsets := range c.rejected {
-		slices.Sort(offsets)
+	if len(c.byBroker) > 0 {
+		for _, offsets := range c.rejected {
+			slices.Sort(offsets)
+		}
 	}
 	tallies := map[string]tally{}
 	for _, box := range boxes {
@@ -87,21 +109,25 @@ func describeStarts(boxes []*mailbox) (basis string) {
 }
 
 func (c *census) add(in *Inspector, record *kgo.Record) {
+	at := topicPartition{record.Topic, record.Partition}
 	if letter, err := wire.ParseLetter(record); err == nil {
 		if letter.Queue == in.names.Queue && letter.Group == in.names.Group {
 			c.byWorker[record.Topic].add(record.Partition, record.Offset)
 			about := topicPartition{letter.Rejected.Topic, letter.Rejected.Partition}
 			c.rejected[about] = append(c.rejected[about], letter.Rejected.Offset)
+			cause := c.causes.number(causeOf(letter.Kind, shareq.Reason(letter.Reason), letter.Error))
+			c.letters[at] = append(c.letters[at], countedLetter{offset: record.Offset, failedAt: letter.FailedAt.UnixMicro(), id: hashID(letter.ID), cause: cause})
 		}
 	} else if b, ok := parseBrokerLetter(record); ok && in.ownsBrokerLetter(b) {
-		at := topicPartition{record.Topic, record.Partition}
+		c.letters[at] = append(c.letters[at], countedLetter{offset: record.Offset, failedAt: record.Timestamp.UnixMicro(), byBroker: true})
 		c.byBroker[at] = append(c.byBroker[at], pointer{record.Offset, b.about.Offset, b.about.Partition, b.about.Topic == in.names.Retry})
 	}
 }
 
 func (c *census) tally(in *Inspector, box *mailbox) tally {
-	twins, alone := offsetSet{}, offsetSet{}
+	twins, alone, letters := offsetSet{}, offsetSet{}, map[int32][]countedLetter{}
 	for _, span := range box.spans {
+		letters[span.Partition] = c.letters[topicPartition{box.topic, span.Partition}]
 		for _, p := range c.byBroker[topicPartition{box.topic, span.Partition}] {
 			about := topicPartition{in.names.Queue, p.aboutPartition}
 			if p.aboutRetry {
@@ -115,5 +141,6 @@ func (c *census) tally(in *Inspector, box *mailbox) tally {
 		}
 	}
 	replayed, purged := box.ledger.replayed, box.ledger.purged
-	return tally{twins: twins, pending: c.byWorker[box.topic].countWithout(replayed, purged) + alone.countWithout(replayed, purged)}
+	pending := c.byWorker[box.topic].countWithout(replayed, purged) + alone.countWithout(replayed, purged)
+	return tally{pending: pending, twins: twins, letters: letters, causes: c.causes.list}
 }

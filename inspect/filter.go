@@ -1,7 +1,9 @@
 package inspect
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -26,10 +28,14 @@ type Filter struct {
 	// was enqueued. Since is included and Until is not.
 	Since, Until time.Time
 
+	// ErrorText must be in the job's last error, in any letter case.
+	ErrorText string
+
 	Wait Wait // for timers only
 
 	// The rest is for dead letters only.
 	Reasons     []shareq.Reason
+	Causes      []Cause // as in a [LetterGroup]
 	LetterState LetterState
 }
 
@@ -53,13 +59,32 @@ const (
 	LetterAny
 )
 
-func (f Filter) matchesJob(kind, id string, at time.Time) bool {
+func (f Filter) matchesJob(kind, id, errorText string, at time.Time) bool {
 	return allows(f.Kinds, kind) && allows(f.IDs, id) &&
-		(f.Since.IsZero() || !at.Before(f.Since)) && (f.Until.IsZero() || at.Before(f.Until))
+		(f.Since.IsZero() || !at.Before(f.Since)) && (f.Until.IsZero() || at.Before(f.Until)) &&
+		(f.ErrorText == "" || strings.Contains(strings.ToLower(errorText), strings.ToLower(f.ErrorText)))
 }
 
 func (f Filter) matchesLetter(l *Letter) bool {
-	return f.allowsState(l.Replayed) && allows(f.Reasons, l.Reason) && f.matchesJob(l.Kind, l.ID, l.FailedAt)
+	return f.allowsState(l.Replayed) && allows(f.Reasons, l.Reason) && f.matchesJob(l.Kind, l.ID, l.Error, l.FailedAt) &&
+		(f.Causes == nil || (!l.ByBroker && slices.Contains(f.Causes, causeOf(l.Kind, l.Reason, l.Error))))
+}
+
+func (f Filter) allowsCause(cause Cause) bool {
+	return allows(f.Kinds, cause.Kind) && allows(f.Reasons, cause.Reason) && allows(f.Causes, cause)
+}
+
+// allowsMicros is true for every time within the bounds that rounds down to micros.
+func (f Filter) allowsMicros(micros int64) bool {
+	return (f.Since.IsZero() || micros >= f.Since.UnixMicro()) && (f.Until.IsZero() || micros <= f.Until.UnixMicro())
+}
+
+// checkPlain refuses the fields that only timers or dead letters have.
+func (f Filter) checkPlain(listing string) error {
+	if f.Reasons != nil || f.Causes != nil || f.LetterState != LetterPending || f.Wait != WaitAny {
+		return fmt.Errorf("%s can be filtered only by kind, id, header, error and time", listing)
+	}
+	return nil
 }
 
 func (f Filter) matchesHeaders(job *shareq.Message) bool {
@@ -83,7 +108,7 @@ func (f Filter) matchesTimer(t *Timer, lease bool) bool {
 	if f.Wait != WaitAny && f.Wait != wait {
 		return false
 	}
-	return f.matchesJob(t.Kind, t.ID, t.Due) && f.matchesHeaders(&t.Message) && f.Reasons == nil
+	return f.matchesJob(t.Kind, t.ID, t.Error, t.Due) && f.matchesHeaders(&t.Message) && f.Reasons == nil && f.Causes == nil
 }
 
 func (f Filter) allowsState(replayed bool) bool {

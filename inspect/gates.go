@@ -39,13 +39,10 @@ type Gate struct {
 // Gates returns the gates with the most waiters, and then the most holders: 20 if limit is 0,
 // and at most 1,000. The first call reads all jobs at gates, and later ones only what is new.
 func (in *Inspector) Gates(ctx context.Context, limit int) (gates []Gate, err error) {
-	switch {
-	case limit < 0 || limit > maxGates:
+	if limit < 0 || limit > maxGates {
 		return nil, fmt.Errorf("the limit %d is not between 1 and %d", limit, maxGates)
-	case in.cfg.DisableTimers:
-		return nil, errors.New("workers without timers have no gates")
 	}
-	if _, err := in.checkTopic(ctx, in.names.Queue); err != nil {
+	if err := in.checkGates(ctx); err != nil {
 		return nil, err
 	}
 	var busiest []gate.Summary
@@ -64,6 +61,14 @@ func (in *Inspector) Gates(ctx context.Context, limit int) (gates []Gate, err er
 		gates = append(gates, g)
 	}
 	return gates, err
+}
+
+func (in *Inspector) checkGates(ctx context.Context) error {
+	if in.cfg.DisableTimers {
+		return errors.New("workers without timers have no gates")
+	}
+	_, err := in.checkTopic(ctx, in.names.Queue)
+	return err
 }
 
 // readGates calls read, which may use the gates' index, unless there is no topic.

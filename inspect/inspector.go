@@ -53,14 +53,16 @@ type Inspector struct {
 	names      topology.Set
 	connection []kgo.Opt
 	client     *kgo.Client
-	census     census
 	backlogs   admin.BacklogReader
 	orders     *control.Writer
 	followed   followed
 
 	backlogIndexes map[string]*backlogIndex // by topic
 
-	timers    timer.Counter
+	census     census
+	censusTurn *semaphore.Weighted
+
+	timers    timer.Reader
 	timerTurn *semaphore.Weighted
 
 	gates    gate.Reader
@@ -119,7 +121,7 @@ func New(cfg Config) (*Inspector, error) {
 		return nil, err
 	}
 	in.followed.statuses, in.timerTurn = map[int32]*statusTail{}, semaphore.NewWeighted(1)
-	in.gateTurn = semaphore.NewWeighted(1)
+	in.gateTurn, in.censusTurn = semaphore.NewWeighted(1), semaphore.NewWeighted(1)
 	in.backlogIndexes = map[string]*backlogIndex{in.names.Queue: {turn: semaphore.NewWeighted(1)}, in.names.Retry: {turn: semaphore.NewWeighted(1)}}
 	return in, nil
 }

@@ -15,8 +15,6 @@ import (
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/status"
-	"github.com/shareq-go/shareq/internal/timer"
-	"github.com/shareq-go/shareq/internal/wire"
 )
 
 const (
@@ -31,7 +29,8 @@ const (
 // Job says what has become of a job. Of several with the id, it takes the last enqueued or replayed.
 //
 // The first call reads the backlog and one partition of the statuses, and later ones only
-// what is new. For a job that is in neither, each call reads the timers, the gates and the dead letters.
+// what is new. For a job that is in neither, the same goes for the timers and the dead letters, and
+// each call reads the gates.
 func (in *Inspector) Job(ctx context.Context, id string) (JobStatus, error) {
 	look, err := in.findJob(ctx, id)
 	if err != nil {
@@ -181,14 +180,14 @@ var stateOfTimer = map[TimerState]JobState{TimerWaiting: JobQueued, TimerDue: Jo
 // findWaitingOrDead falls back on a record of the backlog that may have been settled.
 func (in *Inspector) findWaitingOrDead(ctx context.Context, id string, queued *queuedSighting, l *look) error {
 	if !in.cfg.DisableTimers {
-		err := in.eachTimer(ctx, Filter{}, func(t Timer, _ timer.Entry, job wire.Copy) bool {
-			if s := sightingOfLink(&job, id, stateOfTimer[t.State]); s != nil && (l.sighting == nil || status.CompareBirths(job.Born(), l.job.Born()) > 0) {
-				l.sighting = s
-			}
-			return true
-		})
+		found, err := in.findInTimers(ctx, id)
 		if err != nil && !admin.Missing(err) {
 			return err
+		}
+		for _, s := range found {
+			if l.sighting == nil || status.CompareBirths(s.job.Born(), l.job.Born()) > 0 {
+				l.sighting = s
+			}
 		}
 		if err := in.findAtGates(ctx, id, l); err != nil {
 			return err
@@ -202,16 +201,17 @@ func (in *Inspector) findWaitingOrDead(ctx context.Context, id string, queued *q
 	if queued != nil {
 		l.sighting, failedAt = queued.sighting, queued.writtenAt
 	}
-	for letter, err := range in.DeadLetters(ctx, Filter{IDs: []string{id}}) {
-		switch {
-		case errors.Is(err, ErrUnreadable), errors.Is(err, errNoLetterTopic):
-		case err != nil && queued != nil && admin.Denied(err):
-		case err != nil:
-			return err
-		case !letter.FailedAt.Before(failedAt):
-			failedAt, l.recorded = letter.FailedAt, true
-			l.sighting = &sighting{JobStatus: JobStatus{ID: id, Kind: letter.Kind, State: JobDead, EnqueuedAt: letter.EnqueuedAt, Error: letter.Error, Reason: letter.Reason}}
+	newest, _, err := in.DeadLetterPage(ctx, Filter{IDs: []string{id}}, Page{Limit: 1})
+	if errors.Is(err, errNoLetterTopic) || (queued != nil && admin.Denied(err)) {
+		return nil
+	}
+	if len(newest) > 0 && !newest[0].FailedAt.Before(failedAt) {
+		letter := newest[0]
+		l.recorded = true
+		l.sighting = &sighting{JobStatus: JobStatus{ID: id, Kind: letter.Kind, State: JobDead, EnqueuedAt: letter.EnqueuedAt, Error: letter.Error, Reason: letter.Reason}}
+		if !letter.PayloadAtSource {
+			l.letter = &letter.Message
 		}
 	}
-	return nil
+	return err
 }

@@ -155,14 +155,8 @@ func (in *Inspector) openMailbox(ctx context.Context, topic string) (*mailbox, e
 // scan yields a mailbox's letters that pass the filter. Any error but ErrUnreadable is the last.
 func (v *letterView) scan(ctx context.Context, box *mailbox, filter Filter) iter.Seq2[storedLetter, error] {
 	return func(yield func(storedLetter, error) bool) {
-		unwanted := func(partition int32, offset int64) bool {
-			if box.selected != nil && !box.selected.has(partition, offset) {
-				return true
-			}
-			return box.ledger.purged.has(partition, offset) || !filter.allowsState(box.ledger.replayed.has(partition, offset))
-		}
 		for _, span := range box.spans {
-			for span.Start < span.End && unwanted(span.Partition, span.Start) {
+			for span.Start < span.End && !box.wants(filter, span.Partition, span.Start) {
 				span.Start++
 			}
 			for record, err := range kafkalog.Read(ctx, v.in.client, box.topic, span) {
@@ -170,18 +164,11 @@ func (v *letterView) scan(ctx context.Context, box *mailbox, filter Filter) iter
 					yield(storedLetter{}, err)
 					return
 				}
-				if unwanted(record.Partition, record.Offset) {
+				if !box.wants(filter, record.Partition, record.Offset) {
 					continue
 				}
-				letter, ours, err := v.parse(ctx, record)
-				letter.Replayed = box.ledger.replayed.has(record.Partition, record.Offset)
-				if err == nil && (!ours || !filter.matchesLetter(&letter.Letter)) {
-					continue
-				}
-				if err == nil && letter.PayloadAtSource && !letter.ByBroker {
-					err = v.fetchPayload(ctx, &letter.Letter)
-				}
-				if err == nil && !filter.matchesHeaders(&letter.Message) { // they come with the payload
+				letter, passes, err := v.sift(ctx, box, record, filter)
+				if !passes {
 					continue
 				}
 				if !yield(letter, err) || err != nil && !errors.Is(err, ErrUnreadable) {
@@ -190,6 +177,25 @@ func (v *letterView) scan(ctx context.Context, box *mailbox, filter Filter) iter
 			}
 		}
 	}
+}
+
+// wants applies what the ledger knows of a letter.
+func (box *mailbox) wants(filter Filter, partition int32, offset int64) bool {
+	return (box.selected == nil || box.selected.has(partition, offset)) &&
+		!box.ledger.purged.has(partition, offset) && filter.allowsState(box.ledger.replayed.has(partition, offset))
+}
+
+// sift reads a letter, and reports whether it passes the filter. One with an error does.
+func (v *letterView) sift(ctx context.Context, box *mailbox, record *kgo.Record, filter Filter) (letter storedLetter, passes bool, err error) {
+	letter, ours, err := v.parse(ctx, record)
+	letter.Replayed = box.ledger.replayed.has(record.Partition, record.Offset)
+	if err == nil && (!ours || !filter.matchesLetter(&letter.Letter)) {
+		return letter, false, nil
+	}
+	if err == nil && letter.PayloadAtSource && !letter.ByBroker {
+		err = v.fetchPayload(ctx, &letter.Letter)
+	}
+	return letter, err != nil || filter.matchesHeaders(&letter.Message), err // the headers come with the payload
 }
 
 // each is scan for a change, which passes over what it cannot read.

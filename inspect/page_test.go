@@ -80,8 +80,7 @@ func TestLettersComeNewestFirstAndTimersSoonestFirst(t *testing.T) {
 		letter := r.letter(n, "mail")
 		letter.FailedAt = soon.Add(time.Duration(n) * time.Second)
 		r.kafka.Produce(letter.Record(r.names.DeadLetters))
-		due := soon.Add(time.Duration(n/2) * time.Second) // two at each time
-		must(t, writer.Set(t.Context(), timer.Timer{Key: jobID(n), Due: due, Record: (&wire.Copy{Job: letter.Job}).Record("")}))
+		must(t, writer.Set(t.Context(), timer.Timer{Key: jobID(n), Due: letter.FailedAt, Record: (&wire.Copy{Job: letter.Job}).Record("")}))
 	}
 	want := jobIDs(0, 1, 2, 3, 4)
 	var timersCursor string
@@ -95,14 +94,7 @@ func TestLettersComeNewestFirstAndTimersSoonestFirst(t *testing.T) {
 		return ids, next
 	})
 	slices.Reverse(want)
-	wantPages(t, want, func(page Page) (ids []string, next string) {
-		letters, next, err := r.DeadLetterPage(t.Context(), Filter{}, page)
-		must(t, err)
-		for _, letter := range letters {
-			ids = append(ids, letter.ID)
-		}
-		return ids, next
-	})
+	wantPages(t, want, r.letterPages(Filter{}))
 	for _, cursor := range []string{timersCursor, "junk", "e30"} {
 		_, _, err = r.DeadLetterPage(t.Context(), Filter{}, Page{Cursor: cursor})
 		wantError(t, err, "not the cursor of a page of dead letters")

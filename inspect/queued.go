@@ -2,8 +2,6 @@ package inspect
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"math"
 	"time"
 
@@ -28,63 +26,86 @@ type QueuedJob struct {
 
 // QueuedJobs returns a page of the jobs that are waiting or running in the backlog, and the
 // cursor of the next, or "". The oldest come first, as they will run. The filter's times
-// bound when a job was enqueued. It reads little more than a page from each partition.
+// bound when a job was enqueued. It reads little more than a page from each partition,
+// unless the filter rules jobs out.
 func (in *Inspector) QueuedJobs(ctx context.Context, filter Filter, page Page) (jobs []QueuedJob, next string, err error) {
-	limit, from, err := page.open("queued jobs")
+	opened, err := page.open("queued jobs")
 	if err != nil {
 		return nil, "", err
 	}
-	if filter.Reasons != nil || filter.LetterState != LetterPending || filter.Wait != WaitAny {
-		return nil, "", errors.New("queued jobs can be filtered only by kind, id, header and time")
+	if err := filter.checkPlain("queued jobs"); err != nil {
+		return nil, "", err
 	}
 	view, err := in.readOrdersIfAny(ctx)
 	if err != nil {
 		return nil, "", err
 	}
-	first, offsets := firstItems[QueuedJob]{limit: limit}, map[string][]int64{}
+	search := queuedSearch{in: in, page: opened, filter: filter, view: view, first: firstItems[QueuedJob]{limit: opened.limit}}
+	var backlogs []backlog
+	offsets := map[string][]int64{}
 	for _, group := range in.names.ShareGroups() {
 		b, err := in.readBacklog(ctx, group)
 		if err != nil {
 			return nil, "", err
 		}
-		offsets[b.topic] = make([]int64, len(b.progress))
-		copy(offsets[b.topic], from.Offsets[b.topic])
+		backlogs, offsets[b.topic] = append(backlogs, b), make([]int64, len(b.progress))
+		copy(offsets[b.topic], opened.from.Offsets[b.topic])
 		for _, p := range b.progress {
-			if err := in.addQueued(ctx, &first, &b, p, offsets[b.topic][p.Partition], filter, view); err != nil {
+			search.total += max(0, p.Unfinished().End-max(p.Unfinished().Start, offsets[b.topic][p.Partition]))
+		}
+	}
+	for _, b := range backlogs {
+		for _, p := range b.progress {
+			if err := search.add(ctx, &b, p, offsets[b.topic][p.Partition]); err != nil {
 				return nil, "", err
 			}
 		}
 	}
-	if len(first.items) <= limit {
-		return first.items, "", nil
+	if !search.first.full() {
+		return search.first.items, "", nil
 	}
-	jobs = first.items[:limit]
+	jobs = search.first.items[:opened.limit]
 	for _, job := range jobs {
 		offsets[job.Position.Topic][job.Position.Partition] = job.Position.Offset + 1
 	}
-	from.Offsets = offsets
-	return jobs, from.String(), nil
+	opened.from.Offsets = offsets
+	return jobs, opened.from.String(), nil
 }
 
-// addQueued sorts a partition's records in their own order whatever their times, so that
+// progressEvery is how many records a plain scan reads between two reports.
+const progressEvery = 10_000
+
+type queuedSearch struct {
+	in              *Inspector
+	page            openPage
+	filter          Filter
+	view            *control.View
+	first           firstItems[QueuedJob]
+	searched, total int64
+}
+
+// add sorts a partition's records in their own order whatever their times, so that
 // an offset can say where the next page begins.
-func (in *Inspector) addQueued(ctx context.Context, first *firstItems[QueuedJob], b *backlog, p admin.Progress, from int64, filter Filter, view *control.View) error {
+func (s *queuedSearch) add(ctx context.Context, b *backlog, p admin.Progress, from int64) error {
 	span, latest := p.Unfinished(), int64(math.MinInt64)
 	span.Start = max(span.Start, from)
-	for record, err := range kafkalog.Read(ctx, in.client, b.topic, span) {
+	for record, err := range kafkalog.Read(ctx, s.in.client, b.topic, span) {
 		if err != nil {
 			return err
 		}
-		job := in.parseLive(record, b.topicID)
-		message := in.message(job.Job)
-		if !filter.matchesJob(job.Kind, job.ID, job.EnqueuedAt) || !filter.matchesHeaders(&message) {
+		if s.searched++; s.searched%progressEvery == 0 {
+			s.page.progress(s.searched, s.total)
+		}
+		job := s.in.parseLive(record, b.topicID)
+		message := s.in.message(job.Job)
+		if !s.filter.matchesJob(job.Kind, job.ID, job.Error, job.EnqueuedAt) || !s.filter.matchesHeaders(&message) {
 			continue
 		}
 		latest = max(latest, record.Timestamp.UnixMicro())
-		kept := first.add(sortKey{latest, fmt.Sprintf("%s/%d/%020d", b.topic, p.Partition, record.Offset)}, func() QueuedJob {
+		kept := s.first.add(sortKey{latest, b.topic, p.Partition, record.Offset}, func() QueuedJob {
 			l := look{sighting: sightingOfCopy(&job, JobQueued)}
-			l.heed(view)
-			detach(&message)
+			l.heed(s.view)
+			s.page.keep(&message)
 			message.Attempt = job.Attempts
 			return QueuedJob{message, shareq.Position(wire.PositionOf(record)), l.State, l.Due, job.Error, mayHaveEnded(p, record.Offset)}
 		})

@@ -49,7 +49,11 @@ func (in *Inspector) Schedules(ctx context.Context) ([]Schedule, error) {
 	if err := in.checkTimers(ctx, Filter{}, kmsg.ACLOperationRead); err != nil {
 		return nil, err
 	}
-	stored, err := timer.ReadSchedules(ctx, in.client, in.names.Timers)
+	var stored []timer.Schedule
+	err := in.readTimers(ctx, func() (err error) {
+		stored, err = in.timers.Schedules(ctx, in.client, in.names.Timers)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

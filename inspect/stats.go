@@ -97,6 +97,22 @@ func (in *Inspector) Stats(ctx context.Context) (Stats, error) {
 	return stats, nil
 }
 
+// Settled counts the records of the queue's topic and the retry topic that workers are done with, or
+// that retention has removed. Its growth is the queue's throughput, in which a job counts for each
+// attempt, and once more for a delay or a gate.
+func (in *Inspector) Settled(ctx context.Context) (records int64, err error) {
+	for _, group := range in.names.ShareGroups() {
+		b, err := in.readBacklog(ctx, group)
+		if err != nil {
+			return 0, err
+		}
+		for _, p := range b.progress {
+			records += p.End - p.Backlog()
+		}
+	}
+	return records, nil
+}
+
 // addOwnTopics passes over topics that the first worker has yet to create.
 func (in *Inspector) addOwnTopics(ctx context.Context, stats *Stats) error {
 	backlog, age, err := in.measureBacklog(ctx, in.names.Retry, in.names.Retry, stats)
@@ -112,7 +128,10 @@ func (in *Inspector) addOwnTopics(ctx context.Context, stats *Stats) error {
 
 	var counts timer.Counts
 	if _, err = admin.CheckTopic(ctx, in.client, in.names.Timers, kmsg.ACLOperationRead); err == nil {
-		counts, err = in.countTimers(ctx)
+		err = in.readTimers(ctx, func() (err error) {
+			counts, err = in.timers.Count(ctx, in.client, in.names.Timers)
+			return err
+		})
 	}
 	if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return err
@@ -122,18 +141,6 @@ func (in *Inspector) addOwnTopics(ctx context.Context, stats *Stats) error {
 	gates, err := in.countGates(ctx)
 	stats.WaitingAtGates = int64(gates.Waiting)
 	return err
-}
-
-func (in *Inspector) countTimers(ctx context.Context) (counts timer.Counts, err error) {
-	if err := in.timerTurn.Acquire(ctx, 1); err != nil {
-		return counts, err
-	}
-	defer in.timerTurn.Release(1)
-	err = admin.RideOut(ctx, func() (err error) {
-		counts, err = in.timers.Count(ctx, in.client, in.names.Timers)
-		return err
-	})
-	return counts, err
 }
 
 // measureBacklog also raises the RetentionUsed of stats that are paused.

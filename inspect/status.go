@@ -69,6 +69,9 @@ type Attempt struct {
 type sighting struct {
 	JobStatus
 	job wire.Copy // with the birth, and the headers if the topic has them
+
+	copied bool            // job is whole
+	letter *shareq.Message // of a dead letter that has its payload
 }
 
 func sightingOfStatus(r *status.Record) *sighting {
@@ -79,7 +82,7 @@ func sightingOfStatus(r *status.Record) *sighting {
 }
 
 func sightingOfCopy(job *wire.Copy, state JobState) *sighting {
-	s := &sighting{job: *job, JobStatus: JobStatus{
+	s := &sighting{job: *job, copied: true, JobStatus: JobStatus{
 		ID: job.ID, Kind: job.Kind, State: state, EnqueuedAt: job.EnqueuedAt, Error: job.Error,
 		Tracked: job.History != "", Attempts: attemptsOf(status.ParseHistory(job.History)),
 	}}

@@ -98,7 +98,7 @@ func (in *Inspector) checkTimers(ctx context.Context, filter Filter, needed ...k
 	switch {
 	case in.cfg.DisableTimers:
 		return errors.New("timers are disabled for this queue")
-	case len(filter.Reasons) > 0 || filter.LetterState != LetterPending:
+	case len(filter.Reasons) > 0 || len(filter.Causes) > 0 || filter.LetterState != LetterPending:
 		return errors.New("timers cannot be filtered by a dead letter's reason or state")
 	}
 	if err := admin.CheckCluster(ctx, in.client); err != nil {
@@ -108,32 +108,45 @@ func (in *Inspector) checkTimers(ctx context.Context, filter Filter, needed ...k
 	return err
 }
 
+// readTimers calls read, which may use the timers' index.
+func (in *Inspector) readTimers(ctx context.Context, read func() error) error {
+	if err := in.timerTurn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer in.timerTurn.Release(1)
+	return admin.RideOut(ctx, read)
+}
+
 func (in *Inspector) eachTimer(ctx context.Context, filter Filter, visit func(Timer, timer.Entry, wire.Copy) (more bool)) error {
 	for entry, err := range timer.Scan(ctx, in.client, in.names.Timers) {
 		if err != nil {
 			return err
 		}
-		job, err := wire.ParseCopy(entry.Record)
-		t := Timer{Message: in.message(job.Job), State: TimerWaiting, Due: entry.Due, Error: job.Error, LastCheckpoint: checkpointOf(job.Job)}
-		t.Attempt = job.Attempts
-		malformed := err != nil && !errors.Is(err, wire.ErrNewerVersion)
-		switch {
-		case job.Verdict == wire.VerdictCancelled:
-			t.State = TimerDue
-		case job.Verdict != "" || malformed: // a malformed copy becomes a dead letter when it fires
-			t.State = TimerDead
-		case entry.Parked():
-			t.State, t.Due = TimerPaused, time.Time{}
-		case !entry.Due.After(time.Now()):
-			t.State = TimerDue
-		case entry.Lease:
-			t.State = TimerRunning
-		}
-		if filter.matchesTimer(&t, entry.Lease) && !visit(t, entry, job) {
+		if t, job := in.parseTimer(entry); filter.matchesTimer(&t, entry.Lease) && !visit(t, entry, job) {
 			break
 		}
 	}
 	return nil
+}
+
+func (in *Inspector) parseTimer(entry timer.Entry) (Timer, wire.Copy) {
+	job, err := wire.ParseCopy(entry.Record)
+	t := Timer{Message: in.message(job.Job), State: TimerWaiting, Due: entry.Due, Error: job.Error, LastCheckpoint: checkpointOf(job.Job)}
+	t.Attempt = job.Attempts
+	malformed := err != nil && !errors.Is(err, wire.ErrNewerVersion)
+	switch {
+	case job.Verdict == wire.VerdictCancelled:
+		t.State = TimerDue
+	case job.Verdict != "" || malformed: // a malformed copy becomes a dead letter when it fires
+		t.State = TimerDead
+	case entry.Parked():
+		t.State, t.Due = TimerPaused, time.Time{}
+	case !entry.Due.After(time.Now()):
+		t.State = TimerDue
+	case entry.Lease:
+		t.State = TimerRunning
+	}
+	return t, job
 }
 
 // checkpointOf leaves out one that is damaged, so that a listing stays JSON.

@@ -135,6 +135,25 @@ func (r *Reader) EachBatch(ctx context.Context, client *kgo.Client, topic string
 	return err
 }
 
+// EachWaiter shows visit where every waiting job is stored, in no order.
+func (r *Reader) EachWaiter(ctx context.Context, client *kgo.Client, topic string, visit func(partition int32, offset int64)) error {
+	machines, err := r.catchUp(ctx, client, topic)
+	for number, m := range machines {
+		for _, g := range m.gates {
+			if g.batch != nil {
+				continue
+			}
+			for e := range g.waiting.all() {
+				visit(int32(number), e.offset)
+			}
+		}
+	}
+	return err
+}
+
+// WaiterOf reads a record that [Reader.EachWaiter] has shown.
+func WaiterOf(raw *kgo.Record) Stored { return storedOf(raw, &entry{state: waiting}) }
+
 // readFirst returns the ids of a list's first jobs, and takes the gate's key from them.
 func (s *Summary) readFirst(ctx context.Context, client *kgo.Client, at wire.Position, l *list) (ids []string, err error) {
 	for e := range l.all() {

@@ -27,18 +27,3 @@ func Count(ctx context.Context, client *kgo.Client, topic string) (Counts, error
 	}
 	return sum, nil
 }
-
-// Counter is [Count] for one who asks often: it keeps the indexes, and reads only what is
-// new. The zero value is ready. It is not safe for concurrent use.
-type Counter struct{ mirror kafkalog.Mirror[index] }
-
-// Count counts the live timers. After an error, the next call goes on from there.
-func (c *Counter) Count(ctx context.Context, client *kgo.Client, topic string) (Counts, error) {
-	now := time.Now().UnixMicro()
-	indexes, err := c.mirror.CatchUp(ctx, client, topic, func(x *index, raw *kgo.Record) { x.apply(raw) })
-	var sum Counts
-	for _, x := range indexes {
-		sum.add(x.counts(now))
-	}
-	return sum, err
-}

@@ -197,7 +197,7 @@ func without(next func(time.Time) time.Time, fired time.Time) func(time.Time) ti
 	}
 }
 
-// describe stores what [ReadSchedules] shows. No tick waits for it, or fails with it.
+// describe stores what [Reader.Schedules] shows. No tick waits for it, or fails with it.
 func (p *partition) describe(schedule Periodic, next time.Time) {
 	key, description := descriptionKey(schedule.Name), Timer{Due: next, Record: schedule.Record(next)}
 	p.owner.log.Log().Start(p.log.Writes, partlog.Write{

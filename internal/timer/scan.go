@@ -16,6 +16,12 @@ type Entry struct {
 	Offset    int64
 }
 
+// EntryOf reports false for a record that is no timer, or one that it cannot read.
+func EntryOf(raw *kgo.Record) (Entry, bool) {
+	t, err := decode(raw)
+	return Entry{t, raw.Partition, raw.Offset}, err == nil
+}
+
 // Scan yields the live timers, in the order of the log, and leaves out those it
 // cannot read. It reads each partition twice and keeps only an index of it. An
 // error ends the sequence.
@@ -32,7 +38,7 @@ func Scan(ctx context.Context, client *kgo.Client, topic string) iter.Seq2[Entry
 					yield(Entry{}, err)
 					return
 				}
-				if t, err := decode(raw); err == nil && !yield(Entry{t, raw.Partition, raw.Offset}, nil) {
+				if entry, ok := EntryOf(raw); ok && !yield(entry, nil) {
 					return
 				}
 			}

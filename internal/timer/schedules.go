@@ -10,7 +10,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -27,25 +26,18 @@ type Schedule struct {
 	since time.Time // the last tick, or the mark that stands in for it
 }
 
-// ReadSchedules returns the schedules that any owner has run, by name.
-func ReadSchedules(ctx context.Context, client *kgo.Client, topic string) ([]Schedule, error) {
-	spans, err := kafkalog.Spans(ctx, client, topic)
+// Schedules returns the schedules that any owner has run, by name.
+func (r *Reader) Schedules(ctx context.Context, client *kgo.Client, topic string) ([]Schedule, error) {
+	partitions, err := r.catchUp(ctx, client, topic)
 	if err != nil {
 		return nil, err
 	}
 	all := map[string]Schedule{}
-	for _, span := range spans {
-		found := map[string]Schedule{}
-		for raw, err := range kafkalog.Read(ctx, client, topic, span) {
-			if err != nil {
-				return nil, err
-			}
-			applyToSchedules(found, raw)
-		}
+	for number, m := range partitions {
 		// After partitions were added, a schedule can be in two until its owner has moved it.
-		for name, schedule := range found {
+		for name, schedule := range m.schedules {
 			order := schedule.since.Compare(all[name].since)
-			isHome := partlog.PartitionOf(tickKey(name), len(spans)) == span.Partition
+			isHome := partlog.PartitionOf(tickKey(name), len(partitions)) == int32(number)
 			if !schedule.since.IsZero() && (order > 0 || (order == 0 && isHome)) {
 				all[name] = schedule
 			}

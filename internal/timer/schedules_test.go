@@ -11,7 +11,7 @@ import (
 // wantSchedule takes the ticks as times of day, and "" for none.
 func (r *rig) wantSchedule(last, next string) {
 	r.t.Helper()
-	schedules, err := ReadSchedules(r.t.Context(), r.Client, r.topic)
+	schedules, err := new(Reader).Schedules(r.t.Context(), r.Client, r.topic)
 	must(r.t, err)
 	clock := func(tick time.Time) string {
 		if tick.IsZero() {

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/term"
+
+	"github.com/shareq-go/shareq/internal/display"
 )
 
 // console is the three streams. Results go to out, and all else to log. Nothing
@@ -38,13 +40,13 @@ func (c *console) attended() bool { return isTerminal(c.in) && isTerminal(c.log)
 // printf prints one line of a result.
 func (c *console) printf(format string, args ...any) {
 	c.endProgress()
-	fmt.Fprintln(c.out, printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(c.out, display.Printable(fmt.Sprintf(format, args...)))
 }
 
 // notef prints one line that is no part of the result.
 func (c *console) notef(format string, args ...any) {
 	c.endProgress()
-	fmt.Fprintln(c.log, printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(c.log, display.Printable(fmt.Sprintf(format, args...)))
 }
 
 func (c *console) reportError(err error) {
@@ -96,7 +98,7 @@ func (c *console) endProgress() {
 
 // confirm asks a question, to which no answer is no.
 func (c *console) confirm(ctx context.Context, question string) bool {
-	fmt.Fprintf(c.log, "%s [y/N] ", printable(question))
+	fmt.Fprintf(c.log, "%s [y/N] ", display.Printable(question))
 	answer, err := bufio.NewReader(interruptible(ctx, c.in)).ReadString('\n')
 	if err != nil || !isTerminal(c.in) {
 		fmt.Fprintln(c.log)
@@ -137,7 +139,7 @@ func (t *table) row(cells ...string) {
 		fmt.Fprintln(t.columns, strings.Join(t.header, "\t"))
 	}
 	for i, cell := range cells {
-		cells[i] = printable(cell)
+		cells[i] = display.Printable(cell)
 	}
 	fmt.Fprintln(t.columns, strings.Join(cells, "\t"))
 	if t.rows++; t.rows%tableRows == 0 {

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/display"
 )
 
 func (a *app) dlqCommand() *cobra.Command {
@@ -54,7 +55,7 @@ func (a *app) dlqList() *cobra.Command {
 		plural: "dead letters",
 		header: []string{"FAILED", "ID", "KIND", "REASON", "ATTEMPTS", "STATE", "ERROR"},
 		row: func(l inspect.Letter) []string {
-			return []string{formatTime(l.FailedAt), l.ID, cmp.Or(l.Kind, "-"), string(l.Reason), strconv.Itoa(l.Attempt), letterState(l), clip(l.Error, 40)}
+			return []string{formatTime(l.FailedAt), l.ID, cmp.Or(l.Kind, "-"), string(l.Reason), strconv.Itoa(l.Attempt), letterState(l), display.Clip(l.Error, 40)}
 		},
 		asJSON: newLetterJSON,
 	}
@@ -160,7 +161,7 @@ func (a *app) printLetter(l inspect.Letter, another bool) error {
 	}
 	lines("Error", l.Error)
 	if l.LastCheckpoint != nil {
-		t.row("Checkpoint", clip(string(l.LastCheckpoint), 200))
+		t.row("Checkpoint", display.Clip(string(l.LastCheckpoint), 200))
 	}
 	if l.PayloadAtSource {
 		t.row("Payload", "gone: "+l.Source.String()+" is no longer in its topic")
@@ -174,7 +175,7 @@ func (a *app) printLetter(l inspect.Letter, another bool) error {
 	var indented bytes.Buffer
 	switch {
 	case len(l.Value) > mostShown:
-		t.row("Payload", clip(string(l.Value[:mostShown]), 200))
+		t.row("Payload", display.Clip(string(l.Value[:mostShown]), 200))
 		t.row("", fmt.Sprintf("(%d bytes; --raw prints them all)", len(l.Value)))
 	case json.Indent(&indented, l.Value, "", "  ") == nil:
 		lines("Payload", strings.TrimSpace(indented.String()))

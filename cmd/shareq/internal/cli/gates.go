@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/display"
 )
 
 type gateJSON struct {
@@ -78,7 +79,7 @@ func gateRow(g inspect.Gate) []string {
 		heldFor = max(time.Since(g.HeldSince), 0).Round(time.Second).String()
 	}
 	return []string{
-		g.Type, cmp.Or(g.Rule, "-"), cmp.Or(clip(g.Key, 40), "-"), limit, strconv.Itoa(g.Waiting), strconv.Itoa(g.Holding + g.Spent), heldFor,
+		g.Type, cmp.Or(g.Rule, "-"), cmp.Or(display.Clip(g.Key, 40), "-"), limit, strconv.Itoa(g.Waiting), strconv.Itoa(g.Holding + g.Spent), heldFor,
 		firstIDs(g.Holders, 2, g.Holding), firstIDs(g.Waiters, 1, 0),
 	}
 }

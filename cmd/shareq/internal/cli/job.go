@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/display"
 )
 
 func (a *app) jobCommand() *cobra.Command {
@@ -148,15 +149,15 @@ func (a *app) printStatusTable(s inspect.JobStatus) error {
 	optional("Due", formatMoment(s.Due))
 	optional("Progress", formatProgress(s.Done, s.Total))
 	optional("Reason", string(s.Reason))
-	optional("Error", clip(s.Error, 200))
-	optional("Result", clip(string(s.Result), 200))
+	optional("Error", display.Clip(s.Error, 200))
+	optional("Result", display.Clip(string(s.Result), 200))
 	for _, attempt := range s.Attempts {
 		text := formatTime(attempt.StartedAt) + " on " + attempt.Worker
 		if !attempt.EndedAt.IsZero() {
 			text += ", " + attempt.Outcome + " after " + attempt.EndedAt.Sub(attempt.StartedAt).Round(time.Millisecond).String()
 		}
 		if attempt.Error != "" {
-			text += ": " + clip(attempt.Error, 80)
+			text += ": " + display.Clip(attempt.Error, 80)
 		}
 		t.row("Attempt "+strconv.Itoa(attempt.Number), text)
 	}

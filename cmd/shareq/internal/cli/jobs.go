@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/display"
 )
 
 type queuedJSON struct {
@@ -26,7 +27,7 @@ func (a *app) jobsCommand() *cobra.Command {
 		plural: "queued jobs",
 		header: []string{"ENQUEUED", "ID", "KIND", "STATE", "ATTEMPTS", "LAST ERROR"},
 		row: func(j inspect.QueuedJob) []string {
-			return []string{formatTime(j.EnqueuedAt), j.ID, cmp.Or(j.Kind, "-"), formatState(j.State, j.MayHaveEnded), strconv.Itoa(j.Attempt), cmp.Or(clip(j.Error, 40), "-")}
+			return []string{formatTime(j.EnqueuedAt), j.ID, cmp.Or(j.Kind, "-"), formatState(j.State, j.MayHaveEnded), strconv.Itoa(j.Attempt), cmp.Or(display.Clip(j.Error, 40), "-")}
 		},
 		asJSON: func(j inspect.QueuedJob) queuedJSON {
 			return queuedJSON{newJobJSON(j.Message), j.Position.String(), string(j.State), j.MayHaveEnded, j.Due.UTC(), j.Error}

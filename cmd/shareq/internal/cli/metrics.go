@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/display"
 )
 
 const scrapeTimeout = 30 * time.Second
@@ -69,7 +70,7 @@ func (a *app) serveMetrics(ctx context.Context, in *inspect.Inspector, first ins
 	var scrapes singleflight.Group // scrapes that overlap share one reading
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector{
-		labels: prometheus.Labels{"queue": first.Queue, "group": printable(first.Group)},
+		labels: prometheus.Labels{"queue": first.Queue, "group": display.Printable(first.Group)},
 		read: func() (inspect.Stats, error) {
 			stats, err, _ := scrapes.Do("", func() (any, error) {
 				ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)

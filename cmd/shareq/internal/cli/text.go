@@ -6,27 +6,7 @@ import (
 	"strings"
 	"time"
 	"unicode/utf16"
-	"unicode/utf8"
 )
-
-// printable spells out, as Go would, whatever a terminal might obey instead of
-// showing it: control codes, direction marks and bytes that are not UTF-8.
-func printable(text string) string {
-	if !strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsGraphic(r) || r == utf8.RuneError }) {
-		return text
-	}
-	var safe strings.Builder
-	for len(text) > 0 {
-		r, size := utf8.DecodeRuneInString(text)
-		if part := text[:size]; strconv.IsGraphic(r) && utf8.ValidString(part) {
-			safe.WriteString(part)
-		} else {
-			safe.WriteString(strings.Trim(strconv.Quote(part), `"`))
-		}
-		text = text[size:]
-	}
-	return safe.String()
-}
 
 // printableJSON escapes what encoding/json lets through, and keeps the value the same.
 func printableJSON(text string) string {
@@ -45,16 +25,6 @@ func printableJSON(text string) string {
 		}
 	}
 	return safe.String()
-}
-
-// clip keeps the first characters of a text, for a table's cell.
-func clip(text string, most int) string {
-	for i := range text {
-		if most--; most < 0 {
-			return text[:i] + "…"
-		}
-	}
-	return text
 }
 
 func count[N int | int64](n N, noun string) string {

@@ -7,6 +7,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/shareq-go/shareq/internal/display"
 )
 
 func FuzzPrintable(f *testing.F) {
@@ -17,8 +19,8 @@ func FuzzPrintable(f *testing.F) {
 		return !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) })
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if got := printable(text); unsafe(got) || !unsafe(text) && got != text {
-			t.Errorf("printable(%q) = %q", text, got)
+		if got := display.Printable(text); unsafe(got) || !unsafe(text) && got != text {
+			t.Errorf("display.Printable(%q) = %q", text, got)
 		}
 		encoded, _ := json.Marshal(text)
 		escaped := printableJSON(string(encoded))

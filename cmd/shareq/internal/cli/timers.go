@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/display"
 )
 
 func (a *app) timersCommand() *cobra.Command {
@@ -64,7 +65,7 @@ func (a *app) timersList() *cobra.Command {
 			}
 			return []string{
 				formatTime(t.Due), wait, t.ID, cmp.Or(t.Kind, "-"),
-				string(t.State), strconv.Itoa(t.Attempt), cmp.Or(clip(t.Error, 40), "-"),
+				string(t.State), strconv.Itoa(t.Attempt), cmp.Or(display.Clip(t.Error, 40), "-"),
 			}
 		},
 		asJSON: func(t inspect.Timer) timerJSON {
