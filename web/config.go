@@ -1,0 +1,57 @@
+package web
+
+import (
+	"bytes"
+	"log/slog"
+	"net/http"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+// Config configures a [Handler]. Brokers and Authorize are required.
+type Config struct {
+	Brokers      []string
+	KafkaOptions []kgo.Opt // for TLS and SASL, as in [inspect.Config]
+
+	// Queues are those to show, each without Brokers and KafkaOptions. If it is nil, the
+	// handler shows those that [inspect.FindQueues] finds. It shows at most 200.
+	Queues []inspect.Config
+
+	// Authorize is asked about every request. An error refuses it, and is not shown.
+	Authorize func(*http.Request) (User, error)
+
+	// Redact, if set, may change a payload before a user sees it. Stored jobs stay as they are.
+	Redact func(User, *Payload)
+
+	// Logger gets each change, with who made it. It defaults to slog.Default().
+	Logger *slog.Logger
+}
+
+// User is who has made a request.
+type User struct {
+	Name      string // for the log; one who can change must have one
+	CanChange bool   // if not, the user can only look
+}
+
+// Payload is a copy of the parts of a job that the program has filled in. A page sets those
+// that it shows. Key is also used for a gate's key, which comes with no Kind.
+type Payload struct {
+	Queue, Kind string
+
+	Key, Args, Result, Checkpoint []byte
+	Headers                       []kgo.RecordHeader
+}
+
+// redact is the one way by which a payload reaches a page.
+func (r *request) redact(p Payload) Payload {
+	if hook := r.handler.cfg.Redact; hook != nil {
+		p.Queue = r.Queue.Name
+		p.Key, p.Args, p.Headers = wire.Clone(p.Key, p.Args, p.Headers)
+		p.Result, p.Checkpoint = bytes.Clone(p.Result), bytes.Clone(p.Checkpoint)
+		hook(r.User, &p)
+	}
+	return p
+}

@@ -1,0 +1,113 @@
+package web
+
+import (
+	"fmt"
+	"time"
+)
+
+const (
+	behindAfter = time.Minute      // of the oldest job's age
+	rateWindow  = 10 * time.Second // Kafka reports progress in steps, which this evens out
+
+	retentionAlarm = 0.5
+)
+
+// tone is a class in the style sheet.
+type tone string
+
+const (
+	toneGood    tone = "good"
+	toneWarning tone = "warning"
+	toneBad     tone = "bad"
+	toneBusy    tone = "busy"
+	toneNeutral tone = "neutral"
+)
+
+// health answers "is work flowing?".
+type health struct {
+	Tone         tone
+	Word, Detail string
+}
+
+type queueState struct {
+	health
+	Latest  *sample // nil before the first, and while the queue cannot be read
+	samples []sample
+}
+
+func stateOf(samples []sample, err error) queueState {
+	switch {
+	case err != nil:
+		p := problemOf(err)
+		return queueState{health: health{toneBad, "Cannot be read", p.Text + " " + p.Remedy}}
+	case len(samples) == 0:
+		return queueState{health: health{toneNeutral, "Reading…", "The first look at a large queue takes a while."}}
+	}
+	return queueState{judge(samples), &samples[len(samples)-1], samples}
+}
+
+// judge names the worst that is true.
+func judge(samples []sample) health {
+	now := samples[len(samples)-1]
+	waiting := max(now.Queued(), 0) + now.DueTimers + now.WaitingAtGates
+	rate, span := throughput(samples, behindAfter)
+	switch died := recentDeaths(samples); {
+	case now.Paused && now.RetentionUsed >= retentionAlarm:
+		return health{toneBad, "Paused too long", fmt.Sprintf("The oldest job has used %.0f%% of the time that Kafka keeps it. Resume the queue, or raise its retention.", 100*now.RetentionUsed)}
+	case now.Paused:
+		return health{toneWarning, "Paused", "No job starts until the queue is resumed."}
+	case now.Workers == 0 && waiting > 0:
+		return health{toneBad, "No workers", fmt.Sprintf("Nothing is there to run %s. Start a worker.", count(waiting, "waiting job"))}
+	case now.Workers == 0:
+		return health{toneWarning, "No workers", "No job is ready to run, and a new one would wait. Start a worker."}
+	case now.Queued() < 0:
+		return health{toneWarning, "Backlog unknown", "Kafka does not say how far the workers have come. If that lasts, see the Doctor page."}
+	case now.OldestAge > behindAfter && rate == 0 && span >= behindAfter/2:
+		return health{toneBad, "Stalled", fmt.Sprintf("No job has ended for %s or more. See what the workers are running, and the Doctor page.", duration(span))}
+	case now.OldestAge > behindAfter:
+		return health{toneWarning, "Behind", fmt.Sprintf("The oldest job has waited %s. %s", duration(now.OldestAge), trend(samples))}
+	case died > 0:
+		return health{toneWarning, "Jobs are failing", fmt.Sprintf("Work is flowing, but %s died in the last minutes.", count(died, "job"))}
+	case now.Queued() == 0 && now.Leases == 0 && rate == 0:
+		return health{toneGood, "Idle", "Workers are ready, and no job is queued."}
+	}
+	return health{toneGood, "Flowing", "Workers are keeping up."}
+}
+
+// throughput returns the records settled in a second over about the last window, and how long that was.
+func throughput(samples []sample, window time.Duration) (perSecond float64, span time.Duration) {
+	now := samples[len(samples)-1]
+	from := now
+	for i := len(samples) - 2; i >= 0 && now.Queued() >= 0 && samples[i].Queued() >= 0 && now.at.Sub(from.at) < window; i-- {
+		from = samples[i]
+	}
+	if span = now.at.Sub(from.at); span == 0 {
+		return 0, 0
+	}
+	return float64(max(0, now.settled-from.settled)) / span.Seconds(), span
+}
+
+// recentDeaths adds up the rises, since a replay or a purge lowers the count.
+func recentDeaths(samples []sample) (died int64) {
+	for i := 1; i < len(samples); i++ {
+		if before := samples[i-1].DeadLetters; before >= 0 {
+			died += max(0, samples[i].DeadLetters-before)
+		}
+	}
+	return died
+}
+
+func trend(samples []sample) string {
+	first, now := samples[0], samples[len(samples)-1]
+	span := now.at.Sub(first.at)
+	switch fall := first.Queued() - now.Queued(); {
+	case span < rateWindow || first.Queued() < 0:
+		return "More workers would help."
+	case fall <= 0:
+		return "The backlog is not shrinking, so add workers."
+	default:
+		const year = 365 * 24 * time.Hour
+		left := min(float64(span)*float64(now.Queued())/float64(fall), float64(year))
+		return fmt.Sprintf("At this pace the backlog is gone in about %s.", duration(time.Duration(left)))
+	}
+}

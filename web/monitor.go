@@ -1,0 +1,136 @@
+package web
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/shareq-go/shareq/inspect"
+)
+
+const (
+	// A queue is sampled every sampleEvery, or less often among many queues or if that is slow.
+	sampleEvery, samplePerQueue = 2 * time.Second, 100 * time.Millisecond
+
+	// A first sample that takes longer than sampleTimeout is taken up again where it was.
+	sampleTimeout = 30 * time.Second
+
+	// history is how long samples are kept, and taken after a page has last shown the queue.
+	history = 5 * time.Minute
+)
+
+// sample is a queue's state at one moment.
+type sample struct {
+	inspect.Stats
+	Pauses  []inspect.Pause
+	at      time.Time
+	settled int64
+}
+
+// Queued is negative while Kafka does not tell.
+func (s sample) Queued() int64 {
+	if s.Backlog < 0 || s.RetryBacklog < 0 {
+		return -1
+	}
+	return s.Backlog + s.RetryBacklog
+}
+
+// monitor samples a queue in the background, so that no page waits for a queue in trouble.
+type monitor struct {
+	mu       sync.Mutex
+	samples  []sample // oldest first
+	err      error    // of the last try
+	began time.Time // the last try
+	wantedAt time.Time
+	cancel   context.CancelFunc // nil unless it samples
+	tried    chan struct{}      // closed after the first try since it began to
+}
+
+// watch keeps the queue's monitor going, and returns a channel that is closed once it has tried.
+func (h *Handler) watch(q *queue) <-chan struct{} {
+	m := &q.monitor
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.wantedAt = time.Now(); m.cancel == nil {
+		ctx, cancel := context.WithCancel(h.life)
+		tried := make(chan struct{})
+		m.cancel, m.tried = cancel, tried
+		h.spawn(func(context.Context) {
+			defer cancel()
+			h.keepSampling(ctx, q, sync.OnceFunc(func() { close(tried) }))
+		})
+	}
+	return m.tried
+}
+
+func (h *Handler) keepSampling(ctx context.Context, q *queue, tried func()) {
+	for {
+		start := time.Now()
+		q.takeSample(ctx)
+		tried()
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(max(sampleEvery, samplePerQueue*time.Duration(len(h.queues.all())), min(time.Since(start), 5*sampleEvery))):
+		}
+		if q.monitor.endIfUnwanted() {
+			return
+		}
+	}
+}
+
+func (m *monitor) endIfUnwanted() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if time.Since(m.wantedAt) > history {
+		m.cancel, m.samples, m.err = nil, nil, nil
+	}
+	return m.cancel == nil
+}
+
+func (m *monitor) stop() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.cancel != nil {
+		m.cancel()
+	}
+}
+
+// takeSample is also for a change to call, so that the page after it shows its effect.
+func (q *queue) takeSample(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
+	defer cancel()
+	began := time.Now()
+	stats, err := q.inspector.Stats(ctx)
+	s := sample{Stats: stats}
+	if err == nil && stats.Pauses > 0 {
+		s.Pauses, err = q.inspector.Pauses(ctx)
+	}
+	if err == nil && s.Queued() >= 0 {
+		s.settled, err = q.inspector.Settled(ctx)
+	}
+	s.at = time.Now()
+
+	m := &q.monitor
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if began.Before(m.began) || ctx.Err() == context.Canceled { // a later try has overtaken it, or its request has ended
+		return
+	}
+	if m.began, m.err = began, err; err == nil {
+		fresh := slices.IndexFunc(m.samples, func(old sample) bool { return time.Since(old.at) < history })
+		if fresh < 0 {
+			fresh = len(m.samples)
+		}
+		m.samples = append(m.samples[fresh:], s)
+	}
+}
+
+// State is the queue as a page shows it.
+func (q *queue) State() queueState {
+	m := &q.monitor
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return stateOf(m.samples, m.err)
+}
