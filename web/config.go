@@ -41,8 +41,8 @@ type User struct {
 type Payload struct {
 	Queue, Kind string
 
-	Key, Args, Result, Checkpoint []byte
-	Headers                       []kgo.RecordHeader
+	Key, Args, Result []byte
+	Headers           []kgo.RecordHeader
 }
 
 // redact is the one way by which a payload reaches a page.
@@ -50,7 +50,7 @@ func (r *request) redact(p Payload) Payload {
 	if hook := r.handler.cfg.Redact; hook != nil {
 		p.Queue = r.Queue.Name
 		p.Key, p.Args, p.Headers = wire.Clone(p.Key, p.Args, p.Headers)
-		p.Result, p.Checkpoint = bytes.Clone(p.Result), bytes.Clone(p.Checkpoint)
+		p.Result = bytes.Clone(p.Result)
 		hook(r.User, &p)
 	}
 	return p

@@ -39,9 +39,9 @@ func (s sample) Queued() int64 {
 // monitor samples a queue in the background, so that no page waits for a queue in trouble.
 type monitor struct {
 	mu       sync.Mutex
-	samples  []sample // oldest first
-	err      error    // of the last try
-	began time.Time // the last try
+	samples  []sample  // oldest first
+	err      error     // of the last try
+	began    time.Time // the last try
 	wantedAt time.Time
 	cancel   context.CancelFunc // nil unless it samples
 	tried    chan struct{}      // closed after the first try since it began to

@@ -1,4 +1,4 @@
-// Package display makes users' text safe and short enough to show to a person.
+// Package display makes users' text safe and short enough to show to a person, and reads what a person types.
 package display
 
 import (

@@ -16,6 +16,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/display"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -78,7 +79,7 @@ All lines are checked first: if one is bad, nothing is enqueued.`,
 	flags.StringVarP(&file, "file", "f", "", "read JSON Lines from this `file`, or from standard input for -")
 	flags.Var(parsedFlag(&spec.id, parseName), "id", "the job's `id` (default: a random one)")
 	flags.StringVar(&spec.key, "key", "", "the record's `key`, which picks the partition (default: the id)")
-	flags.Var(parsedFlag(&spec.delay, parseDuration), "delay", "start no sooner than this `duration` from now")
+	flags.Var(parsedFlag(&spec.delay, display.ParseDuration), "delay", "start no sooner than this `duration` from now")
 	flags.Var(parsedFlag(&spec.at, ahead), "at", "start no sooner than this `time`")
 	flags.Var(parsedFlag(&spec.deadline, ahead), "deadline", "do not start after this `time`, or duration from now")
 	flags.VarP(flagFunc(func(text string) error {

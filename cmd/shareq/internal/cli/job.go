@@ -80,7 +80,7 @@ declared WithStatus.`,
 		}
 		return fmt.Errorf("the job is %s", status.State)
 	})
-	cmd.Flags().Var(parsedFlag(&timeout, parseDuration), "timeout", "give up after this `duration` (default: never)")
+	cmd.Flags().Var(parsedFlag(&timeout, display.ParseDuration), "timeout", "give up after this `duration` (default: never)")
 	return cmd
 }
 

@@ -16,6 +16,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/display"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -160,7 +161,7 @@ func (s *jobSpec) setField(name string, value json.RawMessage) (err error) {
 		s.key = text
 	case "delay":
 		s.at = time.Time{}
-		s.delay, err = parseDuration(text)
+		s.delay, err = display.ParseDuration(text)
 	case "at":
 		s.delay = 0
 		s.at, err = wire.ParseTime([]byte(text))

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/display"
 )
 
 type statsJSON struct {
@@ -67,7 +68,7 @@ func (a *app) statsCommand() *cobra.Command {
 		return a.printStats(stats, pauses)
 	})
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "print a line at each interval, until interrupted")
-	cmd.Flags().Var(parsedFlag(&interval, parseDuration), "interval", "the `duration` between the lines of --watch (default 2s)")
+	cmd.Flags().Var(parsedFlag(&interval, display.ParseDuration), "interval", "the `duration` between the lines of --watch (default 2s)")
 	cmd.Flags().StringVar(&listen, "listen", "", "serve Prometheus metrics on this `host:port`, at /metrics, until interrupted")
 	return cmd
 }

@@ -33,12 +33,12 @@ func FuzzPrintable(f *testing.F) {
 
 func TestParseDuration(t *testing.T) {
 	for text, want := range map[string]time.Duration{"90s": 90 * time.Second, "1H 30m": 90 * time.Minute, "7d": 168 * time.Hour, "1d12h": 36 * time.Hour, "0": 0} {
-		if got, err := parseDuration(text); err != nil || got != want {
+		if got, err := display.ParseDuration(text); err != nil || got != want {
 			t.Errorf("%q gives %v, %v", text, got, err)
 		}
 	}
 	for _, text := range []string{"", "90", "-1h", "1d-1h", "1.5d", "d", "1h2d", "99999999d", "65535d2000000h"} {
-		if got, err := parseDuration(text); err == nil {
+		if got, err := display.ParseDuration(text); err == nil {
 			t.Errorf("%q gives %v", text, got)
 		}
 	}

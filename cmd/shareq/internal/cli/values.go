@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,35 +12,14 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/display"
 	"github.com/shareq-go/shareq/internal/wire"
 )
-
-// parseDuration reads Go's durations, and days before them, as in 1d12h. None is negative.
-func parseDuration(text string) (time.Duration, error) {
-	const day = 24 * time.Hour
-	bad := fmt.Errorf("%.40q is not a duration with a unit, such as 90s, 1h30m or 7d", text)
-	rest := strings.ToLower(strings.Join(strings.Fields(text), ""))
-	var total time.Duration
-	if before, after, ok := strings.Cut(rest, "d"); ok {
-		days, err := strconv.ParseUint(before, 10, 16)
-		if total, rest = time.Duration(days)*day, after; err != nil {
-			return 0, bad
-		}
-		if rest == "" {
-			return total, nil
-		}
-	}
-	more, err := time.ParseDuration(rest)
-	if err != nil || more < 0 || more > math.MaxInt64-total {
-		return 0, bad
-	}
-	return total + more, nil
-}
 
 // parseMoment reads an RFC 3339 time, a date in UTC, or a duration that lies so far
 // from now in a direction: -1 for ago, +1 for ahead.
 func parseMoment(text string, direction time.Duration) (time.Time, error) {
-	if d, err := parseDuration(text); err == nil {
+	if d, err := display.ParseDuration(text); err == nil {
 		return time.Now().Add(direction * d), nil
 	}
 	if date, err := time.Parse(time.DateOnly, strings.TrimSpace(text)); err == nil {
