@@ -96,16 +96,13 @@ func (v *variables) override(flags *pflag.FlagSet) {
 	}
 }
 
-// readTarget returns the queue that a command is about; queue is its argument, if it had one.
-func readTarget(flags *pflag.FlagSet, queue string) (inspect.Config, error) {
+// readConnection returns the variables, with flags applied, and a Config with only the connection.
+func readConnection(flags *pflag.FlagSet) (variables, inspect.Config, error) {
 	v, err := settings.Parse[variables](settings.Environment(settings.Prefix))
 	if err != nil {
-		return inspect.Config{}, usageError{err}
+		return v, inspect.Config{}, usageError{err}
 	}
 	v.override(flags)
-	if flags.Changed("queue") && queue != "" && queue != v.Queue {
-		return inspect.Config{}, usagef("the queue is given twice, as %q and %q", queue, v.Queue)
-	}
 	brokers, opts, err := v.Resolve(func(name string) string {
 		switch flag := strings.ToLower(strings.ReplaceAll(name, "_", "-")); {
 		case flags.Changed(flag):
@@ -115,6 +112,18 @@ func readTarget(flags *pflag.FlagSet, queue string) (inspect.Config, error) {
 		}
 		return settings.Prefix + name
 	})
+	return v, inspect.Config{Brokers: brokers, KafkaOptions: opts}, err
+}
+
+// readTarget returns the queue that a command is about; queue is its argument, if it had one.
+func readTarget(flags *pflag.FlagSet, queue string) (inspect.Config, error) {
+	v, connection, err := readConnection(flags)
+	if _, unreadable := errors.AsType[usageError](err); unreadable {
+		return inspect.Config{}, err
+	}
+	if flags.Changed("queue") && queue != "" && queue != v.Queue {
+		return inspect.Config{}, usagef("the queue is given twice, as %q and %q", queue, v.Queue)
+	}
 	switch queue = cmp.Or(queue, v.Queue); {
 	case queue != "":
 	case len(v.Queues) == 1 && v.Queues[0].Name != "":
@@ -132,7 +141,7 @@ func readTarget(flags *pflag.FlagSet, queue string) (inspect.Config, error) {
 		ordered, _ = flags.GetBool("ordered") // it is one, since it was given
 	}
 	return inspect.Config{
-		Brokers: brokers, KafkaOptions: opts, Queue: queue, Group: v.Group, DeadLetterTopic: v.DeadLetterTopic,
+		Brokers: connection.Brokers, KafkaOptions: connection.KafkaOptions, Queue: queue, Group: v.Group, DeadLetterTopic: v.DeadLetterTopic,
 		DisableTimers: v.DisableTimers, StartAtLatest: v.StartAtLatest, Ordered: ordered,
 	}, nil
 }

@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/shareq-go/shareq/web"
+)
+
+// webGCPercent suits a heap that is nearly all indexes without pointers, which are cheap to collect around.
+const webGCPercent = 30
+
+func (a *app) webCommand() *cobra.Command {
+	var address, passwordFile string
+	var access webAccess
+	cmd := &cobra.Command{
+		Use:   "web [QUEUE...]",
+		Short: "Serve the web interface",
+		Long: `Serve the web interface, for the queues that are named or else for all that the cluster has.
+
+On a loopback address anyone on this machine may use it. Any other address needs
+--password-file. The browser then asks for a name and the password; any name will
+do, and is logged with each change. Put a proxy with TLS in front of it.`,
+		Example: `  shareq web
+  shareq web --listen :8080 --password-file /run/secrets/shareq-web --host jobs.example.com`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			cfg, err := readWebTarget(cmd.Flags(), args)
+			if err != nil {
+				return err
+			}
+			if passwordFile != "" {
+				if access.password, err = readPassword(passwordFile); err != nil {
+					return usagef("--password-file: %w", err)
+				}
+			}
+			return a.serveWeb(cmd.Context(), cfg, access, strings.TrimSpace(address))
+		},
+	}
+	cmd.Flags().StringVar(&address, "listen", "127.0.0.1:8080", "the `ADDRESS` to serve on")
+	cmd.Flags().Var(parsedFlag(&passwordFile, parseName), "password-file", "a `FILE` with the password, of at least 12 characters")
+	cmd.Flags().Var(listFlag(&access.hosts), "host", "a host `NAME` by which browsers reach it, besides localhost and IP addresses; may be repeated")
+	cmd.Flags().BoolVar(&access.readOnly, "read-only", false, "let no one make changes")
+	return cmd
+}
+
+func readWebTarget(flags *pflag.FlagSet, args []string) (cfg web.Config, err error) {
+	v, connection, err := readConnection(flags)
+	if err != nil {
+		return cfg, usageError{err}
+	}
+	cfg.Brokers, cfg.KafkaOptions = connection.Brokers, connection.KafkaOptions
+	if named := namedQueues(flags); len(args) == 0 && v.Queue != "" {
+		args = []string{v.Queue}
+	} else if len(args) == 0 && len(named) == len(v.Queues) { // a pattern may stand for any queue
+		args = named
+	}
+	if len(args) == 0 && slices.ContainsFunc([]string{"group", "dead-letter-topic", "disable-timers"}, flags.Changed) {
+		return cfg, usagef("--group, --dead-letter-topic and --disable-timers describe a queue; name it")
+	}
+	for _, name := range args {
+		if name = strings.TrimSpace(name); name == "" {
+			return cfg, usagef("a queue's name is empty")
+		}
+		queue, err := readTarget(flags, name)
+		if err != nil {
+			return cfg, err
+		}
+		queue.Brokers, queue.KafkaOptions = nil, nil
+		cfg.Queues = append(cfg.Queues, queue)
+	}
+	return cfg, nil
+}
+
+func (a *app) serveWeb(ctx context.Context, cfg web.Config, access webAccess, address string) error {
+	bind, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil || address == "" {
+		return usagef("--listen: %.80q is not an address with a port, such as 127.0.0.1:8080", address)
+	}
+	if !bind.IP.IsLoopback() && access.password == "" {
+		return usagef("--listen %s is open to other machines, so it needs --password-file", address)
+	}
+	if host, _, _ := net.SplitHostPort(address); host != "" {
+		access.hosts = append(access.hosts, host)
+	}
+	cfg.Authorize, cfg.Logger = access.authorize, slog.New(slog.NewTextHandler(a.log, nil))
+	ui, err := web.New(cfg)
+	if err != nil {
+		return usageError{err}
+	}
+	defer ui.Close()
+	listener, err := net.ListenTCP("tcp", bind)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	if os.Getenv("GOGC") == "" {
+		defer debug.SetGCPercent(debug.SetGCPercent(webGCPercent))
+	}
+	server := &http.Server{Handler: access.guard(ui), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	defer context.AfterFunc(ctx, func() { server.Close() })()
+	if cfg.Queues != nil {
+		a.notef("Showing only the %s that the arguments or the variables name.", count(len(cfg.Queues), "queue"))
+	}
+	a.notef("Serving http://%s/", listener.Addr())
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
