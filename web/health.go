@@ -57,7 +57,7 @@ func judge(samples []sample) health {
 	case now.Paused:
 		return health{toneWarning, "Paused", "No job starts until the queue is resumed."}
 	case now.Workers == 0 && waiting > 0:
-		return health{toneBad, "No workers", fmt.Sprintf("Nothing is there to run %s. Start a worker.", count(waiting, "waiting job"))}
+		return health{toneBad, "No workers", fmt.Sprintf("Start a worker, for %s.", count(waiting, "waiting job"))}
 	case now.Workers == 0:
 		return health{toneWarning, "No workers", "No job is ready to run, and a new one would wait. Start a worker."}
 	case now.Queued() < 0:
@@ -67,7 +67,7 @@ func judge(samples []sample) health {
 	case now.OldestAge > behindAfter:
 		return health{toneWarning, "Behind", fmt.Sprintf("The oldest job has waited %s. %s", duration(now.OldestAge), trend(samples))}
 	case died > 0:
-		return health{toneWarning, "Jobs are failing", fmt.Sprintf("Work is flowing, but %s died in the last minutes.", count(died, "job"))}
+		return health{toneWarning, "Jobs are failing", fmt.Sprintf("Work is flowing, but %s died in the last %s.", count(died, "job"), duration(now.at.Sub(samples[0].at)))}
 	case now.Queued() == 0 && now.Leases == 0 && rate == 0:
 		return health{toneGood, "Idle", "Workers are ready, and no job is queued."}
 	}

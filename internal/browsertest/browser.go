@@ -58,9 +58,6 @@ func Start(t testing.TB) *Browser {
 	return &Browser{t, ctx}
 }
 
-// In returns the same tab for a subtest.
-func (b *Browser) In(t testing.TB) *Browser { return &Browser{t, b.ctx} }
-
 func run[T any](b *Browser, what string, action chromedp.Action[T]) T {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, stepTimeout)
