@@ -12,7 +12,14 @@ import (
 
 func (in *Inspector) examineGates(ctx context.Context, r *report, paused bool) {
 	counts, err := in.countGates(ctx)
-	if r.fail(err) || counts == (gate.Counts{}) || r.fail(admin.CheckGroupRead(ctx, in.client, in.names.Gates)) {
+	if r.fail(err) {
+		return
+	}
+	switch err := admin.CheckGroupRead(ctx, in.client, in.names.Gates); {
+	case counts == (gate.Counts{}) && admin.Denied(err):
+		r.add(SeverityOK, fmt.Sprintf("workers need its group only for batches, an ordered queue or tasks with rules (%v)", err), "", nil)
+		return
+	case r.fail(err), counts == (gate.Counts{}):
 		return
 	}
 	members, err := in.members(ctx, in.names.Retry, in.names.Retry)

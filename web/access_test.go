@@ -18,8 +18,7 @@ import (
 // fixableFinding breaks a setting, and returns the key of the doctor's finding about it.
 func (r *rig) fixableFinding() (key string) {
 	r.t.Helper()
-	r.kafka.DeleteTopic(r.name + ".dlq.ledger")
-	r.kafka.CreateTopic(r.name+".dlq.ledger", 1, "cleanup.policy=delete")
+	r.kafka.SetGroup(r.name, "share.isolation.level=read_uncommitted")
 	kafkatest.Eventually(r.t, "the doctor has a fix", func() bool {
 		findings, err := r.inspector.Diagnose(r.t.Context())
 		must(r.t, err)

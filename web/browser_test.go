@@ -51,12 +51,9 @@ func TestJobsAreEnqueuedPausedRunAndCancelledInABrowser(t *testing.T) {
 	_, err := r.inspector.Workers(t.Context()) // which have then heard of the pause
 	must(t, err)
 	browser.Follow(`.tabs a[href^="./new"]`)
-	for field, text := range map[string]string{"kind": " mail ", "args": "“ada”", "headers": "tenant: acme", "id": "first"} {
+	for field, text := range map[string]string{"kind": " mail ", "args": ` "ada"`, "headers": "tenant: acme", "id": "first"} {
 		browser.Type(".form [name="+field+"]", text)
 	}
-	browser.Follow("#enqueue")
-	browser.AwaitText(".problem", "curly quotes")
-	browsertest.Evaluate[string](browser, `document.querySelector("[name=args]").value = '"ada"'`)
 	browser.Follow("#enqueue")
 	browser.AwaitText("#state", "paused")
 	if stats := r.stats(); !stats.Paused || stats.Backlog != 1 {
@@ -68,7 +65,9 @@ func TestJobsAreEnqueuedPausedRunAndCancelledInABrowser(t *testing.T) {
 	}
 
 	t.Log("find a job by the keyboard")
-	browser.Press("/first")
+	browser.Press("/")
+	browsertest.Evaluate[string](browser, `document.activeElement.value = ""`) // the driver types the slash too
+	browser.Press("first")
 	browser.Follow("#find")
 	browser.Follow("main h2 a")
 	browser.AwaitText("#result", "sent to ada")

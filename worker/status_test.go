@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -61,7 +62,7 @@ func TestAStatusFollowsItsJob(t *testing.T) {
 	if s := awaitState(t, in, id, inspect.JobScheduled); s.Tracked || time.Until(s.Due) < 50*time.Minute {
 		t.Errorf("before any worker: %+v", s)
 	}
-	gate := make(chan struct{})
+	gate, counting := make(chan struct{}), make(chan time.Duration, 1)
 	r.start(trackedMux(func(ctx context.Context, job stepJob) error {
 		switch job.Attempt {
 		case 1:
@@ -69,9 +70,11 @@ func TestAStatusFollowsItsJob(t *testing.T) {
 		case 2:
 			return shareq.RetryAfter(errors.New("<no luck>"), time.Hour)
 		}
+		began := time.Now()
 		for done := range 100_000 {
 			job.SetProgress(done+1, 200_000)
 		}
+		counting <- time.Since(began)
 		return errors.Join(block(ctx, gate), job.SetResult(map[string]int64{"rows": 9007199254740993}))
 	}))
 	runNow := func() {
@@ -107,8 +110,14 @@ func TestAStatusFollowsItsJob(t *testing.T) {
 	if string(status.Result) != `{"rows":9007199254740993}` {
 		t.Errorf("the result is %s", status.Result)
 	}
-	if records := len(r.Records(r.names().Status)); records > 10 {
-		t.Errorf("%d records were written, so progress is not coalesced", records)
+	progress, took := 0, <-counting
+	for _, record := range r.Records(r.names().Status) {
+		if bytes.HasPrefix(record.Key, []byte("running ")) && bytes.Contains(record.Value, []byte(":200000")) {
+			progress++
+		}
+	}
+	if most := 2 + int(4*took.Seconds()); progress == 0 || progress > most { // the first, the last, and four a second
+		t.Errorf("%d records have the progress of %v", progress, took)
 	}
 }
 

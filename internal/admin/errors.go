@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -62,10 +63,11 @@ func RideOut(ctx context.Context, request func() error) error {
 }
 
 // AwaitCoordinator repeats a request about a group for a few seconds while it has no
-// coordinator, as on a new cluster.
+// coordinator, as on a new cluster. kgo's search for one also gives up on a broker that hangs up.
 func AwaitCoordinator(ctx context.Context, request func() error) error {
 	return repeat(ctx, coordinatorTime, request, func(err error) bool {
-		return errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, kerr.CoordinatorLoadInProgress) || errors.Is(err, kerr.NotCoordinator)
+		return errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, kerr.CoordinatorLoadInProgress) || errors.Is(err, kerr.NotCoordinator) ||
+			errors.Is(err, io.EOF)
 	})
 }
 
