@@ -19,16 +19,18 @@ import (
 func (r *rig) fixableFinding() (key string) {
 	r.t.Helper()
 	r.kafka.SetGroup(r.name, "share.isolation.level=read_uncommitted")
-	kafkatest.Eventually(r.t, "the doctor has a fix", func() bool {
-		findings, err := r.inspector.Diagnose(r.t.Context())
-		must(r.t, err)
-		for _, f := range findings {
-			if f.Fix != nil {
-				key = finding{f}.Key()
-			}
+	kafkatest.Eventually(r.t, "the doctor has a fix", func() bool { key = r.isolationFinding(); return key != "" })
+	return key
+}
+
+func (r *rig) isolationFinding() (key string) {
+	findings, err := r.inspector.Diagnose(r.t.Context())
+	must(r.t, err)
+	for _, f := range findings {
+		if strings.Contains(f.Detail, "share.isolation.level") && f.Subject == "group "+r.name {
+			key = finding{f}.Key()
 		}
-		return key != ""
-	})
+	}
 	return key
 }
 

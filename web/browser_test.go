@@ -208,12 +208,9 @@ func TestDeadJobsAreReplayedPurgedAndStoppedInABrowser(t *testing.T) {
 	}
 
 	t.Log("a fix of the doctor's")
-	r.fixableFinding()
+	key := r.fixableFinding()
 	browser.Open(r.url(r.link("doctor")))
-	browser.Follow(".fix")
+	browser.Follow(`form[action*="` + key + `"] .fix`)
 	browser.AwaitText(".banner", "The fix was carried out.")
-	kafkatest.Eventually(t, "the doctor has no fix left", func() bool {
-		findings, err := r.inspector.Diagnose(t.Context())
-		return err == nil && !slices.ContainsFunc(findings, func(f inspect.Finding) bool { return f.Fix != nil })
-	})
+	kafkatest.Eventually(t, "the setting is right", func() bool { return r.isolationFinding() == "" })
 }

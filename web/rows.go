@@ -2,8 +2,8 @@ package web
 
 import (
 	"context"
-	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shareq-go/shareq"
@@ -84,7 +84,7 @@ func readWaiters(ctx context.Context, r *request, filter inspect.Filter, page in
 	waiters, next, err := r.Queue.inspector.Waiters(ctx, filter, page)
 	for _, waiter := range waiters {
 		row := r.rowOf(&waiter.Message, inspect.JobWaiting, waiter.Since, waiter.Error)
-		row.Note = fmt.Sprintf("Gate: %s %s", waiter.GateType, waiter.Rule)
+		row.Note = strings.TrimSpace("Gate: " + waiter.GateType + " " + waiter.Rule)
 		if key := r.redactGateKey(waiter.GateKey); key != "" {
 			row.Note += ", key " + key
 		}

@@ -23,6 +23,17 @@ func (n *lineCounter) Write(p []byte) (int, error) {
 
 var highWaterMark = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 
+// peakMebibytes returns 0 for a process that has ended.
+func peakMebibytes(process *os.Process) int {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.Pid))
+	found := highWaterMark.FindSubmatch(status)
+	if found == nil {
+		return 0
+	}
+	kibibytes, _ := strconv.Atoi(string(found[1]))
+	return kibibytes >> 10
+}
+
 // peak runs a command, and returns its lines and its largest resident size. It
 // watches /proc, because rusage counts the memory of the test that forked it.
 func (s shell) peak(args ...string) (lines lineCounter, mebibytes int) {
@@ -32,11 +43,7 @@ func (s shell) peak(args ...string) (lines lineCounter, mebibytes int) {
 	done := make(chan error, 1)
 	go func() { done <- cmd.Wait() }()
 	for {
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
-		if found := highWaterMark.FindSubmatch(status); found != nil {
-			kibibytes, _ := strconv.Atoi(string(found[1]))
-			mebibytes = kibibytes >> 10
-		}
+		mebibytes = max(mebibytes, peakMebibytes(cmd.Process))
 		select {
 		case err := <-done:
 			must(s.t, err)

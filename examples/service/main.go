@@ -1,5 +1,5 @@
 // Service works two queues in one pool, as a production service would: settings from the
-// environment, middleware, metrics, probes, and a drain on SIGTERM.
+// environment, middleware, metrics, probes, the web interface, and a drain on SIGTERM.
 // `service load` enqueues made-up jobs for it. See README.md.
 package main
 
@@ -22,6 +22,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shareq-go/shareq/web"
 	"github.com/shareq-go/shareq/worker"
 )
 
@@ -61,12 +62,18 @@ func serve(ctx context.Context, logger *slog.Logger, cfg worker.Config) error {
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	routes.Handle("GET /livez", w.Liveness())
 	routes.Handle("GET /readyz", w.Readiness())
+	ui, err := web.New(web.Config{Brokers: cfg.Brokers, KafkaOptions: cfg.KafkaOptions, Authorize: authorize, Logger: logger})
+	if err != nil {
+		return err
+	}
+	defer ui.Close()
+	routes.Handle("/jobs/", askForPassword(ui))
 
 	listener, err := net.Listen("tcp", cmp.Or(strings.TrimSpace(os.Getenv("HTTP_ADDRESS")), "127.0.0.1:8080"))
 	if err != nil {
 		return fmt.Errorf("HTTP_ADDRESS: %w", err)
 	}
-	logger.Info("serving metrics and probes", "address", listener.Addr().String())
+	logger.Info("serving metrics, probes and the web interface", "address", listener.Addr().String())
 
 	// If the server fails, the worker drains. The server outlasts it, so that a drain can be watched.
 	parts, ctx := errgroup.WithContext(ctx)

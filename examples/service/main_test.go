@@ -65,7 +65,7 @@ func (d *deployment) command(program string, args ...string) *exec.Cmd {
 // startService returns once the service is ready.
 func (d *deployment) startService() (cmd *exec.Cmd, address string) {
 	cmd, address = d.command("service"), freeAddress(d.t)
-	cmd.Env = append(cmd.Env, "HTTP_ADDRESS="+address)
+	cmd.Env = append(cmd.Env, "HTTP_ADDRESS="+address, "VIEWER_PASSWORD=only-looking")
 	start(d.t, cmd)
 	kafkatest.Eventually(d.t, "the service is ready", func() bool { return get(address, "/readyz") == "ok\n" })
 	return cmd, address
@@ -131,6 +131,16 @@ func TestSIGTERMDrainsWhileTheProbesStillAnswer(t *testing.T) {
 	}
 	kafkatest.Must(t, service.Wait())
 	kafkatest.Must(t, admin.CheckDrained(t.Context(), d.Client, topology.For(d.reports, "")))
+}
+
+func TestTheWebInterfaceIsBehindAPassword(t *testing.T) {
+	t.Parallel()
+	_, address := deploy(t).startService()
+	for login, want := range map[string]string{"": "401", "ada:@": "401", "ada:wrong@": "401", "ada:only-looking@": "read-only"} {
+		if page := get(login+address, "/jobs/"); !strings.Contains(page, want) {
+			t.Errorf("the login %q gets:\n%s", login, page)
+		}
+	}
 }
 
 func TestAMissingTopicEndsTheService(t *testing.T) {
