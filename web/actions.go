@@ -91,7 +91,7 @@ func cancelEverywhere(ctx context.Context, o *operation, opts inspect.ChangeOpti
 
 func countOfBatch(ctx context.Context, in *inspect.Inspector, id string) (jobs int, more bool, err error) {
 	batch, err := in.Batch(ctx, id)
-	return max(0, int(batch.Size)-int(batch.Ended())), batch.Size < 0, err
+	return max(0, batch.Size-batch.Ended()), batch.Size < 0, err
 }
 
 func countOne(ctx context.Context, in *inspect.Inspector, id string) (inspect.Selection, error) {

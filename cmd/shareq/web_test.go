@@ -69,7 +69,7 @@ func TestWebNeedsItsPassword(t *testing.T) {
 	s.expect(2, "not an address with a port", "web", "--listen", "8080")
 	s.with("SHAREQ_QUEUE=").expect(2, "name it", "web", "--dead-letter-topic", "dead")
 	for content, want := range map[string]string{
-		" \r\n": "at least 12", "short": "at least 12", secret + "\n" + secret: "on one line", "\xff\xfes\x00e\x00": "save it as UTF-8", strings.Repeat("x", 2000): "over 1024",
+		"\r\n": "at least 12", "short": "at least 12", secret + "\n" + secret: "on one line", "\xff\xfes\x00e\x00": "save it as UTF-8", strings.Repeat("x", 2000): "over 1024",
 	} {
 		if out := s.expect(2, want, "web", "--password-file", fileWith(t, content)); strings.Contains(out.stderr, secret) {
 			t.Errorf("the password was printed: %s", out.stderr)

@@ -20,7 +20,7 @@ import (
 )
 
 // webGCPercent suits a heap that is nearly all indexes without pointers, which are cheap to collect around.
-const webGCPercent = 30
+const webGCPercent = 15
 
 func (a *app) webCommand() *cobra.Command {
 	var address, passwordFile string
@@ -110,8 +110,8 @@ func (a *app) serveWeb(ctx context.Context, cfg web.Config, access webAccess, ad
 	}
 	server := &http.Server{Handler: access.guard(ui), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
-	if cfg.Queues != nil {
-		a.notef("Showing only the %s that the arguments or the variables name.", count(len(cfg.Queues), "queue"))
+	for _, queue := range cfg.Queues {
+		a.notef("Showing the queue %q, which the arguments or the variables name.", queue.Queue)
 	}
 	a.notef("Serving http://%s/", listener.Addr())
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
