@@ -62,8 +62,8 @@ type Inspector struct {
 	census     census
 	censusTurn *semaphore.Weighted
 
-	timers    timer.Reader
-	timerTurn *semaphore.Weighted
+	timers                     timer.Reader
+	timerTurn, timerChangeTurn *semaphore.Weighted
 
 	gates    gate.Reader
 	gateTurn *semaphore.Weighted
@@ -121,7 +121,7 @@ func New(cfg Config) (*Inspector, error) {
 		return nil, err
 	}
 	in.followed.statuses, in.timerTurn = map[int32]*statusTail{}, semaphore.NewWeighted(1)
-	in.gateTurn, in.censusTurn = semaphore.NewWeighted(1), semaphore.NewWeighted(1)
+	in.gateTurn, in.censusTurn, in.timerChangeTurn = semaphore.NewWeighted(1), semaphore.NewWeighted(1), semaphore.NewWeighted(1)
 	in.backlogIndexes = map[string]*backlogIndex{in.names.Queue: {turn: semaphore.NewWeighted(1)}, in.names.Retry: {turn: semaphore.NewWeighted(1)}}
 	return in, nil
 }

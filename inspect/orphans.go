@@ -35,7 +35,7 @@ func (in *Inspector) examineGates(ctx context.Context, r *report, paused bool) {
 	}
 	first := orphans[0]
 	r.add(SeverityFault,
-		fmt.Sprintf("%d permits are held by jobs that are gone, as by retention or an older worker; the oldest is job %q, for %v and the key %q", len(orphans), first.Job.ID, first.Rule.ID, first.Key),
+		fmt.Sprintf("%d permits are held by jobs that are gone, as by retention or an older worker; the oldest is job %q, for %v", len(orphans), first.Job.ID, first.Rule.ID),
 		"send those jobs again, as they were when they came to the gate", in.resendOrphans)
 }
 

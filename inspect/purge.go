@@ -11,7 +11,8 @@ import (
 	"github.com/shareq-go/shareq/internal/admin"
 )
 
-// Purge removes the letters that [Inspector.DeadLetters] yields for the filter.
+// Purge removes the letters that [Inspector.DeadLetters] yields for the filter. It skips
+// those that were replayed or purged while it waited for a confirmation.
 //
 // A purged letter is at once gone for every Inspector. Kafka can only cut off the
 // start of a partition, so its bytes stay until all before it is purged too, or
@@ -41,6 +42,11 @@ func (in *Inspector) Purge(ctx context.Context, filter Filter, opts ChangeOption
 		if err := view.prepareChange(ctx); err != nil {
 			return result, err
 		}
+		for _, box := range view.boxes { // a confirmation can take minutes
+			if err := box.ledger.catchUp(ctx); err != nil {
+				return result, err
+			}
+		}
 		err := view.mark(ctx, filter, eventPurged, func(count int) {
 			result.Done += count
 			opts.report(result)
@@ -48,6 +54,7 @@ func (in *Inspector) Purge(ctx context.Context, filter Filter, opts ChangeOption
 		if err != nil {
 			return result, err
 		}
+		result.Skipped = result.Matched - result.Done
 	}
 	// Also with nothing matched: an earlier purge may have been interrupted here.
 	for _, box := range view.boxes {

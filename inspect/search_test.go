@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
@@ -230,4 +232,42 @@ func TestLettersOfOneInstantAreEachListedOnce(t *testing.T) {
 		r.kafka.Produce(letter.Record(r.names.DeadLetters))
 	}
 	wantPages(t, r.letterIDs(Filter{}), r.letterPages(Filter{}))
+}
+
+func TestAPurgeSkipsWhatWasReplayedWhileItAsked(t *testing.T) {
+	r := readyRig(t)
+	r.bury(4)
+	result, err := r.Purge(t.Context(), Filter{}, ChangeOptions{Confirm: func(int) bool {
+		_, err := r.Replay(t.Context(), Filter{Kinds: []string{"odd"}}, ReplayOptions{})
+		return err == nil
+	}})
+	wantResult(t, result, err, ChangeResult{Matched: 4, Done: 2, Skipped: 2})
+}
+
+func TestChangesToTimersTakeTurns(t *testing.T) {
+	r := readyRig(t)
+	writer, err := timer.NewWriter(r.connection, r.names.Timers)
+	must(t, err)
+	defer writer.Close()
+	const timers = 4 * timerWrites
+	var writes errgroup.Group
+	for n := range timers {
+		writes.Go(func() error {
+			return writer.Set(t.Context(), timer.Timer{Key: jobID(n), Due: time.Now().Add(time.Hour), Record: (&wire.Copy{Job: r.letter(n, "mail").Job}).Record("")})
+		})
+	}
+	must(t, writes.Wait())
+	var counted sync.WaitGroup
+	counted.Add(2)
+	together := ChangeOptions{Confirm: func(int) bool { counted.Done(); counted.Wait(); return true }}
+	var cancelled ChangeResult
+	writes.Go(func() (err error) {
+		cancelled, err = r.CancelTimers(t.Context(), Filter{}, together)
+		return err
+	})
+	due, err := r.RunTimersNow(t.Context(), Filter{}, together)
+	must(t, errors.Join(err, writes.Wait()))
+	if left := r.stats().DueTimers; cancelled.Done+due.Done != timers || left != int64(due.Done) {
+		t.Errorf("%d were cancelled and %d made due, and %d are due", cancelled.Done, due.Done, left)
+	}
 }

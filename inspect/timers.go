@@ -191,6 +191,11 @@ func (in *Inspector) changeTimers(ctx context.Context, filter Filter, opts Chang
 		return result, err
 	}
 
+	// A change writes from what it has read, so beside another it could bring back a timer that has fired or was cancelled.
+	if err := in.timerChangeTurn.Acquire(ctx, 1); err != nil {
+		return result, err
+	}
+	defer in.timerChangeTurn.Release(1)
 	writer, err := timer.NewWriter(in.connection, in.names.Timers)
 	if err != nil {
 		return result, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
 )
 
@@ -49,6 +50,14 @@ var (
 	}
 )
 
+// Warning is for an action that does more than its name says.
+func (o *operation) Warning() string {
+	if o.Action == replayAction && !o.Queue.HasTimers {
+		return "This queue has no retry topic, so the jobs go back to its own topic. Every group that reads that will run them, and their checkpoints are dropped."
+	}
+	return ""
+}
+
 func (o *operation) timerFilter() inspect.Filter {
 	filter := o.Search.filter()
 	if filter.Wait = inspect.WaitScheduled; o.Listing.Name == "retrying" {
@@ -71,10 +80,11 @@ func cancelEverywhere(ctx context.Context, o *operation, opts inspect.ChangeOpti
 	case o.Batch != "":
 		match = inspect.Match{Batch: o.Batch}
 		selection.Jobs, more, err = countOfBatch(ctx, o.Queue.inspector, o.Batch)
-	case o.Search.ID != "" && o.Search.Kind == "" && o.Search.Header == "": // Job also finds the later links of a chain
-		selection, err = countOne(ctx, o.Queue.inspector, o.Search.ID)
 	default:
 		selection, more, err = countMatching(ctx, o.Queue.inspector, o.Search.filter())
+		if err == nil && selection.Jobs == 0 && o.Search.ID != "" && o.Search == (search{ID: o.Search.ID}) {
+			selection, err = countOne(ctx, o.Queue.inspector, o.Search.ID) // which also finds a chain's later link
+		}
 	}
 	if result.Matched = selection.Jobs; err != nil || (selection.Jobs == 0 && !more) {
 		return result, err
@@ -104,10 +114,16 @@ func countOne(ctx context.Context, in *inspect.Inspector, id string) (inspect.Se
 
 func countMatching(ctx context.Context, in *inspect.Inspector, filter inspect.Filter) (s inspect.Selection, more bool, err error) {
 	s.Kinds = map[string]int{}
-	add := func(kind string, counts bool) {
-		if counts {
+	type identity struct {
+		id     string
+		source shareq.Position
+	}
+	seen := map[identity]bool{} // a job's first record may still be in the backlog beside its timer
+	add := func(m *shareq.Message, counts bool) {
+		if job := (identity{m.ID, m.Source}); counts && !seen[job] {
+			seen[job] = true
 			s.Jobs++
-			s.Kinds[kind]++
+			s.Kinds[m.Kind]++
 		}
 	}
 	page := inspect.Page{Limit: maxCounted, MaxValueBytes: 1}
@@ -116,18 +132,18 @@ func countMatching(ctx context.Context, in *inspect.Inspector, filter inspect.Fi
 		return s, false, fmt.Errorf("count the queued jobs: %w", err)
 	}
 	for _, job := range queued {
-		add(job.Kind, !job.State.Ended())
+		add(&job.Message, !job.State.Ended())
 	}
 	timers, moreTimers, err := in.TimerPage(ctx, filter, page)
 	if err != nil {
 		return s, false, fmt.Errorf("count the jobs that wait for a time: %w", err)
 	}
 	for _, timer := range timers {
-		add(timer.Kind, timer.State != inspect.TimerDead)
+		add(&timer.Message, timer.State != inspect.TimerDead)
 	}
 	waiters, moreWaiters, err := in.Waiters(ctx, filter, page)
 	for _, waiter := range waiters {
-		add(waiter.Kind, true)
+		add(&waiter.Message, true)
 	}
 	return s, moreQueued+moreTimers+moreWaiters != "", err
 }

@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -46,10 +47,12 @@ func resume(ctx context.Context, r *request) (string, error) {
 		return "", err
 	}
 	i := slices.IndexFunc(pauses, func(p inspect.Pause) bool { return p.Match.String() == r.param("pause") })
-	if i < 0 {
+	if i >= 0 {
+		err = r.Queue.inspector.Resume(ctx, pauses[i].Match)
+	}
+	if i < 0 || errors.Is(err, inspect.ErrNotPaused) {
 		return "", refuse(http.StatusConflict, "There is no such pause.", "Someone else may have resumed it.")
 	}
-	err = r.Queue.inspector.Resume(ctx, pauses[i].Match)
 	logged := pauses[i].Match
 	logged.Header = map[string]string{}
 	for name := range pauses[i].Match.Header {

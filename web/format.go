@@ -27,6 +27,7 @@ var formats = template.FuncMap{
 	"since":    func(t time.Time) string { return duration(time.Since(t)) },
 	"fromNow":  fromNow,
 	"sentence": sentence,
+	"typed":    typed,
 	"pretty":   pretty,
 	"clip":     func(most int, text string) string { return display.Clip(text, most) },
 	"text":     func(b []byte) string { return string(b) },
@@ -106,6 +107,20 @@ func sentence(text string) string {
 		text = strings.ToUpper(text[:1]) + text[1:]
 	}
 	return strings.TrimSuffix(text, ".") + "."
+}
+
+// typed is for a form's field, which must send back what it was given. It writes invisible characters
+// as references, so that they are not spelled out.
+func typed(text string) template.HTML {
+	var escaped strings.Builder
+	for _, r := range text {
+		if strconv.IsGraphic(r) && !strings.ContainsRune(`<>&"'`, r) {
+			escaped.WriteRune(r)
+		} else {
+			fmt.Fprintf(&escaped, "&#%d;", r)
+		}
+	}
+	return template.HTML(escaped.String())
 }
 
 // pretty indents a value that is JSON, unless it is so large or deep that this would blow it up.

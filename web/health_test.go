@@ -17,6 +17,8 @@ func TestHealthNamesTheWorstThatIsTrue(t *testing.T) {
 		want        string
 	}{
 		{stats{}, stats{Workers: 1}, 0, "Idle"},
+		{stats{}, stats{Workers: 1, Pauses: 1, PausedJobs: 70}, 0, "Held back by 1 pause: 70 jobs"},
+		{stats{}, stats{Workers: 1, WaitingAtGates: 2, DueTimers: 1}, 0, "with 3 jobs due or at a gate"},
 		{stats{}, stats{Workers: 1, Leases: 1}, 0, "Flowing"},
 		{stats{}, stats{Workers: 1, Backlog: 5}, 60, "Flowing"},
 		{stats{DeadLetters: 9}, stats{Workers: 1, DeadLetters: 2}, 60, "Flowing"},

@@ -28,6 +28,9 @@ func loadJob(ctx context.Context, r *request) (jobPage, error) {
 		return jobPage{}, err
 	}
 	status, message, err := r.Queue.inspector.JobWithMessage(ctx, id)
+	if err == nil && status.State == inspect.JobUnknown { // it may have moved between two topics during the look
+		status, message, err = r.Queue.inspector.JobWithMessage(ctx, id)
+	}
 	if err != nil {
 		return jobPage{}, err
 	}

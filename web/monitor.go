@@ -2,10 +2,12 @@ package web
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
 )
 
@@ -87,6 +89,12 @@ func (m *monitor) endIfUnwanted() bool {
 		m.cancel, m.samples, m.err = nil, nil, nil
 	}
 	return m.cancel == nil
+}
+
+func (m *monitor) missesTopic() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return errors.Is(m.err, shareq.ErrMissingTopic)
 }
 
 func (m *monitor) stop() {

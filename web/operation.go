@@ -72,6 +72,17 @@ func (p operationProgress) IsOpen() bool {
 	return p.Step == stepCounting || p.Step == stepAsking || p.Step == stepRunning
 }
 
+// Amount words a number of jobs that may be only a lower bound.
+func (p operationProgress) Amount(jobs int) string {
+	switch {
+	case !p.AtLeast:
+		return count(jobs, "job")
+	case jobs == 0:
+		return "all remaining jobs"
+	}
+	return "at least " + count(jobs, "job")
+}
+
 // Kinds returns the most frequent of the selection.
 func (p operationProgress) Kinds() []string {
 	counts := p.Selection.Kinds

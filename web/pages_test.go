@@ -89,7 +89,7 @@ func TestALongSearchShowsProgressAndStopsWhenThePageIsLeft(t *testing.T) {
 func TestAQueueWithoutTimersHasThePagesThatItCan(t *testing.T) {
 	r := newRig(t, func(c *Config) { c.Queues[0].DisableTimers = true })
 	r.bury(1, "mail", "no luck")
-	r.await(r.carryOut("Replay 1 job?", "action", "replay", "state", "dead"), "1 job replayed")
+	r.await(r.carryOut("Every group that reads", "action", "replay", "state", "dead"), "1 job replayed")
 	r.await(r.link("jobs"), "mail-0")
 	for address, p := range r.crawl("./") {
 		if p.shows(`class="banner bad problem"`) || p.shows("Cancel") || p.shows("Pause") {
@@ -174,9 +174,9 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 		{"kind", " ", "kind must have"}, {"args", "{“a”:1}", "curly quotes"}, {"args", "{} {}", "not one JSON value"}, {"args", "\"\xff\"", "not UTF-8"},
 		{"headers", "a=1\r\ntenant", "name=value"}, {"headers", "shareq-id=1", "reserved"}, {"delay", "5", "with a unit"}, {"id", long, "id"},
 	} {
-		form := url.Values{"kind": {"mail"}, "key": {"kept"}}
+		form := url.Values{"kind": {"mail"}, "key": {"ke\u200dpt"}}
 		form.Set(mistake[0], mistake[1])
-		if p := r.send(http.MethodPost, r.link("enqueue"), form.Encode()); p.status != http.StatusBadRequest || !p.shows(mistake[2]) || !p.shows(`value="kept"`) {
+		if p := r.send(http.MethodPost, r.link("enqueue"), form.Encode()); p.status != http.StatusBadRequest || !p.shows(mistake[2]) || !p.shows("value=\"ke\u200dpt\"") {
 			t.Errorf("%.80q has status %d, or loses the form:\n%s", mistake, p.status, p.body)
 		}
 	}
@@ -194,6 +194,15 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 	if m.Kind != "mail" || string(m.Value) != `{"n":9007199254740993}` || m.Header("a")+m.Header("b")+m.Header("url") != "12http://x/?y=z" || time.Until(job.Due).Round(time.Hour) != 26*time.Hour {
 		t.Errorf("the job is %+v, due %v", m, job.Due)
 	}
+}
+
+func TestACancellationCountsEveryJobWithTheID(t *testing.T) {
+	r := newRig(t)
+	job := shareq.NewTask[string]("mail").Spec("", shareq.ID("order-7"))
+	r.enqueue(job, job, job.Then(shareq.NewTask[string]("next").Spec("", shareq.ID("link"))))
+	r.await(r.carryOut("Cancel 1 job?", "action", "cancel", "id", "link"), "Done: 1 job cancelled")
+	r.await(r.carryOut("Cancel 3 jobs?", "action", "cancel", "id", "order-7"), "Done: 3 jobs cancelled")
+	r.await(r.post(r.link("prepare", "action", "cancel", "id", "order-7")), "No job matches any longer")
 }
 
 func TestUnansweredPreviewsDoNotPileUp(t *testing.T) {

@@ -145,7 +145,7 @@ func (h *Handler) searchQueues(ctx context.Context) {
 		replaced := slices.ContainsFunc(kept, func(k *queue) bool { return k.Name == q.Name && k.Group == q.Group })
 		switch {
 		case slices.Contains(kept, q):
-		case !replaced && len(kept) < maxQueues && (err != nil || !q.HasTimers): // only its workers show a queue without timers
+		case !replaced && len(kept) < maxQueues && (err != nil || (!q.HasTimers && !q.monitor.missesTopic())): // only its workers show a queue without timers
 			kept = append(kept, q)
 		default:
 			defer q.close()

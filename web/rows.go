@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -55,6 +56,9 @@ func readRunning(ctx context.Context, r *request, filter inspect.Filter, _ inspe
 				})
 			}
 		}
+	}
+	if workers.Silent > 0 {
+		err = refuse(http.StatusOK, "Jobs may be missing here, since no answer came from "+count(workers.Silent, "worker")+".", "See the Workers page.")
 	}
 	slices.SortStableFunc(rows, func(a, b row) int { return a.At.Compare(b.At) })
 	return rows[:min(len(rows), maxRunningRows)], "", err

@@ -517,7 +517,7 @@ func TestTheDoctorFindsAndFixesAHolderWhoseJobIsGone(t *testing.T) {
 	if finding.Severity != inspect.SeverityFault || finding.Fix == nil {
 		t.Fatalf("with a job gone: %+v", finding)
 	}
-	mustContain(t, finding.Detail, "1 permits are held by jobs that are gone", ids[0], `the concurrency rule "key" and the key "k"`)
+	mustContain(t, finding.Detail, "1 permits are held by jobs that are gone", ids[0], `the concurrency rule "key"`)
 	kafkatest.Must(t, finding.Fix(t.Context()))
 	runs.await(t, 3)
 	kafkatest.Must(t, in.Cancel(t.Context(), inspect.Match{ID: "later"}))

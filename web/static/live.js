@@ -44,12 +44,16 @@ async function refresh() {
   }
 }
 
+// A page that is slow to make is asked for less often.
 async function keepLive() {
+  let took = 0;
   for (let part; (part = document.querySelector("[data-every]"));) {
-    await new Promise(resolve => setTimeout(resolve, 1000 * part.dataset.every));
+    await new Promise(resolve => setTimeout(resolve, Math.max(1000 * part.dataset.every, Math.min(3 * took, 60_000))));
+    const began = performance.now();
     if (!document.hidden) {
       document.getElementById("offline").hidden = await refresh().then(() => true, () => false);
     }
+    took = performance.now() - began;
   }
 }
 

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"time"
 
@@ -67,8 +66,8 @@ func readWebTarget(flags *pflag.FlagSet, args []string) (cfg web.Config, err err
 	} else if len(args) == 0 && len(named) == len(v.Queues) { // a pattern may stand for any queue
 		args = named
 	}
-	if len(args) == 0 && slices.ContainsFunc([]string{"group", "dead-letter-topic", "disable-timers"}, flags.Changed) {
-		return cfg, usagef("--group, --dead-letter-topic and --disable-timers describe a queue; name it")
+	if len(args) == 0 && (v.DeadLetterTopic != "" || flags.Changed("group") || flags.Changed("disable-timers")) {
+		return cfg, usagef("a dead-letter topic, --group and --disable-timers describe a queue; name it")
 	}
 	for _, name := range args {
 		if name = strings.TrimSpace(name); name == "" {
