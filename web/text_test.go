@@ -152,7 +152,7 @@ func TestRedactionReachesEveryPageAndNoJob(t *testing.T) {
 	})
 	var all strings.Builder
 	for address, p := range r.crawl("./") {
-		if all.WriteString(p.body); strings.Contains(p.body, "SECRET") {
+		if all.WriteString(p.body); strings.Contains(p.body, "SECRET") || p.shows("shareq-then") { // which has a later link in base64
 			t.Errorf("%s shows a secret:\n%s", address, p.body)
 		}
 	}
