@@ -239,6 +239,7 @@ func TestAGroupLargerThanTheWindowFillsWithTimersAndIsRefusedWithout(t *testing.
 			}
 			return
 		}
+		r.cfg.Lease = 0 // the default; the rig's would take a thousand extensions a second
 		r.start(mux)
 		r.drain()
 		c.wantSizes(t, 3000)
