@@ -78,11 +78,7 @@ func (in *Inspector) readGates(ctx context.Context, read func() error) error {
 	} else if err != nil {
 		return err
 	}
-	if err := in.gateTurn.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer in.gateTurn.Release(1)
-	return admin.RideOut(ctx, read)
+	return readInTurn(ctx, in.gateTurn, read)
 }
 
 func (in *Inspector) countGates(ctx context.Context) (counts gate.Counts, err error) {

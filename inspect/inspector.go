@@ -145,6 +145,15 @@ func (in *Inspector) namesAsRead(ctx context.Context) (names topology.Set, err e
 	return names, err
 }
 
+// readInTurn calls read for one caller at a time, and again after an error that passes.
+func readInTurn(ctx context.Context, turn *semaphore.Weighted, read func() error) error {
+	if err := turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer turn.Release(1)
+	return admin.RideOut(ctx, read)
+}
+
 // exists tells a missing topic from one that cannot be read.
 func (in *Inspector) exists(ctx context.Context, topic string) (bool, error) {
 	_, err := admin.CheckTopic(ctx, in.client, topic, kmsg.ACLOperationRead)

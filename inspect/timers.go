@@ -110,11 +110,7 @@ func (in *Inspector) checkTimers(ctx context.Context, filter Filter, needed ...k
 
 // readTimers calls read, which may use the timers' index.
 func (in *Inspector) readTimers(ctx context.Context, read func() error) error {
-	if err := in.timerTurn.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer in.timerTurn.Release(1)
-	return admin.RideOut(ctx, read)
+	return readInTurn(ctx, in.timerTurn, read)
 }
 
 func (in *Inspector) eachTimer(ctx context.Context, filter Filter, visit func(Timer, timer.Entry, wire.Copy) (more bool)) error {

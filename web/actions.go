@@ -22,25 +22,25 @@ var (
 	replayAction = &action{
 		Name: "replay", Label: "Replay", Past: "replayed", Effect: "Each runs again, with its id and fresh attempts.",
 		run: func(ctx context.Context, o *operation, opts inspect.ChangeOptions) (inspect.ChangeResult, error) {
-			return o.Queue.inspector.Replay(ctx, o.Search.filter(), inspect.ReplayOptions{ChangeOptions: opts, ToQueue: !o.Queue.HasTimers})
+			return o.Queue.inspector.Replay(ctx, o.Listing.filter(o.Search), inspect.ReplayOptions{ChangeOptions: opts, ToQueue: !o.Queue.HasTimers})
 		},
 	}
 	purgeAction = &action{
 		Name: "purge", Label: "Purge", Past: "purged", Effect: "They are gone for good, and cannot be replayed.", Destroys: true,
 		run: func(ctx context.Context, o *operation, opts inspect.ChangeOptions) (inspect.ChangeResult, error) {
-			return o.Queue.inspector.Purge(ctx, o.Search.filter(), opts)
+			return o.Queue.inspector.Purge(ctx, o.Listing.filter(o.Search), opts)
 		},
 	}
 	runNowAction = &action{
 		Name: "run-now", Label: "Run now", Past: "made due", Effect: "Each runs as soon as a worker is free, with the attempts that it has left.",
 		run: func(ctx context.Context, o *operation, opts inspect.ChangeOptions) (inspect.ChangeResult, error) {
-			return o.Queue.inspector.RunTimersNow(ctx, o.timerFilter(), opts)
+			return o.Queue.inspector.RunTimersNow(ctx, o.Listing.filter(o.Search), opts)
 		},
 	}
 	cancelTimersAction = &action{
 		Name: "cancel-timers", Label: "Cancel", Past: "cancelled", Effect: "They never run, and leave no dead letter.", Destroys: true,
 		run: func(ctx context.Context, o *operation, opts inspect.ChangeOptions) (inspect.ChangeResult, error) {
-			return o.Queue.inspector.CancelTimers(ctx, o.timerFilter(), opts)
+			return o.Queue.inspector.CancelTimers(ctx, o.Listing.filter(o.Search), opts)
 		},
 	}
 	cancelAction = &action{
@@ -58,14 +58,6 @@ func (o *operation) Warning() string {
 	return ""
 }
 
-func (o *operation) timerFilter() inspect.Filter {
-	filter := o.Search.filter()
-	if filter.Wait = inspect.WaitScheduled; o.Listing.Name == "retrying" {
-		filter.Wait = inspect.WaitRetrying
-	}
-	return filter
-}
-
 // maxCounted is how many jobs of each state are counted for a cancellation, which is one write however many it ends.
 const maxCounted = 5000
 
@@ -76,11 +68,10 @@ func cancelEverywhere(ctx context.Context, o *operation, opts inspect.ChangeOpti
 	}
 	var selection inspect.Selection
 	var more bool
-	switch {
-	case o.Batch != "":
+	if o.Batch != "" {
 		match = inspect.Match{Batch: o.Batch}
 		selection.Jobs, more, err = countOfBatch(ctx, o.Queue.inspector, o.Batch)
-	default:
+	} else {
 		selection, more, err = countMatching(ctx, o.Queue.inspector, o.Search.filter())
 		if err == nil && selection.Jobs == 0 && o.Search.ID != "" && o.Search == (search{ID: o.Search.ID}) {
 			selection, err = countOne(ctx, o.Queue.inspector, o.Search.ID) // which also finds a chain's later link

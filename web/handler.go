@@ -38,8 +38,8 @@ type Handler struct {
 
 	life       context.Context // ends at Close
 	end        context.CancelFunc
-	starting   sync.Mutex // keeps background from growing during Close
-	background sync.WaitGroup
+	starting   sync.Mutex     // keeps background from growing during Close
+	background sync.WaitGroup // requests that have entered, and the work that they start
 }
 
 // New returns a Handler, without connecting yet.
@@ -89,9 +89,6 @@ func (h *Handler) enter() bool {
 	}
 	return h.life.Err() == nil
 }
-
-// spawn runs work until Close. Its caller has entered, so Close waits for it.
-func (h *Handler) spawn(work func(context.Context)) { h.background.Go(func() { work(h.life) }) }
 
 // ServeHTTP routes by the last segment of the path.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {

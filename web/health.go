@@ -68,8 +68,8 @@ func judge(samples []sample) health {
 		return health{toneWarning, "Behind", fmt.Sprintf("The oldest job has waited %s. %s", duration(now.OldestAge), trend(samples))}
 	case died > 0:
 		return health{toneWarning, "Jobs are failing", fmt.Sprintf("Work is flowing, but %s died in the last %s.", count(died, "job"), duration(now.at.Sub(samples[0].at)))}
-	case now.Stats.Pauses > 0:
-		return health{toneWarning, "Partly paused", fmt.Sprintf("Held back by %s: %s. Other jobs run as usual.", count(now.Stats.Pauses, "pause"), count(now.PausedJobs, "job"))}
+	case now.Pauses > 0:
+		return health{toneWarning, "Partly paused", fmt.Sprintf("Held back by %s: %s. Other jobs run as usual.", count(now.Pauses, "pause"), count(now.PausedJobs, "job"))}
 	case now.Queued() == 0 && now.Leases == 0 && rate == 0 && waiting > 0:
 		return health{toneBusy, "Waiting", fmt.Sprintf("Nothing is running, with %s due or at a gate. If no rate limit or debounce explains that, see the Doctor page.", count(waiting, "job"))}
 	case now.Queued() == 0 && now.Leases == 0 && rate == 0:

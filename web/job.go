@@ -10,6 +10,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // jobPage is one job, with its payload redacted.
@@ -39,7 +40,7 @@ func loadJob(ctx context.Context, r *request) (jobPage, error) {
 		job.HasMessage, job.Deadline, job.Batch, job.Spent = true, message.Deadline, message.Batch.ID, message.Attempt
 		job.Payload.Key, job.Payload.Args = message.Key, message.Value
 		// shareq's own headers repeat what the page says in words, and hold the payloads of a chain's later links.
-		job.Payload.Headers = slices.DeleteFunc(message.Headers, func(h kgo.RecordHeader) bool { return strings.HasPrefix(h.Key, "shareq-") })
+		job.Payload.Headers = slices.DeleteFunc(message.Headers, func(h kgo.RecordHeader) bool { return strings.HasPrefix(h.Key, wire.HeaderPrefix) })
 	}
 	job.Payload, job.Result = r.redact(job.Payload), nil
 	return job, nil

@@ -20,6 +20,7 @@ type listing struct {
 	Actions     []*action
 
 	needsTimers bool
+	wait        inspect.Wait        // of a listing of timers
 	count       func(*sample) int64 // nil if no sample has it
 	read        func(context.Context, *request, inspect.Filter, inspect.Page) (rows []row, next string, err error)
 }
@@ -35,11 +36,11 @@ var listings = []*listing{
 	},
 	{
 		Name: "scheduled", Label: "Scheduled", TimeLabel: "Due", Empty: "No job is waiting for its time. A delayed job shows here once a worker has fetched it.",
-		Actions: []*action{runNowAction, cancelTimersAction}, needsTimers: true, read: readTimers(inspect.WaitScheduled),
+		Actions: []*action{runNowAction, cancelTimersAction}, needsTimers: true, read: readTimers, wait: inspect.WaitScheduled,
 	},
 	{
 		Name: "retrying", Label: "Retrying", TimeLabel: "Next try", Empty: "No failed job is waiting for another try.",
-		Actions: []*action{runNowAction, cancelTimersAction}, needsTimers: true, read: readTimers(inspect.WaitRetrying),
+		Actions: []*action{runNowAction, cancelTimersAction}, needsTimers: true, read: readTimers, wait: inspect.WaitRetrying,
 	},
 	{
 		Name: "waiting", Label: "At a gate", TimeLabel: "Came", Empty: "No job is held back by a limit, by debouncing or by the queue's order.",
@@ -53,6 +54,13 @@ var listings = []*listing{
 		Name: "finished", Label: "Finished", TimeLabel: "Ended", Empty: "No tracked job has ended lately. Only the jobs of a task declared with shareq.WithStatus show here.",
 		needsTimers: true, read: readFinished,
 	},
+}
+
+// filter selects the same jobs for the list and for an action on it.
+func (l *listing) filter(s search) inspect.Filter {
+	filter := s.filter()
+	filter.Wait = l.wait
+	return filter
 }
 
 // Count returns "" if the queue's figures do not say.
@@ -104,7 +112,7 @@ func loadJobs(ctx context.Context, r *request) (list jobList, err error) {
 	page := inspect.Page{Limit: pageSize, Cursor: r.param("after"), MaxValueBytes: maxListedValueBytes, Progress: r.progress}
 	list.queue, list.IsFirst = r.Queue, page.Cursor == ""
 	if list.Search, err = r.search(); err == nil {
-		list.Rows, list.next, err = list.Listing.read(ctx, r, list.Search.filter(), page)
+		list.Rows, list.next, err = list.Listing.read(ctx, r, list.Listing.filter(list.Search), page)
 	}
 	if err == nil && list.Listing.Name == "dead" && list.IsFirst && !list.Search.IsSet() {
 		list.Groups, list.OtherLetters, err = r.Queue.inspector.DeadLetterGroups(ctx)

@@ -25,9 +25,9 @@ const (
 // sample is a queue's state at one moment.
 type sample struct {
 	inspect.Stats
-	Pauses  []inspect.Pause
-	at      time.Time
-	settled int64
+	PauseList []inspect.Pause
+	at        time.Time
+	settled   int64
 }
 
 // Queued is negative while Kafka does not tell.
@@ -58,7 +58,7 @@ func (h *Handler) watch(q *queue) <-chan struct{} {
 		ctx, cancel := context.WithCancel(h.life)
 		tried := make(chan struct{})
 		m.cancel, m.tried = cancel, tried
-		h.spawn(func(context.Context) {
+		h.background.Go(func() {
 			defer cancel()
 			h.keepSampling(ctx, q, sync.OnceFunc(func() { close(tried) }))
 		})
@@ -113,7 +113,7 @@ func (q *queue) takeSample(ctx context.Context) {
 	stats, err := q.inspector.Stats(ctx)
 	s := sample{Stats: stats}
 	if err == nil && stats.Pauses > 0 {
-		s.Pauses, err = q.inspector.Pauses(ctx)
+		s.PauseList, err = q.inspector.Pauses(ctx)
 	}
 	if err == nil && s.Queued() >= 0 {
 		s.settled, err = q.inspector.Settled(ctx)

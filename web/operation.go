@@ -219,7 +219,7 @@ func prepareOperation(_ context.Context, r *request) (next string, err error) {
 		stop()
 		return "", err
 	}
-	r.handler.spawn(func(context.Context) { o.run(ctx, r.handler.cfg.Logger) })
+	r.handler.background.Go(func() { o.run(ctx, r.handler.cfg.Logger) })
 	o.await(o.asked)
 	return o.Link("operation"), nil
 }

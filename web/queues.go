@@ -103,7 +103,7 @@ func (h *Handler) refreshQueues(ctx context.Context, wait bool) error {
 	l.mu.Lock()
 	if h.cfg.Queues == nil && l.searching == nil && time.Since(l.searched) > searchEvery {
 		l.searching = make(chan struct{})
-		h.spawn(h.searchQueues)
+		h.background.Go(func() { h.searchQueues(h.life) })
 	}
 	searching := l.searching
 	l.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"html/template"
 	"io"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,7 +25,10 @@ const (
 //go:embed templates
 var templateFiles embed.FS
 
-var templates = template.Must(template.New("").Funcs(formats).ParseFS(templateFiles, "templates/*.html"))
+// templates are parsed on first use, since every run of the command links this package.
+var templates = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(formats).ParseFS(templateFiles, "templates/*.html"))
+})
 
 // view is what a template gets.
 type view[T any] struct {
@@ -103,7 +107,7 @@ func (r *request) showError(err error) {
 // the control codes and broken bytes that are left.
 func write[T any](r *request, name, title string, data T) {
 	var html bytes.Buffer
-	if err := templates.ExecuteTemplate(&html, name, view[T]{r, title, data}); err != nil {
+	if err := templates().ExecuteTemplate(&html, name, view[T]{r, title, data}); err != nil {
 		r.handler.cfg.Logger.Error("a page of the web interface cannot be rendered", "page", name, "error", err)
 		html.WriteString("This page cannot be shown. The server's log says why.")
 	}

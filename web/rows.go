@@ -64,24 +64,21 @@ func readRunning(ctx context.Context, r *request, filter inspect.Filter, _ inspe
 	return rows[:min(len(rows), maxRunningRows)], "", err
 }
 
-func readTimers(wait inspect.Wait) func(context.Context, *request, inspect.Filter, inspect.Page) ([]row, string, error) {
-	return func(ctx context.Context, r *request, filter inspect.Filter, page inspect.Page) (rows []row, next string, err error) {
-		filter.Wait = wait
-		timers, next, err := r.Queue.inspector.TimerPage(ctx, filter, page)
-		for _, timer := range timers {
-			row := r.rowOf(&timer.Message, inspect.JobScheduled, timer.Due, timer.Error)
-			switch {
-			case timer.State == inspect.TimerPaused:
-				row.State = inspect.JobPaused
-			case timer.State == inspect.TimerDue:
-				row.State, row.Note = inspect.JobQueued, "Due, and waiting for a worker"
-			case wait == inspect.WaitRetrying:
-				row.State = inspect.JobRetrying
-			}
-			rows = append(rows, row)
+func readTimers(ctx context.Context, r *request, filter inspect.Filter, page inspect.Page) (rows []row, next string, err error) {
+	timers, next, err := r.Queue.inspector.TimerPage(ctx, filter, page)
+	for _, timer := range timers {
+		row := r.rowOf(&timer.Message, inspect.JobScheduled, timer.Due, timer.Error)
+		switch {
+		case timer.State == inspect.TimerPaused:
+			row.State = inspect.JobPaused
+		case timer.State == inspect.TimerDue:
+			row.State, row.Note = inspect.JobQueued, "Due, and waiting for a worker"
+		case filter.Wait == inspect.WaitRetrying:
+			row.State = inspect.JobRetrying
 		}
-		return rows, next, err
+		rows = append(rows, row)
 	}
+	return rows, next, err
 }
 
 func readWaiters(ctx context.Context, r *request, filter inspect.Filter, page inspect.Page) (rows []row, next string, err error) {
