@@ -46,7 +46,7 @@ func resume(ctx context.Context, r *request) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	i := slices.IndexFunc(pauses, func(p inspect.Pause) bool { return p.Match.String() == r.param("pause") })
+	i := slices.IndexFunc(pauses, func(p inspect.Pause) bool { return pauseID(p.Match) == r.param("pause") })
 	if i >= 0 {
 		err = r.Queue.inspector.Resume(ctx, pauses[i].Match)
 	}

@@ -164,7 +164,10 @@ func TestRedactionReachesEveryPageAndNoJob(t *testing.T) {
 
 	must(t, r.inspector.Pause(t.Context(), inspect.Match{All: true}))
 	r.post(r.link("pause", "header", "tenant=SECRET"))
-	r.post(r.link("resume", "pause", inspect.Match{Header: map[string]string{"tenant": "SECRET"}}.String()))
+	if p := r.await(r.link("jobs"), "tenant=hidden"); strings.Contains(p.body, "SECRET") {
+		t.Errorf("a pause shows a secret:\n%s", p.body)
+	}
+	r.post(r.link("resume", "pause", pauseID(inspect.Match{Header: map[string]string{"tenant": "SECRET"}})))
 	r.post(r.link("enqueue", "kind", "fine", "args", `"SECRET"`, "headers", "token=SECRET", "key", "SECRET"))
 	r.await(r.carryOut("Replay 1 job?", "action", "replay", "state", "dead", "header", "dead-header=header-value-SECRET"), "1 job replayed")
 	if _, message, err := r.inspector.JobWithMessage(t.Context(), "dead"); err != nil || string(message.Value) != "args-SECRET" {
