@@ -71,7 +71,9 @@ func (b *bench) open(ctx context.Context) (err error) {
 		}
 	}
 	b.reused = b.brokers != ""
-	needed[bareSystem] = needed[bareSystem] || needsKafka && !b.reused // for the warm-up
+	if needsKafka && !b.reused { // for the warm-up
+		needed[bareSystem], needed[shareqSystem] = true, true
+	}
 
 	log.Print("building workers and starting servers")
 	for _, s := range append([]system{baselineSystem}, systems...) {
@@ -119,7 +121,7 @@ func (b *bench) openKafka(ctx context.Context) (err error) {
 		return nil
 	}
 	log.Print("warming up the broker; these figures do not count")
-	_, err = b.measure(ctx, warmUp(b.scale), 1)
+	_, err = b.measure(ctx, warmUp(b.scale, b.nodes), 1)
 	return err
 }
 

@@ -17,7 +17,7 @@ import (
 
 type options struct {
 	workloads         []workload // each with the chosen systems only
-	runs              int
+	runs, nodes       int
 	scale             float64
 	batchBytes        int
 	brokers, baseline string
@@ -44,6 +44,7 @@ func parseOptions() (o options, err error) {
 	workloadList := flag.String("workloads", "", fmt.Sprint("a comma-separated choice of ", workloadNames, " (default all)"))
 	systemList := flag.String("systems", "", fmt.Sprint("a comma-separated choice of ", systems, " (default all)"))
 	flag.IntVar(&o.runs, "runs", 3, "how many runs each median is taken of")
+	flag.IntVar(&o.nodes, "nodes", 1, "how many Kafka brokers to start; from three on, each record has three replicas")
 	flag.Float64Var(&o.scale, "scale", 1, "multiplies the no-op backlogs")
 	flag.IntVar(&o.batchBytes, "batch-bytes", 16<<10, "the largest producer batch in a Kafka backlog")
 	flag.StringVar(&o.brokers, "brokers", "", "the `address` of a one-node Kafka from scripts/kafka, instead of starting and warming one")
@@ -54,8 +55,8 @@ func parseOptions() (o options, err error) {
 	switch {
 	case flag.NArg() > 0:
 		return o, fmt.Errorf("unexpected argument %q; see -help", flag.Arg(0))
-	case o.runs < 1 || !(o.scale > 0):
-		return o, errors.New("-runs and -scale must be positive")
+	case o.runs < 1 || o.nodes < 1 || !(o.scale > 0):
+		return o, errors.New("-runs, -nodes and -scale must be positive")
 	}
 	o.brokers, o.baseline = strings.TrimSpace(o.brokers), strings.TrimSpace(o.baseline)
 	chosenWorkloads, workloadErr := choose("workload", *workloadList, workloadNames)
@@ -64,8 +65,10 @@ func parseOptions() (o options, err error) {
 		return o, err
 	}
 	for _, w := range workloads(o.scale) {
-		w.entrants = slices.DeleteFunc(slices.Clone(w.entrants), func(e entrant) bool { return !slices.Contains(chosenSystems, e.system) })
-		if o.baseline != "" && !w.producesOnly && !w.limited && slices.Contains(w.entrants, shareqEntrant) {
+		w.entrants = slices.DeleteFunc(slices.Clone(w.entrants), func(e entrant) bool {
+			return !slices.Contains(chosenSystems, e.system) || (o.nodes > 1 && e.isBareLoop())
+		})
+		if o.baseline != "" && !w.producesOnly && w.feature == "" && slices.Contains(w.entrants, shareqEntrant) {
 			w.entrants = slices.Insert(w.entrants, 1, entrant{system: baselineSystem})
 		}
 		if slices.Contains(chosenWorkloads, w.name) && len(w.entrants) > 0 {

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shareq-go/shareq/bench/internal/job"
@@ -47,7 +46,8 @@ type shift struct {
 
 // work runs workers in a new group for as long as observe takes.
 func (t trial) work(ctx context.Context, q queue, observe func(shift) (figures, error)) (_ figures, err error) {
-	spec := job.Spec{Address: q.address, Topic: q.topic, Group: t.newName(), Slots: t.slots, PollRecords: t.pollRecords, Timed: t.timed, Limited: t.limited, Profile: t.profilePath()}
+	spec := job.Spec{Address: q.address, Topic: q.topic, Group: t.newName(), Slots: t.slots, PollRecords: t.pollRecords, Timed: t.timed, Profile: t.profilePath()}
+	spec.Feature, spec.MoreTopics = t.feature, q.moreTopics
 	if t.system.onKafka() && t.system != shareqSystem && t.system != baselineSystem {
 		settings := map[string]string{topology.OffsetReset: "earliest"}
 		if !t.timesStart { // saves five seconds before the clock starts
@@ -74,7 +74,7 @@ func (t trial) work(ctx context.Context, q queue, observe func(shift) (figures, 
 }
 
 func (t trial) workBacklog(ctx context.Context, observe func(shift) (figures, error)) (figures, error) {
-	q, err := t.filledQueue(ctx, t.system, t.backlogOf(t.system))
+	q, err := t.filledQueue(ctx, t.entrant, t.backlogOf(t.system))
 	if err != nil {
 		return nil, err
 	}
@@ -93,19 +93,47 @@ func drainThroughGates(ctx context.Context, t trial) (figures, error) {
 	if t.system != shareqSystem {
 		return drain(ctx, t)
 	}
-	q, err := t.shareqQueue(ctx, t.backlog.partitions, kgo.ProducerBatchMaxBytes(int32(t.batchBytes)))
+	return enqueueAndDrain(ctx, t)
+}
+
+// enqueueAndDrain times a running worker from before the enqueueing to its last confirmation.
+func enqueueAndDrain(ctx context.Context, t trial) (figures, error) {
+	l := t.backlogOf(t.system)
+	q, err := t.newBacklogQueue(ctx, t.system, l.partitions, terms{unique: t.feature == job.Unique})
 	if err != nil {
 		return nil, err
 	}
 	defer q.close()
-	if err := q.one(ctx, job.New(0, 0)); err != nil {
+	if err := q.one(ctx, job.New(l.jobs, 0)); err != nil { // the worker reports when it has this
 		return nil, err
 	}
 	return t.work(ctx, q, func(s shift) (figures, error) {
-		if err := t.backlog.fill(ctx, q); err != nil {
+		if err := l.fill(ctx, q); err != nil {
 			return nil, err
 		}
-		return t.awaitAll(ctx, s, int64(1+t.backlog.jobs))
+		return t.awaitAll(ctx, s, int64(1+l.jobs))
+	})
+}
+
+// drainDelayed times jobs that are all due at one moment, from then to the last confirmation.
+func drainDelayed(ctx context.Context, t trial) (figures, error) {
+	// Before then, shareq's worker must have made a timer of each. Asynq counts in whole seconds.
+	lead := 8*time.Second + time.Duration(t.backlog.jobs)*50*time.Microsecond
+	due := time.Now().Add(lead).Truncate(time.Second)
+	q, err := t.newBacklogQueue(ctx, t.system, t.backlog.partitions, terms{due: due})
+	if err != nil {
+		return nil, err
+	}
+	defer q.close()
+	if err := errors.Join(t.backlog.fill(ctx, q), t.settle(ctx, t.system)); err != nil {
+		return nil, err
+	}
+	if time.Until(due) < 2*time.Second {
+		return nil, errors.New("the enqueueing lasted until the jobs were due")
+	}
+	return t.work(ctx, q, func(s shift) (figures, error) {
+		s.first.at = due
+		return t.awaitAll(ctx, s, int64(t.backlog.jobs))
 	})
 }
 
@@ -185,7 +213,7 @@ func idle(ctx context.Context, t trial) (figures, error) {
 // latency times jobs from the call that enqueues them to their handler.
 func latency(ctx context.Context, t trial) (figures, error) {
 	const interval, warmJobs, timedJobs = 5 * time.Millisecond, 300, 1000
-	q, err := t.newQueue(ctx, t.entrant, t.backlog.partitions)
+	q, err := t.newQueue(ctx, t.entrant, t.backlog.partitions, terms{})
 	if err != nil {
 		return nil, err
 	}
@@ -244,7 +272,7 @@ func enqueueOne(ctx context.Context, t trial) (figures, error) {
 
 // enqueue times callers in this process, from the first call to the last answer.
 func (t trial) enqueue(ctx context.Context, callers int, call func(q queue, number int) (jobs int, err error)) (_ figures, err error) {
-	q, err := t.newQueue(ctx, t.entrant, t.backlog.partitions)
+	q, err := t.newQueue(ctx, t.entrant, t.backlog.partitions, terms{})
 	if err != nil {
 		return nil, err
 	}

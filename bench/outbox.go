@@ -70,7 +70,7 @@ func drainOutbox(ctx context.Context, t trial) (_ figures, err error) {
 	if t.system != shareqSystem {
 		return drain(ctx, t)
 	}
-	q, err := t.shareqQueue(ctx, t.backlog.partitions)
+	q, err := t.shareqQueue(ctx, t.backlog.partitions, terms{})
 	if err != nil {
 		return nil, err
 	}

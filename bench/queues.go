@@ -9,7 +9,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/hibiken/asynq"
@@ -35,22 +34,37 @@ const (
 // queue is a new, empty queue with its system's producer.
 type queue struct {
 	address, topic string
+	moreTopics     []string // that share a backlog with the first
 	one            func(context.Context, job.Args) error
 	many           func(context.Context, []job.Args) error
 	close          func()
 }
 
-func (b *bench) newQueue(ctx context.Context, e entrant, partitions int) (queue, error) {
+// terms is what a producer asks for each of its jobs.
+type terms struct {
+	unique bool      // shareq's producer need not know: its worker does
+	due    time.Time // zero for at once
+}
+
+func (b *bench) newQueue(ctx context.Context, e entrant, partitions int, terms terms) (queue, error) {
 	switch e.system {
 	case riverSystem:
-		return b.riverQueue(ctx)
+		return b.riverQueue(ctx, terms)
 	case asynqSystem:
-		return b.asynqQueue(ctx)
+		return b.asynqQueue(ctx, terms)
 	case bareSystem:
 		return b.bareQueue(ctx, partitions, e.keyed)
 	default:
-		return b.shareqQueue(ctx, partitions)
+		return b.shareqQueue(ctx, partitions, terms)
 	}
+}
+
+// newBacklogQueue is newQueue with the batch size of a backlog.
+func (b *bench) newBacklogQueue(ctx context.Context, s system, partitions int, terms terms) (queue, error) {
+	if !s.onKafka() {
+		return b.newQueue(ctx, entrant{system: s}, partitions, terms)
+	}
+	return b.shareqQueue(ctx, partitions, terms, kgo.ProducerBatchMaxBytes(int32(b.batchBytes)))
 }
 
 // newName returns a name for a topic or group that no other run has.
@@ -80,21 +94,25 @@ func (b *bench) deleteTopics(ctx context.Context) error {
 	return errors.Join(err, deleted.Error())
 }
 
-func (b *bench) shareqQueue(ctx context.Context, partitions int, opts ...kgo.Opt) (queue, error) {
+func (b *bench) shareqQueue(ctx context.Context, partitions int, terms terms, opts ...kgo.Opt) (queue, error) {
 	client, topic, err := b.newTopic(ctx, partitions, opts...)
 	if err != nil {
 		return queue{}, err
 	}
 	q, err := shareq.NewQueue(client, topic)
 	task := shareq.NewTask[job.Args](job.Kind)
+	var options []shareq.EnqueueOption
+	if !terms.due.IsZero() {
+		options = append(options, shareq.At(terms.due))
+	}
 	return queue{
 		address: b.brokers, topic: topic, close: client.Close,
 		one: func(ctx context.Context, args job.Args) error {
-			_, err := task.Enqueue(ctx, q, args)
+			_, err := task.Enqueue(ctx, q, args, options...)
 			return err
 		},
 		many: func(ctx context.Context, jobs []job.Args) error {
-			_, err := task.EnqueueMany(ctx, q, jobs)
+			_, err := task.EnqueueMany(ctx, q, jobs, options...)
 			return err
 		},
 	}, err
@@ -126,23 +144,28 @@ func (b *bench) bareQueue(ctx context.Context, partitions int, keyed bool) (queu
 	return queue{address: b.brokers, topic: topic, one: one, many: many, close: client.Close}, nil
 }
 
-func (b *bench) riverQueue(ctx context.Context) (queue, error) {
+func (b *bench) riverQueue(ctx context.Context, terms terms) (queue, error) {
 	// Emptied afterwards too, or its vacuuming would fall into another system's run.
 	empty := func() error {
 		_, err := b.pool.Exec(ctx, "TRUNCATE river_job, river_leader CASCADE")
 		return err
 	}
 	client, err := river.NewClient(riverpgxv5.New(b.pool), riverconfig.Client())
+	options := &river.InsertOpts{ScheduledAt: terms.due, UniqueOpts: river.UniqueOpts{ByArgs: terms.unique}}
 	return queue{
 		address: b.postgres, close: func() { _ = empty() },
 		one: func(ctx context.Context, args job.Args) error {
-			_, err := client.Insert(ctx, args, nil)
+			_, err := client.Insert(ctx, args, options)
 			return err
 		},
 		many: func(ctx context.Context, jobs []job.Args) error {
 			params := make([]river.InsertManyParams, len(jobs))
 			for i := range jobs {
-				params[i].Args = jobs[i]
+				params[i] = river.InsertManyParams{Args: jobs[i], InsertOpts: options}
+			}
+			if terms.unique { // the fast way fails them all for one duplicate
+				_, err := client.InsertMany(ctx, params)
+				return err
 			}
 			_, err := client.InsertManyFast(ctx, params)
 			return err
@@ -150,15 +173,22 @@ func (b *bench) riverQueue(ctx context.Context) (queue, error) {
 	}, errors.Join(err, empty())
 }
 
-func (b *bench) asynqQueue(ctx context.Context) (queue, error) {
+func (b *bench) asynqQueue(ctx context.Context, terms terms) (queue, error) {
 	address := b.redis.Options().Addr
 	client := asynq.NewClient(asynqconfig.Redis(address))
+	var options []asynq.Option
+	if !terms.due.IsZero() {
+		options = append(options, asynq.ProcessAt(terms.due))
+	}
+	if terms.unique {
+		options = append(options, asynq.Unique(time.Hour))
+	}
 	one := func(ctx context.Context, args job.Args) error {
 		payload, err := json.Marshal(args)
 		if err != nil {
 			return err
 		}
-		_, err = client.EnqueueContext(ctx, asynq.NewTask(job.Kind, payload))
+		_, err = client.EnqueueContext(ctx, asynq.NewTask(job.Kind, payload), options...)
 		return err
 	}
 	many := func(ctx context.Context, jobs []job.Args) error { // Asynq has no such call
@@ -174,68 +204,4 @@ func (b *bench) asynqQueue(ctx context.Context) (queue, error) {
 		return callers.Wait()
 	}
 	return queue{address: address, one: one, many: many, close: func() { _ = client.Close() }}, b.redis.FlushAll(ctx).Err()
-}
-
-// backlog describes the jobs that wait when workers start.
-type backlog struct {
-	jobs, partitions int
-	usual, slow      time.Duration // how long a job takes, and how long every hundredth
-}
-
-func (l backlog) slice(from, to int) []job.Args {
-	jobs := make([]job.Args, 0, to-from)
-	for seq := from; seq < to; seq++ {
-		takes := l.usual
-		if seq%100 == 99 {
-			takes = l.slow
-		}
-		jobs = append(jobs, job.New(seq, takes))
-	}
-	return jobs
-}
-
-func (l backlog) fill(ctx context.Context, q queue) error {
-	var taken atomic.Int64
-	var callers errgroup.Group
-	for range bulkCallers {
-		callers.Go(func() error {
-			for {
-				from := int(taken.Add(bulkJobs)) - bulkJobs
-				if from >= l.jobs {
-					return nil
-				}
-				if err := q.many(ctx, l.slice(from, min(from+bulkJobs, l.jobs))); err != nil {
-					return err
-				}
-			}
-		})
-	}
-	return callers.Wait()
-}
-
-// filledQueue returns a queue that holds a backlog. On Kafka each backlog is written
-// once and read by a new group in every run, so all consumers get the same batches.
-func (b *bench) filledQueue(ctx context.Context, s system, l backlog) (queue, error) {
-	if !s.onKafka() {
-		q, err := b.newQueue(ctx, entrant{system: s}, l.partitions)
-		if err == nil {
-			err = l.fill(ctx, q)
-		}
-		if err == nil && s == riverSystem { // as autovacuum soon would
-			_, err = b.pool.Exec(ctx, "VACUUM ANALYZE river_job")
-		}
-		return q, err
-	}
-	if b.backlogs[l] == "" {
-		q, err := b.shareqQueue(ctx, l.partitions, kgo.ProducerBatchMaxBytes(int32(b.batchBytes)))
-		if err != nil {
-			return q, err
-		}
-		defer q.close()
-		if err := l.fill(ctx, q); err != nil {
-			return q, err
-		}
-		b.backlogs[l] = q.topic
-	}
-	return queue{address: b.brokers, topic: b.backlogs[l], close: func() {}}, nil
 }

@@ -98,11 +98,11 @@ func (b *bench) setUpTable(ctx context.Context) string {
 		if !b.reused {
 			libraries, _ := output(exec.CommandContext(ctx, kafkaScript, "classpath"))
 			folders := strings.Split(strings.TrimSuffix(libraries, "/*"), "/")
-			server = "Kafka " + folders[len(folders)-1] + ", one broker, warmed up"
+			server = fmt.Sprintf("Kafka %s, warmed up; brokers: %d", folders[len(folders)-1], b.nodes)
 		}
 		text += tableRow("shareq, kgo "+moduleVersion("github.com/twmb/franz-go")+", Java",
 			fmt.Sprintf("%s; backlogs in batches of up to %d bytes", server, b.batchBytes),
-			"acks=all, one replica, no fsync: outlives the server's process, not its machine")
+			fmt.Sprintf("acks=all, replicas: %d, no fsync: outlives the server's process, not its machine", min(b.nodes, 3)))
 	}
 	if b.pool != nil {
 		version := "(version unknown)"

@@ -61,8 +61,8 @@ func (b *bench) startKafka(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	script := func(ctx context.Context, action string) (string, error) {
-		cmd := exec.CommandContext(ctx, kafkaScript, action)
+	script := func(ctx context.Context, args ...string) (string, error) {
+		cmd := exec.CommandContext(ctx, kafkaScript, args...)
 		cmd.Env = append(os.Environ(), "KAFKA_PORT="+port, "KAFKA_DIR="+filepath.Join(b.dir, "kafka"))
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // a second Ctrl-C must not cut "down" short
 		return output(cmd)
@@ -71,7 +71,7 @@ func (b *bench) startKafka(ctx context.Context) error {
 		_, err := script(ctx, "down")
 		return err
 	})
-	b.brokers, err = script(ctx, "up")
+	b.brokers, err = script(ctx, "up", strconv.Itoa(b.nodes))
 	return err
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/shareq-go/shareq/bench/internal/job"
 )
 
 // system is a folder in workers/.
@@ -36,6 +38,7 @@ type entrant struct {
 	system      system
 	pollRecords int
 	workers     int  // 0 is one, and not worth saying
+	queues      int  // that shareq's one pool works; 0 is one
 	keyed       bool // a bare producer gives its records the key and headers that shareq does
 }
 
@@ -45,11 +48,16 @@ func (e entrant) variant() string {
 		return " at " + number(float64(e.pollRecords)) + " a poll"
 	case e.keyed:
 		return " with keys and headers"
+	case e.queues > 0:
+		return fmt.Sprintf(" on %d queues", e.queues)
 	case e.workers > 0:
 		return fmt.Sprint(" x", e.workers)
 	}
 	return ""
 }
+
+// isBareLoop reports whether the entrant can fetch from one broker only.
+func (e entrant) isBareLoop() bool { return e.system == bareSystem && e.pollRecords > 0 }
 
 func (e entrant) title() string { return titles[e.system] + e.variant() }
 
@@ -71,12 +79,14 @@ func polling(s system, sizes ...int) (entrants []entrant) {
 var (
 	shareqEntrant = entrant{system: shareqSystem}
 	shareqAlone   = []entrant{shareqEntrant}
+	fourQueues    = entrant{system: shareqSystem, queues: 4}
 	peers         = []entrant{{system: riverSystem}, {system: asynqSystem}}
 	riverAlone    = peers[:1]
 	bareProducer  = []entrant{{system: bareSystem}}
 	keyedProducer = []entrant{{system: bareSystem, keyed: true}}
 	bareLoop      = polling(bareSystem, windowPoll)
 	bareLoops     = polling(bareSystem, windowPoll, widestPoll)
+	kgoLoops      = polling(kgoSystem, windowPoll, widestPoll)
 	javaLoops     = polling(javaSystem, windowPoll, widestPoll)
 	javaDefault   = polling(javaSystem, defaultPoll)
 	kgoDefault    = polling(kgoSystem, defaultPoll)
@@ -92,7 +102,7 @@ type workload struct {
 	peerJobs      int  // River's and Asynq's backlog, where it is smaller
 	producesOnly  bool // it measures this process, and starts no worker
 	timed         bool // jobs carry the time of their enqueue
-	limited       bool // shareq's jobs pass a gate
+	feature       job.Feature
 	outbox        bool // shareq's jobs go through PostgreSQL
 	timesStart    bool
 	once          bool // too long to repeat
@@ -117,7 +127,7 @@ func workloads(scale float64) []workload {
 	return []workload{{
 		name: "noop", heading: "A backlog of no-op jobs, 100 slots", measure: drain,
 		slots: slots, backlog: backlog{jobs: scaled(1e6), partitions: 8}, peerJobs: scaled(30_000),
-		entrants: slices.Concat(shareqAlone, bareLoops, polling(kgoSystem, windowPoll, widestPoll), javaLoops, peers),
+		entrants: slices.Concat(shareqAlone, bareLoops, kgoLoops, javaLoops, peers),
 	}, {
 		name: "enqueue-many", heading: "Enqueue, 5,000 at once from 4 goroutines", measure: enqueueMany, producesOnly: true,
 		backlog:  backlog{partitions: 8},
@@ -126,6 +136,30 @@ func workloads(scale float64) []workload {
 		name: "enqueue-one", heading: "Enqueue, one at a time from 100 goroutines", measure: enqueueOne, producesOnly: true,
 		backlog:  backlog{partitions: 8},
 		entrants: slices.Concat(shareqAlone, bareProducer, keyedProducer, peers),
+	}, {
+		name: "raw", heading: "The no-op backlog as bytes, 500 to a call of HandleMany", measure: drain,
+		slots: slots, backlog: backlog{jobs: scaled(1e6), partitions: 8}, feature: job.Raw,
+		entrants: slices.Concat(shareqAlone, bareLoops),
+	}, {
+		name: "queues", heading: "The no-op backlog in one queue, and in four that share a pool", measure: drain,
+		slots: slots, backlog: backlog{jobs: scaled(1e6), partitions: 8},
+		entrants: []entrant{shareqEntrant, fourQueues},
+	}, {
+		name: "retry", heading: "Every job fails once and waits 2 s", measure: drain,
+		slots: slots, backlog: backlog{jobs: scaled(300_000), partitions: 8}, peerJobs: scaled(60_000), feature: job.FailOnce,
+		entrants: slices.Concat(shareqAlone, peers),
+	}, {
+		name: "delayed", heading: "Delayed jobs that are all due at once", measure: drainDelayed,
+		slots: slots, backlog: backlog{jobs: scaled(300_000), partitions: 8}, feature: job.Delay,
+		entrants: slices.Concat(shareqAlone, peers),
+	}, {
+		name: "unique", heading: "Unique jobs, enqueued and worked", measure: enqueueAndDrain,
+		slots: slots, backlog: backlog{jobs: scaled(200_000), partitions: 8}, peerJobs: scaled(30_000), feature: job.Unique,
+		entrants: slices.Concat(shareqAlone, peers),
+	}, {
+		name: "tracked", heading: "No-op jobs, shareq's with a status", measure: drain,
+		slots: slots, backlog: backlog{jobs: scaled(300_000), partitions: 8}, peerJobs: scaled(30_000), feature: job.Status,
+		entrants: slices.Concat(shareqAlone, peers),
 	}, {
 		name: "mixed", heading: "Jobs of 10 ms, one in a hundred of 1 s, 100 slots", measure: steady,
 		slots: slots, backlog: backlog{jobs: 100_000, partitions: 8, usual: short, slow: time.Second}, peerJobs: 35_000,
@@ -140,11 +174,11 @@ func workloads(scale float64) []workload {
 		entrants: slices.Concat(shareqAlone, bareLoop, peers),
 	}, {
 		name: "limit", heading: "No-op jobs, shareq's under a limit over 1,000 keys that does not bind", measure: drainThroughGates,
-		slots: slots, backlog: backlog{jobs: scaled(200_000), partitions: 8}, peerJobs: scaled(30_000), limited: true,
+		slots: slots, backlog: backlog{jobs: scaled(200_000), partitions: 8}, peerJobs: scaled(30_000), feature: job.Limit,
 		entrants: slices.Concat(shareqAlone, riverAlone),
 	}, {
 		name: "limit-latency", heading: "Enqueue to start under that limit, at 200 jobs a second", measure: latency,
-		slots: slots, backlog: backlog{partitions: 8}, timed: true, limited: true,
+		slots: slots, backlog: backlog{partitions: 8}, timed: true, feature: job.Limit,
 		entrants: shareqAlone,
 	}, {
 		name: "outbox", heading: "A backlog of no-op jobs in PostgreSQL, shareq's in an outbox", measure: drainOutbox,
@@ -174,9 +208,12 @@ func workloads(scale float64) []workload {
 }
 
 // warmUp gets the broker's paths for small fetches, large fetches and small writes compiled.
-func warmUp(scale float64) []workload {
+func warmUp(scale float64, nodes int) []workload {
 	all := workloads(scale)
 	fetches, writes := all[0], all[2]
 	fetches.entrants, writes.entrants = polling(bareSystem, 100, windowPoll, widestPoll), slices.Repeat(bareProducer, 3)
+	if nodes > 1 {
+		fetches.entrants = slices.Repeat(shareqAlone, 3)
+	}
 	return []workload{fetches, writes}
 }

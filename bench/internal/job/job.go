@@ -2,6 +2,7 @@
 package job
 
 import (
+	"errors"
 	"strconv"
 	"time"
 )
@@ -26,15 +27,35 @@ func New(seq int, sleep time.Duration) Args {
 // Kind is how River finds the handler.
 func (Args) Kind() string { return Kind }
 
+// Feature is what a workload's jobs use beyond the plain path.
+type Feature string
+
+// The features. River and Asynq work plain jobs where they lack one.
+const (
+	Limit    Feature = "limit"     // a concurrency limit that does not bind
+	Raw      Feature = "raw"       // bytes, handled many at a time
+	FailOnce Feature = "fail-once" // the first attempt fails
+	Delay    Feature = "delay"
+	Unique   Feature = "unique" // each job with a key of its own
+	Status   Feature = "status"
+)
+
+// Backoff is the wait after a failure.
+const Backoff = 2 * time.Second
+
+// ErrFirstAttempt is the failure of [FailOnce].
+var ErrFirstAttempt = errors.New("the first attempt fails")
+
 // Spec is a worker process's one argument, as JSON.
 type Spec struct {
 	Address      string
 	Topic, Group string
 	Slots        int
-	PollRecords  int    // of a plain Kafka consumer
-	Timed        bool   // jobs carry SentAt
-	Limited      bool   // shareq's task has a concurrency limit that does not bind
-	Profile      string // the path that profiles begin with
+	PollRecords  int  // of a plain Kafka consumer
+	Timed        bool // jobs carry SentAt
+	Feature      Feature
+	MoreTopics   []string // that shareq works in the same pool
+	Profile      string   // the path that profiles begin with
 }
 
 // Sample is a worker's totals so far. A worker prints one as a line of JSON when

@@ -59,6 +59,15 @@ func (p *Probe) Work(args job.Args) {
 	}
 }
 
+// Attempt is the handler of a system that retries. Attempts are numbered from 1.
+func (p *Probe) Attempt(args job.Args, number int) error {
+	p.Work(args)
+	if p.Feature == job.FailOnce && number == 1 {
+		return job.ErrFirstAttempt
+	}
+	return nil
+}
+
 func (p *Probe) occupy(change int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -4,7 +4,6 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"errors"
 
 	"github.com/hibiken/asynq"
 	"github.com/redis/go-redis/v9"
@@ -17,21 +16,22 @@ import (
 func main() {
 	p := probe.New()
 	mux := asynq.NewServeMux()
-	mux.HandleFunc(job.Kind, func(_ context.Context, task *asynq.Task) error {
+	mux.HandleFunc(job.Kind, func(ctx context.Context, task *asynq.Task) error {
 		var args job.Args
 		probe.Check(json.Unmarshal(task.Payload(), &args))
-		p.Work(args)
-		return nil
+		retries, _ := asynq.GetRetryCount(ctx)
+		return p.Attempt(args, retries+1)
 	})
 	probe.Check(asynq.NewServer(asynqconfig.Redis(p.Address), asynqconfig.Server(p.Slots)).Start(mux))
 
-	// The script that completes a task adds to this key. Asynq's inspector reads it too, but at a far higher cost.
+	// The scripts that end an attempt add to these keys. Asynq's inspector reads them too, but at a far higher cost.
 	client := redis.NewClient(&redis.Options{Addr: p.Address})
 	p.Serve(func() int64 {
-		processed, err := client.Get(context.Background(), "asynq:{default}:processed").Int64()
-		if !errors.Is(err, redis.Nil) {
-			probe.Check(err)
+		var attempts struct {
+			All    int64 `redis:"asynq:{default}:processed"`
+			Failed int64 `redis:"asynq:{default}:failed"`
 		}
-		return processed
+		probe.Check(client.MGet(context.Background(), "asynq:{default}:processed", "asynq:{default}:failed").Scan(&attempts))
+		return attempts.All - attempts.Failed
 	})
 }

@@ -4,14 +4,20 @@ package main
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+	"github.com/riverqueue/river/rivertype"
 
 	"github.com/shareq-go/shareq/bench/internal/job"
 	"github.com/shareq-go/shareq/bench/internal/probe"
 	"github.com/shareq-go/shareq/bench/internal/riverconfig"
 )
+
+type fixedBackoff struct{}
+
+func (fixedBackoff) NextRetry(*rivertype.JobRow) time.Time { return time.Now().Add(job.Backoff) }
 
 func main() {
 	p, ctx := probe.New(), context.Background()
@@ -20,10 +26,10 @@ func main() {
 
 	cfg := riverconfig.Client()
 	cfg.Queues = map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: p.Slots}}
+	cfg.RetryPolicy = fixedBackoff{}
 	cfg.Workers = river.NewWorkers()
 	river.AddWorker(cfg.Workers, river.WorkFunc(func(_ context.Context, j *river.Job[job.Args]) error {
-		p.Work(j.Args)
-		return nil
+		return p.Attempt(j.Args, j.Attempt)
 	}))
 	client, err := river.NewClient(riverpgxv5.New(pool), cfg)
 	probe.Check(err)

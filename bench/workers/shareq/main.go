@@ -4,8 +4,10 @@ package main
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -24,24 +26,43 @@ func main() {
 	probe.Check(err)
 	slog.SetLogLoggerLevel(slog.LevelWarn)
 
-	mux := shareq.NewMux()
-	var rules []shareq.TaskOption
-	if p.Limited {
-		tenant := func(args job.Args) string { return strconv.Itoa(args.Seq % 1000) }
-		rules = append(rules, shareq.WithConcurrency("tenant", tenant, 1000))
-	}
-	shareq.NewTask[job.Args](job.Kind, rules...).Handle(mux, func(_ context.Context, j shareq.Job[job.Args]) error {
-		p.Work(j.Args)
-		return nil
-	})
 	registry := &tap{Registerer: prometheus.NewRegistry()}
-	w, err := worker.New(worker.Config{Brokers: strings.Split(p.Address, ","), Queue: p.Topic, Group: p.Group, Concurrency: p.Slots, Metrics: registry}, mux)
+	cfg := worker.Config{Brokers: strings.Split(p.Address, ","), Group: p.Group, Concurrency: p.Slots, Metrics: registry, DisableDeadLetters: true}
+	for _, topic := range append([]string{p.Topic}, p.MoreTopics...) {
+		cfg.Queues = append(cfg.Queues, worker.Queue{Name: topic})
+	}
+	w, err := worker.New(cfg, newMux(p))
 	probe.Check(err)
 	counts, err := registry.tally()
 	probe.Check(err)
-	counts.gated = p.Limited
+	counts.waitsOnce = slices.Contains([]job.Feature{job.Limit, job.FailOnce, job.Delay, job.Unique}, p.Feature)
 	go func() { probe.Check(w.Run(context.Background())) }()
 
 	p.Serve(counts.confirmed)
 	probe.Check(stopProfile())
+}
+
+func newMux(p *probe.Probe) *shareq.Mux {
+	mux := shareq.NewMux()
+	var opts []shareq.TaskOption
+	switch p.Feature {
+	case job.Raw:
+		shareq.NewTask[[]byte](job.Kind).HandleMany(mux, shareq.Bulk{Size: 500, Wait: 10 * time.Millisecond}, func(context.Context, []shareq.Job[[]byte]) error {
+			p.Work(job.Args{})
+			return nil
+		})
+		return mux
+	case job.Limit:
+		opts = append(opts, shareq.WithConcurrency("tenant", func(args job.Args) string { return strconv.Itoa(args.Seq % 1000) }, 1000))
+	case job.FailOnce:
+		opts = append(opts, shareq.WithRetry(shareq.RetryPolicy{Backoff: func(int, error) time.Duration { return job.Backoff }}))
+	case job.Unique:
+		opts = append(opts, shareq.WithUnique(func(args job.Args) string { return strconv.Itoa(args.Seq) }, 0))
+	case job.Status:
+		opts = append(opts, shareq.WithStatus(time.Hour))
+	}
+	shareq.NewTask[job.Args](job.Kind, opts...).Handle(mux, func(_ context.Context, j shareq.Job[job.Args]) error {
+		return p.Attempt(j.Args, j.Attempt)
+	})
+	return mux
 }

@@ -37,7 +37,7 @@ func (t *tap) Register(c prometheus.Collector) error {
 type tally struct {
 	accepted, passedOn, suspected, succeeded []prometheus.Counter
 
-	gated bool // each job is also accepted on its way to a gate
+	waitsOnce bool // each job is also accepted on its way to a gate or a timer
 }
 
 func (t *tap) tally() (_ tally, err error) {
@@ -64,7 +64,7 @@ func (t *tap) tally() (_ tally, err error) {
 // is accepted once more than it runs, and a leased one is accepted before it ends.
 func (t tally) confirmed() int64 {
 	accepted, succeeded := sum(t.accepted)-sum(t.passedOn)-sum(t.suspected), sum(t.succeeded)
-	if t.gated {
+	if t.waitsOnce {
 		accepted -= succeeded
 	}
 	return min(accepted, succeeded)
