@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/shareq-go/shareq/internal/runctx"
@@ -36,14 +37,21 @@ func (e JobErrors) Error() string { return (&EnqueueError{Errs: e}).Error() }
 // The jobs of a call come from one queue. It panics if the kind already has a handler.
 func (t Task[T]) HandleMany(mux *Mux, bulk Bulk, handle func(context.Context, []Job[T]) error, middleware ...Middleware) {
 	bulk.Wait = cmp.Or(bulk.Wait, time.Second)
+	carriers := sync.Pool{New: func() any { return new(Job[T]) }} // each takes one job as far as its call
 	many := &runctx.Bulk{Kind: t.kind, Size: bulk.Size, Wait: bulk.Wait, Call: func(ctx context.Context, gathered []runctx.TypedJob) []error {
 		jobs := make([]Job[T], len(gathered))
 		for i, job := range gathered {
-			jobs[i] = *job.(*Job[T])
+			carrier := job.(*Job[T])
+			jobs[i], *carrier = *carrier, Job[T]{}
+			carriers.Put(carrier)
 		}
 		return errorOfEach(handle(ctx, jobs), len(jobs))
 	}}
-	t.Handle(mux, func(ctx context.Context, job Job[T]) error { return many.Handle(ctx, &job) }, middleware...)
+	t.Handle(mux, func(ctx context.Context, job Job[T]) error {
+		carrier := carriers.Get().(*Job[T])
+		*carrier = job
+		return many.Handle(ctx, carrier)
+	}, middleware...)
 	if mux.bulks == nil {
 		mux.bulks = map[string]Bulk{}
 	}

@@ -23,6 +23,7 @@ var ErrUnknownKind = errors.New("shareq: no handler for this kind")
 // worker is given the mux. The zero value is ready to use.
 type Mux struct {
 	gateRules //nolint:unused // package rule reaches it through a method
+	routes    //nolint:unused // and package runctx this
 
 	handlers   map[string]Handler
 	policies   map[string]RetryPolicy
@@ -36,6 +37,8 @@ type Mux struct {
 
 type gateRules = rule.Holder //nolint:unused // it names the field
 
+type routes = runctx.Routes //nolint:unused // it names the field
+
 // NewMux returns an empty mux.
 func NewMux() *Mux { return new(Mux) }
 
@@ -43,6 +46,7 @@ func NewMux() *Mux { return new(Mux) }
 // is outermost, and all are outside a task's own.
 func (m *Mux) Use(middleware ...Middleware) {
 	m.middleware = append(m.middleware, middleware...)
+	runctx.NoteMiddleware(m)
 	m.chain = wrap(HandlerFunc(m.dispatch), m.middleware)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -95,13 +96,25 @@ func (q *Queue) send(ctx context.Context, records []*kgo.Record) []error {
 	}
 	// kgo outwaits the context once a request is on the wire.
 	answered := make(chan []error, 1)
-	go func() { answered <- q.produce(ctx, records) }()
+	go func() {
+		growStack()
+		answered <- q.produce(ctx, records)
+	}()
 	select {
 	case errs := <-answered:
 		return errs
 	case <-ctx.Done():
 		return slices.Repeat([]error{q.explain(fmt.Errorf("%w: %w", ErrEnqueueUnconfirmed, ctx.Err()))}, len(records))
 	}
+}
+
+// growStack gives a new goroutine the stack that kgo's Produce needs. Growing it deep
+// inside that call costs a fifth of an enqueue, partly under a partition's lock.
+//
+//go:noinline
+func growStack() {
+	var frame [5 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 func (q *Queue) produce(ctx context.Context, records []*kgo.Record) []error {

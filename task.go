@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq/internal/rule"
+	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -92,6 +93,9 @@ func (t Task[T]) Handle(mux *Mux, handle func(context.Context, Job[T]) error, mi
 		return handle(ctx, Job[T]{Message: *msg, Args: args})
 	}
 	mux.register(t.kind, wrap(HandlerFunc(typed), middleware), t.rules)
+	if len(middleware) == 0 {
+		runctx.NoteUnwrapped(mux, t.kind)
+	}
 }
 
 // Decode returns the arguments in msg, for middleware and for readers of dead

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
@@ -47,22 +49,62 @@ func TestRetriesAndLettersHaveTheBytesThatWereEnqueued(t *testing.T) {
 	})
 }
 
-func TestAMessageThatAHandlerKeepsDoesNotChange(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	r.cfg.Concurrency = 1
-	ids := r.add("", 20, shareq.Header("tenant", "acme"))
-	kept := make(chan stepJob, 2*len(ids))
-	r.start(stepMux(func(_ context.Context, job stepJob) error {
-		kept <- job
-		return nil
-	}))
-	r.drain()
-	for range ids {
-		job := <-kept
-		if got, want := describeBytes(&job.Message), fmt.Sprintf(`%s {"Do":"","N":%d} acme`, job.ID, job.Args.N); got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
+// A slot uses memory again, as does the gathering of a bulk handler's jobs.
+func TestAMessageThatUserCodeKeepsDoesNotChange(t *testing.T) {
+	type keeper func(*shareq.Message) error
+	handler := func(keep keeper) shareq.Handler {
+		return shareq.HandlerFunc(func(_ context.Context, msg *shareq.Message) error { return keep(msg) })
+	}
+	middleware := func(keep keeper) shareq.Middleware {
+		return func(shareq.Handler) shareq.Handler { return handler(keep) }
+	}
+	for name, register := range map[string]func(*shareq.Mux, keeper){
+		"a typed handler": func(mux *shareq.Mux, keep keeper) {
+			stepTask.Handle(mux, func(_ context.Context, job stepJob) error { return keep(&job.Message) })
+		},
+		"a bulk handler": func(mux *shareq.Mux, keep keeper) {
+			stepTask.HandleMany(mux, shareq.Bulk{Size: 4, Wait: time.Millisecond}, func(_ context.Context, jobs []stepJob) error {
+				errs := make(shareq.JobErrors, len(jobs))
+				for i := range jobs {
+					errs[i] = keep(&jobs[i].Message)
+				}
+				return errs
+			})
+		},
+		"a raw handler":       func(mux *shareq.Mux, keep keeper) { mux.Register(stepTask.Kind(), handler(keep)) },
+		"a fallback":          func(mux *shareq.Mux, keep keeper) { mux.Fallback(handler(keep)) },
+		"a task's middleware": func(mux *shareq.Mux, keep keeper) { stepTask.Handle(mux, nil, middleware(keep)) },
+		"the mux's middleware": func(mux *shareq.Mux, keep keeper) {
+			stepTask.Handle(mux, nil)
+			mux.Use(middleware(keep))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, 1)
+			r.cfg.Concurrency, r.cfg.Retry.Backoff = 1, fixedBackoff(1100*time.Millisecond) // a timer, written while the slot goes on
+			ids := r.add("", 60, shareq.Header("tenant", "acme"))
+			kept, mux := make(chan *shareq.Message, 3*len(ids)), shareq.NewMux()
+			register(mux, func(msg *shareq.Message) error {
+				if kept <- msg; msg.Attempt == 1 && slices.Index(ids, msg.ID)%3 == 1 {
+					return errors.New("failed")
+				}
+				return nil
+			})
+			r.start(mux)
+			r.drain()
+			runs := map[string]int{}
+			for range len(kept) {
+				msg := <-kept
+				runs[msg.ID]++
+				if got, want := describeBytes(msg), fmt.Sprintf(`%s {"Do":"","N":%d} acme`, msg.ID, slices.Index(ids, msg.ID)); got != want {
+					t.Errorf("got %q, want %q", got, want)
+				}
+			}
+			if len(runs) != len(ids) || runs[ids[1]] != 2 {
+				t.Errorf("the kept messages are of these jobs: %v", runs)
+			}
+		})
 	}
 }
 

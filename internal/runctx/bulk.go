@@ -14,7 +14,7 @@ type Bulk struct {
 	Size int
 	Wait time.Duration
 
-	// Call returns an error for each job.
+	// Call returns an error for each job. It takes the jobs over, so none may be given twice.
 	Call func(ctx context.Context, jobs []TypedJob) []error
 }
 
@@ -24,7 +24,7 @@ type MemberKey struct{}
 // Member is a run that may share its handler's call with others.
 type Member interface {
 	// Join returns the job's result once the call has ended, or the cause of ctx if that
-	// ends before the call begins.
+	// ends before the call begins. A direct job's result goes straight to the worker instead.
 	Join(ctx context.Context, bulk *Bulk, job TypedJob) error
 }
 

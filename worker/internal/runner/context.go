@@ -31,7 +31,6 @@ type runDetails struct {
 	interrupted error
 	overdueAt   time.Time // when the handler was told to stop
 	stuck       bool      // and has been reported for not doing so
-	member      *member   // set while a job of a bulk handler runs
 }
 
 func (r *handlerRun) Deadline() (deadline time.Time, ok bool) { return time.Time{}, false }
@@ -54,10 +53,10 @@ func (r *handlerRun) String() string { return "shareq.job" }
 func (r *handlerRun) member() runctx.Member {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.rare == nil || r.rare.member == nil {
+	if r.returned || r.slot.member == nil {
 		return nil
 	}
-	return r.rare.member
+	return r.slot.member
 }
 
 // details needs the run's lock.
@@ -89,7 +88,6 @@ func (r *handlerRun) end() (interrupted error) {
 	if r.rare == nil {
 		return nil
 	}
-	r.rare.member = nil
 	if r.rare.cancel != nil {
 		r.rare.cancel(nil)
 	}
@@ -108,6 +106,9 @@ func (r *handlerRun) interrupt(cause error) bool {
 	d.interrupted = cause
 	if d.cancel != nil {
 		d.cancel(cause)
+	}
+	if m := r.slot.member; m != nil && !m.runner.bulks.withdrawing.Swap(true) {
+		go m.runner.withdrawInterrupted()
 	}
 	return true
 }

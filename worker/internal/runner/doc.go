@@ -5,6 +5,6 @@
 // alone opens batches. The monitor alone times running jobs and gives suspects their
 // turns. The others read emptied jobs again, read the ends of the logs and the group's
 // progress, and log problems. Handlers run on the pool's goroutines, and each job of a bulk
-// handler passes through the middleware on one of its own. The monitor and the drain reach a running job only under
-// its slot's lock.
+// handler passes through its middleware, if it has any, on one of its own. The monitor and the
+// drain reach a running job only under its slot's lock.
 package runner

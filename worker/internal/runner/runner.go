@@ -123,7 +123,7 @@ func New(cfg Config) *Runner {
 		cfg:      cfg,
 		policy:   policy.Policy{Timers: !cfg.Names.DisableTimers, Lease: cfg.Lease},
 		intake:   intake{wake: newSignal()},
-		bulks:    bulks{open: map[*runctx.Bulk]*group{}, members: map[*member]struct{}{}},
+		bulks:    bulks{open: map[*runctx.Bulk]*group{}, waiting: map[*group]struct{}{}},
 		rivalry:  rivalry{wanted: newSignal()},
 		logEnds:  logEnds{wanted: newSignal()},
 		rereads:  rereads{wake: newSignal()},

@@ -14,16 +14,9 @@ import (
 	"github.com/shareq-go/shareq/worker/internal/pool"
 )
 
-const (
-	runsPerSlab = 8
-
-	// Slots that never block would be preempted in mid-job, and a job that waits
-	// behind them all for a processor pins its partition's window.
-	runsPerYield = 8
-
-	// maxSpareBytes is the largest buffer that a slot keeps for its next job.
-	maxSpareBytes = 2 << 10
-)
+// Slots that never block would be preempted in mid-job, and a job that waits
+// behind them all for a processor pins its partition's window.
+const runsPerYield = 8
 
 // slot is the runners' view of one of the pool's slots. A job of a bulk handler has one of its own.
 type slot struct {
@@ -39,10 +32,19 @@ type slot struct {
 	seenAt    time.Time // when the monitor first saw the run
 
 	// The rest belongs to the slot's goroutine.
-	spare   *claim.Claim // memory for the next job that is still unread
-	payload wire.Buffer  // and for that claim's key, value and headers
-	runs    []handlerRun // allocated together
+	spare   spare
 	started int
+}
+
+// attempt is one run of a job in a slot.
+type attempt struct {
+	claim    *claim.Claim
+	kind     *kind
+	start    time.Time
+	justRead bool // nobody else has seen the claim
+	direct   bool // see [runctx.IsDirect]
+	run      *handlerRun
+	payload  wire.Buffer
 }
 
 // work runs one job in a slot.
@@ -60,10 +62,7 @@ func (r *Runner) work(index int, job Job) pool.Result {
 	if c != nil {
 		k = r.kinds.find(c.Job.Kind)
 	} else {
-		c, s.spare = s.spare, nil
-		if c == nil {
-			c = new(claim.Claim)
-		}
+		c = s.spare.takeClaim()
 		k = r.read(c, &job.record)
 	}
 
@@ -72,80 +71,75 @@ func (r *Runner) work(index int, job Job) pool.Result {
 		c.Step(policy.Event{Kind: policy.Lost, Now: start})
 		return pool.Result{Finished: 1}
 	}
+	a := attempt{claim: c, kind: k, start: start, justRead: job.claim == nil, direct: runctx.IsDirect(r.cfg.Mux, c.Job.Kind)}
 	switch {
 	case r.orders.halted(start): // the lists are about to be paused
 		c.Step(policy.Event{Kind: policy.NotStarted, Now: start})
 	case !r.admit(c, start):
 	case k.bulk.Size > 0 && !c.Facts.IsSuspect():
-		return r.startMember(c, k, job.claim == nil, start)
+		return r.startMember(s, a)
 	default:
-		r.run(s, c, k, job.claim == nil, start)
+		r.run(s, &a)
 	}
 	return pool.Result{Finished: 1}
 }
 
-// run calls a job's handler, and reports the result. justRead means that nobody else has seen the claim.
-func (r *Runner) run(s *slot, c *claim.Claim, k *kind, justRead bool, start time.Time) {
-	msg := new(c.Message())
-	var payload wire.Buffer
-	if justRead {
-		// The handler may keep its bytes, so the copy is the claim's and can be used again.
-		payload, s.payload = s.payload, wire.Buffer{}
-		c.Job.Key, c.Job.Value, c.Job.Headers = payload.Copy(msg.Key, msg.Value, msg.Headers)
-	} else { // a lease may be reading the claim's
-		msg.Key, msg.Value, msg.Headers = wire.Clone(msg.Key, msg.Value, msg.Headers)
-	}
-	run := s.enter(r, c, start)
-	if r.draining.Load() { // read after entering, so that the drain cannot miss the job
-		if s.leave() {
-			c.Step(policy.Event{Kind: policy.NotStarted, Now: start})
-		}
+// run calls a job's handler, and reports the result.
+func (r *Runner) run(s *slot, a *attempt) {
+	msg := r.begin(s, a)
+	if msg == nil {
 		return
 	}
-	c.Started(start)
-	if c.Facts.Deliveries == 1 { // nothing says when a later delivery became due
-		k.metrics.Started(start.Sub(dueSince(c)))
-	}
-
 	var res policy.Result
-	defer func() { // the handler may call runtime.Goexit
-		res.Interrupted = run.end()
-		end := time.Now()
-		if res.Interrupted == nil && res.Outcome != shareq.Succeeded {
-			if owned, _ := c.Owned(end); !owned {
-				res.Interrupted = shareq.ErrLockLost
-			}
+	defer r.finish(s, a, &res) // the handler may call runtime.Goexit
+	r.handle(a, &res, func() error { return r.cfg.Mux.Handle(a.run, msg) })
+}
+
+// begin returns the message for the handler, or nil if the job has been passed on instead.
+func (r *Runner) begin(s *slot, a *attempt) *shareq.Message {
+	c := a.claim
+	msg := s.spare.messageFor(a)
+	a.run = s.enter(r, c, a.start)
+	if r.draining.Load() { // read after entering, so that the drain cannot miss the job
+		if s.leave() {
+			c.Step(policy.Event{Kind: policy.NotStarted, Now: a.start})
 		}
-		k.metrics.Ran(res.Outcome, res.Interrupted != nil, end.Sub(start))
-		if !s.leave() {
-			return
+		s.spare.forgetMessage()
+		return nil
+	}
+	c.Started(a.start)
+	if c.Facts.Deliveries == 1 { // nothing says when a later delivery became due
+		a.kind.metrics.Started(a.start.Sub(dueSince(c)))
+	}
+	return msg
+}
+
+// finish reports how an attempt has ended.
+func (r *Runner) finish(s *slot, a *attempt, res *policy.Result) {
+	c := a.claim
+	res.Interrupted = a.run.end()
+	end := time.Now()
+	if res.Interrupted == nil && res.Outcome != shareq.Succeeded {
+		if owned, _ := c.Owned(end); !owned {
+			res.Interrupted = shareq.ErrLockLost
 		}
-		if res.Outcome == shareq.Failed && res.Interrupted == nil {
-			runctx.ReportFailure(r.runs.values, &c.Job.Job, res.Message)
-		}
-		c.Step(policy.Event{Kind: policy.Returned, Now: end, Result: res})
-		if justRead && c.Reusable() {
-			*c = claim.Claim{}
-			s.spare = c
-			if payload.Size() <= maxSpareBytes {
-				s.payload = payload
-			}
-		}
-	}()
-	r.handle(run, msg, c, k, &res)
+	}
+	a.kind.metrics.Ran(res.Outcome, res.Interrupted != nil, end.Sub(a.start))
+	s.spare.forgetMessage()
+	if !s.leave() {
+		return
+	}
+	if res.Outcome == shareq.Failed && res.Interrupted == nil {
+		runctx.ReportFailure(r.runs.values, &c.Job.Job, res.Message)
+	}
+	c.Step(policy.Event{Kind: policy.Returned, Now: end, Result: *res})
+	s.spare.takeBack(a)
 }
 
 // enter shows a job to the monitor, and returns its handler's context.
 func (s *slot) enter(r *Runner, c *claim.Claim, start time.Time) *handlerRun {
-	if len(s.runs) == 0 {
-		s.runs = make([]handlerRun, runsPerSlab)
-	}
-	run := &s.runs[0]
+	run := s.spare.takeRun()
 	run.runSettings, run.slot = r.runs, s
-	if s.member != nil {
-		run.rare = &runDetails{member: s.member}
-	}
-	s.runs = s.runs[1:]
 
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -28,7 +28,8 @@ func notReturned(panicked any) error {
 }
 
 // handle runs the handler, and sets res even if that panics or ends its goroutine.
-func (r *Runner) handle(ctx context.Context, msg *shareq.Message, c *claim.Claim, k *kind, res *policy.Result) {
+func (r *Runner) handle(a *attempt, res *policy.Result, handler func() error) {
+	c, k := a.claim, a.kind
 	returned := false
 	defer func() {
 		if returned {
@@ -38,7 +39,7 @@ func (r *Runner) handle(ctx context.Context, msg *shareq.Message, c *claim.Claim
 		r.cfg.Log.Error("a handler did not return", "job", c, "error", wire.ClipError(err.Error()), "stack", stack)
 		*res = policy.Result{Outcome: shareq.Failed, Wait: r.backoff(c, k, err), Message: wire.ClipError(err.Error() + "\n" + stack)}
 	}()
-	if err := r.cfg.Mux.Handle(ctx, msg); err != nil {
+	if err := handler(); err != nil {
 		*res = r.classify(c, k, err)
 	}
 	returned = true
