@@ -70,10 +70,8 @@ type WrittenLetter struct {
 
 // Record returns the copy as a record for the retry topic.
 func (c *Copy) Record(topic string) *kgo.Record {
-	more := []kgo.RecordHeader{
-		header(headerAttempts, strconv.Itoa(c.Attempts)),
-		{Key: headerDue, Value: FormatTime(c.Due)},
-	}
+	more := make([]kgo.RecordHeader, 0, 8) // on the stack
+	more = append(more, header(headerAttempts, strconv.Itoa(c.Attempts)), kgo.RecordHeader{Key: headerDue, Value: FormatTime(c.Due)})
 	if c.Birth != (Birth{}) {
 		more = append(more, header(headerBirth, c.Birth.String()))
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -74,7 +75,9 @@ func (f *Fields) Bytes() []byte {
 // Record reads an embedded record, which must be all that is left.
 func (f *Fields) Record() (*kgo.Record, error) {
 	record := &kgo.Record{Key: f.Bytes(), Value: f.Bytes()}
-	for n := f.length(); n > 0 && f.Err == nil; n-- {
+	n := f.length()
+	record.Headers = slices.Grow(record.Headers, min(max(n, 0), MaxHeaders))
+	for ; n > 0 && f.Err == nil; n-- {
 		record.Headers = append(record.Headers, kgo.RecordHeader{Key: string(f.Bytes()), Value: f.Bytes()})
 	}
 	if f.Err != nil {
