@@ -9,11 +9,11 @@ import (
 )
 
 // charted is the figure that the chart shows for a workload.
-var charted = map[string]metric{"noop": rate, "enqueue-many": rate, "enqueue-one": rate, "mixed": rate, "latency": medianWait, "scaling": rate}
+var charted = map[string]metric{"noop": rate, "enqueue-many": rate, "enqueue-one": rate, "retry": rate, "delayed": rate, "mixed": rate, "latency": medianWait, "scaling": rate}
 
 // chart draws a panel of bars for each charted workload, each to its own scale from zero.
 func chart(chosen []workload, r results) string {
-	const width, margin, barsAt, longestBar, line = 760, 16, 240, 430, 22
+	const width, margin, barsAt, longestBar, line = 760, 16, 290, 380, 22
 	var body strings.Builder
 	text := func(x, y int, attributes, content string) {
 		fmt.Fprintf(&body, "<text x=\"%d\" y=\"%d\" %s>%s</text>\n", x, y, attributes, html.EscapeString(content))

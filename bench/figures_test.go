@@ -52,13 +52,13 @@ func TestTargetsCompareMediansWithTheBestRival(t *testing.T) {
 		value float64
 		want  string
 	}{
-		{target{"w", "", rate, atLeast, 15, peers}, 15, "met"},
-		{target{"w", "", rate, above, 15, peers}, 15, "**missed**"},
-		{target{"w", "", medianWait, atMost, 1.5, peers}, 1.5, "met"},
-		{target{"w", "", medianWait, under, 1.5, peers}, 1.5, "**missed**"},
-		{target{"w", "", medianWait, under, 4, nil}, 3, "met"},
-		{target{"w", "", rate, atLeast, 1, slices.Concat(peers, bareLoop)}, math.NaN(), "not measured"},
-		{target{"w", "", memory, under, 64, nil}, math.NaN(), "not measured"},
+		{target{"w", shareqEntrant, "", rate, atLeast, 15, peers}, 15, "met"},
+		{target{"w", shareqEntrant, "", rate, above, 15, peers}, 15, "**missed**"},
+		{target{"w", shareqEntrant, "", medianWait, atMost, 1.5, peers}, 1.5, "met"},
+		{target{"w", shareqEntrant, "", medianWait, under, 1.5, peers}, 1.5, "**missed**"},
+		{target{"w", shareqEntrant, "", medianWait, under, 4, nil}, 3, "met"},
+		{target{"w", shareqEntrant, "", rate, atLeast, 1, slices.Concat(peers, bareLoop)}, math.NaN(), "not measured"},
+		{target{"w", shareqEntrant, "", memory, under, 64, nil}, math.NaN(), "not measured"},
 	} {
 		value := c.measured(r)
 		if got := c.verdict(value); got != c.want || number(value) != number(c.value) {

@@ -5,6 +5,7 @@ go 1.26.0
 replace github.com/shareq-go/shareq => ../
 
 require (
+	github.com/goccy/go-json v0.12.0
 	github.com/hibiken/asynq v0.26.0
 	github.com/jackc/pgx/v5 v5.11.0
 	github.com/prometheus/client_golang v1.25.0

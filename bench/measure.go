@@ -47,7 +47,7 @@ type shift struct {
 // work runs workers in a new group for as long as observe takes.
 func (t trial) work(ctx context.Context, q queue, observe func(shift) (figures, error)) (_ figures, err error) {
 	spec := job.Spec{Address: q.address, Topic: q.topic, Group: t.newName(), Slots: t.slots, PollRecords: t.pollRecords, Timed: t.timed, Profile: t.profilePath()}
-	spec.Feature, spec.MoreTopics = t.feature, q.moreTopics
+	spec.Feature, spec.MoreTopics, spec.FastJSON, spec.Wrapped = t.feature, q.moreTopics, t.fastJSON, t.wrapped
 	if t.system.onKafka() && t.system != shareqSystem && t.system != baselineSystem {
 		settings := map[string]string{topology.OffsetReset: "earliest"}
 		if !t.timesStart { // saves five seconds before the clock starts

@@ -58,9 +58,10 @@ func targetTable(chosen []workload, r results) string {
 			text += tableRow(t.workload, t.what, string(t.relation)+" "+number(t.bound), number(value), t.verdict(value))
 		}
 	}
-	// The target names the default poll, so the best poll stands beside it.
-	if ratio := (target{workload: "mixed", metric: rate, rivals: kgoWidest}).measured(r); !math.IsNaN(ratio) {
-		text += tableRow("mixed", "rate ÷ waiting for each poll of 16,000", "none", number(ratio), "")
+	for _, c := range comparisons {
+		if ratio := c.measured(r); !math.IsNaN(ratio) {
+			text += tableRow(c.workload, c.what, "none", number(ratio), "")
+		}
 	}
 	return text + "\n"
 }

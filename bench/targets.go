@@ -21,11 +21,13 @@ const (
 
 // target bounds a figure of shareq's or, if there are rivals, its ratio to the best of theirs.
 type target struct {
-	workload, what string
-	metric         metric
-	relation       relation
-	bound          float64
-	rivals         []entrant
+	workload string
+	of       entrant
+	what     string
+	metric   metric
+	relation relation
+	bound    float64
+	rivals   []entrant
 }
 
 // decoding is the allocations that are the user's type's, and depend on the Go version.
@@ -35,40 +37,48 @@ var decoding = func() float64 {
 }()
 
 var targets = []target{
-	{"noop", "rate ÷ the kgo consumer's best", rate, atLeast, 1, kgoLoops},
-	{"noop", "rate ÷ the Java consumer's best", rate, atLeast, 1.3, javaLoops},
-	{"noop", "rate ÷ the better of River and Asynq", rate, atLeast, 15, peers},
-	{"noop", "peak resident MiB", memory, under, 64, nil},
-	{"noop", fmt.Sprint("allocations per job, ", decoding, " of them in json.Unmarshal of the arguments"), allocations, atMost, 6 + decoding, nil},
-	{"enqueue-many", "rate ÷ the bare producer's with the same records", rate, atLeast, 0.8, keyedProducer},
-	{"enqueue-many", "rate ÷ the better of River and Asynq", rate, atLeast, 3, peers},
-	{"enqueue-one", "rate ÷ the bare producer's with the same records", rate, atLeast, 0.95, keyedProducer},
-	{"enqueue-one", "rate ÷ the better of River and Asynq", rate, atLeast, 1.75, peers},
-	{"raw", "rate ÷ the bare loop's best", rate, atLeast, 0.6, bareLoops},
-	{"queues", "one queue's rate ÷ that of four", rate, atMost, 1 / 0.9, []entrant{fourQueues}},
-	{"retry", "rate ÷ the better of River and Asynq", rate, atLeast, 5, peers},
-	{"delayed", "rate ÷ the better of River and Asynq", rate, atLeast, 5, peers},
-	{"unique", "rate ÷ the better of River and Asynq", rate, atLeast, 2, peers},
-	{"tracked", "rate ÷ the better of River and Asynq", rate, atLeast, 5, peers},
-	{"mixed", "slots busy, %", slotsBusy, atLeast, 97, nil},
-	{"mixed", "rate ÷ the better of River and Asynq", rate, above, 1, peers},
-	{"mixed", "rate ÷ waiting for each poll of 500, the default", rate, atLeast, 7, slices.Concat(kgoDefault, javaDefault)},
-	{"mixed-one", "slots busy, %", slotsBusy, atLeast, 90, nil},
-	{"latency", "median ÷ the bare loop's", medianWait, atMost, 1.5, bareLoop},
-	{"latency", "median ÷ the better of River and Asynq", medianWait, under, 1, peers},
-	{"latency", "p99 ÷ the bare loop's", p99Wait, atMost, 1.5, bareLoop},
-	{"limit", "rate ÷ River's with no limit", rate, atLeast, 1, riverAlone},
-	{"limit-latency", "median, ms", medianWait, under, 15, nil},
-	{"outbox", "rate ÷ River's", rate, atLeast, 1, riverAlone},
-	{"outbox-latency", "median, ms", medianWait, under, 50, nil},
-	{"start", "time ÷ the Java consumer's", firstJob, under, 0.5, javaDefault},
-	{"idle", "% of a core", idleCPU, under, 1, nil},
-	{"noop-10x", "peak resident MiB", memory, under, 64, nil},
+	{"noop", shareqEntrant, "rate ÷ the kgo consumer's best", rate, atLeast, 1, kgoLoops},
+	{"noop", shareqEntrant, "rate ÷ the Java consumer's best", rate, atLeast, 1.3, javaLoops},
+	{"noop", shareqEntrant, "rate ÷ the better of River and Asynq", rate, atLeast, 15, peers},
+	{"noop", shareqEntrant, "peak resident MiB", memory, under, 64, nil},
+	{"noop", shareqEntrant, fmt.Sprint("allocations per job, ", decoding, " of them in json.Unmarshal of the arguments"), allocations, atMost, 6 + decoding, nil},
+	{"enqueue-many", shareqEntrant, "rate ÷ the bare producer's with the same records", rate, atLeast, 0.8, keyedProducer},
+	{"enqueue-many", shareqEntrant, "rate ÷ the better of River and Asynq", rate, atLeast, 3, peers},
+	{"enqueue-one", shareqEntrant, "rate ÷ the bare producer's with the same records", rate, atLeast, 0.95, keyedProducer},
+	{"enqueue-one", shareqEntrant, "rate ÷ the better of River and Asynq", rate, atLeast, 1.75, peers},
+	{"raw", shareqEntrant, "rate ÷ the bare loop's best", rate, atLeast, 0.6, bareLoops},
+	{"queues", fourQueues, "rate of four ÷ that of one", rate, atLeast, 0.9, shareqAlone},
+	{"retry", shareqEntrant, "rate ÷ the better of River and Asynq", rate, atLeast, 5, peers},
+	{"delayed", shareqEntrant, "rate ÷ the better of River and Asynq", rate, atLeast, 5, peers},
+	{"unique", shareqEntrant, "rate ÷ the better of River and Asynq", rate, atLeast, 2, peers},
+	{"tracked", shareqEntrant, "rate ÷ the better of River and Asynq", rate, atLeast, 5, peers},
+	{"mixed", shareqEntrant, "slots busy, %", slotsBusy, atLeast, 97, nil},
+	{"mixed", shareqEntrant, "rate ÷ the better of River and Asynq", rate, above, 1, peers},
+	{"mixed", shareqEntrant, "rate ÷ waiting for each poll of 500, the default", rate, atLeast, 7, slices.Concat(kgoDefault, javaDefault)},
+	{"mixed-one", shareqEntrant, "slots busy, %", slotsBusy, atLeast, 90, nil},
+	{"latency", shareqEntrant, "median ÷ the bare loop's", medianWait, atMost, 1.5, bareLoop},
+	{"latency", shareqEntrant, "median ÷ the better of River and Asynq", medianWait, under, 1, peers},
+	{"latency", shareqEntrant, "p99 ÷ the bare loop's", p99Wait, atMost, 1.5, bareLoop},
+	{"limit", shareqEntrant, "rate ÷ River's with no limit", rate, atLeast, 1, riverAlone},
+	{"limit-latency", shareqEntrant, "median, ms", medianWait, under, 15, nil},
+	{"outbox", shareqEntrant, "rate ÷ River's", rate, atLeast, 1, riverAlone},
+	{"outbox-latency", shareqEntrant, "median, ms", medianWait, under, 50, nil},
+	{"start", shareqEntrant, "time ÷ the Java consumer's", firstJob, under, 0.5, javaDefault},
+	{"idle", shareqEntrant, "% of a core", idleCPU, under, 1, nil},
+	{"noop-10x", shareqEntrant, "peak resident MiB", memory, under, 64, nil},
+}
+
+// comparisons have no bound. They stand beside the targets that would mislead alone.
+var comparisons = []target{
+	{workload: "noop", of: shareqFast, what: "rate with go-json ÷ the kgo consumer's best with encoding/json", metric: rate, rivals: kgoLoops},
+	{workload: "noop", of: shareqFast, what: "rate ÷ the kgo consumer's, both with go-json", metric: rate, rivals: []entrant{kgoFast}},
+	{workload: "raw", of: shareqWrapped, what: "rate with a middleware ÷ the bare loop's best", metric: rate, rivals: bareLoops},
+	{workload: "mixed", of: shareqEntrant, what: "rate ÷ waiting for each poll of 16,000", metric: rate, rivals: kgoWidest},
 }
 
 // measured is NaN if a figure is missing.
 func (t target) measured(r results) float64 {
-	value := r.best(t.workload, t.metric, shareqEntrant)
+	value := r.best(t.workload, t.metric, t.of)
 	if t.rivals != nil {
 		value /= r.best(t.workload, t.metric, t.rivals...)
 	}

@@ -35,15 +35,21 @@ func (s system) onKafka() bool { return s != riverSystem && s != asynqSystem }
 
 // entrant is a system with its settings for one workload.
 type entrant struct {
-	system      system
-	pollRecords int
-	workers     int  // 0 is one, and not worth saying
-	queues      int  // that shareq's one pool works; 0 is one
-	keyed       bool // a bare producer gives its records the key and headers that shareq does
+	system            system
+	pollRecords       int
+	workers           int  // 0 is one, and not worth saying
+	queues            int  // that shareq's one pool works; 0 is one
+	fastJSON, wrapped bool // as in job.Spec
+	keyed             bool // a bare producer gives its records the key and headers that shareq does
 }
 
 func (e entrant) variant() string {
 	switch {
+	case e.fastJSON:
+		e.fastJSON = false
+		return e.variant() + " with go-json"
+	case e.wrapped:
+		return " with a middleware"
 	case e.pollRecords > 0:
 		return " at " + number(float64(e.pollRecords)) + " a poll"
 	case e.keyed:
@@ -80,6 +86,9 @@ var (
 	shareqEntrant = entrant{system: shareqSystem}
 	shareqAlone   = []entrant{shareqEntrant}
 	fourQueues    = entrant{system: shareqSystem, queues: 4}
+	shareqFast    = entrant{system: shareqSystem, fastJSON: true}
+	kgoFast       = entrant{system: kgoSystem, pollRecords: widestPoll, fastJSON: true}
+	shareqWrapped = entrant{system: shareqSystem, wrapped: true}
 	peers         = []entrant{{system: riverSystem}, {system: asynqSystem}}
 	riverAlone    = peers[:1]
 	bareProducer  = []entrant{{system: bareSystem}}
@@ -127,7 +136,7 @@ func workloads(scale float64) []workload {
 	return []workload{{
 		name: "noop", heading: "A backlog of no-op jobs, 100 slots", measure: drain,
 		slots: slots, backlog: backlog{jobs: scaled(1e6), partitions: 8}, peerJobs: scaled(30_000),
-		entrants: slices.Concat(shareqAlone, bareLoops, kgoLoops, javaLoops, peers),
+		entrants: slices.Concat(shareqAlone, []entrant{shareqFast}, bareLoops, kgoLoops, []entrant{kgoFast}, javaLoops, peers),
 	}, {
 		name: "enqueue-many", heading: "Enqueue, 5,000 at once from 4 goroutines", measure: enqueueMany, producesOnly: true,
 		backlog:  backlog{partitions: 8},
@@ -139,7 +148,7 @@ func workloads(scale float64) []workload {
 	}, {
 		name: "raw", heading: "The no-op backlog as bytes, 500 to a call of HandleMany", measure: drain,
 		slots: slots, backlog: backlog{jobs: scaled(1e6), partitions: 8}, feature: job.Raw,
-		entrants: slices.Concat(shareqAlone, bareLoops),
+		entrants: slices.Concat(shareqAlone, []entrant{shareqWrapped}, bareLoops),
 	}, {
 		name: "queues", heading: "The no-op backlog in one queue, and in four that share a pool", measure: drain,
 		slots: slots, backlog: backlog{jobs: scaled(1e6), partitions: 8},

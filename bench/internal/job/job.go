@@ -54,6 +54,8 @@ type Spec struct {
 	PollRecords  int  // of a plain Kafka consumer
 	Timed        bool // jobs carry SentAt
 	Feature      Feature
+	FastJSON     bool     // goccy/go-json decodes, in place of encoding/json
+	Wrapped      bool     // shareq has one middleware, which does nothing
 	MoreTopics   []string // that shareq works in the same pool
 	Profile      string   // the path that profiles begin with
 }

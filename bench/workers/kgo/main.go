@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	gojson "github.com/goccy/go-json"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/bench/internal/job"
@@ -51,13 +52,17 @@ func main() {
 }
 
 func workAll(p *probe.Probe, records []*kgo.Record) {
+	unmarshal := json.Unmarshal
+	if p.FastJSON {
+		unmarshal = gojson.Unmarshal
+	}
 	var taken atomic.Int64
 	var slots sync.WaitGroup
 	for range min(p.Slots, len(records)) {
 		slots.Go(func() {
 			for n := taken.Add(1); n <= int64(len(records)); n = taken.Add(1) {
 				var args job.Args
-				probe.Check(json.Unmarshal(records[n-1].Value, &args))
+				probe.Check(unmarshal(records[n-1].Value, &args))
 				p.Work(args)
 			}
 		})

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	gojson "github.com/goccy/go-json"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/shareq-go/shareq"
@@ -45,6 +46,12 @@ func main() {
 func newMux(p *probe.Probe) *shareq.Mux {
 	mux := shareq.NewMux()
 	var opts []shareq.TaskOption
+	if p.FastJSON {
+		opts = append(opts, shareq.WithCodec(gojson.Marshal, gojson.Unmarshal))
+	}
+	if p.Wrapped {
+		mux.Use(func(next shareq.Handler) shareq.Handler { return shareq.HandlerFunc(next.Handle) })
+	}
 	switch p.Feature {
 	case job.Raw:
 		shareq.NewTask[[]byte](job.Kind).HandleMany(mux, shareq.Bulk{Size: 500, Wait: 10 * time.Millisecond}, func(context.Context, []shareq.Job[[]byte]) error {

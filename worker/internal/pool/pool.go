@@ -103,7 +103,9 @@ func (p *Pool[T]) serve(slot int, from *Queue[T]) {
 func (p *Pool[T]) next(last *Queue[T], result Result) (from *Queue[T], job T) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.chargeSlotTime()
+	if len(p.queues) > 1 && time.Since(p.chargedAt) >= chargeEvery {
+		p.chargeSlotTime()
+	}
 	if last != nil {
 		p.busy--
 		last.running--

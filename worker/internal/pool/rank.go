@@ -10,6 +10,9 @@ const (
 	// Without it, slots that free at one moment would all go to one queue.
 	startCharge = 1.0
 
+	// chargeEvery spares jobs of microseconds a charge each. Beside startCharge, the error is nothing.
+	chargeEvery = 100 * time.Microsecond
+
 	// supplyPatience is how long slots stay free for a queue's jobs that are on their
 	// way. It has room for a fetch, and runs out only if the queue is in trouble.
 	supplyPatience = 250 * time.Millisecond
@@ -137,7 +140,7 @@ func (p *Pool[T]) choose() *List[T] {
 }
 
 // chargeSlotTime brings the queues' slot times up to now. It must come before each
-// change of what they run or claim.
+// change of what they run or claim, or at most chargeEvery before a slot's change of job.
 func (p *Pool[T]) chargeSlotTime() {
 	if len(p.queues) < 2 {
 		return
