@@ -75,7 +75,7 @@ func (r Return) write(done func(error)) partlog.Write {
 	record := &kgo.Record{Key: recordKey(entryPrefix, p.Key)}
 	if !r.UsedAt.IsZero() && remembers(p.Rule.Type) {
 		end := head{form: formEnd, rule: rule.Rule{ID: p.Rule, Period: p.Period}, at: r.UsedAt.UnixMicro(), birth: birthOf(r.Job), after: notMoved}
-		record.Value = end.append(nil)
+		record.Value = end.append(make([]byte, 0, 64))
 	}
 	return partlog.WriteOf(p.Partition, record, done)
 }

@@ -113,7 +113,9 @@ func cursorKey(source int64) []byte {
 	return strconv.AppendUint([]byte{cursorPrefix}, uint64(source), 16)
 }
 
-func markValue(sentAt int64) []byte { return (&head{form: formMark, at: sentAt}).append(nil) }
+func markValue(sentAt int64) []byte {
+	return (&head{form: formMark, at: sentAt}).append(make([]byte, 0, 32))
+}
 
 func cursorValue(source, next int64) []byte {
 	return (&head{form: formCursor, birth: birth{source: source, offset: next}}).append(nil)

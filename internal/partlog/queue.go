@@ -23,7 +23,8 @@ const (
 type pending struct {
 	Write
 	ctx      context.Context
-	unwatch  func() bool // stops watching ctx
+	group    *cancelGroup // nil if ctx never ends
+	place    int          // in the group
 	sequence uint64
 
 	queue   *list.List // where it waits, or nil

@@ -58,13 +58,14 @@ type Writer struct {
 	client *kgo.Client
 	topic  string
 
-	mu         sync.Mutex
-	queues     queues
-	ended      []*pending // whose Done is still to be called
-	sequence   uint64
-	running    bool // the writer's goroutine
-	describing bool
-	closed     bool
+	mu           sync.Mutex
+	queues       queues
+	ended        []*pending                       // whose Done is still to be called
+	cancelGroups map[<-chan struct{}]*cancelGroup // by their context's Done
+	sequence     uint64
+	running      bool // the writer's goroutine
+	describing   bool
+	closed       bool
 }
 
 // NewWriter returns a writer with a Kafka client of its own.
@@ -77,7 +78,7 @@ func NewWriter(kafka []kgo.Opt, topic string) (*Writer, error) {
 }
 
 func newWriter(client *kgo.Client, topic string, bytes int) *Writer {
-	w := &Writer{client: client, topic: topic}
+	w := &Writer{client: client, topic: topic, cancelGroups: map[<-chan struct{}]*cancelGroup{}}
 	w.queues.small.limit = bytes / 2
 	w.queues.large.limit = bytes / 2
 	return w
@@ -110,11 +111,7 @@ func (w *Writer) Start(ctx context.Context, write Write) {
 	}
 	w.sequence++
 	p.sequence = w.sequence
-	p.unwatch = context.AfterFunc(ctx, func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.end(p, ctx.Err())
-	})
+	w.watchContext(p)
 	w.queues.add(p)
 	if w.queues.partitions == 0 && !w.describing {
 		w.describing = true
@@ -176,9 +173,7 @@ func (w *Writer) end(p *pending, err error) {
 	if err != nil {
 		p.err = fmt.Errorf("write to topic %q: %w", w.topic, err)
 	}
-	if p.unwatch != nil {
-		p.unwatch()
-	}
+	w.unwatchContext(p)
 	p.dequeue()
 	w.ended = append(w.ended, p)
 }

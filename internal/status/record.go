@@ -76,7 +76,7 @@ func (r Record) Encode() *kgo.Record {
 	var value bytes.Buffer
 	encoder := json.NewEncoder(&value)
 	encoder.SetEscapeHTML(false) // which could make a result six times as long
-	_ = encoder.Encode(r)        // the result is JSON already
+	_ = encoder.Encode(&r)       // the result is JSON already
 	return &kgo.Record{
 		Key: []byte(string(r.State) + " " + r.Birth.String() + " " + r.ID), Value: bytes.TrimSpace(value.Bytes()),
 		Headers: []kgo.RecordHeader{

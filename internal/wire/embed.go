@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -76,7 +75,9 @@ func (f *Fields) Bytes() []byte {
 func (f *Fields) Record() (*kgo.Record, error) {
 	record := &kgo.Record{Key: f.Bytes(), Value: f.Bytes()}
 	n := f.length()
-	record.Headers = slices.Grow(record.Headers, min(max(n, 0), MaxHeaders))
+	if n > 0 {
+		record.Headers = make([]kgo.RecordHeader, 0, min(n, MaxHeaders)+1) // a gate's owner adds one
+	}
 	for ; n > 0 && f.Err == nil; n-- {
 		record.Headers = append(record.Headers, kgo.RecordHeader{Key: string(f.Bytes()), Value: f.Bytes()})
 	}

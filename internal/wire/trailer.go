@@ -143,17 +143,19 @@ func (t *trailer) check(key string, err error) bool {
 	return err == nil
 }
 
-func (t *trailer) text(key string) string {
+func (t *trailer) value(key string) []byte {
 	for _, h := range t.headers {
 		if h.Key == key {
-			return string(h.Value)
+			return h.Value
 		}
 	}
-	return ""
+	return nil
 }
 
+func (t *trailer) text(key string) string { return string(t.value(key)) }
+
 func (t *trailer) time(key string) time.Time {
-	value, err := ParseTime([]byte(t.text(key)))
+	value, err := ParseTime(t.value(key))
 	t.check(key, err)
 	return value
 }

@@ -26,18 +26,16 @@ import (
 	"github.com/shareq-go/shareq/worker/internal/policy"
 )
 
-const (
-	writeTimeout = 5 * time.Second
-	wholeBatch   = math.MaxInt32
-)
+const wholeBatch = math.MaxInt32
 
 // store is a claim.Store on Kafka. Each queue has its own, so that a topic which does not
 // answer holds up no other queue's writes. It has connections only while it writes.
 type store struct {
-	writes  context.Context // ends when a drain gives up
-	giveUp  context.CancelFunc
-	client  *kgo.Client
-	closing sync.Once
+	writes   context.Context // ends when a drain gives up
+	giveUp   context.CancelFunc
+	deadline writeDeadline
+	client   *kgo.Client
+	closing  sync.Once
 
 	// Leases have a writer, and so connections, of their own. Both are nil without timers.
 	timers, leases *timer.Writer
@@ -139,11 +137,7 @@ func (s *store) problem() error {
 
 // begin returns the context of one write, and the function that takes its result.
 func (s *store) begin(to *target, done func(error)) (context.Context, func(error)) {
-	ctx, cancel := context.WithTimeout(s.writes, writeTimeout)
-	return ctx, func(err error) {
-		cancel()
-		done(to.note(err))
-	}
+	return s.deadline.context(s.writes), func(err error) { done(to.note(err)) }
 }
 
 func (s *store) SetTimer(t timer.Timer, done func(error)) {
