@@ -9,7 +9,7 @@ import (
 )
 
 // charted is the figure that the chart shows for a workload.
-var charted = map[string]metric{"noop": rate, "enqueue-many": rate, "enqueue-one": rate, "retry": rate, "delayed": rate, "mixed": rate, "latency": medianWait, "scaling": rate}
+var charted = map[string]metric{"noop": rate, "enqueue-many": rate, "enqueue-one": rate, "delayed": rate, "mixed": rate, "latency": medianWait, "scaling": rate}
 
 // chart draws a panel of bars for each charted workload, each to its own scale from zero.
 func chart(chosen []workload, r results) string {

@@ -3,7 +3,6 @@ package web_test
 import (
 	"errors"
 	"fmt"
-	"log"
 	"net/http"
 	"net/http/httptest"
 
@@ -27,7 +26,7 @@ func Example() {
 		},
 	})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer ui.Close()
 	routes := http.NewServeMux()

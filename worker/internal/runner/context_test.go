@@ -15,7 +15,7 @@ func TestARunsContextEndsAlikeWheneverItIsFirstLookedAt(t *testing.T) {
 			context.Canceled:   func(r *handlerRun) { _ = r.end() },
 			shareq.ErrShutdown: func(r *handlerRun) { r.interrupt(shareq.ErrShutdown); r.interrupt(shareq.ErrLockLost); _ = r.end() },
 		} {
-			r := &handlerRun{runSettings: &runSettings{values: context.WithValue(context.Background(), key{}, "kept")}}
+			r := &handlerRun{slot: new(slot), runSettings: &runSettings{values: context.WithValue(context.Background(), key{}, "kept")}}
 			contexts := []context.Context{r}
 			if early {
 				child, cancel := context.WithCancel(r)
