@@ -13,7 +13,7 @@ var charted = map[string]metric{"noop": rate, "enqueue-many": rate, "enqueue-one
 
 // chart draws a panel of bars for each charted workload, each to its own scale from zero.
 func chart(chosen []workload, r results) string {
-	const width, margin, barsAt, longestBar, line = 760, 16, 290, 380, 22
+	const width, margin, barsAt, longestBar, line = 760, 16, 310, 360, 22
 	var body strings.Builder
 	text := func(x, y int, attributes, content string) {
 		fmt.Fprintf(&body, "<text x=\"%d\" y=\"%d\" %s>%s</text>\n", x, y, attributes, html.EscapeString(content))
