@@ -79,7 +79,7 @@ func (c *calendar) arrive(now time.Time, f forecast, b booking, hasPlace bool) (
 }
 
 // book says when a job is to return, given what it was told last.
-func (c *calendar) book(now time.Time, f forecast, last booking) booking {
+func (c *calendar) book(now time.Time, f forecast, last booking, spread *rand.Rand) booking {
 	wait := max(c.end.Sub(now), f.opensIn, maxWait)
 
 	// A new wave may be the replacement of jobs that were cancelled a moment ago.
@@ -94,7 +94,7 @@ func (c *calendar) book(now time.Time, f forecast, last booking) booking {
 	case isNew && isFar && now.Before(c.recheckAt):
 		return booking{at: c.recheckAt}
 	case wait > f.reach:
-		return booking{at: now.Add(f.reach - rand.N(f.reach/2))}
+		return booking{at: now.Add(f.reach - time.Duration(spread.Int64N(int64(f.reach/2))))}
 	}
 
 	if !c.end.After(now) {

@@ -17,9 +17,11 @@ func ConcurrencyLimit(n int) shareq.Middleware { return ConcurrencyLimitPer(oneK
 // ConcurrencyLimitPer is a [ConcurrencyLimit] for each key.
 func ConcurrencyLimitPer(key KeyFunc, n int) shareq.Middleware {
 	mustBePositive("limit", n)
-	return newLimiter(key, func() gate {
-		return &concurrencyGate{limit: n, permits: semaphore.NewWeighted(int64(n))}
-	}).wrap
+	return newLimiter(key, func() gate { return newConcurrencyGate(n) }).wrap
+}
+
+func newConcurrencyGate(limit int) *concurrencyGate {
+	return &concurrencyGate{limit: limit, permits: semaphore.NewWeighted(int64(limit))}
 }
 
 type concurrencyGate struct {

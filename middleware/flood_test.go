@@ -1,12 +1,10 @@
 package middleware_test
 
 import (
-	"context"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strconv"
-	"sync"
 	"testing"
 	"time"
 
@@ -15,125 +13,7 @@ import (
 	"github.com/shareq-go/shareq/middleware"
 )
 
-const (
-	simSlots   = 20
-	timerTick  = 50 * time.Millisecond // timers fire in bunches
-	snoozeCost = time.Millisecond      // of a slot's time
-)
-
-func tenantOf(msg *shareq.Message) string { return string(msg.Key) }
-
-// flood is one tenant's burst of jobs on simulated workers, in virtual time. Each
-// delivery goes to a worker at random, whose slots take jobs in order of arrival.
-// Meanwhile a quiet tenant sends jobs that take no time, well within its limit.
-type flood struct {
-	limit   func() shareq.Middleware // called for each worker
-	workers int
-	jobs    int
-	gap     time.Duration // between the flood's jobs
-	runTime func(random *rand.Rand, sinceStart time.Duration) time.Duration
-	quiet   time.Duration // between the quiet tenant's jobs
-}
-
-type floodResult struct {
-	snoozes      map[string]int
-	starts       [][]time.Time // of the flood's jobs, by worker
-	peak         int           // the most that ran at once in one worker
-	busy, took   time.Duration
-	quietLatency time.Duration // the worst
-}
-
-func (r floodResult) snoozesPerJob(jobs int) (mean float64, most int) {
-	for _, n := range r.snoozes {
-		mean, most = mean+float64(n)/float64(jobs), max(most, n)
-	}
-	return mean, most
-}
-
-func (f flood) run(t *testing.T) floodResult {
-	r := floodResult{snoozes: map[string]int{}, starts: make([][]time.Time, f.workers)}
-	var (
-		mu           sync.Mutex
-		left, slots  sync.WaitGroup
-		random       = rand.New(rand.NewPCG(1, 2))
-		start        = time.Now()
-		inboxes      = make([]chan *shareq.Message, f.workers)
-		floodLeft    = f.jobs
-		floodIsOver  = make(chan struct{})
-		runningCount = make([]int, f.workers)
-	)
-	deliver := func(msg *shareq.Message) {
-		mu.Lock()
-		defer mu.Unlock()
-		inboxes[random.IntN(f.workers)] <- msg
-	}
-	enqueue := func(tenant string, i int) {
-		left.Add(1)
-		deliver(&shareq.Message{ID: tenant + strconv.Itoa(i), Key: []byte(tenant), EnqueuedAt: time.Now()})
-	}
-	for w := range inboxes {
-		inboxes[w] = make(chan *shareq.Message, 2*f.jobs)
-		handler := f.limit()(shareq.HandlerFunc(func(_ context.Context, msg *shareq.Message) error {
-			mu.Lock()
-			defer mu.Unlock()
-			if tenantOf(msg) == "quiet" {
-				r.quietLatency = max(r.quietLatency, time.Since(msg.EnqueuedAt))
-				return nil
-			}
-			runTime := f.runTime(random, time.Since(start))
-			runningCount[w]++
-			r.starts[w], r.peak, r.busy = append(r.starts[w], time.Now()), max(r.peak, runningCount[w]), r.busy+runTime
-			mu.Unlock()
-			time.Sleep(runTime)
-			mu.Lock()
-			runningCount[w]--
-			if floodLeft--; floodLeft == 0 {
-				r.took = time.Since(start)
-				close(floodIsOver)
-			}
-			return nil
-		}))
-		for range simSlots {
-			slots.Go(func() {
-				for msg := range inboxes[w] {
-					outcome, wait := shareq.OutcomeOf(handler.Handle(t.Context(), msg))
-					if outcome != shareq.Snoozed {
-						if outcome != shareq.Succeeded {
-							t.Errorf("job %s %v, which spends an attempt", msg.ID, outcome)
-						}
-						left.Done()
-						continue
-					}
-					mu.Lock()
-					r.snoozes[msg.ID]++
-					mu.Unlock()
-					time.AfterFunc(time.Until(time.Now().Add(wait+timerTick).Truncate(timerTick)), func() { deliver(msg) })
-					time.Sleep(snoozeCost)
-				}
-			})
-		}
-	}
-	slots.Go(func() {
-		for i := range f.jobs {
-			enqueue("flood", i)
-			time.Sleep(f.gap)
-		}
-	})
-	for i, over := 0, false; !over; i++ {
-		select {
-		case <-floodIsOver:
-			over = true
-		case <-time.After(f.quiet):
-			enqueue("quiet", i)
-		}
-	}
-	left.Wait()
-	for _, inbox := range inboxes {
-		close(inbox)
-	}
-	slots.Wait()
-	return r
-}
+var seed = flag.Uint64("seed", 1, "of the floods")
 
 // check holds a result against the time that the limit alone would have needed.
 func (f flood) check(t *testing.T, r floodResult, ideal time.Duration, maxSnoozes, minThroughput float64) {
@@ -193,7 +73,7 @@ func TestFloodPastARateLimit(t *testing.T) {
 				interval := c.period / time.Duration(c.n)
 				f := flood{
 					limit:   func() shareq.Middleware { return middleware.RateLimitPer(tenantOf, c.n, c.period) },
-					workers: c.workers, jobs: 3000, gap: c.gap, runTime: always(5 * time.Millisecond), quiet: 7*interval + time.Millisecond,
+					workers: c.workers, jobs: 3000, gap: c.gap, runTime: always(5 * time.Millisecond), quiet: 7*interval + time.Millisecond, seed: *seed,
 				}
 				r := f.run(t)
 				f.check(t, r, interval*time.Duration(f.jobs/c.workers-c.n), c.snoozes, c.throughput)
@@ -220,8 +100,6 @@ func checkBucket(t *testing.T, starts []time.Time, size int, interval time.Durat
 	}
 }
 
-// With random run times the result depends on the order in which goroutines wake, which no
-// seed fixes. So those bounds are wide: "about 10 ms" reaches 0.85 on average, and now and then 0.66.
 func TestFloodPastAConcurrencyLimit(t *testing.T) {
 	const ms = time.Millisecond
 	for _, c := range []struct {
@@ -232,22 +110,22 @@ func TestFloodPastAConcurrencyLimit(t *testing.T) {
 		snoozes, throughput float64
 	}{
 		{"10 ms", 5, 1, 0, always(10 * ms), 1.2, 0.75},
-		{"about 10 ms", 5, 1, 0, around(10 * ms), 1.8, 0.5},
+		{"about 10 ms", 5, 1, 0, around(10 * ms), 1.5, 0.7},
 		{"200 ms", 5, 1, 0, always(200 * ms), 2, 0.85},
-		{"about 200 ms", 5, 1, 0, around(200 * ms), 2.6, 0.75},
+		{"about 200 ms", 5, 1, 0, around(200 * ms), 2.2, 0.75},
 		{"1 s", 5, 1, 0, always(time.Second), 2.3, 0.85},
-		{"about 1 s", 5, 1, 0, around(time.Second), 3, 0.7},
+		{"about 1 s", 5, 1, 0, around(time.Second), 2.7, 0.7},
 		{"about 1 s, arriving steadily", 5, 1, 50 * ms, around(time.Second), 1.7, 0.7},
 		{"200 ms, one at a time", 1, 1, 0, always(200 * ms), 2, 0.8},
-		{"about 10 s, for hours", 5, 1, 0, around(10 * time.Second), 4.4, 0.7},
-		{"about 200 ms, four workers", 5, 4, 0, around(200 * ms), 2.7, 0.55},
+		{"about 10 s, for hours", 5, 1, 0, around(10 * time.Second), 4, 0.7},
+		{"about 200 ms, four workers", 5, 4, 0, around(200 * ms), 2.7, 0.6},
 		{"20 ms and then 100 ms", 5, 1, 0, changing(20*ms, 2*time.Second, 100*ms), 2.3, 0.8},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			bubble.Test(t, func(t *testing.T) {
 				f := flood{
-					limit:   func() shareq.Middleware { return middleware.ConcurrencyLimitPer(tenantOf, c.n) },
-					workers: c.workers, jobs: 3000, gap: c.gap, runTime: c.runTime, quiet: 130 * ms,
+					limit:   func() shareq.Middleware { return middleware.StaggeredConcurrencyLimit(tenantOf, c.n) },
+					workers: c.workers, jobs: 3000, gap: c.gap, runTime: c.runTime, quiet: 130 * ms, seed: *seed,
 				}
 				r := f.run(t)
 				f.check(t, r, r.busy/time.Duration(c.n*c.workers), c.snoozes, c.throughput)
@@ -262,11 +140,32 @@ func TestFloodPastAConcurrencyLimit(t *testing.T) {
 func TestAShortOutageDoesNotBookABacklogOverDays(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		r := flood{
-			limit:   func() shareq.Middleware { return middleware.ConcurrencyLimitPer(tenantOf, 1) },
+			limit:   func() shareq.Middleware { return middleware.StaggeredConcurrencyLimit(tenantOf, 1) },
 			workers: 1, jobs: 3000, runTime: changing(time.Minute, time.Minute, 10*time.Millisecond), quiet: time.Second,
 		}.run(t)
 		if r.took > 30*time.Minute {
 			t.Errorf("90 s of work took %v", r.took)
 		}
 	})
+}
+
+func TestAFloodIsDecidedByItsSeed(t *testing.T) {
+	type summary struct {
+		took    time.Duration
+		snoozes float64
+	}
+	run := func(seed uint64) (s summary) {
+		bubble.Test(t, func(t *testing.T) {
+			r := flood{
+				limit:   func() shareq.Middleware { return middleware.StaggeredConcurrencyLimit(tenantOf, 5) },
+				workers: 4, jobs: 1000, runTime: around(200 * time.Millisecond), quiet: time.Second, seed: seed,
+			}.run(t)
+			s.took = r.took
+			s.snoozes, _ = r.snoozesPerJob(1000)
+		})
+		return s
+	}
+	if first, again, other := run(1), run(1), run(2); again != first || other == first {
+		t.Errorf("one seed gave %v and %v, and another %v", first, again, other)
+	}
 }

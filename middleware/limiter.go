@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"hash/maphash"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -50,11 +51,12 @@ type limiter struct {
 	idle      *recent[uint64, *lane]
 	places    *recent[uint64, booking]
 	allowance allowance
+	spread    *rand.Rand // of the jobs beyond a calendar's reach, which need only be even, so its seed is fixed
 }
 
 func newLimiter(keyOf KeyFunc, newGate func() gate) *limiter {
 	return &limiter{
-		keyOf: keyOf, newGate: newGate, seed: maphash.MakeSeed(),
+		keyOf: keyOf, newGate: newGate, seed: maphash.MakeSeed(), spread: rand.New(rand.NewPCG(1, 1)),
 		busy: map[uint64]*lane{}, idle: newRecent[uint64, *lane](maxIdleKeys), places: newRecent[uint64, booking](maxPlaces),
 	}
 }
@@ -105,7 +107,7 @@ func (l *limiter) admit(ctx context.Context, lane *lane, job uint64) error {
 	now = time.Now()
 	expected := lane.gate.forecast(now)
 	expected.reach = runctx.CapSnooze(ctx, expected.reach)
-	next := lane.calendar.book(now, expected, last)
+	next := lane.calendar.book(now, expected, last, l.spread)
 	l.places.put(job, next)
 	return shareq.Snooze(next.at.Sub(now))
 }
