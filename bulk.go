@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -52,14 +51,8 @@ func (t Task[T]) HandleMany(mux *Mux, bulk Bulk, handle func(context.Context, []
 		*carrier = job
 		return many.Handle(ctx, carrier)
 	}, middleware...)
-	if mux.bulks == nil {
-		mux.bulks = map[string]Bulk{}
-	}
-	mux.bulks[t.kind] = bulk
+	runctx.RoutesOf(mux).Kinds[t.kind].Gathering = new(runctx.Gathering(bulk))
 }
-
-// Bulks returns each kind that has a bulk handler, with how its jobs gather.
-func (m *Mux) Bulks() map[string]Bulk { return maps.Clone(m.bulks) }
 
 func errorOfEach(err error, jobs int) []error {
 	each, ok := errors.AsType[JobErrors](err)

@@ -30,11 +30,9 @@ func ExampleMux_Fallback() {
 		return shareq.ErrUnknownKind
 	}))
 
-	fmt.Println(mux.HasFallback())
 	fmt.Println(mux.Handle(context.Background(), &shareq.Message{Kind: "fax.send"}))
 	fmt.Println(mux.Handle(context.Background(), &shareq.Message{Kind: "hologram.send"}))
 	// Output:
-	// true
 	// <nil>
 	// shareq: no handler for this kind
 }

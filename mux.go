@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"time"
 
 	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/runctx"
@@ -27,8 +26,6 @@ type Mux struct {
 
 	handlers   map[string]Handler
 	policies   map[string]RetryPolicy
-	statuses   map[string]time.Duration
-	bulks      map[string]Bulk
 	fallback   Handler
 	periodic   []Periodic
 	middleware []Middleware
@@ -46,7 +43,7 @@ func NewMux() *Mux { return new(Mux) }
 // is outermost, and all are outside a task's own.
 func (m *Mux) Use(middleware ...Middleware) {
 	m.middleware = append(m.middleware, middleware...)
-	runctx.NoteMiddleware(m)
+	runctx.RoutesOf(m).HasMiddleware = true
 	m.chain = wrap(HandlerFunc(m.dispatch), m.middleware)
 }
 
@@ -71,11 +68,8 @@ func (m *Mux) Fallback(h Handler) {
 	case m.fallback != nil:
 		panic("shareq: the mux already has a fallback")
 	}
-	m.fallback = h
+	m.fallback, runctx.RoutesOf(m).HasFallback = h, true
 }
-
-// HasFallback reports whether [Mux.Fallback] was called.
-func (m *Mux) HasFallback() bool { return m.fallback != nil }
 
 // Handle runs the middleware and the handler of the message's kind.
 func (m *Mux) Handle(ctx context.Context, msg *Message) error {
@@ -90,9 +84,6 @@ func (m *Mux) Handle(ctx context.Context, msg *Message) error {
 
 // RetryPolicies returns each registered kind with its task's own retry policy.
 func (m *Mux) RetryPolicies() map[string]RetryPolicy { return maps.Clone(m.policies) }
-
-// StatusRetentions returns each kind whose task is declared [WithStatus], with how long that is kept.
-func (m *Mux) StatusRetentions() map[string]time.Duration { return maps.Clone(m.statuses) }
 
 func (m *Mux) dispatch(ctx context.Context, msg *Message) error {
 	if h, ok := m.handlers[msg.Kind]; ok {
@@ -111,12 +102,10 @@ func (m *Mux) register(kind string, h Handler, rules rules) {
 	if _, taken := m.handlers[kind]; taken {
 		panic(fmt.Sprintf("shareq: kind %q already has a handler", kind))
 	}
+	routes := runctx.RoutesOf(m)
 	if m.handlers == nil {
-		m.handlers, m.policies, m.statuses = map[string]Handler{}, map[string]RetryPolicy{}, map[string]time.Duration{}
+		m.handlers, m.policies, routes.Kinds = map[string]Handler{}, map[string]RetryPolicy{}, map[string]*runctx.Route{}
 	}
-	m.handlers[kind], m.policies[kind] = h, rules.retry
+	m.handlers[kind], m.policies[kind], routes.Kinds[kind] = h, rules.retry, &runctx.Route{KeepStatus: rules.keepStatus}
 	rule.Add(m, kind, rules.gates)
-	if rules.keepStatus > 0 {
-		m.statuses[kind] = rules.keepStatus
-	}
 }

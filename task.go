@@ -94,7 +94,7 @@ func (t Task[T]) Handle(mux *Mux, handle func(context.Context, Job[T]) error, mi
 	}
 	mux.register(t.kind, wrap(HandlerFunc(typed), middleware), t.rules)
 	if len(middleware) == 0 {
-		runctx.NoteUnwrapped(mux, t.kind)
+		runctx.RoutesOf(mux).Kinds[t.kind].Unwrapped = true
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkaopts"
 	"github.com/shareq-go/shareq/internal/rule"
+	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/settings"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -156,7 +157,7 @@ func badField(name string, err error) error { return fmt.Errorf("%s: %w", name, 
 
 // checkMux reports what the mux asks for that this configuration cannot give.
 func (c Config) checkMux(mux *shareq.Mux) error {
-	if mux == nil || (len(mux.RetryPolicies()) == 0 && !mux.HasFallback()) {
+	if mux == nil || (len(mux.RetryPolicies()) == 0 && !runctx.RoutesOf(mux).HasFallback) {
 		return errors.New("the mux has no handlers; register them before calling New")
 	}
 	var problems []error
@@ -168,17 +169,16 @@ func (c Config) checkMux(mux *shareq.Mux) error {
 			problems = append(problems, fmt.Errorf("task %q: MaxAttempts %d is negative", kind, policy.MaxAttempts))
 		}
 	}
-	for kind := range mux.StatusRetentions() {
-		if c.DisableTimers {
+	problems = append(problems, c.checkRules(rule.Of(mux)))
+	for kind, route := range runctx.RoutesOf(mux).Kinds {
+		if route.KeepStatus > 0 && c.DisableTimers {
 			problems = append(problems, badField("DisableTimers", fmt.Errorf("leaves no topic for the status of task %q; turn timers on, or drop WithStatus", kind)))
 		}
-	}
-	problems = append(problems, c.checkRules(rule.Of(mux)))
-	for kind, bulk := range mux.Bulks() {
-		if bulk.Size < 1 || bulk.Size > maxBulkSize {
+		bulk := route.Gathering
+		if bulk != nil && (bulk.Size < 1 || bulk.Size > maxBulkSize) {
 			problems = append(problems, fmt.Errorf("task %q: Bulk.Size %d is not between 1 and %d", kind, bulk.Size, maxBulkSize))
 		}
-		if bulk.Wait < 0 {
+		if bulk != nil && bulk.Wait < 0 {
 			problems = append(problems, fmt.Errorf("task %q: Bulk.Wait %v is negative", kind, bulk.Wait))
 		}
 	}

@@ -1,4 +1,4 @@
-// Package worker runs the jobs of one queue.
+// Package worker runs the jobs of one queue or several.
 //
 //	cfg, err := worker.ConfigFromEnv()
 //	w, err := worker.New(cfg, mux)
@@ -11,13 +11,14 @@
 // job's partition.
 //
 // Timers and copies live in two topics that the worker creates for itself,
-// QUEUE.timers and QUEUE.retry. Two more hold cancellations and pauses, and the
-// statuses of tracked jobs. [Config.DisableTimers] does without them all.
+// QUEUE.timers and QUEUE.retry. Three more hold cancellations and pauses, the
+// statuses of tracked jobs, and the jobs that wait at gates.
+// [Config.DisableTimers] does without them all.
 //
 // A worker prefers the partitions that its group assigns it, and takes jobs from the
 // others when it has free slots. All that it holds beside running jobs is bounded by
 // [Config.MemoryBudget].
 //
-// Run several workers in one process to serve several queues. Signals are the
+// [Config.Queues] gives one worker several queues, with priorities. Signals are the
 // program's business: pass Run a context from [os/signal.NotifyContext].
 package worker

@@ -11,6 +11,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/rule"
+	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/metrics"
 	"github.com/shareq-go/shareq/worker/internal/policy"
@@ -44,10 +45,11 @@ func newKinds(mux *shareq.Mux, fallback shareq.RetryPolicy, ordered bool, m *met
 		ofAll = []rule.Keyed{{Rule: rule.Order()}}
 	}
 	k := kinds{known: map[string]*kind{}, names: wire.Kinds{}, unknown: &kind{retry: fallback, metrics: m.UnknownKind(), rules: ofAll}}
-	bulks, statuses := mux.Bulks(), mux.StatusRetentions()
 	for name, own := range mux.RetryPolicies() {
 		k.names[name] = name
-		k.known[name] = &kind{merge(own, fallback), m.Kind(name), bulks[name], statuses[name], slices.Concat(ofAll, rule.Of(mux)[name])}
+		route := runctx.RoutesOf(mux).Kinds[name]
+		bulk := cmp.Or(route.Gathering, &runctx.Gathering{})
+		k.known[name] = &kind{merge(own, fallback), m.Kind(name), shareq.Bulk(*bulk), route.KeepStatus, slices.Concat(ofAll, rule.Of(mux)[name])}
 	}
 	return k
 }

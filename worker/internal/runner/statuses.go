@@ -3,8 +3,6 @@ package runner
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"time"
 
@@ -12,6 +10,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/partlog"
+	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -22,11 +21,14 @@ const maxOfferedBytes = 2 << 20
 
 // prepareStatuses makes the status topic if a task needs it.
 func (r *Runner) prepareStatuses(ctx context.Context, queuePartitions int) error {
-	kept := slices.Collect(maps.Values(r.cfg.Mux.StatusRetentions()))
-	if len(kept) == 0 {
+	var longest time.Duration
+	for _, route := range runctx.RoutesOf(r.cfg.Mux).Kinds {
+		longest = max(longest, route.KeepStatus)
+	}
+	if longest == 0 {
 		return nil
 	}
-	topic, longest := r.cfg.Names.StatusTopic(), slices.Max(kept)
+	topic := r.cfg.Names.StatusTopic()
 	topic.Settings["retention.ms"] = strconv.FormatInt(max(longest, topology.StatusRetention).Milliseconds(), 10)
 	err := r.prepareOwnTopic(ctx, topic, queuePartitions)
 	if err == nil {
