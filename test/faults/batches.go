@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"log"
 	"math/rand/v2"
 	"slices"
@@ -15,23 +14,11 @@ import (
 // A batch's jobs have numbers in a row: its members, the second link of the last member, and the callback.
 const batchMembers = 50
 
-// batches is faults, while batches flow beside the plain jobs.
-func batches(ctx context.Context, s *suite) error {
-	_, err := s.try(ctx, script{queue: "batches", rules: atLeastOnce, during: func(ctx context.Context, t *trial) error {
-		stop, sent := make(chan struct{}), make(chan error)
-		go func() { sent <- t.sendBatches(ctx, stop) }()
-		err := t.rounds(ctx, max(s.faults/3, 1))
-		close(stop)
-		return errors.Join(err, <-sent)
-	}})
-	return err
-}
-
 // sendBatches sends every fifth batch twice, as after a sender's crash.
-func (t *trial) sendBatches(ctx context.Context, stop <-chan struct{}) error {
+func (t *trial) sendBatches(ctx, over context.Context) error {
 	random := rand.New(rand.NewPCG(t.seed, 2))
 	for tick := time.Tick(300 * time.Millisecond); ; {
-		callback := t.load.sent.Add(batchMembers + 2)
+		callback := t.load.number(batched, batchMembers+2)
 		var specs []shareq.Spec
 		var entries []event
 		for job := callback - batchMembers - 1; job <= callback; job++ {
@@ -42,9 +29,9 @@ func (t *trial) sendBatches(ctx context.Context, stop <-chan struct{}) error {
 			p.Job = job
 			e, opts := t.load.describe(p)
 			if job == callback {
-				opts = nil
+				opts = opts[1:] // its id is made from the batch's
 			}
-			specs, entries = append(specs, task.Spec(p, opts...)), append(entries, e)
+			specs, entries = append(specs, t.load.tasks.plain.Spec(p, opts...)), append(entries, e)
 		}
 		members := specs[:batchMembers]
 		members[batchMembers-1] = members[batchMembers-1].Then(specs[batchMembers])
@@ -64,7 +51,7 @@ func (t *trial) sendBatches(ctx context.Context, stop <-chan struct{}) error {
 			}
 		}
 		select {
-		case <-stop:
+		case <-over.Done():
 			log.Printf("%d batches are sent", len(t.callbacks))
 			return nil
 		case <-tick:
@@ -74,7 +61,7 @@ func (t *trial) sendBatches(ctx context.Context, stop <-chan struct{}) error {
 
 func countsValue(b shareq.Batch) int64 { return int64(b.Succeeded)<<16 | int64(b.Dead) }
 
-// checkBatch adds a link or callback that started early, and a callback with false counts. One that never ran is lost.
+// checkBatch adds a link or callback that started early, and a callback that never ran or had false counts.
 func (f findings) checkBatch(callback uint32) {
 	follows := func(job, earlier uint32) bool {
 		runs := f.jobs[job].runs
@@ -89,6 +76,9 @@ func (f findings) checkBatch(callback uint32) {
 		} else {
 			counts.Dead++
 		}
+	}
+	if len(f.jobs[callback].runs) == 0 {
+		f.broken[errNoCallback] = append(f.broken[errNoCallback], callback)
 	}
 	if !inOrder || !follows(callback, link) || !follows(link, link-1) {
 		f.broken[errAheadOfBatch] = append(f.broken[errAheadOfBatch], callback)

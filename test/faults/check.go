@@ -38,6 +38,8 @@ var (
 	errOutOfOrder   = errors.New("started before the job ahead of it had ended")
 	errAheadOfBatch = errors.New("started before the link or the members that it follows had ended")
 	errFalseCounts  = errors.New("is a callback with counts that are not true")
+	errNoCallback   = errors.New("is a callback that never ran")
+	errRolledBack   = errors.New("ran although its transaction was rolled back")
 	errAttempt      = errors.New("ran with an attempt number that its failures do not explain")
 )
 
@@ -89,7 +91,7 @@ func check(events []event, letters []letter, rules strictness) findings {
 		return f.jobs[job]
 	}
 	for _, e := range events {
-		if e.Type < ready {
+		if e.Type.ofJob() {
 			of(e.Job).add(e)
 		}
 	}
@@ -143,6 +145,7 @@ func (h *history) breaks(rules strictness) (broken []error) {
 		hold(errFalseLetter, h.bearsOut(reason, rules))
 	}
 	for i, r := range h.runs {
+		hold(errRolledBack, familyOf(r.start.Job) != rolledBack)
 		hold(errEarly, r.start.At >= moment(h.enqueue.Value))
 		hold(errRanCancelled, h.withdrawnAt == 0 || r.start.At <= h.withdrawnAt.add(hearWithin))
 		// A second copy of the job may start from further back, but this one must go on.

@@ -67,6 +67,7 @@ func TestCheck(t *testing.T) {
 		"resumed further back":     {[][]event{confirmed, diedAtStep2, resumedAt(1)}, "", atLeastOnce, errRestarted},
 		"cancelled":                {[][]event{confirmed, cancelledAt1}, "", atLeastOnce, nil},
 		"ran though cancelled":     {[][]event{confirmed, cancelledAt1, ran(10, 1, succeeded)}, "", atLeastOnce, errRanCancelled},
+		"rolled back":              {[][]event{{{At: second(2), Type: started, Job: uint32(rolledBack) << familyShift}}}, "", atLeastOnce, errRolledBack},
 		"on time":                  {[][]event{dueAt9, ran(9, 1, succeeded)}, "", undisturbed, nil},
 		"early":                    {[][]event{ran(8, 1, succeeded), dueAt9}, "", atLeastOnce, errEarly},
 		"short snooze":             {[][]event{confirmed, snoozedTo9, ran(8, 1, succeeded)}, "", graceful, errEarly},
@@ -160,21 +161,24 @@ func TestOnlyFetchesOfWholeBatchesAreSeen(t *testing.T) {
 }
 
 func TestCheckSteering(t *testing.T) {
+	done := outcome{status.Succeeded, true}
 	paused := []event{{At: second(1), Type: enqueued}, {At: second(1), Type: tenantPaused}}
 	for name, c := range map[string]struct {
 		events []event
-		state  status.State
+		says   outcome
 		want   error
 	}{
-		"not heard yet": {ran(2, 1, succeeded), status.Succeeded, nil},
-		"resumed":       {append([]event{{At: second(19), Type: tenantResumed}}, ran(20, 1, succeeded)...), status.Succeeded, nil},
-		"ran paused":    {ran(20, 1, succeeded), status.Succeeded, errRanPaused},
-		"still running": {ran(2, 1, succeeded), status.Running, errFalseStatus},
-		"not dead":      {ran(2, 1, succeeded), status.Dead, errFalseStatus},
+		"not heard yet": {ran(2, 1, succeeded), done, nil},
+		"resumed":       {append([]event{{At: second(19), Type: tenantResumed}}, ran(20, 1, succeeded)...), done, nil},
+		"ran paused":    {ran(20, 1, succeeded), done, errRanPaused},
+		"still running": {ran(2, 1, succeeded), outcome{state: status.Running}, errFalseStatus},
+		"not dead":      {ran(2, 1, succeeded), outcome{state: status.Dead}, errFalseStatus},
+		"no result":     {ran(2, 1, succeeded), outcome{state: status.Succeeded}, errFalseStatus},
+		"no duplicate":  {ran(2, 1, succeeded), outcome{state: status.Skipped}, errFalseStatus},
 	} {
 		events := slices.Concat(paused, c.events)
 		found := check(events, nil, atLeastOnce)
-		if found.checkSteering(events, map[uint32]status.State{0: c.state}); !errors.Is(found.err(), c.want) {
+		if found.checkSteering(events, map[uint32]outcome{0: c.says}); !errors.Is(found.err(), c.want) {
 			t.Errorf("%s: got %v, want %v", name, found.err(), c.want)
 		}
 	}

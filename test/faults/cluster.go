@@ -182,7 +182,7 @@ func (c *cluster) moveLeaders(ctx context.Context) error {
 }
 
 // patience bounds every wait for something that must happen.
-const patience = 2 * time.Minute
+var patience = 2 * time.Minute
 
 // persist repeats try until it succeeds, since another fault may be in its way.
 func persist(ctx context.Context, try func(context.Context) error) error {

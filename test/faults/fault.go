@@ -97,7 +97,7 @@ var kinds = []kind{
 		return denyWrites(ctx, f, f.trial.names.DeadLetters, f.trial.names.Timers, f.trial.names.Retry, f.trial.names.Gates)
 	}},
 	{quotaFault, theQueue, 1, limitFetches},
-	{"crashing-job", theQueue, 1, func(ctx context.Context, f *fault) error { return f.trial.load.send(ctx, plan{Behaviour: crashing}) }},
+	{"crashing-job", theQueue, 1, sendCrashingJob},
 }
 
 // shortKinds fill two rounds.
@@ -249,4 +249,9 @@ func limitFetches(ctx context.Context, f *fault) error {
 	}
 	sleep(ctx, 3*lockDuration)
 	return f.trial.cluster.setFetchQuota(ctx, kadm.AlterClientQuotaOp{Remove: true})
+}
+
+func sendCrashingJob(ctx context.Context, f *fault) error {
+	l := f.trial.load
+	return l.send(ctx, l.assign(plan{Behaviour: crashing}, l.families[0]))
 }

@@ -8,18 +8,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkalog"
-)
-
-// gating is the rules that a trial's jobs have.
-type gating uint8
-
-const (
-	ungated gating = iota
-	ruled          // limits, or else unique or debounce
-	ordered
 )
 
 // Jobs come in runs of burstJobs with one key, so that the limits bind at any rate.
@@ -33,41 +23,13 @@ func burstOf(job uint32) uint32 { return job / burstJobs }
 func keyOf(job uint32) uint32   { return burstOf(job) % keys }
 
 // The jobs of every tenth burst are duplicates, and those of the next replace each other.
-func isUnique(job uint32) bool    { return burstOf(job)%10 == 1 }
-func isDebounced(job uint32) bool { return burstOf(job)%10 == 2 }
+func isUnique(job uint32) bool    { return familyOf(job) == ruled && burstOf(job)%10 == 1 }
+func isDebounced(job uint32) bool { return familyOf(job) == ruled && burstOf(job)%10 == 2 }
 
 func limitKey(p plan) string { return strconv.Itoa(int(keyOf(p.Job))) }
 func burstKey(p plan) string { return strconv.Itoa(int(burstOf(p.Job))) }
 
-var (
-	limitedTask   = shareq.NewTask[plan]("limited", shareq.WithConcurrency("key", limitKey, mostAtOnce), shareq.WithRate("key", limitKey, mostInPeriod, period))
-	uniqueTask    = shareq.NewTask[plan]("unique", shareq.WithUnique(burstKey, time.Second))
-	debouncedTask = shareq.NewTask[plan]("debounced", shareq.WithDebounce(burstKey, 100*time.Millisecond, time.Second))
-)
-
-func ruledTask(job uint32) shareq.Task[plan] {
-	switch {
-	case isUnique(job):
-		return uniqueTask
-	case isDebounced(job):
-		return debouncedTask
-	}
-	return limitedTask
-}
-
-// gates is faults, for jobs that pass gates whose topic is compacted all the while.
-func gates(ctx context.Context, s *suite) error { return s.tryGates(ctx, "gates", ruled) }
-
-// orderedQueue is the same for an ordered queue.
-func orderedQueue(ctx context.Context, s *suite) error { return s.tryGates(ctx, "ordered", ordered) }
-
-func (s *suite) tryGates(ctx context.Context, queue string, g gating) error {
-	_, err := s.try(ctx, script{queue: queue, rules: atLeastOnce, gating: g, during: func(ctx context.Context, t *trial) error {
-		return errors.Join(t.rounds(ctx, max(s.faults/3, 1)), persist(ctx, t.checkCompacted))
-	}})
-	return err
-}
-
+// createGates makes a topic that is compacted all the while.
 func (t *trial) createGates(ctx context.Context) error {
 	settings := t.names.GatesTopic().Settings
 	settings["segment.ms"], settings["min.compaction.lag.ms"], settings["min.cleanable.dirty.ratio"] = "2000", "0", "0.01"
@@ -87,15 +49,18 @@ func (t *trial) checkCompacted(ctx context.Context) error {
 
 // checkGates adds the jobs that break the rules of gates. Only a job that a fault has repeated
 // may exceed a limit, so the others are checked as if there had been no fault.
-func (f *findings) checkGates(g gating) {
+func (f *findings) checkGates() {
 	byKey, bursts := map[uint32][]uint32{}, map[uint32]bool{}
 	for _, job := range slices.Sorted(maps.Keys(f.jobs)) {
+		if of := familyOf(job); of != ruled && of != ordered {
+			continue
+		}
 		byKey[keyOf(job)] = append(byKey[keyOf(job)], job)
 		bursts[burstOf(job)] = bursts[burstOf(job)] || len(f.jobs[job].runs) > 0
 	}
 	for _, jobs := range byKey {
 		switch {
-		case g == ordered:
+		case familyOf(jobs[0]) == ordered:
 			f.checkOrder(jobs)
 		case isUnique(jobs[0]):
 			f.checkOverlap(jobs, burstOf, 1)
@@ -108,7 +73,7 @@ func (f *findings) checkGates(g gating) {
 		}
 	}
 	skipped := func(job uint32) bool {
-		return g == ruled && (isUnique(job) || isDebounced(job)) && len(f.jobs[job].runs) == 0 && bursts[burstOf(job)]
+		return (isUnique(job) || isDebounced(job)) && len(f.jobs[job].runs) == 0 && bursts[burstOf(job)]
 	}
 	unrun := len(f.broken[errLost])
 	f.broken[errLost] = slices.DeleteFunc(f.broken[errLost], skipped)

@@ -66,8 +66,6 @@ type plan struct {
 	Padding   string        `json:"padding,omitempty"`
 }
 
-var task = shareq.NewTask[plan]("planned")
-
 func drawPlan(random *rand.Rand) plan {
 	draw := random.IntN(10_000)
 	for _, m := range mix {
@@ -139,6 +137,7 @@ func workInSteps(ctx context.Context, job shareq.Job[plan], note progressNote) e
 			return ctx.Err()
 		}
 		done++
+		job.SetProgress(int(done), steps)
 		if job.Checkpoint(ctx, done) == nil { // it fails without timers
 			note(checkpointed, done)
 		}

@@ -11,6 +11,7 @@ import (
 
 type eventType uint8
 
+// The released worker of the scenario upgrade writes these numbers too, so new types go at the end.
 const (
 	// Of a job. Value is when it may run next, if it has to wait.
 	enqueued eventType = iota // and confirmed
@@ -20,9 +21,6 @@ const (
 	refused // with a permanent error
 	snoozed
 	cancelled
-	restored     // Value is the steps that it had done
-	checkpointed // and confirmed; Value as for restored
-	withdrawn    // its cancellation is confirmed
 
 	// Of a worker's process.
 	ready
@@ -36,11 +34,19 @@ const (
 	// Of the operator.
 	tenantPaused  // and confirmed
 	tenantResumed // or about to be
+
+	// Of a job again.
+	restored     // Value is the steps that it had done
+	checkpointed // and confirmed; Value as for restored
+	withdrawn    // its cancellation is confirmed
 )
 
+func (t eventType) ofJob() bool { return t < ready || t >= restored }
+
 func (t eventType) String() string {
-	return [...]string{"enqueued", "started", "succeeded", "failed", "refused", "snoozed", "cancelled", "restored", "checkpointed", "withdrawn",
-		"ready", "heap", "goroutines", "connected", "authenticated", "throttled", "over the cap", "tenant paused", "tenant resumed"}[t]
+	return [...]string{"enqueued", "started", "succeeded", "failed", "refused", "snoozed", "cancelled",
+		"ready", "heap", "goroutines", "connected", "authenticated", "throttled", "over the cap",
+		"tenant paused", "tenant resumed", "restored", "checkpointed", "withdrawn"}[t]
 }
 
 // moment is a time in Unix nanoseconds. All processes read one machine's clock.

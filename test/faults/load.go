@@ -21,19 +21,46 @@ type load struct {
 	queue     *shareq.Queue
 	urgent    *shareq.Queue      // nil unless the script has two queues
 	inspector *inspect.Inspector // nil unless the script is steered
+	database  *database
 	ledger    ledger
-	gating    gating
+	tasks     tasks
+	families  families    // which the jobs that flow have in turn
 	draw      func() plan // of the next job that flows
 
-	sent    atomic.Uint32
-	pending sync.WaitGroup
+	sent     atomic.Uint32
+	numbered [familyCount]atomic.Uint32
+	pending  sync.WaitGroup
+}
+
+// number returns the last of so many new job numbers.
+func (l *load) number(of family, jobs uint32) uint32 {
+	if of != rolledBack {
+		l.sent.Add(jobs)
+	}
+	return uint32(of)<<familyShift | l.numbered[of].Add(jobs)
+}
+
+// isUrgent reports whether a job goes to the second queue, if there is one.
+func isUrgent(job uint32) bool { return familyOf(job) <= gathered && job%3 == 0 }
+
+// assign gives a plan its number, in the family if that can have it.
+func (l *load) assign(p plan, to family) plan {
+	if to == gathered && (p.Behaviour == slow || p.Behaviour == long || p.Behaviour == resuming) {
+		to = ordinary // or it would hold up the rest of its call
+	}
+	if p.Job = l.number(to, 1); p.Behaviour == unwanted && !mayCancel(p.Job) {
+		p.Behaviour, p.Duration = quick, 0
+	}
+	return p
 }
 
 func (l *load) send(ctx context.Context, p plan) error {
-	p.Job = l.sent.Add(1)
 	e, opts := l.describe(p)
-	kind, queue := l.route(p)
-	record, _, err := kind.Record(ctx, queue, p, opts...)
+	queue := l.queue
+	if l.urgent != nil && isUrgent(p.Job) {
+		queue = l.urgent
+	}
+	record, _, err := l.tasks.of(p.Job).Record(ctx, queue, p, opts...)
 	if err != nil {
 		return err
 	}
@@ -50,7 +77,7 @@ func (l *load) send(ctx context.Context, p plan) error {
 	return nil
 }
 
-// describe returns a job's entry for the ledger, and its options.
+// describe returns a job's entry for the ledger, and its options, of which the first is its id.
 func (l *load) describe(p plan) (event, []shareq.EnqueueOption) {
 	e := event{Type: enqueued, Job: p.Job, Behaviour: p.Behaviour}
 	opts := []shareq.EnqueueOption{shareq.ID(strconv.Itoa(int(p.Job)))}
@@ -61,15 +88,24 @@ func (l *load) describe(p plan) (event, []shareq.EnqueueOption) {
 		due := time.Now().Add(p.Duration).Truncate(time.Millisecond)
 		e.Value, opts = due.UnixNano(), append(opts, shareq.At(due))
 	}
-	if l.gating == ordered {
+	if familyOf(p.Job) == ordered {
 		opts = append(opts, shareq.Key(limitKey(p)))
 	}
 	return e, opts
 }
 
 func (l *load) burst(ctx context.Context, jobs int, draw func() plan) error {
-	for range jobs {
-		if err := l.send(ctx, draw()); err != nil {
+	transactions := map[family][]plan{}
+	for i := range jobs {
+		of := l.families[i%len(l.families)]
+		if p := l.assign(draw(), of); of >= committed {
+			transactions[of] = append(transactions[of], p)
+		} else if err := l.send(ctx, p); err != nil {
+			return err
+		}
+	}
+	for _, plans := range transactions {
+		if err := l.transact(ctx, plans); err != nil {
 			return err
 		}
 	}

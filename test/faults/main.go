@@ -27,7 +27,7 @@ type options struct {
 	only          []string
 	overlap       bool
 	session, soak time.Duration
-	broken        string
+	broken        []string
 	nodes, port   int
 }
 
@@ -49,7 +49,13 @@ func main() {
 }
 
 func parseOptions(args []string) (options, error) {
-	o := options{scenarios: []string{"calm", "deploy", "faults", "fast", "large", "no-timers", "queues", "steering", "gates", "ordered", "batches"}}
+	var o options
+	var names []string
+	for _, sc := range allScenarios() {
+		if names = append(names, sc.name); !sc.long {
+			o.scenarios = append(o.scenarios, sc.name)
+		}
+	}
 	flags := flag.NewFlagSet("faults", flag.ExitOnError)
 	list := func(into *[]string) func(string) error {
 		return func(text string) error {
@@ -57,20 +63,20 @@ func parseOptions(args []string) (options, error) {
 			return nil
 		}
 	}
-	flags.Func("run", "`scenarios` to run, of calm, deploy, faults, fast, large, no-timers, queues, steering, gates, ordered, batches, soak and backlog (default all but the last two)", list(&o.scenarios))
-	flags.Func("only", "in the scenario faults, inject only these `kinds` of fault: "+strings.Join(kindNames(), ", "), list(&o.only))
+	flags.Func("run", "`scenarios` to run, of "+strings.Join(names, ", ")+" (default all but the last two)", list(&o.scenarios))
+	flags.Func("only", "in rounds of faults, inject only these `kinds` of fault: "+strings.Join(kindNames(), ", "), list(&o.only))
 	flags.Uint64Var(&o.seed, "seed", 1, "chooses the jobs and the faults")
-	flags.IntVar(&o.jobs, "jobs", 250_000, "least number of jobs under faults; the larger backlog")
-	flags.IntVar(&o.faults, "faults", 50, "least number of faults; fast, no-timers, queues, steering, gates, ordered and batches have a third as many")
+	flags.IntVar(&o.jobs, "jobs", 250_000, "least number of jobs in faults and everything; the larger backlog")
+	flags.IntVar(&o.faults, "faults", 50, "least number of faults in faults and everything; the other scenarios have a third as many")
 	flags.IntVar(&o.largeJobs, "large-jobs", 2000, "number of jobs in the scenario large")
 	flags.IntVar(&o.rate, "rate", 1000, "jobs enqueued per second, and slots per worker")
 	flags.BoolVar(&o.overlap, "overlap", true, "inject several faults at once")
 	flags.DurationVar(&o.session, "session", 5*time.Second, "the groups' share.session.timeout.ms")
 	flags.DurationVar(&o.soak, "soak", 20*time.Minute, "length of the soak")
-	flags.StringVar(&o.broken, "broken", "", "run a worker with a `defect`, of "+strings.Join(slices.Sorted(maps.Keys(defects)), ", ")+", and pass only if the checker finds it")
+	flags.Func("broken", "run workers with each of these `defects` in turn, and pass only if the checker finds all: "+strings.Join(slices.Sorted(maps.Keys(defects)), ", "), list(&o.broken))
 	flags.IntVar(&o.nodes, "nodes", 3, "number of brokers")
-	flags.IntVar(&o.port, "port", 11092, "port of the first broker")
-	short := flags.Bool("short", false, "a run of about six minutes, without the slowest kinds of fault")
+	flags.IntVar(&o.port, "port", 11092, "port of the first broker; PostgreSQL's is 50 higher")
+	short := flags.Bool("short", false, "a run of about ten minutes, without the slowest kinds of fault")
 	_ = flags.Parse(args) // it exits on an error
 
 	if *short {
@@ -79,10 +85,6 @@ func parseOptions(args []string) (options, error) {
 		o.only = shortKinds
 		_ = flags.Parse(args) // what is given outranks these
 	}
-	_, known := defects[o.broken]
-	if known {
-		o.scenarios = []string{defects[o.broken].scenario}
-	}
 	var problems []error
 	require := func(ok bool, format string, args ...any) {
 		if !ok {
@@ -90,17 +92,18 @@ func parseOptions(args []string) (options, error) {
 		}
 	}
 	for _, name := range o.scenarios {
-		require(scenarios[name] != nil, "-run: there is no scenario %q", name)
+		sc, known := findScenario(name)
+		require(known, "-run: there is no scenario %q", name)
+		require(o.nodes >= 3 || !sc.replicated, "-nodes: the scenario %s needs three brokers", name)
 	}
 	for _, name := range o.only {
 		require(slices.Contains(kindNames(), name), "-only: there is no fault %q", name)
 	}
-	require(known || o.broken == "", "-broken: there is no defect %q", o.broken)
+	for _, name := range o.broken {
+		require(defects[name].scenario != "", "-broken: there is no defect %q", name)
+	}
 	require(len(o.scenarios) > 0, "-run: names no scenario")
 	require(o.rate > 0 && o.nodes > 0 && o.jobs > 0 && o.largeJobs > 0, "-rate, -nodes, -jobs and -large-jobs must be positive")
-	require(o.nodes >= 3 || !slices.ContainsFunc(o.scenarios, func(name string) bool {
-		return slices.Contains([]string{"faults", "queues", "steering", "gates", "ordered", "batches"}, name)
-	}), "-nodes: faults need three brokers")
 	require(flags.NArg() == 0, "unexpected argument %q", flags.Arg(0))
 	return o, errors.Join(problems...)
 }
@@ -108,13 +111,15 @@ func parseOptions(args []string) (options, error) {
 // suite is what the scenarios share.
 type suite struct {
 	options
-	dir     string
-	binary  string // of the workers
-	cluster *cluster
+	dir      string
+	binary   string // of the workers
+	defect   string // that the binary has, if any
+	cluster  *cluster
+	database database
 }
 
 func runSuite(ctx context.Context, o options) (err error) {
-	s := &suite{options: o}
+	s := &suite{options: o, database: database{port: o.port + 50}}
 	if s.dir, err = os.MkdirTemp("", "shareq-faults-"); err != nil {
 		return err
 	}
@@ -125,23 +130,29 @@ func runSuite(ctx context.Context, o options) (err error) {
 			log.Print("the ledgers and logs are in ", s.dir)
 		}
 	}()
-	if s.binary, err = workerBinary(ctx, s.dir, o.broken); err != nil {
+	if s.binary, err = os.Executable(); err != nil {
 		return err
 	}
 	s.cluster = newCluster(s.dir, o.port, o.nodes)
-	defer func() { err = errors.Join(err, s.cluster.down()) }()
+	defer func() { err = errors.Join(err, s.cluster.down(), s.database.down()) }()
 	log.Printf("starting %d brokers; seed %d", o.nodes, o.seed)
 	if err := s.cluster.up(ctx); err != nil {
 		return err
 	}
-	for _, name := range o.scenarios {
-		log.Print("scenario: ", name)
-		if failure := scenarios[name](ctx, s); failure != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", name, failure))
-		}
+	if len(o.broken) > 0 {
+		return s.tryDefects(ctx)
 	}
-	if o.broken != "" {
-		return defects[o.broken].expectFound(err)
+	for _, name := range o.scenarios {
+		err = errors.Join(err, s.run(ctx, name))
 	}
 	return err
+}
+
+func (s *suite) run(ctx context.Context, name string) error {
+	log.Print("scenario: ", name)
+	sc, _ := findScenario(name)
+	if err := sc.run(ctx, s); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -18,7 +19,7 @@ const exitAllowance = 7 * time.Second
 // node is a place where one worker's process runs, and starts again when it ends.
 type node struct {
 	spec    workerSpec
-	binary  string
+	binary  atomic.Pointer[string] // of the next process
 	logPath string
 	proxies []*proxy
 
@@ -51,7 +52,7 @@ func (n *node) run(ctx context.Context) (problems error) {
 	}
 	defer logFile.Close()
 	for ok := true; ok; ok = sleep(ctx, 500*time.Millisecond) {
-		cmd := exec.CommandContext(ctx, n.binary)
+		cmd := exec.CommandContext(ctx, *n.binary.Load())
 		cmd.Env, cmd.Stderr = append(os.Environ(), specVariable+"="+string(spec)), logFile
 		if _, err := cmd.StdinPipe(); err != nil {
 			return err

@@ -11,10 +11,31 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-var scenarios = map[string]func(context.Context, *suite) error{
-	"calm": calm, "deploy": deploy, "faults": faults, "soak": soak, "backlog": backlog,
-	"fast": fast, "large": large, "no-timers": noTimers, "queues": queues, "steering": steering,
-	"gates": gates, "ordered": orderedQueue, "batches": batches,
+type scenario struct {
+	name       string
+	run        func(context.Context, *suite) error
+	replicated bool // it needs three brokers
+	long       bool // it runs only if it is named
+}
+
+func allScenarios() []scenario {
+	all := []scenario{
+		{name: "calm", run: calm}, {name: "deploy", run: deploy}, {name: "upgrade", run: upgrade}, {name: "faults", run: faults, replicated: true},
+		{name: "fast", run: fast}, {name: "large", run: large}, {name: "no-timers", run: noTimers},
+	}
+	for _, sc := range featureScripts {
+		all = append(all, underFaults(sc))
+	}
+	return append(all, scenario{name: "soak", run: soak, long: true}, scenario{name: "backlog", run: backlog, long: true})
+}
+
+func findScenario(name string) (scenario, bool) {
+	for _, sc := range allScenarios() {
+		if sc.name == name {
+			return sc, true
+		}
+	}
+	return scenario{}, false
 }
 
 // calm has no fault but re-authentication.
@@ -43,10 +64,7 @@ func deploy(ctx context.Context, s *suite) error {
 
 func faults(ctx context.Context, s *suite) error {
 	_, err := s.try(ctx, script{queue: "faults", rules: atLeastOnce, during: func(ctx context.Context, t *trial) error {
-		if err := t.rounds(ctx, s.faults); err != nil {
-			return err
-		}
-		return t.awaitJobs(ctx, s.jobs)
+		return t.strikeAmidFeatures(ctx, s.faults, s.jobs)
 	}})
 	return err
 }
@@ -85,7 +103,7 @@ func (t *trial) awaitJobs(ctx context.Context, jobs int) error {
 // rounds injects at least so many faults. Work must resume after each round before the next begins.
 func (t *trial) rounds(ctx context.Context, faults int) error {
 	d := newDealer(t.seed, t.only, t.overlap)
-	if t.script.gating == ordered { // a new partition moves keys, and Kafka has no order across that
+	if t.script.families.have(ordered) { // a new partition moves keys, and Kafka has no order across that
 		d.kinds = slices.DeleteFunc(d.kinds, func(k kind) bool { return k.name == partitionFault })
 	}
 	for len(t.injected) < faults {

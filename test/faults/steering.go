@@ -5,11 +5,9 @@ import (
 	"errors"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/status"
@@ -25,27 +23,20 @@ const (
 	tenantHeader, pausedTenant = "tenant", "paused"
 )
 
-var trackedTask = shareq.NewTask[plan](task.Kind(), shareq.WithStatus(24*time.Hour))
+// isPausedTenants spares the urgent queue, for which the operator gives no order.
+func isPausedTenants(job uint32) bool { return job%5 == 0 && !isUrgent(job) }
 
-func isPausedTenants(job uint32) bool { return job%5 == 0 }
-
-// steering is faults, for jobs that have a status, while an operator cancels and pauses.
-func steering(ctx context.Context, s *suite) error {
-	draw := func(random *rand.Rand) plan {
-		if random.IntN(100) > 0 {
-			return drawPlan(random)
-		}
-		return plan{Behaviour: unwanted, Duration: []time.Duration{0, hearWithin + 2*time.Second, time.Hour}[random.IntN(3)]}
+// drawSteeredPlan has the operator cancel one job in a hundred.
+func drawSteeredPlan(random *rand.Rand) plan {
+	if random.IntN(100) > 0 {
+		return drawPlan(random)
 	}
-	_, err := s.try(ctx, script{queue: "steering", rules: atLeastOnce, steered: true, draw: draw, during: func(ctx context.Context, t *trial) error {
-		over, end := context.WithCancel(ctx)
-		var pauses errgroup.Group
-		pauses.Go(func() error { return t.pauseAgainAndAgain(ctx, over) })
-		err := t.rounds(ctx, max(s.faults/3, 1))
-		end()
-		return errors.Join(err, pauses.Wait())
-	}})
-	return err
+	return plan{Behaviour: unwanted, Duration: []time.Duration{0, hearWithin + 2*time.Second, time.Hour}[random.IntN(3)]}
+}
+
+// mayCancel leaves out the jobs that an order cannot reach yet, and those whose duplicates count on them.
+func mayCancel(job uint32) bool {
+	return familyOf(job) < committed && !isUrgent(job) && !isUnique(job) && !isDebounced(job)
 }
 
 // pauseAgainAndAgain finishes the pause that it is in when over ends.
@@ -83,32 +74,37 @@ func (l *load) cancel(ctx context.Context, job uint32) {
 	}
 }
 
-// readStatuses returns the state that counts for each job.
-func (t *trial) readStatuses(ctx context.Context) (states map[uint32]status.State, err error) {
-	err = persist(ctx, func(ctx context.Context) error {
+// outcome is what the status that counts says of a job.
+type outcome struct {
+	state     status.State
+	hasResult bool // which is the job's number
+}
+
+func (t *trial) readStatuses(ctx context.Context) (map[uint32]outcome, error) {
+	outcomes := map[uint32]outcome{}
+	for _, names := range t.allQueues() {
 		var index status.Index
-		states = map[uint32]status.State{}
-		for raw, err := range kafkalog.Topic(ctx, t.cluster.client, t.names.Status) {
+		for raw, err := range kafkalog.Topic(ctx, t.cluster.client, names.Status) {
 			if err != nil {
-				return err
+				return nil, err
 			}
 			record, err := status.Decode(raw)
-			job, idErr := strconv.Atoi(record.ID)
+			number := strings.TrimSuffix(record.ID, "/callback")
+			job, idErr := strconv.Atoi(number)
 			if err = errors.Join(err, idErr); err != nil {
-				return err
+				return nil, err
 			}
 			index.Apply(raw)
 			if offset, _, _ := index.Find(record.ID); offset == raw.Offset {
-				states[uint32(job)] = record.State
+				outcomes[uint32(job)] = outcome{record.State, string(record.Result) == number}
 			}
 		}
-		return nil
-	})
-	return states, err
+	}
+	return outcomes, nil
 }
 
 // checkSteering adds the jobs that break the rules of pauses and statuses.
-func (f findings) checkSteering(events []event, states map[uint32]status.State) {
+func (f findings) checkSteering(events []event, outcomes map[uint32]outcome) {
 	var since moment // of the tenant's pause; zero while there is none
 	for _, e := range events {
 		switch {
@@ -121,8 +117,13 @@ func (f findings) checkSteering(events []event, states map[uint32]status.State) 
 		}
 	}
 	for job, h := range f.jobs {
-		truthful := map[status.State]bool{status.Succeeded: h.has(succeeded), status.Dead: len(h.letters) > 0, status.Cancelled: h.withdrawnAt != 0}
-		if h.confirmed() && !truthful[states[job]] {
+		truthful := map[status.State]bool{
+			status.Succeeded: h.has(succeeded) && outcomes[job].hasResult,
+			status.Dead:      len(h.letters) > 0,
+			status.Cancelled: h.withdrawnAt != 0,
+			status.Skipped:   isUnique(job) || isDebounced(job),
+		}
+		if h.confirmed() && !truthful[outcomes[job].state] {
 			f.broken[errFalseStatus] = append(f.broken[errFalseStatus], job)
 		}
 	}

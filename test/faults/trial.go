@@ -26,6 +26,8 @@ const (
 	firstPartitions = 6
 )
 
+var errUnfinished = errors.New("the workers did not finish, so a gate is stuck or jobs counted as lost may be waiting")
+
 // trial is one queue with its workers, its load and its ledger.
 type trial struct {
 	*suite
@@ -50,19 +52,17 @@ type script struct {
 	backlog int                                 // jobs enqueued before the first worker starts
 	during  func(context.Context, *trial) error // if set, jobs flow until it returns
 
-	// twoQueues sends some jobs to a queue of a higher priority, and those that take no time to a bulk handler.
-	twoQueues bool
-
-	// steered gives the jobs a status, and the load an inspector.
-	steered bool
-
-	gating gating
+	twoQueues bool // some jobs go to a queue of a higher priority, which workers find by a pattern
+	steered   bool // the jobs have a status, and the load an inspector
+	batches   bool // batches are sent beside the jobs that flow
 
 	// Each of these has a default.
-	draw       func(*rand.Rand) plan
-	slots      int
-	batchBytes int32 // of the producer
-	memoryCap  int   // in bytes; a worker that passes it is killed
+	families    families
+	firstBinary string // of the workers
+	draw        func(*rand.Rand) plan
+	slots       int
+	batchBytes  int32 // of the producer
+	memoryCap   int   // in bytes; a worker that passes it is killed
 }
 
 // try runs a script, lets the workers finish, and checks and reports what they did.
@@ -70,6 +70,10 @@ func (s *suite) try(ctx context.Context, sc script) ([]event, error) {
 	if sc.draw == nil {
 		sc.draw = drawPlan
 	}
+	if sc.families == nil {
+		sc.families = families{ordinary}
+	}
+	sc.queue += s.defect // so that several can share a cluster
 	t := &trial{suite: s, script: sc, names: topology.For(sc.queue, ""), partitions: firstPartitions, batchFetcher: make(chan *node)}
 	t.names.DisableTimers = sc.rules == withoutTimers
 	if sc.twoQueues {
@@ -92,13 +96,11 @@ func (s *suite) try(ctx context.Context, sc script) ([]event, error) {
 	}
 	found := check(events, letters, sc.rules)
 	if sc.steered {
-		states, err := t.readStatuses(ctx)
-		found.checkSteering(events, states)
+		outcomes, err := t.readStatuses(ctx)
+		found.checkSteering(events, outcomes)
 		problems = errors.Join(problems, err)
 	}
-	if sc.gating != ungated {
-		found.checkGates(sc.gating)
-	}
+	found.checkGates()
 	for _, callback := range t.callbacks {
 		found.checkBatch(callback)
 	}
@@ -115,7 +117,7 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 	}
 	err = persist(ctx, func(ctx context.Context) error {
 		err := admin.CreateTopic(ctx, client, t.names.DeadLetters, 3, nil)
-		if t.script.gating != ungated {
+		if t.script.families.have(ruled, ordered) {
 			err = errors.Join(err, t.createGates(ctx))
 		}
 		for _, names := range t.allQueues() {
@@ -138,7 +140,16 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	random := rand.New(rand.NewPCG(t.seed, 0))
-	t.load = &load{client: producer, ledger: t.ledger, gating: t.script.gating, draw: func() plan { return t.script.draw(random) }}
+	t.load = &load{
+		client: producer, ledger: t.ledger, database: &t.database,
+		tasks: newTasks(t.script.steered), families: t.script.families, draw: func() plan { return t.script.draw(random) },
+	}
+	var source string
+	if t.script.families.have(committed) {
+		if source, err = t.database.source(), t.database.resetOutbox(ctx); err != nil {
+			return err
+		}
+	}
 	if t.load.queue, err = shareq.NewQueue(producer, queue); err != nil {
 		return err
 	}
@@ -155,11 +166,12 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 	for i := range uint8(workers) {
 		n := &node{
 			spec: workerSpec{
-				Worker: i, Slots: cmp.Or(t.script.slots, t.rate), DisableTimers: t.names.DisableTimers, Tracked: t.script.steered, Gating: t.script.gating,
-				Queue: queue, Urgent: t.urgent, DeadLetters: t.names.DeadLetters, Ledger: path, Proxies: map[string]string{},
+				Worker: i, Slots: cmp.Or(t.script.slots, t.rate), DisableTimers: t.names.DisableTimers, Tracked: t.script.steered, Families: t.script.families,
+				Queue: queue, Urgent: t.urgent, DeadLetters: t.names.DeadLetters, Database: source, Ledger: path, Proxies: map[string]string{},
 			},
-			binary: t.binary, logPath: filepath.Join(t.dir, fmt.Sprintf("%s.worker-%d.log", queue, i)),
+			logPath: filepath.Join(t.dir, fmt.Sprintf("%s.worker-%d.log", queue, i)),
 		}
+		n.binary.Store(new(cmp.Or(t.script.firstBinary, t.binary)))
 		t.nodes = append(t.nodes, n)
 		for _, broker := range t.cluster.brokers {
 			p, err := newProxy(broker, func() { t.noteBatchFetch(n) })
@@ -180,6 +192,9 @@ func (t *trial) allQueues() []topology.Set {
 }
 
 func (t *trial) checkDrained(ctx context.Context) (err error) {
+	if t.script.families.have(committed) {
+		err = t.database.checkOutboxEmpty(ctx)
+	}
 	for _, names := range t.allQueues() {
 		err = errors.Join(err, admin.CheckDrained(ctx, t.cluster.client, names))
 	}
@@ -261,7 +276,7 @@ func (t *trial) awaitDrain(ctx context.Context) (err error) {
 			break
 		}
 	}
-	return fmt.Errorf("the workers did not finish, so jobs counted as lost may be waiting: %w", err)
+	return fmt.Errorf("%w: %w", errUnfinished, err)
 }
 
 // awaitResumption returns once each worker and each partition has finished a job
@@ -293,6 +308,7 @@ func (t *trial) readLetters(ctx context.Context) (letters []letter, err error) {
 			if err != nil {
 				return err
 			}
+			task := t.load.tasks.plain
 			l.Kind = task.Kind() // the other tasks have the same arguments
 			p, err := task.Decode(&l.Message)
 			if err != nil || l.ID != strconv.Itoa(int(p.Job)) {

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"regexp"
 	"runtime"
 	"runtime/metrics"
 	"sync/atomic"
@@ -38,10 +39,11 @@ type workerSpec struct {
 	Slots         int
 	DisableTimers bool
 	Tracked       bool
-	Gating        gating
+	Families      families
 	Queue         string
 	Urgent        string // a second queue, if any
 	DeadLetters   string
+	Database      string // of the outbox, if any
 	Ledger        string
 	Proxies       map[string]string // by the broker's address
 }
@@ -59,7 +61,7 @@ func workerMain(ctx context.Context, spec string) (exitCode int) {
 		os.Exit(exitOrphaned)
 	}()
 	var p process
-	w, err := p.open(spec)
+	w, err := p.open(ctx, spec)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -77,7 +79,7 @@ func workerMain(ctx context.Context, spec string) (exitCode int) {
 	}
 }
 
-func (p *process) open(spec string) (_ *worker.Worker, err error) {
+func (p *process) open(ctx context.Context, spec string) (_ *worker.Worker, err error) {
 	if err := json.Unmarshal([]byte(spec), &p.workerSpec); err != nil {
 		return nil, err
 	}
@@ -94,25 +96,20 @@ func (p *process) open(spec string) (_ *worker.Worker, err error) {
 	for broker := range p.Proxies {
 		cfg.Brokers = append(cfg.Brokers, broker)
 	}
-	mux := shareq.NewMux()
-	if p.Tracked {
-		trackedTask.Handle(mux, p.handle)
-	} else {
-		task.Handle(mux, p.handle)
-	}
-	switch p.Gating {
-	case ruled:
-		for _, task := range []shareq.Task[plan]{limitedTask, uniqueTask, debouncedTask} {
-			task.Handle(mux, p.handle)
-		}
-	case ordered:
+	if p.Families.have(ordered) {
 		cfg.Queue, cfg.Queues = "", []worker.Queue{{Name: p.Queue, Ordered: true}}
 	}
 	if p.Urgent != "" {
-		cfg.Queue, cfg.Queues = "", []worker.Queue{{Name: p.Urgent, Priority: 1}, {Name: p.Queue}}
-		bulkTask.HandleMany(mux, shareq.Bulk{Size: 50, Wait: 300 * time.Millisecond}, p.handleMany)
+		cfg.Queue, cfg.Queues = "", []worker.Queue{{Pattern: regexp.MustCompile("^" + p.Urgent + "$"), Priority: 1}, {Name: p.Queue}}
 	}
-	return worker.New(cfg, mux)
+	if p.Database != "" {
+		go func() {
+			if err := p.relay(ctx, cfg); err != nil {
+				log.Fatal(err)
+			}
+		}()
+	}
+	return worker.New(cfg, p.mux())
 }
 
 func (p *process) record(e event) {
@@ -128,6 +125,11 @@ func (p *process) handle(ctx context.Context, job shareq.Job[plan]) error {
 	p.record(e)
 	if job.Args.Behaviour == crashing {
 		os.Exit(exitCrashingJob)
+	}
+	if p.Tracked {
+		if err := job.SetResult(job.Args.Job); err != nil {
+			return err
+		}
 	}
 	before := now()
 	end, wait, err := perform(ctx, job, func(how eventType, steps int64) {

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// featureScripts are the scenario faults again, each with some features in its load. The last has
+// all but order, since a worker with an ordered queue may have no unique or debounced task.
+var featureScripts = []script{
+	{queue: "queues", families: families{ordinary, gathered}, twoQueues: true},
+	{queue: "steering", steered: true},
+	{queue: "gates", families: families{ruled}},
+	{queue: "ordered", families: families{ordered}},
+	{queue: "batches", batches: true},
+	{queue: "outbox", families: families{ordinary, committed, committed, committed, rolledBack}},
+	{
+		queue: everything, twoQueues: true, steered: true, batches: true,
+		families: families{ordinary, gathered, ruled, committed, ordinary, gathered, ruled, ordinary, gathered, committed, rolledBack},
+	},
+}
+
+const everything = "everything"
+
+func underFaults(sc script) scenario {
+	return scenario{name: sc.queue, replicated: true, run: func(ctx context.Context, s *suite) error {
+		faults, jobs := max(s.faults/3, 1), 0
+		if sc.queue == everything {
+			faults, jobs = s.faults, s.jobs
+		}
+		if sc.rules = atLeastOnce; sc.steered {
+			sc.draw = drawSteeredPlan
+		}
+		sc.during = func(ctx context.Context, t *trial) error { return t.strikeAmidFeatures(ctx, faults, jobs) }
+		_, err := s.try(ctx, sc)
+		return err
+	}}
+}
+
+// strikeAmidFeatures injects at least so many faults among at least so many jobs, while the script's batches and pauses go on.
+func (t *trial) strikeAmidFeatures(ctx context.Context, faults, jobs int) error {
+	over, end := context.WithCancel(ctx)
+	var beside errgroup.Group
+	if t.script.batches {
+		beside.Go(func() error { return t.sendBatches(ctx, over) })
+	}
+	if t.script.steered {
+		beside.Go(func() error { return t.pauseAgainAndAgain(ctx, over) })
+	}
+	err := t.rounds(ctx, faults)
+	if err == nil {
+		err = t.awaitJobs(ctx, jobs)
+	}
+	end()
+	if err == nil && t.script.families.have(ruled, ordered) {
+		err = persist(ctx, t.checkCompacted)
+	}
+	return errors.Join(err, beside.Wait())
+}

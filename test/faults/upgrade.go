@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// upgrade is a rolling deploy from the last release to this code, and back.
+func upgrade(ctx context.Context, s *suite) error {
+	released, err := releasedWorker(ctx, s.dir)
+	if err != nil {
+		return err
+	}
+	draw := func(random *rand.Rand) plan {
+		p := drawPlan(random)
+		if p.Behaviour == resuming { // the release has no checkpoints
+			p.Behaviour = long
+		}
+		return p
+	}
+	_, err = s.try(ctx, script{queue: "upgrade", rules: graceful, draw: draw, firstBinary: released, during: func(ctx context.Context, t *trial) error {
+		for _, binary := range []string{s.binary, released} {
+			for _, n := range t.nodes {
+				n.binary.Store(&binary)
+				if _, err := n.end(ctx, syscall.SIGTERM); err != nil {
+					return err
+				}
+				if err := t.awaitResumption(ctx); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}})
+	return err
+}
+
+// releasedWorker builds the release's own fault suite, whose workers take the same workerSpec and keep the same ledger.
+func releasedWorker(ctx context.Context, dir string) (binary string, err error) {
+	find := exec.CommandContext(ctx, "scripts/release")
+	find.Stderr = os.Stderr
+	source, err := find.Output()
+	if err != nil {
+		return "", fmt.Errorf("scripts/release: %w", err)
+	}
+	binary = filepath.Join(dir, "released")
+	build := exec.CommandContext(ctx, "go", "build", "-C", strings.TrimSpace(string(source)), "-o", binary, "./internal/faults")
+	if out, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build the released worker: %w\n%s", err, out)
+	}
+	return binary, nil
+}
