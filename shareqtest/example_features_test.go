@@ -207,3 +207,82 @@ func Example_cancel() {
 	check(broker.Drain(t.Context(), cfg))
 	// Output: now
 }
+
+// A pause holds back one tenant's jobs, and no others.
+func Example_pause() {
+	t := new(standIn) // your test's *testing.T
+	defer t.end()
+
+	export, mux := shareq.NewTask[string]("export", shareq.WithStatus(time.Hour)), shareq.NewMux()
+	export.Handle(mux, func(_ context.Context, job shareq.Job[string]) error {
+		fmt.Println("exporting for", job.Header("tenant"))
+		return nil
+	})
+
+	broker := shareqtest.Start(t)
+	queue, cfg := broker.Queue("exports"), broker.Config("exports")
+	in, acme := broker.Inspector(cfg), inspect.Match{Header: map[string]string{"tenant": "acme"}}
+	check(in.Pause(t.Context(), acme))
+	broker.Work(cfg, mux)
+	ids, err := queue.Send(t.Context(), export.Spec("all", shareq.Header("tenant", "acme")), export.Spec("all", shareq.Header("tenant", "globex")))
+	check(err)
+	_, err = in.Await(t.Context(), ids[1])
+	check(err)
+	fmt.Println("resuming")
+	check(in.Resume(t.Context(), acme))
+	check(broker.Drain(t.Context(), cfg))
+	// Output:
+	// exporting for globex
+	// resuming
+	// exporting for acme
+}
+
+// Of a burst of edits to one page, only the last is indexed.
+func Example_debounce() {
+	t := new(standIn) // your test's *testing.T
+	defer t.end()
+
+	type Edit struct {
+		Page     string
+		Revision int
+	}
+	reindex := shareq.NewTask[Edit]("reindex", shareq.WithDebounce(func(e Edit) string { return e.Page }, 2*time.Second, time.Minute))
+	mux := shareq.NewMux()
+	reindex.Handle(mux, func(_ context.Context, job shareq.Job[Edit]) error {
+		fmt.Println("indexing revision", job.Args.Revision)
+		return nil
+	})
+
+	broker := shareqtest.Start(t)
+	_, err := reindex.EnqueueMany(t.Context(), broker.Queue("search"), []Edit{{"/home", 1}, {"/home", 2}, {"/home", 3}})
+	check(err)
+	cfg := broker.Config("search")
+	broker.Work(cfg, mux)
+	check(broker.Drain(t.Context(), cfg))
+	// Output: indexing revision 3
+}
+
+// One worker serves several queues. A free slot goes to the highest priority that has a job.
+func Example_queues() {
+	t := new(standIn) // your test's *testing.T
+	defer t.end()
+
+	send, mux := shareq.NewTask[string]("send"), shareq.NewMux()
+	send.Handle(mux, func(_ context.Context, job shareq.Job[string]) error {
+		fmt.Println(job.Args, "from", job.Queue)
+		return nil
+	})
+
+	broker := shareqtest.Start(t)
+	for name, subject := range map[string]string{"urgent": "password reset", "bulk": "newsletter"} {
+		_, err := send.Enqueue(t.Context(), broker.Queue(name), subject)
+		check(err)
+	}
+	cfg := broker.Config("urgent")
+	cfg.Queue, cfg.Queues = "", []worker.Queue{{Name: "urgent", Priority: 1}, {Name: "bulk", MaxSlots: 2}}
+	broker.Work(cfg, mux)
+	check(broker.Drain(t.Context(), cfg))
+	// Unordered output:
+	// password reset from urgent
+	// newsletter from bulk
+}

@@ -9,8 +9,18 @@ import (
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
+const (
+	memberHeaders   = "shareq-batch:b\nshareq-batch-index:3\n"
+	callbackHeaders = "shareq-batch:b\nshareq-batch-size:2\nshareq-batch-counts:1,1,0,0\n"
+	chainHeader     = `shareq-then:{"value":"e30=","headers":[{"name":"shareq-id","value":"dXAtNw=="}],"after_ms":1000}` + "\n"
+	gatedHeaders    = "shareq-birth:mail/3/41,id,1893596400250\nshareq-permit:1,2,AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA,1000,tenant\nshareq-ready-at:2030-01-02T16:00:00Z\n"
+)
+
 func fuzzRecords(f *testing.F, check func(*testing.T, *kgo.Record)) {
-	for _, headers := range []string{"", sampleJob, sampleCopy, sampleLetter, samplePointer, sampleLetter + sampleCopy, sampleCopy + laterHeaders, sampleCopy + letterTrailer, newerCopy, "shareq-kind:\xff\nshareq-at:2030-01-02 15:04:05,5+23:59"} {
+	for _, headers := range []string{
+		memberHeaders + chainHeader + sampleJob, callbackHeaders + sampleCopy, sampleCopy + gatedHeaders,
+		"", sampleJob, sampleCopy, sampleLetter, samplePointer, sampleLetter + sampleCopy, sampleCopy + laterHeaders, sampleCopy + letterTrailer, newerCopy, "shareq-kind:\xff\nshareq-at:2030-01-02 15:04:05,5+23:59",
+	} {
 		f.Add(headers, []byte(sampleValue))
 	}
 	f.Fuzz(func(t *testing.T, headers string, value []byte) {
@@ -63,6 +73,19 @@ func FuzzParseLetter(f *testing.F) {
 		if err == nil {
 			l.Error, l.Pointer = wire.ClipError(l.Error), false
 			reads(t, wire.ParseLetter, moved(l.Record("dlq")), l)
+		}
+	})
+}
+
+func FuzzParseTime(f *testing.F) {
+	for _, text := range []string{"2030-01-02T15:04:05.25Z", "20300102t1504+01", "2030-01-02 15:04:05 -0700 MST", "2030-01-02T15:04+01:00[Europe/Paris]"} {
+		f.Add([]byte(text))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		if at, err := wire.ParseTime(text); err == nil {
+			if again, err := wire.ParseTime(wire.FormatTime(at)); err != nil || !again.Equal(at) {
+				t.Errorf("%v is read back as %v, %v", at, again, err)
+			}
 		}
 	})
 }

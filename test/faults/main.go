@@ -1,6 +1,6 @@
 // Command faults runs workers on a real Kafka cluster of its own, does them harm,
 // and checks a ledger kept outside shareq against the guarantees. Run it from the
-// repository's root; docs/guarantees.md describes the scenarios.
+// repository's root; README.md describes the scenarios.
 package main
 
 import (
