@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -29,12 +31,59 @@ func TestNewSuspectsShareATurn(t *testing.T) {
 		return nil
 	})).awaitReady()
 	for range suspects {
-		record, _, err := stepTask.Record(t.Context(), r.queue, step{})
-		kafkatest.Must(t, err)
-		job, err := wire.ParseJob(record)
-		kafkatest.Must(t, err)
-		r.Produce((&wire.Copy{Job: job, Suspicion: 2}).Record(r.names().Retry))
+		r.addSuspect(stepTask, wire.Copy{Suspicion: 2})
 	}
 	kafkatest.Receive(t, "all have started", gate)
 	r.drain()
+}
+
+// addSuspect writes a new job of the task to the retry topic, as such a copy.
+func (r *rig) addSuspect(task shareq.Task[step], as wire.Copy) {
+	r.t.Helper()
+	record, _, err := task.Record(r.t.Context(), r.queue, step{})
+	kafkatest.Must(r.t, err)
+	as.Job, err = wire.ParseJob(record)
+	kafkatest.Must(r.t, err)
+	r.Produce(as.Record(r.names().Retry))
+}
+
+// A suspect needs a turn for each gate and one to run. If it lost its permits with each turn
+// that it missed, then among many suspects it would hardly ever get through.
+func TestASuspectThatMissesATurnKeepsItsPermits(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.cfg.Lease = 5 * time.Minute // for which the rival holds back other suspects
+	started, endHolder, endRival := make(chan struct{}, 9), make(chan struct{}), make(chan struct{})
+	runUntil := func(end chan struct{}) func(context.Context, stepJob) error {
+		return func(ctx context.Context, _ stepJob) error {
+			started <- struct{}{}
+			return block(ctx, end)
+		}
+	}
+	mux, rival := ruledMux(runUntil(endHolder), oneAtOnce), shareq.NewTask[step]("rival")
+	rival.Handle(mux, runUntil(endRival))
+	r.start(mux).awaitReady()
+	in := r.inspector()
+
+	r.add("hold", 1)
+	kafkatest.Receive(t, "the holder", started)
+	r.addSuspect(stepTask, wire.Copy{Suspicion: 2})
+	awaitStats(t, in, "the suspect waits at its gate", func(s inspect.Stats) bool { return s.WaitingAtGates == 1 })
+	r.addSuspect(rival, wire.Copy{Suspicion: 3, SuspectLimit: 1})
+	kafkatest.Receive(t, "the rival", started)
+	close(endHolder)
+	awaitStats(t, in, "the suspect has missed a turn", func(s inspect.Stats) bool { return s.WaitingAtGates == 0 && s.WaitingTimers == 1 })
+	close(endRival)
+	kafkatest.Receive(t, "the suspect", started)
+	r.drain()
+
+	entries := map[string]bool{}
+	for _, record := range r.Records(r.names().Gates) {
+		if record.Key[0] == 'e' {
+			entries[string(record.Key)] = true
+		}
+	}
+	if len(entries) != 2 {
+		t.Errorf("two jobs came to the gate %d times", len(entries))
+	}
 }

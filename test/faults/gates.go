@@ -29,10 +29,11 @@ func isDebounced(job uint32) bool { return familyOf(job) == ruled && burstOf(job
 func limitKey(p plan) string { return strconv.Itoa(int(keyOf(p.Job))) }
 func burstKey(p plan) string { return strconv.Itoa(int(burstOf(p.Job))) }
 
-// createGates makes a topic that is compacted all the while.
+// createGates makes a topic that is compacted again and again. With a lower dirty ratio, the
+// cleaner would spend a long trial rewriting its tombstones, and starve the brokers.
 func (t *trial) createGates(ctx context.Context) error {
 	settings := t.names.GatesTopic().Settings
-	settings["segment.ms"], settings["min.compaction.lag.ms"], settings["min.cleanable.dirty.ratio"] = "2000", "0", "0.01"
+	settings["segment.ms"], settings["min.compaction.lag.ms"], settings["min.cleanable.dirty.ratio"] = "2000", "0", "0.3"
 	return admin.CreateTopic(ctx, t.cluster.client, t.names.Gates, firstPartitions, settings)
 }
 

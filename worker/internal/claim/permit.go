@@ -82,7 +82,7 @@ func (c *Claim) permitsWhere(holds func(wire.Permit) bool) (permits []wire.Permi
 // permitsKeptBy returns the permits that go with a timer or a copy. A job that is only passed on,
 // or whose handler may still be running, keeps its turn.
 func (c *Claim) permitsKeptBy(d *policy.Decision) []wire.Permit {
-	keepsTurn := d.Action == policy.Requeue || d.Running
+	keepsTurn := d.Action == policy.Requeue || d.Running || d.KeepsPermits
 	return c.permitsWhere(func(p wire.Permit) bool { return p.Rule.Type.ForLife() || (keepsTurn && !c.isUsedRate(p)) })
 }
 

@@ -34,6 +34,7 @@ type Decision struct {
 	Action       Action
 	Running      bool // the timer stands for a run, as a lease does
 	Parked       bool // the timer waits for the end of a pause, and not for Due
+	KeepsPermits bool // while the timer waits
 	Attempts     int
 	Suspicion    int
 	SuspectLimit int

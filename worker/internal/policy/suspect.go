@@ -69,5 +69,9 @@ func (p *Policy) deferSuspect(job *Job, now time.Time, jitter float64) Decision 
 	if job.RunsAlone() { // each try stops a worker's other jobs from starting
 		pause = p.Lease
 	}
-	return p.unchanged(job).timerAt(now.Add(pause/2 + time.Duration(jitter*float64(pause))))
+	d := p.unchanged(job).timerAt(now.Add(pause/2 + time.Duration(jitter*float64(pause))))
+	// Each gate takes a turn, so it would otherwise need several in a row. One that must run alone
+	// may wait for ever, and must not close its gates meanwhile.
+	d.KeepsPermits = job.HasPermits && !job.RunsAlone()
+	return d
 }
