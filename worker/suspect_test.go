@@ -3,8 +3,11 @@ package worker_test
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
@@ -85,5 +88,49 @@ func TestASuspectThatMissesATurnKeepsItsPermits(t *testing.T) {
 	}
 	if len(entries) != 2 {
 		t.Errorf("two jobs came to the gate %d times", len(entries))
+	}
+}
+
+// A crash can double a suspect that is on its way to a timer or back. The copies of a job
+// that kills its process would otherwise multiply faster than they become dead letters.
+func TestCopiesOfASuspectThatMeetBecomeOne(t *testing.T) {
+	t.Parallel()
+	const copies = 20
+	r := newRig(t, 1)
+	r.cfg.Concurrency, r.cfg.Lease = 2*copies, 5*time.Minute
+	var runs atomic.Int64
+	rivalStarted, endRival := make(chan struct{}, 1), make(chan struct{})
+	mux, rival := stepMux(func(context.Context, stepJob) error { runs.Add(1); return nil }), shareq.NewTask[step]("rival")
+	rival.Handle(mux, func(ctx context.Context, _ stepJob) error {
+		rivalStarted <- struct{}{}
+		return block(ctx, endRival)
+	})
+	r.start(mux).awaitReady()
+	r.addSuspect(rival, wire.Copy{Suspicion: 3, SuspectLimit: 1})
+	kafkatest.Receive(t, "the rival", rivalStarted)
+
+	record, _, err := stepTask.Record(t.Context(), r.queue, step{}, shareq.ID("one id"))
+	kafkatest.Must(t, err)
+	var records []*kgo.Record
+	for i := range 2 * copies { // of two jobs, which only their births tell apart
+		record.Offset = int64(i % 2)
+		job, err := wire.ParseJob(record)
+		kafkatest.Must(t, err)
+		records = append(records, (&wire.Copy{Job: job, Birth: wire.BirthAt(record, "id"), Suspicion: 3, SuspectLimit: 2 + (i+copies)%(2*copies)}).Record(r.names().Retry))
+	}
+	r.Produce(records...)
+	in := r.inspector()
+	awaitStats(t, in, "each job is one timer", func(s inspect.Stats) bool { return s.WaitingTimers == 2 && s.RetryBacklog == 0 })
+	close(endRival)
+	r.drain()
+
+	limits := map[int]bool{}
+	for _, record := range r.Records(r.names().Retry)[1+2*copies:] {
+		job, err := wire.ParseCopy(record)
+		kafkatest.Must(t, err)
+		limits[job.SuspectLimit] = true
+	}
+	if runs.Load() != 2 || !limits[2] || !limits[3] {
+		t.Errorf("the two jobs ran %d times, and went on with the limits %v, want the lowest of each", runs.Load(), limits)
 	}
 }

@@ -31,8 +31,9 @@ type suspects struct {
 
 	mu      sync.Mutex
 	waiting []*suspect
-	running []*suspect // these have a turn, and may still be getting their lease
-	since   time.Time  // from when there have been any
+	byID    map[string][]*suspect // those that wait
+	running []*suspect            // these have a turn, and may still be getting their lease
+	since   time.Time             // from when there have been any
 	closed  bool
 }
 
@@ -51,11 +52,11 @@ func (r *Runner) addSuspect(c *claim.Claim, now time.Time) {
 	all := &r.suspects
 	all.mu.Lock()
 	closed := all.closed
-	if !closed {
+	if !closed && !all.mergeDuplicate(s) {
 		if all.count.Add(1) == 1 {
 			all.since = now
 		}
-		all.waiting = append(all.waiting, s)
+		all.wait(s)
 		r.budget.Add(s.bytes)
 	}
 	all.mu.Unlock()
@@ -63,6 +64,32 @@ func (r *Runner) addSuspect(c *claim.Claim, now time.Time) {
 		c.Step(policy.Event{Kind: policy.NotStarted, Now: now})
 	}
 	r.nudge.send()
+}
+
+func (all *suspects) wait(s *suspect) {
+	if all.byID == nil {
+		all.byID = map[string][]*suspect{}
+	}
+	id := s.claim.Job.ID
+	all.waiting, all.byID[id] = append(all.waiting, s), append(all.byID[id], s)
+}
+
+// mergeDuplicate reports whether a copy of the job waits already. The two then go on as the more
+// suspected one. Each crash doubles some of the suspects that are on their way to a timer or back,
+// so the copies of a job that causes crashes could otherwise multiply without end.
+func (all *suspects) mergeDuplicate(s *suspect) bool {
+	for _, earlier := range all.byID[s.claim.Job.ID] {
+		if !earlier.claim.Duplicates(s.claim) {
+			continue
+		}
+		if s.most < earlier.most || (s.alone && !earlier.alone) {
+			earlier.claim, s.claim = s.claim, earlier.claim
+			earlier.most, earlier.alone = s.most, s.alone
+		}
+		earlier.claim.Absorb(s.claim)
+		return true
+	}
+	return false
 }
 
 // giveTurns starts the suspects that may run, and sends away those that have waited long
@@ -101,8 +128,10 @@ func (r *Runner) chooseTurns(now time.Time) (started, deferred []*suspect) {
 			turns, most = turns+1, min(most, s.most)
 		}
 	}
-	var waiting []*suspect
-	for _, s := range all.waiting {
+	waiting := all.waiting
+	all.waiting = nil
+	clear(all.byID)
+	for _, s := range waiting {
 		if s.alone && !reserved && len(all.running) == 0 {
 			if s.resume = r.suspectList.Reserve(emptyPoolPatience); s.resume != nil {
 				s.since, reserved = now, true
@@ -119,10 +148,9 @@ func (r *Runner) chooseTurns(now time.Time) (started, deferred []*suspect) {
 		case now.Sub(s.since) >= patience:
 			deferred = append(deferred, s)
 		default:
-			waiting = append(waiting, s)
+			all.wait(s)
 		}
 	}
-	all.waiting = waiting
 	return started, deferred
 }
 
@@ -159,7 +187,7 @@ func (r *Runner) closeSuspects() {
 	all := &r.suspects
 	all.mu.Lock()
 	waiting := all.waiting
-	all.waiting, all.closed = nil, true
+	all.waiting, all.byID, all.closed = nil, nil, true
 	all.mu.Unlock()
 	for _, s := range waiting {
 		r.dismiss(s, policy.Event{Kind: policy.NotStarted, Now: time.Now()})
