@@ -14,10 +14,10 @@ import (
 // A batch's jobs have numbers in a row: its members, the second link of the last member, and the callback.
 const batchMembers = 50
 
-// sendBatches sends every fifth batch twice, as after a sender's crash.
+// sendBatches adds a quarter to the rate of jobs. It sends every fifth batch twice, as after a sender's crash.
 func (t *trial) sendBatches(ctx, over context.Context) error {
 	random := rand.New(rand.NewPCG(t.seed, 2))
-	for tick := time.Tick(300 * time.Millisecond); ; {
+	for tick := time.Tick(4 * batchMembers * time.Second / time.Duration(t.rate)); ; {
 		callback := t.load.number(batched, batchMembers+2)
 		var specs []shareq.Spec
 		var entries []event
