@@ -3,6 +3,7 @@ package worker_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/middleware"
 	"github.com/shareq-go/shareq/worker"
@@ -269,5 +271,46 @@ func TestABadBulkNamesItsField(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gives %v", bulk, err)
 		}
+	}
+}
+
+func TestAPauseHoldsBackJobsThatHaveGathered(t *testing.T) {
+	t.Parallel()
+	for _, wrapped := range []bool{false, true} {
+		t.Run(fmt.Sprint("middleware ", wrapped), func(t *testing.T) {
+			t.Parallel()
+			r, mux, sizes := newRig(t, 1), shareq.NewMux(), make(chan int, 9)
+			if wrapped {
+				mux.Use(countEntries(new(atomic.Int64)))
+			}
+			stepTask.HandleMany(mux, shareq.Bulk{Size: 2, Wait: time.Hour}, func(_ context.Context, jobs []stepJob) error {
+				if sizes <- len(jobs); jobs[0].Attempt != 1 {
+					t.Errorf("the pause has made it attempt %d", jobs[0].Attempt)
+				}
+				return nil
+			})
+			r.start(mux).awaitReady()
+			in, paused := r.inspector(), inspect.Match{ID: r.add("wait", 1)[0]}
+			kafkatest.Eventually(t, "the job has gathered", func() bool {
+				workers, err := in.Workers(t.Context())
+				return err == nil && len(workers.Answered) == 1 && workers.Answered[0].Running == 1
+			})
+			kafkatest.Must(t, in.Pause(t.Context(), paused))
+			kafkatest.Eventually(t, "the worker has heard", func() bool {
+				workers, err := in.Workers(t.Context())
+				return err == nil && len(workers.Answered) == 1
+			})
+			r.add("fill", 1)
+			if size := kafkatest.Receive(t, "a call", sizes); size != 1 {
+				t.Fatalf("the call has %d jobs, want only the one that is not paused", size)
+			}
+			awaitStats(t, in, "the job waits for the pause", func(s inspect.Stats) bool { return s.PausedJobs == 1 })
+			kafkatest.Must(t, in.Resume(t.Context(), paused))
+			r.add("fill", 1)
+			if size := kafkatest.Receive(t, "the next call", sizes); size != 2 {
+				t.Errorf("the call after the pause has %d jobs", size)
+			}
+			r.drain()
+		})
 	}
 }

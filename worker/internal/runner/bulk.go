@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/worker/internal/pool"
 )
@@ -138,9 +139,31 @@ func (all *bulks) leave(g *group, m *member) bool {
 	return !g.started
 }
 
-func (all *bulks) start(g *group) {
+// errPaused stops a job that was paused while it gathered. To middleware it is like a shutdown:
+// no failure, and the job will start again.
+var errPaused error = pausedError{}
+
+type pausedError struct{}
+
+func (pausedError) Error() string        { return "shareq: the job was paused before its call" }
+func (pausedError) Is(target error) bool { return target == shareq.ErrShutdown }
+
+// startGroup closes a group, and leaves out the jobs that may no longer start.
+func (r *Runner) startGroup(g *group, now time.Time) {
+	all, halted := &r.bulks, r.orders.halted(now)
 	all.mu.Lock()
 	defer all.mu.Unlock()
+	g.entries = slices.DeleteFunc(g.entries, func(e entry) bool {
+		a := &e.member.attempt
+		if _, paused := r.orders.view.Check(&a.claim.Job); !paused && !halted {
+			return false
+		}
+		if a.run.interrupt(errPaused); !e.direct {
+			*e.err = a.run.Interruption()
+		}
+		r.failIfInterrupted(e)
+		return true
+	})
 	g.started = true
 	delete(all.waiting, g)
 	if all.open[g.bulk] == g {

@@ -19,10 +19,11 @@ const quickCall = 100 * time.Millisecond
 
 // call runs a bulk handler in a slot, and keeps the slot until the jobs have left their middleware.
 func (r *Runner) call(g *group) pool.Result {
-	if r.bulks.start(g); len(g.entries) == 0 {
+	start := time.Now()
+	if r.startGroup(g, start); len(g.entries) == 0 {
+		close(g.done)
 		return pool.Result{}
 	}
-	start := time.Now()
 	r.metrics.BulkCalled(g.bulk.Kind, len(g.entries))
 	g.entries[0].member.slot.parked.Store(false) // it stands for the call, should that get stuck
 	r.callHandler(g)
