@@ -1,16 +1,23 @@
 package claim
 
 import (
-	"slices"
+	"reflect"
+	"time"
 
 	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
-// Duplicates reports whether two open claims are on copies of one job of which either can stand for both.
-// Their attempts and suspicion may differ, since crashes change those.
+// Duplicates reports whether two open claims are on copies of one job of which either can stand for
+// both. Any difference but what crashes and waits change may be a step that the job cannot take
+// twice, as when a gate has let a callback through.
 func (c *Claim) Duplicates(other *Claim) bool {
-	a, b := &c.Job, &other.Job
-	return a.ID == b.ID && a.Born() == b.Born() && a.Checkpoint == b.Checkpoint && slices.Equal(a.Permits, b.Permits)
+	return reflect.DeepEqual(withoutRuns(c.Job), withoutRuns(other.Job))
+}
+
+func withoutRuns(job wire.Copy) wire.Copy {
+	job.Attempts, job.Suspicion, job.SuspectLimit, job.Due, job.Error, job.History = 0, 0, 0, time.Time{}, "", ""
+	return job
 }
 
 // Absorb ends the claim on a duplicate, whose record is from now on acknowledged along with c's.

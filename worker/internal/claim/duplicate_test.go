@@ -50,10 +50,12 @@ func TestADuplicateIsAcceptedOnlyOnceItsJobIsWrittenAgain(t *testing.T) {
 
 func TestCopiesThatDifferAreNoDuplicates(t *testing.T) {
 	for name, change := range map[string]func(*Claim){
-		"suspicion":  func(c *Claim) { c.Facts.Suspicion++ },
+		"suspicion":  func(c *Claim) { c.Job.Suspicion, c.Job.SuspectLimit, c.Job.Attempts = 3, 4, 2 },
 		"id":         func(c *Claim) { c.Job.ID += "/then/1" },
 		"birth":      func(c *Claim) { c.Job.Source.Offset++ },
 		"checkpoint": func(c *Claim) { c.Job.Checkpoint = "7" },
+		"stage":      func(c *Claim) { c.Job.ReadyAt = time.Unix(1, 0) }, // a callback that its gate has let through, and would not again
+		"counts":     func(c *Claim) { c.Job.Headers = append(c.Job.Headers, wire.Batch{}.CountsHeader()) },
 		"permits":    func(c *Claim) { c.Job.Permits = []wire.Permit{{}} },
 	} {
 		one, other := new(Claim), new(Claim)
