@@ -2,10 +2,10 @@ package middleware_test
 
 import (
 	"cmp"
+	"container/heap"
 	"context"
 	"math/rand/v2"
 	"slices"
-	"sort"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -60,15 +60,33 @@ type simulation struct {
 	random *rand.Rand
 	began  time.Time
 
-	agenda                []action // by time
+	agenda                agenda
+	planned               int
 	reports               chan slotReport
 	unfinished, floodLeft int
 	pools                 []*simWorker
 }
 
 type action struct {
-	at time.Time
-	do func()
+	at     time.Time
+	number int // orders the actions of one instant
+	do     func()
+}
+
+// agenda is a heap, with the next action first.
+type agenda []action
+
+func (a agenda) Len() int { return len(a) }
+func (a agenda) Less(i, j int) bool {
+	return cmp.Or(a[i].at.Compare(a[j].at), a[i].number-a[j].number) < 0
+}
+func (a agenda) Swap(i, j int) { a[i], a[j] = a[j], a[i] }
+func (a *agenda) Push(x any)   { *a = append(*a, x.(action)) }
+
+func (a *agenda) Pop() any {
+	last := (*a)[len(*a)-1]
+	*a = (*a)[:len(*a)-1]
+	return last
 }
 
 type simWorker struct {
@@ -114,8 +132,8 @@ func (f flood) run(t *testing.T) floodResult {
 }
 
 func (s *simulation) after(d time.Duration, do func()) {
-	at := time.Now().Add(d)
-	s.agenda = slices.Insert(s.agenda, sort.Search(len(s.agenda), func(i int) bool { return s.agenda[i].at.After(at) }), action{at, do})
+	s.planned++
+	heap.Push(&s.agenda, action{time.Now().Add(d), s.planned, do})
 }
 
 // step takes in what the slots have to report, or else does the next thing on the agenda.
@@ -142,9 +160,7 @@ func (s *simulation) step() {
 		}
 	}
 	if len(reports) == 0 {
-		next := s.agenda[0]
-		s.agenda = s.agenda[1:]
-		next.do()
+		heap.Pop(&s.agenda).(action).do()
 	}
 }
 

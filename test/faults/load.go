@@ -41,7 +41,7 @@ func (l *load) number(of family, jobs uint32) uint32 {
 }
 
 // isUrgent reports whether a job goes to the second queue, if there is one.
-func isUrgent(job uint32) bool { return familyOf(job) <= gathered && job%3 == 0 }
+func isUrgent(job uint32) bool { return familyOf(job) <= gathered && job%3 == 1 }
 
 // assign gives a plan its number, in the family if that can have it.
 func (l *load) assign(p plan, to family) plan {
