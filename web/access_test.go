@@ -99,7 +99,7 @@ func TestNoRouteChangesAnythingForThoseWhoMayNot(t *testing.T) {
 			r.post(addresses[name])
 		}
 	}
-	r.await("./operation"+toConfirm, "1 job purged")
+	r.await("./operation"+toConfirm, "Done: 1 job purged")
 	for _, action := range []string{"enqueue", "pause", "resume", "run-schedule", "fix", "purge"} {
 		if !strings.Contains(r.log.String(), "user=ada action="+action+" queue="+r.name) {
 			t.Errorf("the log does not say who made the change %q:\n%s", action, r.log.String())

@@ -22,7 +22,7 @@ func confirm(browser *browsertest.Browser, button, question, outcome string) {
 	browser.Follow(button)
 	browser.AwaitText("h2", question)
 	browser.Follow("#confirm")
-	browser.AwaitText("h2", outcome)
+	browser.AwaitText("h2", outcome) // "1 job purged" alone would also match the progress, "0 of 1 job purged…"
 }
 
 func TestJobsAreEnqueuedPausedRunAndCancelledInABrowser(t *testing.T) {
@@ -79,14 +79,14 @@ func TestJobsAreEnqueuedPausedRunAndCancelledInABrowser(t *testing.T) {
 	kafkatest.Eventually(t, "three timers wait", func() bool { return r.stats().WaitingTimers == 3 })
 	browser.Open(r.url(r.link("jobs", "state", "retrying")))
 	browser.Follow("td.job a")
-	confirm(browser, "#run-now", "Run now 1 job?", "1 job made due")
+	confirm(browser, "#run-now", "Run now 1 job?", "Done: 1 job made due")
 	browser.Follow("#back")
 	browser.AwaitText(".timeline", "Attempt 2 succeeded")
 	browser.AwaitText(".timeline", "not yet")
 	browser.Open(r.url(r.link("jobs", "state", "scheduled")))
 	browser.Type("[name=header]", "tenant = acme")
 	browser.Follow("#search")
-	confirm(browser, ".run-now", "Run now 1 job?", "1 job made due")
+	confirm(browser, ".run-now", "Run now 1 job?", "Done: 1 job made due")
 	if job := kafkatest.Receive(t, "the scheduled job", ran); job.Args != "soon" {
 		t.Errorf("the job is %+v", job)
 	}
@@ -98,13 +98,13 @@ func TestJobsAreEnqueuedPausedRunAndCancelledInABrowser(t *testing.T) {
 
 	t.Log("cancel: a scheduled job, a running one, a kind and a batch")
 	browser.Open(r.url(r.link("jobs", "state", "scheduled")))
-	confirm(browser, ".cancel-timers", "Cancel 1 job?", "1 job cancelled")
+	confirm(browser, ".cancel-timers", "Cancel 1 job?", "Done: 1 job cancelled")
 	r.awaitState("never", inspect.JobCancelled)
 	r.enqueue(slow.Spec("", shareq.ID("running")))
 	browser.Open(r.url(r.link("jobs", "state", "running")))
 	browser.AwaitText("td", "3 of 8")
 	browser.Follow("td.job a")
-	confirm(browser, "#cancel", "Cancel 1 job?", "1 job cancelled")
+	confirm(browser, "#cancel", "Cancel 1 job?", "Done: 1 job cancelled")
 	r.awaitState("running", inspect.JobCancelled)
 	r.enqueue(slow.Spec("", shareq.ID("also running")), slow.Spec("", shareq.ID("delayed"), later), mail.Spec("", shareq.ID("spared"), later))
 	r.awaitState("also running", inspect.JobRunning)
@@ -114,7 +114,7 @@ func TestJobsAreEnqueuedPausedRunAndCancelledInABrowser(t *testing.T) {
 	browser.AwaitText(".banner", `Paused: jobs with kind "slow"`)
 	browser.Follow("#resume-0")
 	browser.Open(r.url(r.link("jobs", "kind", "slow")))
-	confirm(browser, ".cancel", "Cancel 2 jobs?", "2 jobs cancelled")
+	confirm(browser, ".cancel", "Cancel 2 jobs?", "Done: 2 jobs cancelled")
 	r.awaitState("also running", inspect.JobCancelled)
 	r.awaitState("delayed", inspect.JobCancelled)
 	r.awaitState("spared", inspect.JobScheduled)
@@ -122,7 +122,7 @@ func TestJobsAreEnqueuedPausedRunAndCancelledInABrowser(t *testing.T) {
 	must(t, err)
 	browser.Open(r.url(r.link("batches")))
 	browser.AwaitText("td", "0 of 2")
-	confirm(browser, ".cancel", "Cancel 2 jobs?", "2 jobs cancelled")
+	confirm(browser, ".cancel", "Cancel 2 jobs?", "Done: 2 jobs cancelled")
 	if job := kafkatest.Receive(t, "the callback", ran); job.Batch.Cancelled != 2 {
 		t.Errorf("the callback has %+v", job.Batch)
 	}
@@ -176,14 +176,14 @@ func TestDeadJobsAreReplayedPurgedAndStoppedInABrowser(t *testing.T) {
 	browser.AwaitText("h2", "Replay 60 jobs?")
 	r.kafka.Produce(r.letter("late", "mail", "mailbox 8 is full"))
 	browser.Follow("#confirm")
-	browser.AwaitText("h2", "60 jobs replayed")
+	browser.AwaitText("h2", "Done: 60 jobs replayed")
 	want(4, 60)
 
 	t.Log("purge by an error's text")
 	browser.Open(dead)
 	browser.Type("[name=error]", " disk full ")
 	browser.Follow("#search")
-	confirm(browser, ".purge", "Purge 3 jobs?", "3 jobs purged")
+	confirm(browser, ".purge", "Purge 3 jobs?", "Done: 3 jobs purged")
 	want(1, 60)
 
 	t.Log("watch a replay from the overview, and stop it")

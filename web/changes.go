@@ -11,10 +11,11 @@ import (
 	"github.com/shareq-go/shareq/inspect"
 )
 
-// resampleWait is how long a change waits for figures that show it.
+// resampleWait is how long a change waits for figures that show it. If they take longer, its page keeps asking.
 const resampleWait = 2 * time.Second
 
 func (q *queue) resample(ctx context.Context) {
+	q.monitor.noteChange()
 	ctx, cancel := context.WithCancel(ctx) // and no deadline, which would pass for the queue's trouble
 	defer time.AfterFunc(resampleWait, cancel).Stop()
 	defer cancel()

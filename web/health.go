@@ -33,6 +33,8 @@ type queueState struct {
 	health
 	Latest  *sample // nil before the first, and while the queue cannot be read
 	samples []sample
+
+	Outdated bool // there is no sample yet, or none since the last change
 }
 
 func stateOf(samples []sample, err error) queueState {
@@ -43,7 +45,7 @@ func stateOf(samples []sample, err error) queueState {
 	case len(samples) == 0:
 		return queueState{health: health{toneNeutral, "Reading…", "The first look at a large queue takes a while."}}
 	}
-	return queueState{judge(samples), &samples[len(samples)-1], samples}
+	return queueState{health: judge(samples), Latest: &samples[len(samples)-1], samples: samples}
 }
 
 // judge names the worst that is true.

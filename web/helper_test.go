@@ -37,6 +37,7 @@ type rig struct {
 	name      string
 	inspector *inspect.Inspector
 	producer  *shareq.Queue
+	handler   *Handler
 	server    *httptest.Server
 	log       lockedBuffer
 }
@@ -89,6 +90,7 @@ func newRig(t *testing.T, changes ...func(*Config)) *rig {
 	must(t, err)
 	handler, err := New(cfg)
 	must(t, err)
+	r.handler = handler
 	mux := http.NewServeMux()
 	mux.Handle(prefix, handler)
 	mux.Handle("/stripped/", http.StripPrefix("/stripped", handler))

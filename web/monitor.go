@@ -44,6 +44,7 @@ type monitor struct {
 	samples  []sample  // oldest first
 	err      error     // of the last try
 	began    time.Time // the last try
+	changed  time.Time // the queue, by a request
 	wantedAt time.Time
 	cancel   context.CancelFunc // nil unless it samples
 	tried    chan struct{}      // closed after the first try since it began to
@@ -97,6 +98,12 @@ func (m *monitor) missesTopic() bool {
 	return errors.Is(m.err, shareq.ErrMissingTopic)
 }
 
+func (m *monitor) noteChange() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.changed = time.Now()
+}
+
 func (m *monitor) stop() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -140,5 +147,7 @@ func (q *queue) State() queueState {
 	m := &q.monitor
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return stateOf(m.samples, m.err)
+	state := stateOf(m.samples, m.err)
+	state.Outdated = !m.began.After(m.changed)
+	return state
 }

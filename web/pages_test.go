@@ -89,7 +89,7 @@ func TestALongSearchShowsProgressAndStopsWhenThePageIsLeft(t *testing.T) {
 func TestAQueueWithoutTimersHasThePagesThatItCan(t *testing.T) {
 	r := newRig(t, func(c *Config) { c.Queues[0].DisableTimers = true })
 	r.bury(1, "mail", "no luck")
-	r.await(r.carryOut("Every group that reads", "action", "replay", "state", "dead"), "1 job replayed")
+	r.await(r.carryOut("Every group that reads", "action", "replay", "state", "dead"), "Done: 1 job replayed")
 	r.await(r.link("jobs"), "mail-0")
 	for address, p := range r.crawl("./") {
 		if p.shows(`class="banner bad problem"`) || p.shows("Cancel") || p.shows("Pause") {
@@ -115,8 +115,8 @@ func TestAnOrderedQueuesWaitersAreListedAndCancelled(t *testing.T) {
 		t.Errorf("the search shows:\n%s", p.body)
 	}
 	r.await(r.link("job", "id", "third"), `<pre id="args">"third"`)
-	r.await(r.carryOut("Cancel 1 job?", "action", "cancel", "state", "waiting", "header", "step=second"), "1 job cancelled")
-	r.await(r.carryOut("Cancel 1 job?", "action", "cancel", "id", "first"), "1 job cancelled")
+	r.await(r.carryOut("Cancel 1 job?", "action", "cancel", "state", "waiting", "header", "step=second"), "Done: 1 job cancelled")
+	r.await(r.carryOut("Cancel 1 job?", "action", "cancel", "id", "first"), "Done: 1 job cancelled")
 	r.awaitState("third", inspect.JobRunning)
 	r.await(r.link("jobs", "state", "finished"), "second")
 	r.await("./", "Flowing")

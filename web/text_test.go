@@ -124,7 +124,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	browser.Follow("#purge")
 	browser.AwaitText("h2", "Purge 1 job?")
 	browser.Follow("#confirm")
-	browser.AwaitText("h2", "1 job purged")
+	browser.AwaitText("h2", "Done: 1 job purged")
 	if log := r.log.String(); r.stats().DeadLetters != 0 || !utf8.ValidString(log) || strings.ContainsAny(log, "\x1b\x00\u202e") {
 		t.Errorf("the letter is left, or the log is not plain text: %q", log)
 	}
@@ -169,7 +169,7 @@ func TestRedactionReachesEveryPageAndNoJob(t *testing.T) {
 	}
 	r.post(r.link("resume", "pause", pauseID(inspect.Match{Header: map[string]string{"tenant": "SECRET"}})))
 	r.post(r.link("enqueue", "kind", "fine", "args", `"SECRET"`, "headers", "token=SECRET", "key", "SECRET"))
-	r.await(r.carryOut("Replay 1 job?", "action", "replay", "state", "dead", "header", "dead-header=header-value-SECRET"), "1 job replayed")
+	r.await(r.carryOut("Replay 1 job?", "action", "replay", "state", "dead", "header", "dead-header=header-value-SECRET"), "Done: 1 job replayed")
 	if _, message, err := r.inspector.JobWithMessage(t.Context(), "dead"); err != nil || string(message.Value) != "args-SECRET" {
 		t.Errorf("the replayed job is %+v: %v", message, err)
 	}
