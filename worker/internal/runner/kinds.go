@@ -27,6 +27,7 @@ type kind struct {
 	retry   shareq.RetryPolicy
 	metrics *metrics.Kind
 	bulk    shareq.Bulk // zero unless it has a bulk handler
+	direct  bool        // see [runctx.Registered.IsDirect]
 
 	keepStatus time.Duration // 0 unless its jobs have one
 	rules      []rule.Keyed
@@ -45,11 +46,14 @@ func newKinds(mux *shareq.Mux, fallback shareq.RetryPolicy, ordered bool, m *met
 		ofAll = []rule.Keyed{{Rule: rule.Order()}}
 	}
 	k := kinds{known: map[string]*kind{}, names: wire.Kinds{}, unknown: &kind{retry: fallback, metrics: m.UnknownKind(), rules: ofAll}}
+	routes := runctx.RoutesOf(mux)
 	for name, own := range mux.RetryPolicies() {
 		k.names[name] = name
-		route := runctx.RoutesOf(mux).Kinds[name]
-		bulk := cmp.Or(route.Gathering, &runctx.Gathering{})
-		k.known[name] = &kind{merge(own, fallback), m.Kind(name), shareq.Bulk(*bulk), route.KeepStatus, slices.Concat(ofAll, rule.Of(mux)[name])}
+		route := routes.Kinds[name]
+		k.known[name] = &kind{
+			retry: merge(own, fallback), metrics: m.Kind(name), bulk: shareq.Bulk(*cmp.Or(route.Gathering, &runctx.Gathering{})),
+			direct: routes.IsDirect(name), keepStatus: route.KeepStatus, rules: slices.Concat(ofAll, rule.Of(mux)[name]),
+		}
 	}
 	return k
 }

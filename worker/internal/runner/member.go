@@ -38,7 +38,7 @@ func (r *Runner) newMember() *member {
 
 // startMember starts a job, and returns once that has no more use for the slot.
 func (r *Runner) startMember(s *slot, a attempt) pool.Result {
-	if a.direct {
+	if a.kind.direct {
 		return r.startDirectMember(s, a)
 	}
 	m := r.newMember()
@@ -102,7 +102,7 @@ func (r *Runner) finishDirectMember(m *member, res *policy.Result) {
 
 // Join implements [runctx.Member]. For a direct job it returns at once.
 func (m *member) Join(ctx context.Context, bulk *runctx.Bulk, job runctx.TypedJob) error {
-	if m.attempt.direct {
+	if m.attempt.kind.direct {
 		m.bulk, m.job = bulk, job
 		return nil
 	}

@@ -42,7 +42,6 @@ type attempt struct {
 	kind     *kind
 	start    time.Time
 	justRead bool // nobody else has seen the claim
-	direct   bool // see [runctx.Registered.IsDirect]
 	run      *handlerRun
 	payload  wire.Buffer
 }
@@ -71,7 +70,7 @@ func (r *Runner) work(index int, job Job) pool.Result {
 		c.Step(policy.Event{Kind: policy.Lost, Now: start})
 		return pool.Result{Finished: 1}
 	}
-	a := attempt{claim: c, kind: k, start: start, justRead: job.claim == nil, direct: runctx.RoutesOf(r.cfg.Mux).IsDirect(c.Job.Kind)}
+	a := attempt{claim: c, kind: k, start: start, justRead: job.claim == nil}
 	switch {
 	case r.orders.halted(start): // the lists are about to be paused
 		c.Step(policy.Event{Kind: policy.NotStarted, Now: start})

@@ -34,7 +34,7 @@ func (s *spare) takeClaim() *claim.Claim {
 // If the job is direct, the message itself is good only until forgetMessage.
 func (s *spare) messageFor(a *attempt) *shareq.Message {
 	c, msg := a.claim, &s.message
-	if !a.direct {
+	if !a.kind.direct {
 		msg = new(shareq.Message)
 	}
 	*msg = c.Message()
