@@ -51,6 +51,36 @@ func TestDuplicatesAreOneJobHoweverLateTheyComeToTheirGate(t *testing.T) {
 	r.noLetters()
 }
 
+// Gates remember a key for the jobs in a backlog, and not for those that wait as timers.
+func TestADuplicateThatCrashesHaveHeldUpComesToItsGateWithoutATimer(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.readyInspector()
+	ids := r.addKeyed("k", "succeed", 2)
+	crasher := r.NewClient(kgo.ShareGroup(r.cfg.Queue), kgo.ConsumeTopics(r.cfg.Queue), kgo.FetchMaxWait(100*time.Millisecond))
+	patience, cancel := context.WithTimeout(t.Context(), kafkatest.Patience)
+	defer cancel()
+	for redelivered := 0; redelivered < len(ids); {
+		fetches := crasher.PollFetches(patience)
+		kafkatest.Must(t, fetches.Err())
+		for record := range fetches.RecordsAll() {
+			if record.DeliveryCount() == 1 {
+				record.Ack(kgo.AckRelease)
+			} else {
+				redelivered++
+			}
+		}
+	}
+	crasher.Close()
+
+	var runs journal
+	r.start(ruledMux(runs.succeed, shareq.WithUnique(keyOf, 0))).awaitMetric(1, "shareq_skipped_jobs_total", "duplicate")
+	r.drain()
+	if ran, timers := runs.ran(ids), r.Records(r.names().Timers); len(ran) != 1 || len(timers) > 0 {
+		t.Errorf("%d jobs ran, and %d records were written to the timers", len(ran), len(timers))
+	}
+}
+
 func TestAWindowFollowsOnlyASuccess(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 2)

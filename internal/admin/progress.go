@@ -86,9 +86,11 @@ func hasAdvanced(progress []Progress) bool {
 	return slices.ContainsFunc(progress, func(p Progress) bool { return p.Frontier() > p.Start })
 }
 
-// AwaitBacklogs returns when every record that is in a backlog now has left it.
+// AwaitBacklogs returns when every record that is in a backlog now has left it, and so has
+// the copy that a worker makes of one that is near its delivery limit.
 func AwaitBacklogs(ctx context.Context, client *kgo.Client, of topology.Set, poll time.Duration) error {
-	for _, group := range of.ShareGroups() {
+	groups := of.ShareGroups()
+	for _, group := range append(groups, groups[1:]...) { // the retry topic's copies go to the retry topic
 		ends, err := kafkalog.ReadEnds(ctx, client, group.Topic)
 		if err != nil {
 			return err

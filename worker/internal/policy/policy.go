@@ -145,6 +145,11 @@ func (p *Policy) admit(job *Job, e *Event) Decision {
 		return d.deadLetter(shareq.ReasonExpired, message)
 	case job.NeedsLifePermit && mayRunUserCode:
 		return d.with(EnterGate)
+	case job.NeedsLifePermit && job.Suspicion == 0:
+		// Its handler has never run, so it gets one more try at its gate as an ordinary job.
+		// A suspect waits as a timer, for which no gate remembers a key.
+		d.Suspicion = suspect - 1
+		return d.with(Requeue)
 	case job.Due.After(now):
 		return p.postpone(job, d.with(Hold), job.Due.Sub(now), now)
 	case e.Paused:

@@ -146,9 +146,13 @@ func TestGatesChangeOnlyWhatTheyMust(t *testing.T) {
 			forLife.NeedsLifePermit, forRun.NeedsRunPermit = true, true
 			guarded := !p.Late(job.Deliveries) && (job.Suspicion < suspect || job.Leased)
 			d := p.Step(&forLife, e)
+			goesOn := !job.Newer && !plain.is(DeadLetter)
+			secondTry := goesOn && !guarded && job.Suspicion == 0
 			rules{
-				{"a gate for life comes before any wait", d.is(EnterGate) != (guarded && !job.Newer && !plain.is(DeadLetter))},
-				{"a gate changes nothing else", !d.is(EnterGate) && d != plain},
+				{"a gate for life comes before any wait", d.is(EnterGate) != (guarded && goesOn)},
+				{"a late job stays in a backlog, once, to come to its gate", secondTry && (!d.is(Requeue) || d.Suspicion != 1)},
+				{"a second try costs nothing", secondTry && (d.Attempts+1 != job.Attempt() || !d.Due.Equal(job.Due))},
+				{"a gate changes nothing else", !d.is(EnterGate) && !secondTry && d != plain},
 				{"no job runs without its permit", d.is(Run)},
 				{"a gate costs nothing", d.is(EnterGate) && (!d.keeps(job) || !d.Due.Equal(job.Due))},
 			}.check(t, p, forLife, e, d)
