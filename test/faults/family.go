@@ -20,6 +20,7 @@ const (
 	batched           // a member, link or callback of a batch
 	committed         // through the outbox
 	rolledBack        // added to the outbox, in a transaction that is not committed
+	bystander         // uses no feature, not even a status, among jobs that do
 
 	familyCount = iota
 	familyShift = 28
@@ -35,7 +36,7 @@ func (fs families) have(wanted ...family) bool {
 
 // tasks all have the same arguments and handler.
 type tasks struct {
-	plain, bulk, limited, unique, debounced shareq.Task[plan]
+	plain, bulk, limited, unique, debounced, bystander shareq.Task[plan]
 }
 
 func newTasks(tracked bool) tasks {
@@ -51,6 +52,7 @@ func newTasks(tracked bool) tasks {
 		limited:   declare("limited", shareq.WithConcurrency("key", limitKey, mostAtOnce), shareq.WithRate("key", limitKey, mostInPeriod, period)),
 		unique:    declare("unique", shareq.WithUnique(burstKey, time.Second)),
 		debounced: declare("debounced", shareq.WithDebounce(burstKey, 100*time.Millisecond, time.Second)),
+		bystander: shareq.NewTask[plan]("bystander"),
 	}
 }
 
@@ -64,6 +66,8 @@ func (t tasks) of(job uint32) shareq.Task[plan] {
 		return t.limited
 	case familyOf(job) == gathered:
 		return t.bulk
+	case familyOf(job) == bystander:
+		return t.bystander
 	}
 	return t.plain
 }
@@ -72,6 +76,7 @@ func (t tasks) of(job uint32) shareq.Task[plan] {
 func (p *process) mux() *shareq.Mux {
 	mux, t := shareq.NewMux(), newTasks(p.Tracked)
 	t.plain.Handle(mux, p.handle)
+	t.bystander.Handle(mux, p.handle)
 	if p.Families.have(ruled) {
 		for _, task := range []shareq.Task[plan]{t.limited, t.unique, t.debounced} {
 			task.Handle(mux, p.handle)

@@ -28,7 +28,7 @@ func underFaults(sc script) scenario {
 	return scenario{name: sc.queue, replicated: true, run: func(ctx context.Context, s *suite) error {
 		faults, jobs := max(s.faults/3, 1), 0
 		if sc.queue == everything {
-			faults, jobs = s.faults, s.jobs
+			faults, jobs, sc.bystanders = s.faults, s.jobs, s.bystanders
 		}
 		if sc.rules = atLeastOnce; sc.steered {
 			sc.draw = drawSteeredPlan

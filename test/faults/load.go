@@ -27,6 +27,8 @@ type load struct {
 	families  families    // which the jobs that flow have in turn
 	draw      func() plan // of the next job that flows
 
+	bystanders int // for each other job that flows
+
 	sent     atomic.Uint32
 	numbered [familyCount]atomic.Uint32
 	pending  sync.WaitGroup
@@ -101,6 +103,11 @@ func (l *load) burst(ctx context.Context, jobs int, draw func() plan) error {
 		if p := l.assign(draw(), of); of >= committed {
 			transactions[of] = append(transactions[of], p)
 		} else if err := l.send(ctx, p); err != nil {
+			return err
+		}
+	}
+	for range jobs * l.bystanders {
+		if err := l.send(ctx, l.assign(draw(), bystander)); err != nil {
 			return err
 		}
 	}

@@ -24,7 +24,9 @@ const (
 )
 
 // isPausedTenants spares the urgent queue, for which the operator gives no order.
-func isPausedTenants(job uint32) bool { return job%5 == 0 && !isUrgent(job) }
+func isPausedTenants(job uint32) bool {
+	return job%5 == 0 && !isUrgent(job) && familyOf(job) != bystander
+}
 
 // drawSteeredPlan has the operator cancel one job in a hundred.
 func drawSteeredPlan(random *rand.Rand) plan {
@@ -123,7 +125,7 @@ func (f findings) checkSteering(events []event, outcomes map[uint32]outcome) {
 			status.Cancelled: h.withdrawnAt != 0,
 			status.Skipped:   isUnique(job) || isDebounced(job),
 		}
-		if h.confirmed() && !truthful[outcomes[job].state] {
+		if h.confirmed() && familyOf(job) != bystander && !truthful[outcomes[job].state] {
 			f.broken[errFalseStatus] = append(f.broken[errFalseStatus], job)
 		}
 	}

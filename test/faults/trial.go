@@ -56,6 +56,8 @@ type script struct {
 	steered   bool // the jobs have a status, and the load an inspector
 	batches   bool // batches are sent beside the jobs that flow
 
+	bystanders int // for each other job that flows
+
 	// Each of these has a default.
 	families    families
 	firstBinary string // of the workers
@@ -141,7 +143,7 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 	}
 	random := rand.New(rand.NewPCG(t.seed, 0))
 	t.load = &load{
-		client: producer, ledger: t.ledger, database: &t.database,
+		client: producer, ledger: t.ledger, database: &t.database, bystanders: t.script.bystanders,
 		tasks: newTasks(t.script.steered), families: t.script.families, draw: func() plan { return t.script.draw(random) },
 	}
 	var source string

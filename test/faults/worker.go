@@ -126,7 +126,7 @@ func (p *process) handle(ctx context.Context, job shareq.Job[plan]) error {
 	if job.Args.Behaviour == crashing {
 		os.Exit(exitCrashingJob)
 	}
-	if p.Tracked {
+	if p.Tracked && familyOf(job.Args.Job) != bystander {
 		if err := job.SetResult(job.Args.Job); err != nil {
 			return err
 		}
