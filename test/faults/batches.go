@@ -14,7 +14,12 @@ import (
 // A batch's jobs have numbers in a row: its members, the second link of the last member, and the callback.
 const batchMembers = 50
 
-// sendBatches adds a quarter to the rate of jobs. It sends every fifth batch twice, as after a sender's crash.
+// isResentCallback holds for every fifth batch, which is sent twice, as after a sender's crash.
+func isResentCallback(job uint32) bool {
+	return familyOf(job) == batched && job%(1<<familyShift)%(5*(batchMembers+2)) == 0
+}
+
+// sendBatches adds a quarter to the rate of jobs.
 func (t *trial) sendBatches(ctx, over context.Context) error {
 	random := rand.New(rand.NewPCG(t.seed, 2))
 	for tick := time.Tick(4 * batchMembers * time.Second / time.Duration(t.rate)); ; {
@@ -45,7 +50,7 @@ func (t *trial) sendBatches(ctx, over context.Context) error {
 		for _, e := range entries {
 			t.ledger.record(e)
 		}
-		if t.callbacks = append(t.callbacks, callback); len(t.callbacks)%5 == 0 {
+		if t.callbacks = append(t.callbacks, callback); isResentCallback(callback) {
 			if err := persist(ctx, send); err != nil {
 				return err
 			}

@@ -71,7 +71,7 @@ func parseOptions(args []string) (options, error) {
 	flags.IntVar(&o.faults, "faults", 50, "least number of faults in faults and everything; the other scenarios have a third as many")
 	flags.IntVar(&o.largeJobs, "large-jobs", 2000, "number of jobs in the scenario large")
 	flags.IntVar(&o.rate, "rate", 1000, "jobs enqueued per second, and slots per worker")
-	flags.IntVar(&o.bystanders, "bystanders", 0, "in everything, add so many jobs that use no feature for each job of -rate")
+	flags.IntVar(&o.bystanders, "bystanders", 0, "in everything, add so many jobs that use no feature, and slots, for each of -rate")
 	flags.BoolVar(&o.overlap, "overlap", true, "inject several faults at once")
 	flags.DurationVar(&o.session, "session", 5*time.Second, "the groups' share.session.timeout.ms")
 	flags.DurationVar(&o.soak, "soak", 20*time.Minute, "length of the soak")

@@ -123,7 +123,7 @@ func (f findings) checkSteering(events []event, outcomes map[uint32]outcome) {
 			status.Succeeded: h.has(succeeded) && outcomes[job].hasResult,
 			status.Dead:      len(h.letters) > 0,
 			status.Cancelled: h.withdrawnAt != 0,
-			status.Skipped:   isUnique(job) || isDebounced(job),
+			status.Skipped:   isUnique(job) || isDebounced(job) || isResentCallback(job), // a status is that of an id's newest job
 		}
 		if h.confirmed() && familyOf(job) != bystander && !truthful[outcomes[job].state] {
 			f.broken[errFalseStatus] = append(f.broken[errFalseStatus], job)

@@ -168,7 +168,7 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 	for i := range uint8(workers) {
 		n := &node{
 			spec: workerSpec{
-				Worker: i, Slots: cmp.Or(t.script.slots, t.rate), DisableTimers: t.names.DisableTimers, Tracked: t.script.steered, Families: t.script.families,
+				Worker: i, Slots: cmp.Or(t.script.slots, t.rate*(1+t.script.bystanders)), DisableTimers: t.names.DisableTimers, Tracked: t.script.steered, Families: t.script.families,
 				Queue: queue, Urgent: t.urgent, DeadLetters: t.names.DeadLetters, Database: source, Ledger: path, Proxies: map[string]string{},
 			},
 			logPath: filepath.Join(t.dir, fmt.Sprintf("%s.worker-%d.log", queue, i)),
