@@ -202,6 +202,17 @@ func TestAUniqueMemberThatIsSentTwiceDoesNotEndItself(t *testing.T) {
 	runs.wantReports(t, shareq.Batch{ID: "b", Succeeded: 1})
 }
 
+func TestTheStatusOfACallbackThatIsSentAgainTooLateIsSkipped(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	in, runs := r.readyInspector(), newBatchRuns()
+	r.start(ruledMux(runs.handle, shareq.WithStatus(time.Hour)))
+	awaitJob(t, in, r.sendBatch("b", does("succeed")), inspect.JobSucceeded)
+	awaitState(t, in, r.sendBatch("b", does("succeed")), inspect.JobSkipped)
+	r.drain()
+	runs.wantReports(t, shareq.Batch{ID: "b", Succeeded: 1})
+}
+
 func TestCancellingABatchSparesItsCallbackAndOtherBatches(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 2)
