@@ -17,7 +17,10 @@ import (
 	"github.com/shareq-go/shareq/worker"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	kafkatest.RaiseParallelism()
+	goleak.VerifyTestMain(m)
+}
 
 const day = 24 * time.Hour
 

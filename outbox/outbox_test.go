@@ -27,7 +27,10 @@ import (
 	"github.com/shareq-go/shareq/outbox"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	kafkatest.RaiseParallelism()
+	goleak.VerifyTestMain(m)
+}
 
 var task = shareq.NewTask[[]byte]("task")
 

@@ -15,7 +15,10 @@ import (
 	"github.com/shareq-go/shareq/shareqtest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	kafkatest.RaiseParallelism()
+	goleak.VerifyTestMain(m)
+}
 
 var greet = shareq.NewTask[string]("greet")
 

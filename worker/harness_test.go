@@ -3,7 +3,6 @@ package worker_test
 import (
 	"bytes"
 	"context"
-	"flag"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -29,8 +28,7 @@ func TestMain(m *testing.M) {
 		childMain()
 		return
 	}
-	// These tests mostly wait, and one for each core would take many minutes.
-	_ = flag.Set("test.parallel", "8")
+	kafkatest.RaiseParallelism()
 	goleak.VerifyTestMain(m)
 }
 

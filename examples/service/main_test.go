@@ -37,6 +37,7 @@ func TestMain(m *testing.M) {
 	if out, err := exec.Command("go", "build", "-o", programs["shareq"], "../../cmd/shareq").CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("build the command: %v\n%s", err, out))
 	}
+	kafkatest.RaiseParallelism()
 	m.Run()
 }
 

@@ -20,7 +20,10 @@ import (
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	kafkatest.RaiseParallelism()
+	goleak.VerifyTestMain(m)
+}
 
 // fill writes records whose keys count from 0, with values that do not compress.
 func fill(t *testing.T, c *kafkatest.Cluster, topic string, partition int32, count, size int) {

@@ -53,8 +53,12 @@ func Start(t testing.TB) *Cluster {
 }
 
 // StartFake returns a new embedded cluster of three brokers, for a test that injects faults.
+// It skips the test in a run on real Kafka, which would learn nothing from it.
 func StartFake(t testing.TB, opts ...kfake.Opt) *Cluster {
 	t.Helper()
+	if Real() {
+		t.Skip("it needs the embedded broker")
+	}
 	settings := kfake.BrokerConfigs(map[string]string{
 		"group.share.record.lock.duration.ms": millis(Lock),
 		"group.share.heartbeat.interval.ms":   millis(heartbeat),

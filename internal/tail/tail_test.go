@@ -18,7 +18,10 @@ import (
 	"github.com/shareq-go/shareq/internal/tail"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	kafkatest.RaiseParallelism()
+	goleak.VerifyTestMain(m)
+}
 
 // text is a state that joins its records' values.
 type text struct {

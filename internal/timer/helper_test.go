@@ -28,6 +28,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	kafkatest.RaiseParallelism()
 	if settings := os.Getenv(ownerVariable); settings != "" {
 		runOwnerProcess(settings)
 	}
