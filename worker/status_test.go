@@ -17,6 +17,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/worker"
 )
@@ -33,6 +34,9 @@ func awaitJob(t *testing.T, in *inspect.Inspector, id string, want inspect.JobSt
 	ctx, cancel := context.WithTimeout(t.Context(), kafkatest.Patience)
 	defer cancel()
 	status, err := in.Await(ctx, id)
+	for kafkalog.Retriable(err) && ctx.Err() == nil { // a busy broker can take longer to describe a group than a first look waits
+		status, err = in.Await(ctx, id)
+	}
 	if err != nil || status.State != want {
 		t.Fatalf("want a job that is %s, got %+v: %v", want, status, err)
 	}

@@ -67,6 +67,9 @@ func program(block string) string {
 }
 
 func TestGoBlocksCompile(t *testing.T) {
+	if kafkatest.Real() {
+		t.Skip("it needs no broker, and linking would starve the tests that do")
+	}
 	work := t.TempDir()
 	overlay := map[string]string{}
 	args := []string{"build", "-overlay", filepath.Join(work, "overlay.json")}
