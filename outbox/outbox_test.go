@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -357,6 +358,27 @@ func TestRowsWaitForAMissingTopicOrANewerRelayAndHoldUpNoOtherQueue(t *testing.T
 		r.queue = missing
 		r.wantEnqueued(slices.Repeat([]string{"early"}, 2100)...)
 	})
+}
+
+// The example has no Output comment, with which it would fail where there is no database.
+func TestTheExampleRuns(t *testing.T) {
+	db := sqltest.Open(t, outbox.PostgreSQL)
+	_, err := db.ExecContext(t.Context(), "CREATE TABLE users (name text)")
+	kafkatest.Must(t, err)
+	t.Setenv("DATABASE_URL", db.Source)
+	output, err := os.Create(filepath.Join(t.TempDir(), "output"))
+	kafkatest.Must(t, err)
+	stdout := os.Stdout
+	os.Stdout = output
+	Example()
+	os.Stdout = stdout
+	kafkatest.Must(t, output.Close())
+
+	printed, err := os.ReadFile(output.Name())
+	kafkatest.Must(t, err)
+	if want := "welcome, ada\n"; string(printed) != want {
+		t.Errorf("the example printed %q, want %q", printed, want)
+	}
 }
 
 func TestARelaySaysWhyItCannotStart(t *testing.T) {
