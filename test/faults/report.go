@@ -50,7 +50,7 @@ func report(events []event, found findings, injected []*fault) {
 		len(injected), max(count(events, authenticated)-count(events, connected), 0), count(events, throttled))
 	if len(injected) > 0 {
 		reportFaults(events, repeated, injected)
-		reportRestarts(found, injected)
+		reportRestarts(found, injected, count(events, tenantPaused) > 0)
 	}
 }
 
@@ -89,7 +89,7 @@ func blame(r run, injected []*fault) (culprit *fault) {
 }
 
 // reportRestarts says how soon the jobs that a killed worker was running started again.
-func reportRestarts(found findings, injected []*fault) {
+func reportRestarts(found findings, injected []*fault, withPauses bool) {
 	killedAt := map[int32]moment{}
 	for _, f := range injected {
 		if f.killed != 0 {
@@ -97,7 +97,10 @@ func reportRestarts(found findings, injected []*fault) {
 		}
 	}
 	waits := map[behaviour][]time.Duration{}
-	for _, h := range found.jobs {
+	for job, h := range found.jobs {
+		if withPauses && isPausedTenants(job) {
+			continue // it waits for the operator, and not for the kill
+		}
 		for i, r := range h.runs {
 			if at, killed := killedAt[r.start.Process]; killed && !r.ended() && i+1 < len(h.runs) && h.runs[i+1].start.At > at {
 				waits[r.start.Behaviour] = append(waits[r.start.Behaviour], h.runs[i+1].start.At.sub(at).Round(100*time.Millisecond))
