@@ -23,7 +23,7 @@ const (
 	ReasonUndecodable   Reason = "undecodable"    // the value is not the task's arguments
 	ReasonMalformed     Reason = "malformed"      // the record is unreadable or past a limit
 	ReasonExpired       Reason = "expired"        // the deadline came before the next run could
-	ReasonCrashed       Reason = "crashed"        // its process died with it, even when it ran alone
+	ReasonCrashed       Reason = "crashed"        // its worker died or lost touch with Kafka, even when it ran alone
 	ReasonDeliveryLimit Reason = "delivery_limit" // the broker was about to archive it, or did
 	ReasonWaitTooLong   Reason = "wait_too_long"  // a worker without timers cannot wait until it is due
 	ReasonBadKey        Reason = "bad_key"        // the key function of a rule panicked, or its key is too long

@@ -106,7 +106,7 @@ var reasonTexts = map[shareq.Reason]string{
 	shareq.ReasonUndecodable:   "Its arguments are not what its task takes",
 	shareq.ReasonMalformed:     "Its record cannot be read, or is past a limit",
 	shareq.ReasonExpired:       "Its deadline came before it could run",
-	shareq.ReasonCrashed:       "The worker's process died with it, even when it ran alone",
+	shareq.ReasonCrashed:       "Its worker died or lost touch with Kafka each time, even when it ran alone",
 	shareq.ReasonDeliveryLimit: "Kafka had delivered it as often as it may",
 	shareq.ReasonWaitTooLong:   "It was due later than a worker without timers can wait",
 	shareq.ReasonBadKey:        "A rule could not make a key for it",

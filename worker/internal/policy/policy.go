@@ -133,7 +133,7 @@ func (p *Policy) admit(job *Job, e *Event) Decision {
 	case job.NeedsTopics && !p.Timers:
 		return d.deadLetter(shareq.ReasonMalformed, "batches and chains need the worker's own topics; turn off DisableTimers (SHAREQ_DISABLE_TIMERS)")
 	case job.Suspicion >= crashed:
-		return d.deadLetter(shareq.ReasonCrashed, "the job's process died each time that it ran, the last time with no other job beside it")
+		return d.deadLetter(shareq.ReasonCrashed, "the job's worker died or lost touch with Kafka each time that it ran, the last time with no other job beside it")
 	case late && !p.Timers:
 		d.Attempts = job.Deliveries - 1
 		return d.deadLetter(shareq.ReasonDeliveryLimit, fmt.Sprintf("delivered %d times without a result, as happens when processes crash or restart", d.Attempts))

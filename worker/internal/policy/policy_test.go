@@ -5,6 +5,7 @@ import (
 	"iter"
 	"math/bits"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -99,6 +100,7 @@ func TestAJobThatHasNotStarted(t *testing.T) {
 				{"it costs nothing", d.is(SetTimer, Requeue) && !d.keeps(job)},
 				{"a late copy is a suspect", job.Deliveries >= 3 && d.is(SetTimer, Requeue) && d.Suspicion < suspect},
 				{"only a lone crash convicts", d.Reason == shareq.ReasonCrashed && job.Suspicion <= alone},
+				{"a lapsed lease proves no death", d.Reason == shareq.ReasonCrashed && !strings.Contains(d.Message, "died or lost touch with Kafka")},
 				{"a newer record waits", job.Newer && (!d.is(SetTimer) || !d.Due.After(noon) || d.Reason != "")},
 				{"a verdict stands", job.Verdict != "" && string(d.Reason) != job.Verdict},
 			}.check(t, p, job, e, d)
