@@ -50,7 +50,7 @@ func releasedWorker(ctx context.Context, dir string) (binary string, err error) 
 		return "", fmt.Errorf("scripts/release: %w", err)
 	}
 	binary = filepath.Join(dir, "released")
-	build := exec.CommandContext(ctx, "go", "build", "-C", strings.TrimSpace(string(source)), "-o", binary, "./internal/faults")
+	build := exec.CommandContext(ctx, "go", "build", "-C", strings.TrimSpace(string(source)), "-o", binary, "./test/faults")
 	if out, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build the released worker: %w\n%s", err, out)
 	}
