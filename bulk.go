@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shareq-go/shareq/internal/registry"
 	"github.com/shareq-go/shareq/internal/runctx"
 )
 
@@ -51,7 +52,7 @@ func (t Task[T]) HandleMany(mux *Mux, bulk Bulk, handle func(context.Context, []
 		*carrier = job
 		return many.Handle(ctx, carrier)
 	}, middleware...)
-	runctx.RoutesOf(mux).Kinds[t.kind].Gathering = new(runctx.Gathering(bulk))
+	registry.Of(mux).Kinds[t.kind].Bulk = new(registry.Bulk(bulk))
 }
 
 func errorOfEach(err error, jobs int) []error {

@@ -31,9 +31,10 @@ func runJob(handle func(shareq.Job[Email]) error, opts ...shareq.EnqueueOption) 
 	})
 	w := must(worker.New(worker.Config{
 		Brokers: kafka.OptValue(kgo.SeedBrokers).([]string), Queue: "mail", Logger: slog.New(slog.DiscardHandler),
-		OnDeadLetter: func(_ context.Context, letter shareq.DeadLetter) {
+		HandleDeadLetter: func(_ context.Context, letter shareq.DeadLetter) error {
 			fmt.Println("dead letter:", letter.Reason)
 			stop()
+			return nil
 		},
 	}, mux))
 	if err := w.Run(ctx); err != nil {

@@ -16,8 +16,8 @@ func ExampleTask_Schedule() {
 		log.Fatal(err)
 	}
 
-	mux := shareq.NewMux()
-	err = sendReport.Schedule(mux, "sales-report", shareq.Cron("30 2 * * *", berlin), Report{Team: "sales"})
+	mux, nightly := shareq.NewMux(), shareq.Cron("30 2 * * *", berlin)
+	err = sendReport.Schedule(mux, "sales-report", nightly, Report{Team: "sales"})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -25,7 +25,7 @@ func ExampleTask_Schedule() {
 	// On 28 March the clocks go from 02:00 to 03:00.
 	tick := time.Date(2027, time.March, 27, 0, 0, 0, 0, berlin)
 	for range 3 {
-		tick = mux.Periodics()[0].Next(tick)
+		tick = nightly.Next(tick)
 		fmt.Println(tick.Format(time.RFC822))
 	}
 	// Output:
@@ -35,14 +35,8 @@ func ExampleTask_Schedule() {
 }
 
 func ExampleEvery() {
-	sweep := shareq.NewTask[struct{}]("sweep")
-	mux := shareq.NewMux()
-	if err := sweep.Schedule(mux, "sweep", shareq.Every(15*time.Minute), struct{}{}); err != nil {
-		log.Fatal(err)
-	}
-
 	started := time.Date(2027, time.March, 1, 10, 7, 0, 0, time.UTC)
-	fmt.Println(mux.Periodics()[0].Next(started).Format(time.TimeOnly))
+	fmt.Println(shareq.Every(15 * time.Minute).Next(started).Format(time.TimeOnly))
 	// Output: 10:15:00
 }
 

@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"slices"
 
+	"github.com/shareq-go/shareq/internal/registry"
 	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/runctx"
 )
@@ -21,20 +22,15 @@ var ErrUnknownKind = errors.New("shareq: no handler for this kind")
 // Mux sends each job to the handler of its kind. Register everything before a
 // worker is given the mux. The zero value is ready to use.
 type Mux struct {
-	gateRules //nolint:unused // package rule reaches it through a method
-	routes    //nolint:unused // and package runctx this
+	registryHolder //nolint:unused // package registry reaches it through a method
 
 	handlers   map[string]Handler
-	policies   map[string]RetryPolicy
 	fallback   Handler
-	periodic   []Periodic
 	middleware []Middleware
 	chain      Handler
 }
 
-type gateRules = rule.Holder //nolint:unused // it names the field
-
-type routes = runctx.Routes //nolint:unused // it names the field
+type registryHolder = registry.Holder //nolint:unused // it keeps the field's name unexported
 
 // NewMux returns an empty mux.
 func NewMux() *Mux { return new(Mux) }
@@ -43,7 +39,7 @@ func NewMux() *Mux { return new(Mux) }
 // is outermost, and all are outside a task's own.
 func (m *Mux) Use(middleware ...Middleware) {
 	m.middleware = append(m.middleware, middleware...)
-	runctx.RoutesOf(m).HasMiddleware = true
+	registry.Of(m).HasMiddleware = true
 	m.chain = wrap(HandlerFunc(m.dispatch), m.middleware)
 }
 
@@ -68,7 +64,7 @@ func (m *Mux) Fallback(h Handler) {
 	case m.fallback != nil:
 		panic("shareq: the mux already has a fallback")
 	}
-	m.fallback, runctx.RoutesOf(m).HasFallback = h, true
+	m.fallback, registry.Of(m).HasFallback = h, true
 }
 
 // Handle runs the middleware and the handler of the message's kind.
@@ -81,9 +77,6 @@ func (m *Mux) Handle(ctx context.Context, msg *Message) error {
 	}
 	return m.chain.Handle(ctx, msg)
 }
-
-// RetryPolicies returns each registered kind with its task's own retry policy.
-func (m *Mux) RetryPolicies() map[string]RetryPolicy { return maps.Clone(m.policies) }
 
 func (m *Mux) dispatch(ctx context.Context, msg *Message) error {
 	if h, ok := m.handlers[msg.Kind]; ok {
@@ -102,10 +95,15 @@ func (m *Mux) register(kind string, h Handler, rules rules) {
 	if _, taken := m.handlers[kind]; taken {
 		panic(fmt.Sprintf("shareq: kind %q already has a handler", kind))
 	}
-	routes := runctx.RoutesOf(m)
+	registered := registry.Of(m)
 	if m.handlers == nil {
-		m.handlers, m.policies, routes.Kinds = map[string]Handler{}, map[string]RetryPolicy{}, map[string]*runctx.Route{}
+		m.handlers, registered.Kinds = map[string]Handler{}, map[string]*registry.Kind{}
 	}
-	m.handlers[kind], m.policies[kind], routes.Kinds[kind] = h, rules.retry, &runctx.Route{KeepStatus: rules.keepStatus}
-	rule.Add(m, kind, rules.gates)
+	m.handlers[kind] = h
+	registered.Kinds[kind] = &registry.Kind{
+		MaxAttempts: rules.retry.MaxAttempts,
+		Backoff:     rules.retry.Backoff,
+		KeepStatus:  rules.keepStatus,
+		Rules:       slices.SortedFunc(slices.Values(rules.gates), func(a, b rule.Keyed) int { return a.Compare(b.ID) }),
+	}
 }

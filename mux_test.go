@@ -48,14 +48,6 @@ func TestAnUnknownKindIsRetried(t *testing.T) {
 	checkEqual(t, shareq.Failed, outcome)
 }
 
-func TestRetryPoliciesIsACopyWithEachKind(t *testing.T) {
-	mux := shareq.NewMux()
-	shareq.NewTask[int]("a", shareq.WithRetry(shareq.RetryPolicy{MaxAttempts: 3})).Handle(mux, ignore)
-	shareq.NewTask[int]("b").Handle(mux, ignore)
-	clear(mux.RetryPolicies())
-	checkEqual(t, map[string]shareq.RetryPolicy{"a": {MaxAttempts: 3}, "b": {}}, mux.RetryPolicies())
-}
-
 func TestBadRegistrationsPanic(t *testing.T) {
 	mux := shareq.NewMux()
 	shareq.NewTask[int]("a").Handle(mux, ignore)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/registry"
 )
 
 // bytesTasks hand their arguments' bytes straight through, as a zero-copy codec does.
@@ -29,9 +30,8 @@ func TestArgumentsAndValueShareNoBytes(t *testing.T) {
 			kafkatest.Must(t, task.Schedule(mux, "tick", shareq.Every(time.Hour), args))
 			clear(args)
 			clear(record.Key)
-			clear(mux.Periodics()[0].Value)
 			checkEqual(t, []string{"first", "shareq-kind:raw", "shareq-id:" + id}, recordLines(record)[1:])
-			checkEqual(t, "first", string(mux.Periodics()[0].Value))
+			checkEqual(t, "first", string(registry.Of(mux).Schedules[0].Value))
 
 			msg := &shareq.Message{Value: []byte("first")}
 			decoded, err := task.Decode(msg)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/registry"
 )
 
 func TestScheduleRegistersTheEncodedJob(t *testing.T) {
@@ -15,7 +16,7 @@ func TestScheduleRegistersTheEncodedJob(t *testing.T) {
 	if err := shareq.NewTask[[]int]("sum").Schedule(mux, " "+name+"\n", shareq.Every(time.Minute), []int{1, 2}); err != nil {
 		t.Fatal(err)
 	}
-	got := mux.Periodics()
+	got := registry.Of(mux).Schedules
 	if len(got) != 1 || got[0].Name != name || got[0].Kind != "sum" || string(got[0].Value) != "[1,2]" {
 		t.Errorf("registered %+v", got)
 	}
@@ -54,7 +55,7 @@ func TestScheduleRefusesBadInput(t *testing.T) {
 		if err := task.Schedule(mux, c.name, c.when, c.args); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want an error with %q", err, c.want)
 		}
-		if len(mux.Periodics()) != 1 {
+		if len(registry.Of(mux).Schedules) != 1 {
 			t.Errorf("registered in spite of %q", c.want)
 		}
 	}

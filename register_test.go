@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/registry"
 )
 
 func failWith(text string) shareq.HandlerFunc {
@@ -25,7 +26,7 @@ func TestTheFallbackGetsOnlyKindsWithoutAHandler(t *testing.T) {
 	for kind, want := range map[string]string{"plain": "wrapped plain", "other": "wrapped fallback", shareq.NoKind: "wrapped fallback"} {
 		checkError(t, mux.Handle(t.Context(), &shareq.Message{Kind: kind}), want)
 	}
-	checkEqual(t, map[string]shareq.RetryPolicy{"plain": {MaxAttempts: 3}}, mux.RetryPolicies())
+	checkEqual(t, map[string]*registry.Kind{"plain": {MaxAttempts: 3}}, registry.Of(mux).Kinds)
 }
 
 func TestABadRegistrationPanics(t *testing.T) {

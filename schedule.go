@@ -29,6 +29,15 @@ func (s Schedule) On(queue string) Schedule {
 	return s
 }
 
+// Next returns the first tick that is later than after. It is zero if there is none, or if
+// the schedule is not valid.
+func (s Schedule) Next(after time.Time) time.Time {
+	if s.next == nil {
+		return time.Time{}
+	}
+	return s.next(after)
+}
+
 // Every ticks at the multiples of d, a whole number of seconds, counted from a
 // midnight in UTC. So all workers agree, whenever they started: Every(time.Hour)
 // ticks on the hour in UTC.

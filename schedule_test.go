@@ -33,7 +33,7 @@ func nextOf(t rapid.TB, when shareq.Schedule) func(time.Time) time.Time {
 	if err := shareq.NewTask[struct{}]("tick").Schedule(mux, "tick", when, struct{}{}); err != nil {
 		t.Fatal(err)
 	}
-	return mux.Periodics()[0].Next
+	return when.Next
 }
 
 func TestDailyCronTicksOnceEachDayAcrossDaylightSaving(t *testing.T) {
@@ -121,7 +121,7 @@ func FuzzCron(f *testing.F) {
 		if task.Schedule(mux, "tick", shareq.Cron(expr, zone), struct{}{}) != nil {
 			return
 		}
-		if tick := mux.Periodics()[0].Next(now); !tick.After(now) {
+		if tick := shareq.Cron(expr, zone).Next(now); !tick.After(now) {
 			t.Errorf("%q was accepted, and its next tick is %v", expr, tick)
 		}
 	})

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shareq-go/shareq/internal/registry"
 	"github.com/shareq-go/shareq/internal/rule"
-	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -94,7 +94,7 @@ func (t Task[T]) Handle(mux *Mux, handle func(context.Context, Job[T]) error, mi
 	}
 	mux.register(t.kind, wrap(HandlerFunc(typed), middleware), t.rules)
 	if len(middleware) == 0 {
-		runctx.RoutesOf(mux).Kinds[t.kind].Unwrapped = true
+		registry.Of(mux).Kinds[t.kind].Unwrapped = true
 	}
 }
 

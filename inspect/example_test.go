@@ -146,7 +146,10 @@ func troubledQueue() (in *inspect.Inspector, done func()) {
 	send.Handle(mux, func(context.Context, shareq.Job[string]) error { return shareq.Permanent(errors.New("bad address")) })
 	w, err := worker.New(worker.Config{
 		Brokers: broker.ListenAddrs(), Queue: "mail", DeadLetterTopic: "mail.dlq", Logger: slog.New(slog.DiscardHandler),
-		OnDeadLetter: func(context.Context, shareq.DeadLetter) { stop() },
+		HandleDeadLetter: func(context.Context, shareq.DeadLetter) error {
+			stop()
+			return nil
+		},
 	}, mux)
 	check(err)
 	check(w.Run(ctx))

@@ -28,7 +28,6 @@ const (
 	ScheduleOnTime  ScheduleState = "on_time"
 	ScheduleOverdue ScheduleState = "overdue" // no worker runs, the queue is paused, or its owner no longer has it
 	ScheduleAhead   ScheduleState = "ahead"   // its last tick is in the future, so a clock is or was wrong
-	ScheduleUnknown ScheduleState = "unknown" // a worker of the first release fires it, and stores no next tick
 )
 
 // Schedule is a periodic job as its workers have last recorded it.
@@ -36,9 +35,9 @@ type Schedule struct {
 	Name  string
 	State ScheduleState
 	Last  time.Time // the last tick that was enqueued; zero before the first
-	Next  time.Time // zero if the state is ScheduleUnknown
+	Next  time.Time // zero until a worker has stored it
 
-	// Kind and Value are empty if only workers of the first release have run the schedule.
+	// Kind and Value are empty until a worker has stored the schedule's job, which each does at its start.
 	Kind  string
 	Value []byte
 }
@@ -74,9 +73,7 @@ func scheduleState(s timer.Schedule) ScheduleState {
 	switch {
 	case timer.IsAhead(s.Last):
 		return ScheduleAhead
-	case s.Next.IsZero():
-		return ScheduleUnknown
-	case time.Since(s.Next) > overdueAfter:
+	case s.Next.IsZero(), time.Since(s.Next) > overdueAfter:
 		return ScheduleOverdue
 	}
 	return ScheduleOnTime
@@ -95,7 +92,7 @@ func (in *Inspector) RunScheduleNow(ctx context.Context, name string) (id string
 		return "", fmt.Errorf("%w as %.80q; `shareq schedules` lists their names", ErrUnknownSchedule, name)
 	}
 	if schedules[i].Kind == "" {
-		return "", admin.Remedy(nil, fmt.Sprintf("no worker has stored the job of schedule %.80q", name), "upgrade the workers, which store it when they start")
+		return "", admin.Remedy(nil, fmt.Sprintf("no worker has stored the job of schedule %.80q", name), "start a worker that has the schedule")
 	}
 	if _, err := admin.CheckTopic(ctx, in.client, in.names.Retry, kmsg.ACLOperationWrite); err != nil {
 		return "", err

@@ -33,7 +33,7 @@ func TestScheduleStates(t *testing.T) {
 		{Name: "a", State: ScheduleOnTime, Last: past, Next: future},
 		{Name: "b", State: ScheduleOverdue, Last: past.Add(-time.Hour), Next: past},
 		{Name: "c", State: ScheduleAhead, Last: future, Next: future.Add(time.Hour)},
-		{Name: "d", State: ScheduleUnknown, Last: past},
+		{Name: "d", State: ScheduleOverdue, Last: past},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("schedules (-want +got):\n%s", diff)

@@ -34,9 +34,10 @@ func workWithoutTimers(cfg *worker.Config, takes time.Duration, wrap shareq.Midd
 	cfg.DisableTimers = true
 	cfg.DeliveryLimit = 5
 	cfg.Logger = slog.New(slog.DiscardHandler)
-	cfg.OnDeadLetter = func(context.Context, shareq.DeadLetter) {
+	cfg.HandleDeadLetter = func(context.Context, shareq.DeadLetter) error {
 		seen.letters.Add(1)
 		seen.ended <- struct{}{}
+		return nil
 	}
 	mux := shareq.NewMux()
 	numbered.Handle(mux, func(context.Context, shareq.Job[int]) error {

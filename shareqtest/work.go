@@ -13,7 +13,7 @@ import (
 	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/kafkalog"
-	"github.com/shareq-go/shareq/internal/rule"
+	"github.com/shareq-go/shareq/internal/registry"
 	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
@@ -161,7 +161,7 @@ func (s *supervisor) idleFor(ctx context.Context) time.Duration {
 	for _, names := range queues {
 		idle = min(idle, s.untilFirstJob(ctx, names))
 	}
-	for _, periodic := range s.mux.Periodics() {
+	for _, periodic := range registry.Of(s.mux).Schedules {
 		if tick := periodic.Next(time.Now().Add(-startAhead)); !tick.IsZero() { // one that has just passed may not have fired
 			idle = min(idle, time.Until(tick))
 		}
@@ -200,7 +200,7 @@ func (s *supervisor) untilFirstJob(ctx context.Context, names topology.Set) time
 	if _, err := admin.CheckTopic(ctx, s.client, names.Gates); admin.Missing(err) {
 		return idle
 	}
-	rules := gate.NewRules(rule.Of(s.mux), slices.Collect(maps.Keys(s.mux.RetryPolicies())))
+	rules := gate.NewRules(registry.Of(s.mux).Rules())
 	untilSend, err := gate.UntilNextSend(ctx, s.client, names.Gates, rules)
 	if err != nil {
 		return 0

@@ -16,8 +16,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkaopts"
-	"github.com/shareq-go/shareq/internal/rule"
-	"github.com/shareq-go/shareq/internal/runctx"
+	"github.com/shareq-go/shareq/internal/registry"
 	"github.com/shareq-go/shareq/internal/settings"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -51,13 +50,9 @@ type Config struct {
 	// DisableDeadLetters keeps the worker from using the default dead-letter topic.
 	DisableDeadLetters bool
 
-	// OnDeadLetter, if set, is called at least once for each job that fails for
-	// good, after its letter is written. Its context ends after ten seconds.
-	OnDeadLetter func(context.Context, shareq.DeadLetter)
-
-	// HandleDeadLetter is OnDeadLetter for work that must not be lost. If it returns an
-	// error, panics or runs out of time, it is called again about every ten seconds, by any
-	// worker, until it returns nil. The job does not run again. Set only one of the two.
+	// HandleDeadLetter, if set, is called for each job that fails for good, after its letter is
+	// written. If it returns an error, panics or takes over ten seconds, it is called again about
+	// every ten seconds, by any worker, until it returns nil. The job does not run again.
 	HandleDeadLetter func(context.Context, shareq.DeadLetter) error
 
 	// Retry is the policy of tasks that have none of their own.
@@ -143,7 +138,6 @@ func (c Config) check(label func(field string) string) error {
 		require(err == nil, "DeadLetterTopic", "%v", err)
 	}
 	require(!c.DisableDeadLetters || c.DeadLetterTopic == "", "DisableDeadLetters", "is set, and so is %s; keep one", label("DeadLetterTopic"))
-	require(c.OnDeadLetter == nil || c.HandleDeadLetter == nil, "HandleDeadLetter", "is set, and so is OnDeadLetter; keep one")
 	require(c.Concurrency > 0 && c.Concurrency <= maxConcurrency, "Concurrency", "%d is not between 1 and %d", c.Concurrency, maxConcurrency)
 	require(c.Retry.MaxAttempts >= 0, "Retry.MaxAttempts", "%d is negative", c.Retry.MaxAttempts)
 	require(c.ShutdownTimeout > 0, "ShutdownTimeout", "%v is negative", c.ShutdownTimeout)
@@ -157,53 +151,47 @@ func badField(name string, err error) error { return fmt.Errorf("%s: %w", name, 
 
 // checkMux reports what the mux asks for that this configuration cannot give.
 func (c Config) checkMux(mux *shareq.Mux) error {
-	if mux == nil || (len(mux.RetryPolicies()) == 0 && !runctx.RoutesOf(mux).HasFallback) {
+	if mux == nil || (len(registry.Of(mux).Kinds) == 0 && !registry.Of(mux).HasFallback) {
 		return errors.New("the mux has no handlers; register them before calling New")
 	}
-	var problems []error
-	for kind, policy := range mux.RetryPolicies() {
-		if kind == shareq.NoKind && c.Group == "" {
-			problems = append(problems, badField("Group", errors.New("is needed for a task of kind NoKind; name the group after your service")))
-		}
-		if policy.MaxAttempts < 0 {
-			problems = append(problems, fmt.Errorf("task %q: MaxAttempts %d is negative", kind, policy.MaxAttempts))
-		}
+	registered := registry.Of(mux)
+	problems := []error{registered.Rules().Check()}
+	for _, name := range slices.Sorted(maps.Keys(registered.Kinds)) {
+		problems = append(problems, c.checkKind(name, registered.Kinds[name]))
 	}
-	problems = append(problems, c.checkRules(rule.Of(mux)))
-	for kind, route := range runctx.RoutesOf(mux).Kinds {
-		if route.KeepStatus > 0 && c.DisableTimers {
-			problems = append(problems, badField("DisableTimers", fmt.Errorf("leaves no topic for the status of task %q; turn timers on, or drop WithStatus", kind)))
-		}
-		bulk := route.Gathering
-		if bulk != nil && (bulk.Size < 1 || bulk.Size > maxBulkSize) {
-			problems = append(problems, fmt.Errorf("task %q: Bulk.Size %d is not between 1 and %d", kind, bulk.Size, maxBulkSize))
-		}
-		if bulk != nil && bulk.Wait < 0 {
-			problems = append(problems, fmt.Errorf("task %q: Bulk.Wait %v is negative", kind, bulk.Wait))
-		}
-	}
-	for _, p := range mux.Periodics() {
+	for _, p := range registered.Schedules {
 		if p.Queue == "" && c.hasPatterns() && c.firstName() == "" {
 			problems = append(problems, badField("Queues", fmt.Errorf("has only patterns, so schedule %q needs a queue; name one with Schedule.On", p.Name)))
 		}
 	}
-	if c.DisableTimers && len(mux.Periodics()) > 0 {
+	if c.DisableTimers && len(registered.Schedules) > 0 {
 		problems = append(problems, badField("DisableTimers", errors.New("periodic jobs need timers")))
 	}
 	return errors.Join(problems...)
 }
 
-func (c Config) checkRules(table rule.Table) error {
-	problems := []error{table.Check()}
-	ordered := slices.IndexFunc(c.Queues, func(q Queue) bool { return q.Ordered })
-	for _, kind := range slices.Sorted(maps.Keys(table)) {
-		first := table[kind][0]
-		if c.DisableTimers {
-			problems = append(problems, badField("DisableTimers", fmt.Errorf("leaves no topic for the %v rule of task %q; turn timers on, or use package middleware, whose limits are for one process", first.Type, kind)))
+func (c Config) checkKind(name string, kind *registry.Kind) error {
+	var problems []error
+	require := func(ok bool, format string, args ...any) {
+		if !ok {
+			problems = append(problems, fmt.Errorf(format, args...))
 		}
-		if ordered >= 0 && first.Type.ForLife() {
-			problems = append(problems, badField(fmt.Sprintf("Queues[%d].Ordered", ordered), fmt.Errorf("does not go with the %v rule of task %q; give the ordered queue a worker and a mux of its own", first.Type, kind)))
-		}
+	}
+	require(name != shareq.NoKind || c.Group != "", "Group: is needed for a task of kind NoKind; name the group after your service")
+	require(kind.MaxAttempts >= 0, "task %q: MaxAttempts %d is negative", name, kind.MaxAttempts)
+	require(kind.KeepStatus == 0 || !c.DisableTimers,
+		"DisableTimers: leaves no topic for the status of task %q; turn timers on, or drop WithStatus", name)
+	if bulk := kind.Bulk; bulk != nil {
+		require(bulk.Size >= 1 && bulk.Size <= maxBulkSize, "task %q: Bulk.Size %d is not between 1 and %d", name, bulk.Size, maxBulkSize)
+		require(bulk.Wait >= 0, "task %q: Bulk.Wait %v is negative", name, bulk.Wait)
+	}
+	if len(kind.Rules) > 0 {
+		first := kind.Rules[0].Type
+		require(!c.DisableTimers, "DisableTimers: leaves no topic for the %v rule of task %q; "+
+			"turn timers on, or use package middleware, whose limits are for one process", first, name)
+		ordered := slices.IndexFunc(c.Queues, func(q Queue) bool { return q.Ordered })
+		require(ordered < 0 || !first.ForLife(), "Queues[%d].Ordered: does not go with the %v rule of task %q; "+
+			"give the ordered queue a worker and a mux of its own", ordered, first, name)
 	}
 	return errors.Join(problems...)
 }

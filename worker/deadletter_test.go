@@ -24,7 +24,10 @@ func TestWithoutATopicAFinalFailureIsLoggedCountedAndHooked(t *testing.T) {
 		id := r.add("s3cret", 1)[0]
 		hooked := make(chan shareq.DeadLetter, 1)
 		r.cfg.DeadLetterTopic, r.cfg.DisableDeadLetters = "", true
-		r.cfg.OnDeadLetter = func(_ context.Context, l shareq.DeadLetter) { hooked <- l }
+		r.cfg.HandleDeadLetter = func(_ context.Context, l shareq.DeadLetter) error {
+			hooked <- l
+			return nil
+		}
 		w := r.start(stepMux(rejectAll))
 		r.drain()
 

@@ -54,9 +54,10 @@ func Example() {
 		Brokers: broker.ListenAddrs(), Queue: "mail", DeadLetterTopic: "mail.dlq",
 		Retry:  shareq.RetryPolicy{MaxAttempts: 2, Backoff: shareq.Exponential(10*time.Millisecond, time.Hour)},
 		Logger: slog.New(slog.DiscardHandler),
-		OnDeadLetter: func(_ context.Context, letter shareq.DeadLetter) {
+		HandleDeadLetter: func(_ context.Context, letter shareq.DeadLetter) error {
 			fmt.Println(letter.Reason, string(letter.Value))
 			stop()
+			return nil
 		},
 	}, mux)
 	if err != nil {

@@ -87,11 +87,9 @@ func TestDeadLetterSettingsThatContradictEachOtherAreRefused(t *testing.T) {
 	t.Parallel()
 	_, err := worker.New(worker.Config{
 		Brokers: []string{"127.0.0.1:9092"}, Queue: "mail", DeadLetterTopic: "letters", DisableDeadLetters: true,
-		OnDeadLetter:     func(context.Context, shareq.DeadLetter) {},
-		HandleDeadLetter: func(context.Context, shareq.DeadLetter) error { return nil },
 	}, stepMux(rejectAll))
 	if err == nil {
 		t.Fatal("New returned no error")
 	}
-	mustContain(t, err.Error(), "DisableDeadLetters: is set, and so is DeadLetterTopic", "HandleDeadLetter: is set, and so is OnDeadLetter")
+	mustContain(t, err.Error(), "DisableDeadLetters: is set, and so is DeadLetterTopic")
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/shareq-go/shareq/internal/kafkatest"
 )
 
-func TestASlowOnDeadLetterNeitherRepeatsItsJobNorHoldsUpOthers(t *testing.T) {
+func TestASlowHookNeitherRepeatsItsJobNorHoldsUpOthers(t *testing.T) {
 	t.Parallel()
 	for name, leased := range map[string]bool{"under a lease": true, "under a lock": false} {
 		t.Run(name, func(t *testing.T) {
@@ -20,11 +20,12 @@ func TestASlowOnDeadLetterNeitherRepeatsItsJobNorHoldsUpOthers(t *testing.T) {
 			r.cfg.Concurrency, r.cfg.Lease = 100, 4*time.Second
 			var calls atomic.Int32
 			called, hookGate := make(chan context.Context, 1), make(chan struct{})
-			r.cfg.OnDeadLetter = func(ctx context.Context, _ shareq.DeadLetter) {
+			r.cfg.HandleDeadLetter = func(ctx context.Context, _ shareq.DeadLetter) error {
 				if calls.Add(1) == 1 {
 					called <- ctx
 					_ = block(ctx, hookGate)
 				}
+				return nil
 			}
 			var runs journal
 			jobGate := make(chan struct{})

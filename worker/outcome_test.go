@@ -110,7 +110,6 @@ func TestTheOnlySlotSurvivesBadHandlers(t *testing.T) {
 			return nil
 		})
 		decoded.Handle(mux, func(context.Context, shareq.Job[explosive]) error { return nil })
-		r.cfg.OnDeadLetter = func(context.Context, shareq.DeadLetter) { panic("in the hook") }
 		r.start(mux)
 		r.drain()
 

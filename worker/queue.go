@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/registry"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -132,13 +133,14 @@ func (c Config) match(topic string) (_ Queue, found bool) {
 }
 
 // periodicsOf returns the schedules that belong to a queue.
-func (c Config) periodicsOf(queue string, mux *shareq.Mux) []shareq.Periodic {
-	return slices.DeleteFunc(mux.Periodics(), func(p shareq.Periodic) bool { return cmp.Or(p.Queue, c.firstName()) != queue })
+func (c Config) periodicsOf(queue string, mux *shareq.Mux) []registry.Schedule {
+	all := slices.Clone(registry.Of(mux).Schedules)
+	return slices.DeleteFunc(all, func(p registry.Schedule) bool { return cmp.Or(p.Queue, c.firstName()) != queue })
 }
 
 // warnOfOthersSchedules is no error, so that a queue can move to another worker with the same mux.
 func (c Config) warnOfOthersSchedules(mux *shareq.Mux) {
-	for _, p := range mux.Periodics() {
+	for _, p := range registry.Of(mux).Schedules {
 		_, matches := c.match(p.Queue)
 		if p.Queue != "" && !matches && !slices.ContainsFunc(c.queues(), func(q Queue) bool { return q.Name == p.Queue }) {
 			c.Logger.Warn("a schedule belongs to a queue that this worker does not have, so only that queue's workers fire it", "schedule", p.Name, "queue", p.Queue)

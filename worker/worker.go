@@ -98,7 +98,7 @@ func (w *Worker) newRunner(q Queue, matched int) (*runner.Runner, error) {
 		Rank:            pool.Rank{Priority: q.Priority, Weight: q.Weight, MaxSlots: q.MaxSlots},
 		Log:             cfg.Logger.With("queue", names.Queue, "group", names.Group),
 		DeadLetterTopic: cfg.DeadLetterTopic, DisableDeadLetters: cfg.DisableDeadLetters,
-		OnDeadLetter: cfg.OnDeadLetter, HandleDeadLetter: cfg.HandleDeadLetter, Retry: cfg.Retry,
+		HandleDeadLetter: cfg.HandleDeadLetter, Retry: cfg.Retry,
 		Lease: cfg.Lease, ShutdownTimeout: cfg.ShutdownTimeout, DeliveryLimit: cfg.DeliveryLimit,
 		AssignedOnly: cfg.AssignedPartitionsOnly, OwnerMemory: w.ownerMemory, Queues: len(cfg.Queues) + matched,
 	})

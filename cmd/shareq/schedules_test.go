@@ -54,7 +54,7 @@ func TestSchedulesAreListedAndRunNow(t *testing.T) {
 	if sweep.Name != "sweep" || sweep.State != "on_time" || sweep.Next.Sub(sweep.Last) != 2*time.Second {
 		t.Errorf("the sweep is %+v", sweep)
 	}
-	if report.Kind != "raw" || string(report.Args) != args || !report.Last.IsZero() || !report.Next.Equal(mux.Periodics()[1].Next(time.Now())) {
+	if report.Kind != "raw" || string(report.Args) != args || !report.Last.IsZero() || !report.Next.Equal(shareq.Cron("0 0 29 2 *", nil).Next(time.Now())) {
 		t.Errorf("the report is %+v", report)
 	}
 	s.expect(0, "-02-29T00:00:00Z (in ", "schedules", "list")

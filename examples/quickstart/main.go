@@ -76,7 +76,10 @@ func run() error {
 	})
 	registry := prometheus.NewRegistry()
 	cfg.Metrics = registry
-	cfg.OnDeadLetter = func(context.Context, shareq.DeadLetter) { unfinished.Done() }
+	cfg.HandleDeadLetter = func(context.Context, shareq.DeadLetter) error {
+		unfinished.Done()
+		return nil
+	}
 	slog.SetLogLoggerLevel(slog.LevelError)
 	w, err := worker.New(cfg, mux)
 	if err != nil {

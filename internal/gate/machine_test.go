@@ -89,9 +89,9 @@ func TestWhoseNumbersApply(t *testing.T) {
 		rules Rules
 		sends int
 	}{
-		"an owner that knows the rule":      {NewRules(rule.Table{"other": {{Rule: own}}}, []string{"other", "kind"}), 1},
-		"one that does not know the task":   {NewRules(nil, []string{"other"}), 2},
-		"one that has it without that rule": {NewRules(nil, []string{"kind"}), 5},
+		"an owner that knows the rule":      {NewRules(rule.Table{"other": {{Rule: own}}, "kind": nil}), 1},
+		"one that does not know the task":   {NewRules(rule.Table{"other": nil}), 2},
+		"one that has it without that rule": {NewRules(rule.Table{"kind": nil}), 5},
 	} {
 		f := newFed(test.rules)
 		for number := range int64(5) {

@@ -15,12 +15,12 @@ type Rules struct {
 	kinds map[string]bool
 }
 
-// NewRules takes a worker's rules, and all the kinds that it has handlers for.
-func NewRules(table rule.Table, kinds []string) Rules {
+// NewRules takes a table with every kind that the worker has a handler for, also those without rules.
+func NewRules(table rule.Table) Rules {
 	r := Rules{byID: map[rule.ID]rule.Rule{}, kinds: map[string]bool{}}
-	for _, kind := range kinds {
+	for kind, rules := range table {
 		r.kinds[kind] = true
-		for _, keyed := range table[kind] {
+		for _, keyed := range rules {
 			r.byID[keyed.ID] = keyed.Rule
 		}
 	}

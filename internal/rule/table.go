@@ -10,29 +10,6 @@ import (
 // Table is the rules of each kind, in the order of their gates.
 type Table map[string][]Keyed
 
-// Holder is embedded in shareq.Mux. It has no exported method, so it gives the worker
-// the mux's rules and users no new name.
-type Holder struct{ table Table }
-
-func (h *Holder) holder() *Holder { return h }
-
-type embedsHolder interface{ holder() *Holder }
-
-// Of returns a mux's rules.
-func Of(mux embedsHolder) Table { return mux.holder().table }
-
-// Add gives a mux the rules of a kind.
-func Add(mux embedsHolder, kind string, rules []Keyed) {
-	h := mux.holder()
-	if len(rules) == 0 {
-		return
-	}
-	if h.table == nil {
-		h.table = Table{}
-	}
-	h.table[kind] = slices.SortedFunc(slices.Values(rules), func(a, b Keyed) int { return a.Compare(b.ID) })
-}
-
 // Check reports the rules that contradict each other.
 func (t Table) Check() error {
 	type use struct {

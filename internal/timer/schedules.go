@@ -18,9 +18,9 @@ import (
 type Schedule struct {
 	Name string
 	Last time.Time // zero if no tick has fired
-	Next time.Time // zero if there is none, or the owner is of the first release
+	Next time.Time // zero if there is none, or it was stored in format version 1
 
-	// Record is that of some tick. It is nil if only owners of the first release have run the schedule.
+	// Record is that of some tick. It is nil if the schedule was stored in format version 1, and no owner has had it since.
 	Record *kgo.Record
 
 	since time.Time // the last tick, or the mark that stands in for it

@@ -44,8 +44,11 @@ func TestAJobKeepsItsTraceWithKotelOnEveryClient(t *testing.T) {
 	})
 	w, err := worker.New(worker.Config{
 		Brokers: c.Brokers, KafkaOptions: options, Queue: name, DeadLetterTopic: in.DeadLetterTopic(), Logger: slog.New(slog.DiscardHandler),
-		Retry:        shareq.RetryPolicy{MaxAttempts: 2, Backoff: func(int, error) time.Duration { return time.Second }},
-		OnDeadLetter: func(context.Context, shareq.DeadLetter) { letters <- struct{}{} },
+		Retry: shareq.RetryPolicy{MaxAttempts: 2, Backoff: func(int, error) time.Duration { return time.Second }},
+		HandleDeadLetter: func(context.Context, shareq.DeadLetter) error {
+			letters <- struct{}{}
+			return nil
+		},
 	}, mux)
 	kafkatest.Must(t, err)
 	ctx, stop := context.WithCancel(t.Context())

@@ -62,7 +62,10 @@ func runWorker() error {
 	events := newEventWriter(os.Getenv(bufferVariable) != "")
 	defer events.flush()
 	cfg.KafkaOptions = append(cfg.KafkaOptions, kgo.ClientID(os.Getenv(workerVariable)))
-	cfg.OnDeadLetter = func(_ context.Context, letter shareq.DeadLetter) { events.write(deadLettered, letter.ID) }
+	cfg.HandleDeadLetter = func(_ context.Context, letter shareq.DeadLetter) error {
+		events.write(deadLettered, letter.ID)
+		return nil
+	}
 
 	hurry := make(chan struct{})
 	go followParent(hurry)

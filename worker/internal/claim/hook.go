@@ -12,7 +12,7 @@ import (
 // callHook follows a letter that is written. It keeps the claim through the hook, so
 // that a crash repeats the call.
 func (c *Claim) callHook() {
-	hook := c.m.cfg.OnDeadLetter
+	hook := c.m.cfg.CallHook
 	if hook == nil {
 		c.acknowledge(share.Reject)
 		return

@@ -77,8 +77,8 @@ type Config struct {
 	Worker       string
 	KeepsLetters bool // there is a dead-letter topic
 
-	// OnDeadLetter, if set, starts the user's hook, and calls done on another goroutine when that is over.
-	OnDeadLetter func(c *Claim, letter shareq.DeadLetter, done func(failed bool))
+	// CallHook, if set, starts the user's hook, and calls done on another goroutine when that is over.
+	CallHook func(c *Claim, letter shareq.DeadLetter, done func(failed bool))
 
 	// Reopened takes back a claim that is open again, after a hold or a suspect's lease.
 	Reopened func(*Claim)

@@ -98,7 +98,7 @@ func newWorld(s scenario) *world {
 		Reopened: func(*Claim) { w.offered = true }, Changed: func() {}, Suspects: func() int { return 1 },
 	}
 	if s.hook {
-		cfg.OnDeadLetter = func(_ *Claim, _ shareq.DeadLetter, done func(failed bool)) {
+		cfg.CallHook = func(_ *Claim, _ shareq.DeadLetter, done func(failed bool)) {
 			w.hookCalls++
 			w.require(!s.letters || w.written > 0, "the hook is called before the letter is written")
 			w.require(w.hookCalls == w.hookFailures+1 && !w.hookDone, "the hook is repeated without having failed")

@@ -3,7 +3,6 @@ package runner
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -13,7 +12,7 @@ import (
 	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/kafkalog"
-	"github.com/shareq-go/shareq/internal/rule"
+	"github.com/shareq-go/shareq/internal/registry"
 )
 
 const (
@@ -21,7 +20,7 @@ const (
 	backlogPoll = time.Second
 )
 
-func (r *Runner) hasRules() bool { return r.cfg.Names.Ordered || len(rule.Of(r.cfg.Mux)) > 0 }
+func (r *Runner) hasRules() bool { return r.cfg.Names.Ordered || registry.Of(r.cfg.Mux).HasRules() }
 
 // ownerMemory returns what each owner may use.
 func (r *Runner) ownerMemory() int {
@@ -80,7 +79,7 @@ func (r *Runner) newGateOwner() (*gate.Owner, error) {
 	names := r.cfg.Names
 	cfg := gate.OwnerConfig{
 		Kafka: r.cfg.Kafka.Shared, Control: r.control, Owners: r.cfg.Queues, Topic: names.Gates, Group: names.Gates, Target: names.Retry,
-		Rules:  gate.NewRules(rule.Of(r.cfg.Mux), slices.Collect(maps.Keys(r.kinds.known))),
+		Rules:  gate.NewRules(registry.Of(r.cfg.Mux).Rules()),
 		Logger: r.cfg.Log, Memory: r.ownerMemory(), Orders: &r.orders.view, OnBatchDone: r.metrics.BatchDone,
 		SyncOrders: func(ctx context.Context) error {
 			if r.orders.tail.Absent() == nil {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/gate"
+	"github.com/shareq-go/shareq/internal/registry"
 	"github.com/shareq-go/shareq/internal/rule"
-	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/metrics"
 	"github.com/shareq-go/shareq/worker/internal/policy"
@@ -26,8 +26,8 @@ const (
 type kind struct {
 	retry   shareq.RetryPolicy
 	metrics *metrics.Kind
-	bulk    shareq.Bulk // zero unless it has a bulk handler
-	direct  bool        // see [runctx.Registered.IsDirect]
+	bulk    registry.Bulk // zero unless it has a bulk handler
+	direct  bool          // see [registry.Registry.IsDirect]
 
 	keepStatus time.Duration // 0 unless its jobs have one
 	rules      []rule.Keyed
@@ -46,13 +46,16 @@ func newKinds(mux *shareq.Mux, fallback shareq.RetryPolicy, ordered bool, m *met
 		ofAll = []rule.Keyed{{Rule: rule.Order()}}
 	}
 	k := kinds{known: map[string]*kind{}, names: wire.Kinds{}, unknown: &kind{retry: fallback, metrics: m.UnknownKind(), rules: ofAll}}
-	routes := runctx.RoutesOf(mux)
-	for name, own := range mux.RetryPolicies() {
+	registered := registry.Of(mux)
+	for name, own := range registered.Kinds {
 		k.names[name] = name
-		route := routes.Kinds[name]
 		k.known[name] = &kind{
-			retry: merge(own, fallback), metrics: m.Kind(name), bulk: shareq.Bulk(*cmp.Or(route.Gathering, &runctx.Gathering{})),
-			direct: routes.IsDirect(name), keepStatus: route.KeepStatus, rules: slices.Concat(ofAll, rule.Of(mux)[name]),
+			retry:      merge(shareq.RetryPolicy{MaxAttempts: own.MaxAttempts, Backoff: own.Backoff}, fallback),
+			metrics:    m.Kind(name),
+			bulk:       *cmp.Or(own.Bulk, &registry.Bulk{}),
+			direct:     registered.IsDirect(name),
+			keepStatus: own.KeepStatus,
+			rules:      slices.Concat(ofAll, own.Rules),
 		}
 	}
 	return k

@@ -15,6 +15,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/kafkaopts"
+	"github.com/shareq-go/shareq/internal/registry"
 	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/tail"
@@ -37,12 +38,11 @@ type Config struct {
 
 	Worker string // its name in statuses and reports
 
-	Periodic []shareq.Periodic // those of the mux that belong to this queue
+	Periodic []registry.Schedule // those of the mux that belong to this queue
 
 	DeadLetterTopic    string
 	DisableDeadLetters bool
 	HandleDeadLetter   func(context.Context, shareq.DeadLetter) error
-	OnDeadLetter       func(context.Context, shareq.DeadLetter)
 	Retry              shareq.RetryPolicy
 
 	Lease, ShutdownTimeout time.Duration
@@ -187,8 +187,8 @@ func (r *Runner) Connect(ctx context.Context, clients Clients) (err error) {
 		Reopened: r.reopened, Changed: r.claimsChanged,
 		Suspects: func() int { return min(int(r.suspects.count.Load()), r.queue.Slots()) },
 	}
-	if r.cfg.OnDeadLetter != nil || r.cfg.HandleDeadLetter != nil {
-		claims.OnDeadLetter = r.callHook
+	if r.cfg.HandleDeadLetter != nil {
+		claims.CallHook = r.callHook
 	}
 	r.claims = claim.NewManager(claims)
 

@@ -102,7 +102,7 @@ func (r *Runner) findLetterTopic(ctx context.Context) error {
 		r.cfg.Log.Info("jobs that fail for good go to the default dead-letter topic", "topic", topic)
 	case !errors.Is(err, shareq.ErrMissingTopic) && !errors.Is(err, shareq.ErrMissingACL) && !errors.Is(err, kerr.InvalidTopicException):
 		return err
-	case r.cfg.OnDeadLetter == nil && r.cfg.HandleDeadLetter == nil:
+	case r.cfg.HandleDeadLetter == nil:
 		r.cfg.Log.Warn("there is no dead-letter topic, so a job that fails for good is only logged; "+
 			"run `shareq setup`, set DeadLetterTopic (SHAREQ_DEAD_LETTER_TOPIC), or say that this is meant with DisableDeadLetters (SHAREQ_DISABLE_DEAD_LETTERS=true)", "error", err)
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/partlog"
-	"github.com/shareq-go/shareq/internal/runctx"
+	"github.com/shareq-go/shareq/internal/registry"
 	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -22,8 +22,8 @@ const maxOfferedBytes = 2 << 20
 // prepareStatuses makes the status topic if a task needs it.
 func (r *Runner) prepareStatuses(ctx context.Context, queuePartitions int) error {
 	var longest time.Duration
-	for _, route := range runctx.RoutesOf(r.cfg.Mux).Kinds {
-		longest = max(longest, route.KeepStatus)
+	for _, kind := range registry.Of(r.cfg.Mux).Kinds {
+		longest = max(longest, kind.KeepStatus)
 	}
 	if longest == 0 {
 		return nil

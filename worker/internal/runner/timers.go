@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/registry"
 	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -30,7 +31,7 @@ func (r *Runner) newOwner() (*timer.Owner, error) {
 	})
 }
 
-func periodicJob(p shareq.Periodic, tick time.Time) *wire.Copy {
+func periodicJob(p registry.Schedule, tick time.Time) *wire.Copy {
 	id := []byte(p.Name + "@" + string(wire.FormatTime(tick)))
 	headers := []kgo.RecordHeader{{Key: wire.HeaderKind, Value: []byte(p.Kind)}, {Key: wire.HeaderID, Value: id}}
 	return &wire.Copy{Job: wire.Job{Key: id, Value: p.Value, Headers: headers, Due: tick, EnqueuedAt: tick}}

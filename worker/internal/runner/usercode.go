@@ -50,7 +50,7 @@ func (r *Runner) classify(c *claim.Claim, k *kind, err error) policy.Result {
 	if v := reflect.ValueOf(err); v.Kind() == reflect.Pointer && v.IsNil() {
 		err = fmt.Errorf("the handler returned a nil %T, which is not a nil error", err)
 	}
-	res := policy.Result{Message: wire.ClipError(err.Error()), Undecodable: errors.Is(err, shareq.ErrUndecodable)}
+	res := policy.Result{Message: wire.ClipError(errorText(err)), Undecodable: errors.Is(err, shareq.ErrUndecodable)}
 	if res.Outcome, res.Wait = shareq.OutcomeOf(err); res.Outcome == shareq.Failed && res.Wait == 0 {
 		res.Wait = r.backoff(c, k, err)
 	}
@@ -75,7 +75,6 @@ func (r *Runner) backoff(c *claim.Claim, k *kind, err error) (pause time.Duratio
 }
 
 // callHook runs the dead-letter hook on a goroutine that may panic, exit or never return.
-// Only HandleDeadLetter can fail.
 func (r *Runner) callHook(c *claim.Claim, letter shareq.DeadLetter, done func(failed bool)) {
 	job := c.LogValue() // the hook may outlast the claim
 	ctx, cancel := context.WithTimeout(r.store.writes, hookTimeout)
@@ -88,7 +87,7 @@ func (r *Runner) callHook(c *claim.Claim, letter shareq.DeadLetter, done func(fa
 		case failure = <-result:
 		default:
 		}
-		failed := failure != "" && r.cfg.HandleDeadLetter != nil
+		failed := failure != ""
 		if failed {
 			r.metrics.HookFailed()
 			r.cfg.Log.Warn("HandleDeadLetter failed, and will be called again", "job", job, "error", wire.ClipError(failure))
@@ -99,23 +98,20 @@ func (r *Runner) callHook(c *claim.Claim, letter shareq.DeadLetter, done func(fa
 		failure := "it panicked or ended its goroutine"
 		defer func() {
 			if panicked := recover(); panicked != nil {
-				r.cfg.Log.Error("OnDeadLetter or HandleDeadLetter panicked", "job", job, "error", fmt.Sprint(panicked))
+				r.cfg.Log.Error("HandleDeadLetter panicked", "job", job, "error", fmt.Sprint(panicked))
 			}
 			result <- failure
 			cancel()
 		}()
-		failure = r.runHook(ctx, letter)
+		failure = errorText(r.cfg.HandleDeadLetter(ctx, letter))
 	}()
 }
 
-// runHook returns the text of the hook's error, whose Error method is the user's code too.
-func (r *Runner) runHook(ctx context.Context, letter shareq.DeadLetter) string {
-	if r.cfg.HandleDeadLetter == nil {
-		r.cfg.OnDeadLetter(ctx, letter)
+// errorText is "" only for nil, because a text is all that a stored job has to show that it failed.
+// It calls the user's Error method, which may panic.
+func errorText(err error) string {
+	if err == nil {
 		return ""
 	}
-	if err := r.cfg.HandleDeadLetter(ctx, letter); err != nil {
-		return cmp.Or(err.Error(), "an error without a text")
-	}
-	return ""
+	return cmp.Or(err.Error(), "an error without a text")
 }
