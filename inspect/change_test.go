@@ -14,19 +14,49 @@ import (
 	"github.com/shareq-go/shareq/internal/kafkatest"
 )
 
-func TestAnEmptyListSelectsNothing(t *testing.T) {
+// changeEveryWay makes each kind of change with the filter, and passes on what each returns.
+func (r *rig) changeEveryWay(filter Filter, returned func(ChangeResult, error)) {
+	ctx := r.t.Context()
+	returned(r.CancelTimers(ctx, filter, ChangeOptions{}))
+	returned(r.RunTimersNow(ctx, filter, ChangeOptions{}))
+	returned(r.Replay(ctx, filter, ReplayOptions{}))
+	returned(r.Purge(ctx, filter, ChangeOptions{}))
+}
+
+func TestAChangeTakesEveryJobOnlyIfItsFilterSaysAll(t *testing.T) {
 	r := readyRig(t)
 	r.setTimer(0, time.Hour, false, "")
 	r.bury(2)
-	for _, filter := range []Filter{{IDs: []string{}}, {Kinds: []string{}}, {Reasons: []shareq.Reason{}}} {
-		result, err := r.CancelTimers(t.Context(), filter, ChangeOptions{})
-		wantResult(t, result, err, ChangeResult{})
-		result, err = r.RunTimersNow(t.Context(), filter, ChangeOptions{})
-		wantResult(t, result, err, ChangeResult{})
-		result, err = r.Replay(t.Context(), filter, ReplayOptions{})
-		wantResult(t, result, err, ChangeResult{})
-		result, err = r.Purge(t.Context(), filter, ChangeOptions{})
-		wantResult(t, result, err, ChangeResult{})
+	var foundNone []string
+	for _, filter := range []Filter{
+		{IDs: foundNone}, {IDs: []string{}}, {Kinds: []string{}}, {Reasons: []shareq.Reason{}}, {Causes: []Cause{}},
+		{Headers: map[string][]string{}}, {ErrorText: " "}, {IDs: foundNone, LetterState: LetterAny}, {IDs: []string{"job-0"}, All: true},
+	} {
+		r.changeEveryWay(filter, func(result ChangeResult, err error) {
+			if err == nil || !strings.Contains(err.Error(), "All") {
+				t.Errorf("%+v gives %+v, %v", filter, result, err)
+			}
+		})
+	}
+	if got := r.stats(); got.WaitingTimers != 1 || got.DeadLetters != 2 {
+		t.Fatalf("the stats are %+v", got)
+	}
+	result, err := r.CancelTimers(t.Context(), Filter{All: true}, ChangeOptions{})
+	wantResult(t, result, err, ChangeResult{Matched: 1, Done: 1})
+	result, err = r.Purge(t.Context(), Filter{All: true, LetterState: LetterAny}, ChangeOptions{})
+	wantResult(t, result, err, ChangeResult{Matched: 2, Done: 2})
+}
+
+func TestAnEmptyListOrABlankValueSelectsNothing(t *testing.T) {
+	r := readyRig(t)
+	r.setTimer(0, time.Hour, false, "")
+	r.bury(2)
+	since := time.Now().Add(-time.Hour)
+	for _, filter := range []Filter{
+		{IDs: []string{}, Since: since}, {Kinds: []string{}, Since: since}, {Reasons: []shareq.Reason{}, Since: since},
+		{IDs: []string{""}}, {Kinds: []string{" "}}, {Headers: map[string][]string{"tenant": {""}}}, {Headers: map[string][]string{"tenant": nil}},
+	} {
+		r.changeEveryWay(filter, func(result ChangeResult, err error) { wantResult(t, result, err, ChangeResult{}) })
 	}
 	if got := r.stats(); got.WaitingTimers != 1 || got.DeadLetters != 2 {
 		t.Errorf("the stats are %+v", got)
@@ -55,7 +85,7 @@ func TestAnEmptyFetchHidesNoLetterFromTheCount(t *testing.T) {
 	}
 	r.kafka.EmptyFetches(r.names.DeadLetters, 1, 1)
 	confirmed := 0
-	result, err := r.Purge(t.Context(), Filter{}, ChangeOptions{Confirm: func(jobs int) bool {
+	result, err := r.Purge(t.Context(), Filter{All: true}, ChangeOptions{Confirm: func(jobs int) bool {
 		confirmed = jobs
 		return true
 	}})
@@ -84,7 +114,7 @@ func TestJobsThatEachFitAreAllReplayed(t *testing.T) {
 	r := newRig(t, kafkatest.Start(t), Config{}).setUp(1)
 	r.buryLarge(0, 600_000)
 	r.buryLarge(1, 600_000)
-	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{ToQueue: true})
+	result, err := r.Replay(t.Context(), Filter{All: true}, ReplayOptions{ToQueue: true})
 	wantResult(t, result, err, ChangeResult{Matched: 2, Done: 2})
 	if jobs := len(r.kafka.Records(r.names.Queue)); jobs != 2 {
 		t.Errorf("the queue has %d jobs", jobs)
@@ -98,7 +128,7 @@ func TestAJobThatDoesNotFitHoldsUpNoOtherReplay(t *testing.T) {
 	for n, size := range []int{10, 900_000, 10, 200_000, 60_000, 60_000} {
 		r.buryLarge(n, size)
 	}
-	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{ToQueue: true})
+	result, err := r.Replay(t.Context(), Filter{All: true}, ReplayOptions{ToQueue: true})
 	if !errors.Is(err, kerr.MessageTooLarge) || !strings.Contains(err.Error(), "max.message.bytes") || result != (ChangeResult{Matched: 6, Done: 4}) {
 		t.Errorf("got %+v, %v", result, err)
 	}

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,9 +15,14 @@ import (
 // Filter selects dead letters, timers or queued jobs. A job must pass every field that is
 // set, and match any one element of a list.
 //
-// A list or map that is empty selects nothing, and one that is nil is not set. So
-// collect ids in []string{} or make([]string, 0), for which finding none is safe.
+// A change refuses a filter that has no value in any field, unless it says All. So a search
+// for ids that found none is an error, whether its slice is nil or empty. Beside a field that
+// has a value, a nil list or map is not set, and an empty one selects nothing.
 type Filter struct {
+	// All lets a change take every job, or every one in the state that Wait or LetterState
+	// names. It is an error beside any other field. A listing does not need it.
+	All bool
+
 	Kinds []string
 	IDs   []string
 
@@ -58,6 +64,21 @@ const (
 	LetterReplayed
 	LetterAny
 )
+
+// checkForChange refuses a filter that takes every job without saying so. All is refused beside
+// a condition, because a program that always sets it would take every job once its list is empty.
+func (f Filter) checkForChange() error {
+	hasList := len(f.Kinds)+len(f.IDs)+len(f.Headers)+len(f.Reasons)+len(f.Causes) > 0
+	hasCondition := hasList || !f.Since.IsZero() || !f.Until.IsZero() || strings.TrimSpace(f.ErrorText) != ""
+	hasState := f.Wait != WaitAny || f.LetterState == LetterReplayed // LetterAny rules no job out
+	switch {
+	case f.All && hasCondition:
+		return errors.New("the filter has All and also names jobs; choose one")
+	case !f.All && !hasCondition && !hasState:
+		return errors.New("the filter is empty, so nothing was changed; name the jobs, or set All to take every one")
+	}
+	return nil
+}
 
 func (f Filter) matchesJob(kind, id, errorText string, at time.Time) bool {
 	return allows(f.Kinds, kind) && allows(f.IDs, id) &&

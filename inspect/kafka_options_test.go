@@ -23,7 +23,7 @@ func TestAReplayOverridesAProducersOptions(t *testing.T) {
 			r.bury(2)
 			ctx, cancel := context.WithTimeout(t.Context(), kafkatest.Patience)
 			defer cancel()
-			_, err := r.Replay(ctx, Filter{}, ReplayOptions{})
+			_, err := r.Replay(ctx, Filter{All: true}, ReplayOptions{})
 			must(t, err)
 			r.wantEachReplayedOnce(2)
 		})

@@ -71,12 +71,12 @@ func TestPurgeTouchesOnlyItsFilter(t *testing.T) {
 	wantIDs(t, r.letterIDs(Filter{LetterState: LetterAny}), 1, 3, 5)
 	wantHeld(5)
 
-	result, err = r.Purge(t.Context(), Filter{}, ChangeOptions{})
+	result, err = r.Purge(t.Context(), Filter{All: true}, ChangeOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 3, Done: 3})
 	wantIDs(t, other.letterIDs(Filter{}), 4)
 	wantHeld(2)
 
-	result, err = other.Purge(t.Context(), Filter{}, ChangeOptions{})
+	result, err = other.Purge(t.Context(), Filter{All: true}, ChangeOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 1, Done: 1})
 	wantHeld(0)
 }
@@ -92,7 +92,7 @@ func TestForeignRecordIsReportedAndKept(t *testing.T) {
 	if len(errs) != 2 || !errors.Is(errs[0], ErrUnreadable) || errs[1] != nil {
 		t.Fatalf("the listing gave %v", errs)
 	}
-	result, err := r.Purge(t.Context(), Filter{}, ChangeOptions{})
+	result, err := r.Purge(t.Context(), Filter{All: true}, ChangeOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 1, Done: 1})
 	if len(r.kafka.Records(r.names.DeadLetters)) != 2 {
 		t.Fatal("the purge cut off a record that is no letter")
@@ -102,7 +102,7 @@ func TestForeignRecordIsReportedAndKept(t *testing.T) {
 func TestLedgerOfAnEarlierTopicDoesNotCount(t *testing.T) {
 	r := readyRig(t)
 	r.bury(2)
-	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{})
+	result, err := r.Replay(t.Context(), Filter{All: true}, ReplayOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 2, Done: 2})
 
 	_, err = r.kafka.Admin.DeleteTopic(t.Context(), r.names.DeadLetters)
@@ -133,7 +133,7 @@ func TestLedgerFormat(t *testing.T) {
 	wantIDs(t, r.letterIDs(Filter{LetterState: LetterReplayed}), 0)
 
 	write(`{"version":2}`)
-	if _, err := r.Replay(t.Context(), Filter{}, ReplayOptions{}); err == nil || !strings.Contains(err.Error(), "upgrade shareq") {
+	if _, err := r.Replay(t.Context(), Filter{All: true}, ReplayOptions{}); err == nil || !strings.Contains(err.Error(), "upgrade shareq") {
 		t.Fatalf("a replay over a newer ledger returned %v", err)
 	}
 }
@@ -148,7 +148,7 @@ func TestPayloadAtSource(t *testing.T) {
 	}
 	r.dropQueueBefore(1)
 
-	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{})
+	result, err := r.Replay(t.Context(), Filter{All: true}, ReplayOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 2, Done: 1, Skipped: 1})
 	if copies := r.copies(); len(copies) != 1 || string(copies["job-1"][0].Value) != `{"n":1}` {
 		t.Errorf("replayed %+v", copies)
@@ -242,7 +242,7 @@ func TestBrokerLetters(t *testing.T) {
 	if ids := r.letterIDs(Filter{}); slices.Contains(ids, "job-1") {
 		t.Fatalf("after the purge there are %v", ids)
 	}
-	result, err = r.Replay(t.Context(), Filter{}, ReplayOptions{})
+	result, err = r.Replay(t.Context(), Filter{All: true}, ReplayOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 4, Done: 3, Skipped: 1})
 	if again := r.copies()["job-9"]; len(again) != 2 || again[1].Attempts != 0 || again[1].Source != again[0].Source {
 		t.Errorf("the retry's copies are %+v", again)

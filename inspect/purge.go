@@ -18,6 +18,9 @@ import (
 // start of a partition, so its bytes stay until all before it is purged too, or
 // retention takes it.
 func (in *Inspector) Purge(ctx context.Context, filter Filter, opts ChangeOptions) (ChangeResult, error) {
+	if err := filter.checkForChange(); err != nil {
+		return ChangeResult{}, err
+	}
 	view, err := in.viewLettersFor(ctx, filter)
 	if err != nil {
 		return ChangeResult{}, err

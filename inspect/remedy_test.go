@@ -20,7 +20,7 @@ func TestErrorsOfAMissingTopicOrACLAreTyped(t *testing.T) {
 			return err
 		},
 		"Replay": func(r *rig) error {
-			_, err := r.Replay(r.t.Context(), Filter{}, ReplayOptions{})
+			_, err := r.Replay(r.t.Context(), Filter{All: true}, ReplayOptions{})
 			return err
 		},
 		"Timers": func(r *rig) error {

@@ -49,6 +49,9 @@ type ReplayOptions struct {
 // replay or a purge took it meanwhile. A job that the target topic has no room for
 // stays pending, and is an error once the others are replayed.
 func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptions) (ChangeResult, error) {
+	if err := filter.checkForChange(); err != nil {
+		return ChangeResult{}, err
+	}
 	r := replay{in: in, opts: opts, target: in.names.Retry, batchJobs: replayBatchJobs, limiter: rate.NewLimiter(rate.Inf, 0)}
 	switch {
 	case opts.PerSecond < 0 || math.IsNaN(opts.PerSecond):

@@ -31,7 +31,7 @@ func TestReplayedJob(t *testing.T) {
 			kgo.RecordHeader{Key: " Shareq-Deadline", Value: wire.FormatTime(tomorrow)})
 		r.kafka.Produce(letter.Record(r.names.DeadLetters))
 	}
-	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{})
+	result, err := r.Replay(t.Context(), Filter{All: true}, ReplayOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 2, Done: 2})
 
 	want := wire.Copy{Job: failed.Job}
@@ -62,16 +62,16 @@ func TestReplayOnlyOnceUnlessTold(t *testing.T) {
 		result, err := r.Replay(t.Context(), filter, ReplayOptions{ChangeOptions: opts})
 		wantResult(t, result, err, want)
 	}
-	replay(Filter{}, ChangeOptions{DryRun: true}, ChangeResult{Matched: 10})
+	replay(Filter{All: true}, ChangeOptions{DryRun: true}, ChangeResult{Matched: 10})
 	replay(Filter{Kinds: []string{"odd"}}, ChangeOptions{}, ChangeResult{Matched: 5, Done: 5})
 	if got := r.stats(); got.DeadLetters != 5 || got.RetryBacklog != 5 {
 		t.Errorf("the stats are %+v", got)
 	}
-	replay(Filter{}, ChangeOptions{}, ChangeResult{Matched: 5, Done: 5})
-	replay(Filter{}, ChangeOptions{}, ChangeResult{})
+	replay(Filter{All: true}, ChangeOptions{}, ChangeResult{Matched: 5, Done: 5})
+	replay(Filter{All: true}, ChangeOptions{}, ChangeResult{})
 	r.wantEachReplayedOnce(10)
 
-	if _, err := r.Replay(t.Context(), Filter{LetterState: LetterAny}, ReplayOptions{}); err == nil {
+	if _, err := r.Replay(t.Context(), Filter{All: true, LetterState: LetterAny}, ReplayOptions{}); err == nil {
 		t.Error("a filter alone could replay letters again")
 	}
 	result, err := r.Replay(t.Context(), Filter{IDs: []string{"job-3"}}, ReplayOptions{Again: true})
@@ -86,7 +86,7 @@ func TestReplayGoesOnAfterAnInterruption(t *testing.T) {
 	const letters = 2*replayBatchJobs + 1
 	r.bury(letters)
 	ctx, interrupt := context.WithCancel(t.Context())
-	first, err := r.Replay(ctx, Filter{}, ReplayOptions{ChangeOptions: ChangeOptions{Progress: func(sofar ChangeResult) {
+	first, err := r.Replay(ctx, Filter{All: true}, ReplayOptions{ChangeOptions: ChangeOptions{Progress: func(sofar ChangeResult) {
 		if sofar.Done > 0 {
 			interrupt()
 		}
@@ -94,7 +94,7 @@ func TestReplayGoesOnAfterAnInterruption(t *testing.T) {
 	if interrupt(); !errors.Is(err, context.Canceled) || first.Done == 0 || first.Done == letters {
 		t.Fatalf("the interrupted replay returned %+v, %v", first, err)
 	}
-	rest, err := r.Replay(t.Context(), Filter{}, ReplayOptions{})
+	rest, err := r.Replay(t.Context(), Filter{All: true}, ReplayOptions{})
 	wantResult(t, rest, err, ChangeResult{Matched: letters - first.Done, Done: letters - first.Done})
 	r.wantEachReplayedOnce(letters)
 }
@@ -112,7 +112,7 @@ func TestReplayAfterOneDiedBetweenItsWrites(t *testing.T) {
 	r.kafka.Produce(&kgo.Record{Topic: topology.Ledger(r.names.DeadLetters).Name, Value: claim, Timestamp: time.Now().Add(-2 * claimLife)})
 	r.kafka.Produce((&replay{target: r.names.Retry}).revive(&storedLetter{Letter: r.letters(Filter{})[1]}))
 
-	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{})
+	result, err := r.Replay(t.Context(), Filter{All: true}, ReplayOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 3, Done: 3})
 	r.wantEachReplayedOnce(4)
 }
@@ -126,7 +126,7 @@ func TestReplaysSideBySide(t *testing.T) {
 	for range operators {
 		operator := newRig(t, r.kafka, r.cfg)
 		running.Go(func() {
-			_, err := operator.Replay(t.Context(), Filter{}, ReplayOptions{PerSecond: 800, ChangeOptions: ChangeOptions{Confirm: func(int) bool {
+			_, err := operator.Replay(t.Context(), Filter{All: true}, ReplayOptions{PerSecond: 800, ChangeOptions: ChangeOptions{Confirm: func(int) bool {
 				counted.Done()
 				counted.Wait()
 				return true
@@ -144,7 +144,7 @@ func TestReplayKeepsToItsRate(t *testing.T) {
 	r := readyRig(t)
 	r.bury(30)
 	var began time.Time
-	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{PerSecond: 20, ChangeOptions: ChangeOptions{Confirm: func(int) bool {
+	result, err := r.Replay(t.Context(), Filter{All: true}, ReplayOptions{PerSecond: 20, ChangeOptions: ChangeOptions{Confirm: func(int) bool {
 		began = time.Now()
 		return true
 	}}})
@@ -160,10 +160,10 @@ func TestReplayWithoutTimers(t *testing.T) {
 	letter := r.letter(5, rawTask.Kind())
 	letter.Headers = letter.Headers[:1] // so its id comes from its position
 	r.kafka.Produce(letter.Record(r.names.DeadLetters))
-	if _, err := r.Replay(t.Context(), Filter{}, ReplayOptions{}); err == nil {
+	if _, err := r.Replay(t.Context(), Filter{All: true}, ReplayOptions{}); err == nil {
 		t.Fatal("a replay went to the queue's topic unasked")
 	}
-	result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{ToQueue: true})
+	result, err := r.Replay(t.Context(), Filter{All: true}, ReplayOptions{ToQueue: true})
 	wantResult(t, result, err, ChangeResult{Matched: 1, Done: 1})
 
 	ran := make(chan string, 9)
@@ -180,7 +180,7 @@ func TestReplayCarriesUnknownHeadersToTheRetryTopicOnly(t *testing.T) {
 	r.kafka.Produce(letter.Record(r.names.DeadLetters))
 
 	for topic, want := range map[string][]string{r.names.Retry: {"shareq-later", wire.HeaderReplayOf}, r.names.Queue: {wire.HeaderID, wire.HeaderReplayOf}} {
-		result, err := r.Replay(t.Context(), Filter{}, ReplayOptions{Again: true, ToQueue: topic == r.names.Queue})
+		result, err := r.Replay(t.Context(), Filter{All: true}, ReplayOptions{Again: true, ToQueue: topic == r.names.Queue})
 		wantResult(t, result, err, ChangeResult{Matched: 1, Done: 1})
 		var got []string
 		for _, h := range r.kafka.Records(topic)[0].Headers {

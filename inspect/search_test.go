@@ -237,7 +237,7 @@ func TestLettersOfOneInstantAreEachListedOnce(t *testing.T) {
 func TestAPurgeSkipsWhatWasReplayedWhileItAsked(t *testing.T) {
 	r := readyRig(t)
 	r.bury(4)
-	result, err := r.Purge(t.Context(), Filter{}, ChangeOptions{Confirm: func(int) bool {
+	result, err := r.Purge(t.Context(), Filter{All: true}, ChangeOptions{Confirm: func(int) bool {
 		_, err := r.Replay(t.Context(), Filter{Kinds: []string{"odd"}}, ReplayOptions{})
 		return err == nil
 	}})
@@ -262,10 +262,10 @@ func TestChangesToTimersTakeTurns(t *testing.T) {
 	together := ChangeOptions{Confirm: func(int) bool { counted.Done(); counted.Wait(); return true }}
 	var cancelled ChangeResult
 	writes.Go(func() (err error) {
-		cancelled, err = r.CancelTimers(t.Context(), Filter{}, together)
+		cancelled, err = r.CancelTimers(t.Context(), Filter{All: true}, together)
 		return err
 	})
-	due, err := r.RunTimersNow(t.Context(), Filter{}, together)
+	due, err := r.RunTimersNow(t.Context(), Filter{All: true}, together)
 	must(t, errors.Join(err, writes.Wait()))
 	if left := r.stats().DueTimers; cancelled.Done+due.Done != timers || left != int64(due.Done) {
 		t.Errorf("%d were cancelled and %d made due, and %d are due", cancelled.Done, due.Done, left)

@@ -160,6 +160,9 @@ func changeable(t Timer, _ timer.Entry) bool {
 }
 
 func (in *Inspector) changeTimers(ctx context.Context, filter Filter, opts ChangeOptions, may func(Timer, timer.Entry) bool, change timerChange) (ChangeResult, error) {
+	if err := filter.checkForChange(); err != nil {
+		return ChangeResult{}, err
+	}
 	var result ChangeResult
 	needed := []kmsg.ACLOperation{kmsg.ACLOperationRead}
 	if !opts.DryRun {

@@ -85,12 +85,12 @@ func TestTimerOfALaterReleaseWaitsAndIsNotRewritten(t *testing.T) {
 	record.Headers[len(job.Headers)].Value = []byte("2") // the marker
 	must(t, writer.Set(t.Context(), timer.Timer{Key: timer.NewKey(), Due: time.Now().Add(time.Hour), Record: record}))
 
-	result, err := r.RunTimersNow(t.Context(), Filter{}, ChangeOptions{})
+	result, err := r.RunTimersNow(t.Context(), Filter{All: true}, ChangeOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 1, Skipped: 1})
 	if states, writes := r.timerStates(Filter{}), len(r.kafka.Records(r.names.Timers)); states["job-0"] != TimerWaiting || writes != 1 {
 		t.Errorf("the states are %v after %d writes", states, writes)
 	}
-	result, err = r.CancelTimers(t.Context(), Filter{}, ChangeOptions{})
+	result, err = r.CancelTimers(t.Context(), Filter{All: true}, ChangeOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 1, Done: 1})
 }
 
@@ -110,7 +110,7 @@ func TestTimersAreChangedWhereTheyAreAfterPartitionsWereAdded(t *testing.T) {
 
 	result, err := r.CancelTimers(t.Context(), Filter{Until: time.Now().Add(2 * time.Hour)}, ChangeOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: n, Done: n})
-	result, err = r.RunTimersNow(t.Context(), Filter{}, ChangeOptions{})
+	result, err = r.RunTimersNow(t.Context(), Filter{All: true}, ChangeOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: n, Done: n})
 	if counts, err := timer.Count(t.Context(), r.kafka.NewClient(), r.names.Timers); err != nil || counts != (timer.Counts{Due: n}) {
 		t.Errorf("the topic has %+v, %v", counts, err)

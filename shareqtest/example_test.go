@@ -45,7 +45,7 @@ func Example() {
 		t.Fatal(err)
 	}
 	defer in.Close()
-	_, err = in.Replay(t.Context(), inspect.Filter{}, inspect.ReplayOptions{})
+	_, err = in.Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{})
 	if err := errors.Join(err, broker.Drain(t.Context(), cfg)); err != nil {
 		t.Fatal(err)
 	}

@@ -54,9 +54,9 @@ func TestNoRouteChangesAnythingForThoseWhoMayNot(t *testing.T) {
 	// Each would work for one who may.
 	addresses := map[string]string{
 		"": "./", "find": "./find?id=mail-0", "operation": "./operation" + toConfirm, "jobs": r.link("jobs", "state", "dead"), "job": r.link("job", "id", "mail-0"),
-		"enqueue": r.link("enqueue", "kind", "mail"), "pause": r.link("pause"), "resume": r.link("resume", "pause", pauseID(inspect.Match{Kind: "other"})),
+		"enqueue": r.link("enqueue", "kind", "mail"), "pause": r.link("pause", "all", "jobs"), "resume": r.link("resume", "pause", pauseID(inspect.Match{Kind: "other"})),
 		"run-schedule": r.link("run-schedule", "name", "yearly"), "fix": r.link("fix", "finding", fixKey),
-		"prepare": r.link("prepare", "action", "replay", "state", "dead"), "confirm": "./confirm" + toConfirm, "stop": "./stop" + toStop,
+		"prepare": r.link("prepare", "action", "replay", "state", "dead", "all", "jobs"), "confirm": "./confirm" + toConfirm, "stop": "./stop" + toStop,
 	}
 	names := slices.Sorted(maps.Keys(routes))
 	for _, name := range names {

@@ -32,6 +32,9 @@ func pause(ctx context.Context, r *request) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if err := r.checkForChange(s); err != nil {
+		return "", err
+	}
 	match, err := s.match()
 	if err != nil {
 		return "", err

@@ -130,6 +130,29 @@ func (l jobList) Link(route string, pairs ...string) string {
 	return l.queue.Link(route, slices.Concat([]string{"state", l.Listing.Name}, l.Search.pairs(), pairs)...)
 }
 
+// ActionLink returns the address that prepares an action on the jobs of the list.
+func (l jobList) ActionLink(a *action) string {
+	if l.Search.IsSet() {
+		return l.Link("prepare", "action", a.Name)
+	}
+	return l.Link("prepare", "action", a.Name, "all", "jobs")
+}
+
+// ActionLabel says on the button if the action reaches further than a search or this state.
+func (l jobList) ActionLabel(a *action) string {
+	switch {
+	case a == cancelAction && l.Search.IsSet():
+		return a.Label + " in all states"
+	case a == cancelAction:
+		return a.Label + " all, in all states"
+	case l.Search.IsSet():
+		return a.Label
+	case a == runNowAction:
+		return "Run all now"
+	}
+	return a.Label + " all"
+}
+
 // NextLink returns "" on the last page.
 func (l jobList) NextLink() string {
 	if l.next == "" {

@@ -212,6 +212,11 @@ func prepareOperation(_ context.Context, r *request) (next string, err error) {
 	if i < 0 || len(o.Batch) > maxTermBytes || (o.Batch != "" && (o.Listing.Actions[i] != cancelAction || o.Search.IsSet())) {
 		return "", badInput("There is no such action for these jobs.")
 	}
+	if o.Batch == "" {
+		if err := r.checkForChange(o.Search); err != nil {
+			return "", err
+		}
+	}
 	o.Action = o.Listing.Actions[i]
 	ctx, stop := context.WithCancel(r.handler.life)
 	o.stop = stop

@@ -89,7 +89,7 @@ func TestALongSearchShowsProgressAndStopsWhenThePageIsLeft(t *testing.T) {
 func TestAQueueWithoutTimersHasThePagesThatItCan(t *testing.T) {
 	r := newRig(t, func(c *Config) { c.Queues[0].DisableTimers = true })
 	r.bury(1, "mail", "no luck")
-	r.await(r.carryOut("Every group that reads", "action", "replay", "state", "dead"), "Done: 1 job replayed")
+	r.await(r.carryOut("Every group that reads", "action", "replay", "state", "dead", "all", "jobs"), "Done: 1 job replayed")
 	r.await(r.link("jobs"), "mail-0")
 	for address, p := range r.crawl("./") {
 		if p.shows(`class="banner bad problem"`) || p.shows("Cancel") || p.shows("Pause") {
@@ -196,6 +196,26 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 	}
 }
 
+func TestABlankSearchTermWidensNoAction(t *testing.T) {
+	r := newRig(t)
+	r.bury(2, "mail", "no luck")
+	for _, action := range []string{
+		r.link("prepare", "action", "purge", "state", "dead"), r.link("prepare", "action", "cancel"),
+		r.link("prepare", "action", "run-now", "state", "retrying"), r.link("pause"),
+	} {
+		for _, blank := range []string{"", "&id=", "&id=+", "&kind=%09&error=+", "&batch=+"} {
+			if p := r.send(http.MethodPost, action+blank, ""); p.status != http.StatusBadRequest || !p.shows("names no jobs") {
+				t.Errorf("%s has status %d", action+blank, p.status)
+			}
+		}
+	}
+	if stats := r.stats(); stats.Paused || stats.DeadLetters != 2 {
+		t.Errorf("the stats are %+v", stats)
+	}
+	r.await(r.link("jobs", "state", "dead", "id", " "), "Purge all…")
+	r.await(r.carryOut("Purge 2 jobs?", "action", "purge", "state", "dead", "all", "jobs"), "Done: 2 jobs purged")
+}
+
 func TestACancellationCountsEveryJobWithTheID(t *testing.T) {
 	r := newRig(t)
 	job := shareq.NewTask[string]("mail").Spec("", shareq.ID("order-7"))
@@ -210,7 +230,7 @@ func TestUnansweredPreviewsDoNotPileUp(t *testing.T) {
 	r.bury(1, "mail", "no luck")
 	var pages []string
 	for range maxOpenOperations + 1 {
-		pages = append(pages, r.post(r.link("prepare", "action", "replay", "state", "dead")))
+		pages = append(pages, r.post(r.link("prepare", "action", "replay", "state", "dead", "all", "jobs")))
 		r.await(pages[len(pages)-1], "Replay 1 job?")
 	}
 	r.await(pages[0], "Nothing was changed")

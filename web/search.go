@@ -34,6 +34,14 @@ func (r *request) search() (s search, err error) {
 	return s, err
 }
 
+// checkForChange refuses a change that would take every job only because its terms are blank.
+func (r *request) checkForChange(s search) error {
+	if !s.IsSet() && r.param("all") == "" {
+		return badInput("The request names no jobs, so nothing was changed. Search for some, or choose the action for all of a list.")
+	}
+	return nil
+}
+
 // parseHeader reads "name=value" or "name: value", at whichever sign comes first.
 func parseHeader(text string) (name, value string, err error) {
 	i := strings.Index(text, "=")
@@ -52,7 +60,7 @@ func parseHeader(text string) (name, value string, err error) {
 func (s search) IsSet() bool { return s != search{} }
 
 func (s search) filter() inspect.Filter {
-	filter := inspect.Filter{ErrorText: s.Error}
+	filter := inspect.Filter{All: !s.IsSet(), ErrorText: s.Error}
 	if s.ID != "" {
 		filter.IDs = []string{s.ID}
 	}

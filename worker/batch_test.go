@@ -154,7 +154,7 @@ func TestACallbackRunsOnce(t *testing.T) {
 	counts := shareq.Batch{ID: "b", Succeeded: 2, Dead: 1}
 	awaitBatch(t, in, inspect.BatchDone, counts)
 	awaitStats(t, in, "the delayed member is a timer", func(s inspect.Stats) bool { return s.WaitingTimers == 1 })
-	_, err = in.CancelTimers(t.Context(), inspect.Filter{}, inspect.ChangeOptions{})
+	_, err = in.CancelTimers(t.Context(), inspect.Filter{All: true}, inspect.ChangeOptions{})
 	kafkatest.Must(t, err)
 	r.drain()
 	runs.wantReports(t, empty, counts)
@@ -162,7 +162,7 @@ func TestACallbackRunsOnce(t *testing.T) {
 	// Another owner meets a replayed member, and both batches again.
 	w.stop()
 	r.start(stepMux(runs.handle))
-	_, err = in.Replay(t.Context(), inspect.Filter{}, inspect.ReplayOptions{})
+	_, err = in.Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{})
 	kafkatest.Must(t, err)
 	r.sendBatch("empty")
 	r.sendBatch("b", times(3, does("succeed"))...)

@@ -145,7 +145,7 @@ func TestAJobThatComesAfterACancelRuns(t *testing.T) {
 
 	kafkatest.Must(t, in.Cancel(t.Context(), inspect.Match{All: true}))
 	awaitHeard(t, in)
-	_, err := in.Replay(t.Context(), inspect.Filter{}, inspect.ReplayOptions{})
+	_, err := in.Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{})
 	kafkatest.Must(t, err)
 	wantTwoRuns()
 }

@@ -35,7 +35,7 @@ func TestAChainGoesOnOnlyAfterASuccess(t *testing.T) {
 	if letter := r.onlyLetter(shareq.ReasonPermanent); letter.ID != id+"/then/2" {
 		t.Errorf("the letter is of %s", letter.ID)
 	}
-	_, err := in.Replay(t.Context(), inspect.Filter{}, inspect.ReplayOptions{})
+	_, err := in.Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{})
 	kafkatest.Must(t, err)
 	awaitState(t, in, "last", inspect.JobSucceeded)
 	r.drain()

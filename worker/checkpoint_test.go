@@ -96,7 +96,7 @@ func TestRetriesSnoozesAndReplaysKeepTheCheckpoint(t *testing.T) {
 		}
 		return false
 	})
-	_, err := in.RunTimersNow(t.Context(), inspect.Filter{}, inspect.ChangeOptions{})
+	_, err := in.RunTimersNow(t.Context(), inspect.Filter{All: true}, inspect.ChangeOptions{})
 	kafkatest.Must(t, err)
 	r.drain()
 	for letter, err := range in.DeadLetters(t.Context(), inspect.Filter{}) {
@@ -104,7 +104,7 @@ func TestRetriesSnoozesAndReplaysKeepTheCheckpoint(t *testing.T) {
 			t.Errorf("the letter has the checkpoint %q: %v", letter.LastCheckpoint, err)
 		}
 	}
-	_, err = in.Replay(t.Context(), inspect.Filter{}, inspect.ReplayOptions{})
+	_, err = in.Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{})
 	kafkatest.Must(t, err)
 	r.drain()
 	for want := range ends {

@@ -26,7 +26,7 @@ func TestTheIdempotencyKeyLastsThroughRetriesAndReplays(t *testing.T) {
 	r.start(mux)
 	r.drain()
 	for _, opts := range []inspect.ReplayOptions{{}, {ToQueue: true}} {
-		_, err := r.newInspector().Replay(t.Context(), inspect.Filter{}, opts)
+		_, err := r.newInspector().Replay(t.Context(), inspect.Filter{All: true}, opts)
 		kafkatest.Must(t, err)
 		r.drain()
 	}

@@ -90,7 +90,7 @@ func TestOneTraceSpansADelayARetryAndAReplay(t *testing.T) {
 	in, err := inspect.New(inspect.Config{Brokers: r.Brokers, Queue: r.cfg.Queue})
 	kafkatest.Must(t, err)
 	defer in.Close()
-	_, err = in.Replay(t.Context(), inspect.Filter{}, inspect.ReplayOptions{})
+	_, err = in.Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{})
 	kafkatest.Must(t, err)
 	r.drain()
 	runs.want(t, ids, 1, 2, 1)

@@ -145,9 +145,9 @@ func TestAnOrderedJobHoldsUpItsOwnKeyUntilItEndsForGood(t *testing.T) {
 	awaitState(t, in, ids[5], inspect.JobWaiting)
 	started.want(t, "k", 0, 1, 1, 2, 3)
 
-	_, err = in.Replay(t.Context(), inspect.Filter{}, inspect.ReplayOptions{ToQueue: true})
+	_, err = in.Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{ToQueue: true})
 	mustContain(t, errorText(err), "ordered queue", "without ToQueue")
-	_, err = in.Replay(t.Context(), inspect.Filter{}, inspect.ReplayOptions{})
+	_, err = in.Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{})
 	kafkatest.Must(t, err)
 	awaitWaiting(t, in, 3)
 	kafkatest.Must(t, in.Cancel(t.Context(), inspect.Match{ID: ids[4]}))

@@ -82,7 +82,7 @@ func TestAStatusFollowsItsJob(t *testing.T) {
 		return errors.Join(block(ctx, gate), job.SetResult(map[string]int64{"rows": 9007199254740993}))
 	}))
 	runNow := func() {
-		result, err := in.RunTimersNow(t.Context(), inspect.Filter{}, inspect.ChangeOptions{})
+		result, err := in.RunTimersNow(t.Context(), inspect.Filter{All: true}, inspect.ChangeOptions{})
 		if err != nil || result.Done != 1 {
 			t.Fatalf("%+v: %v", result, err)
 		}
@@ -199,7 +199,7 @@ func TestANewJobWithAnOldIDHidesTheOldStatus(t *testing.T) {
 	enqueue(2)
 	workUntil(inspect.JobDead, "")
 	replayed = true
-	_, err := in.Replay(t.Context(), inspect.Filter{}, inspect.ReplayOptions{})
+	_, err := in.Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{})
 	kafkatest.Must(t, err)
 	workUntil(inspect.JobSucceeded, "2")
 }

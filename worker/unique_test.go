@@ -94,7 +94,7 @@ func TestAWindowFollowsOnlyASuccess(t *testing.T) {
 	}, shareq.WithUnique(keyOf, time.Hour), shareq.WithStatus(time.Hour)))
 	dead := r.addKeyed("k", "die once", 1)[0]
 	awaitJob(t, in, dead, inspect.JobDead)
-	_, err := in.Replay(t.Context(), inspect.Filter{}, inspect.ReplayOptions{})
+	_, err := in.Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{})
 	kafkatest.Must(t, err)
 	awaitState(t, in, dead, inspect.JobSucceeded)
 	awaitJob(t, in, r.addKeyed("k", "succeed", 1)[0], inspect.JobSkipped)
@@ -116,7 +116,7 @@ func TestCancellingAnUntrackedUniqueTimerFreesItsKey(t *testing.T) {
 	r.start(ruledMux(runs.succeed, shareq.WithUnique(keyOf, time.Hour)))
 	r.addKeyed("k", "succeed", 1, shareq.After(year))
 	awaitStats(t, in, "it is a timer", func(s inspect.Stats) bool { return s.WaitingTimers == 1 })
-	_, err := in.CancelTimers(t.Context(), inspect.Filter{}, inspect.ChangeOptions{})
+	_, err := in.CancelTimers(t.Context(), inspect.Filter{All: true}, inspect.ChangeOptions{})
 	kafkatest.Must(t, err)
 	r.drain()
 	next := r.addKeyed("k", "succeed", 1)

@@ -149,6 +149,18 @@ func TestPurgeAsksFirst(t *testing.T) {
 	s.expect(1, `no dead letter has the id "job-0"`, "dlq", "show", "job-0")
 }
 
+func TestABlankValueWidensNoChange(t *testing.T) {
+	s := newSite(t)
+	s.kafka.Produce(s.letterRecord(0, "a", "", nil))
+	for _, change := range [][]string{{"dlq", "purge"}, {"dlq", "replay"}, {"timers", "cancel"}, {"timers", "run-now"}} {
+		for _, blank := range []string{"--id=", "--kind= ", "--header=", "--since=", "--until=0001-01-01", "--group=", "--queue= ", ""} {
+			s.expect(2, "", append(change, "--yes", blank)...)
+		}
+	}
+	s.expect(0, "Would purge 1 dead letter.", "dlq", "purge", "--state", "all", "--dry-run")
+	s.expect(0, "Purged 1 dead letter.", "dlq", "purge", "--yes")
+}
+
 func TestOutputHasNoControlCodes(t *testing.T) {
 	s := newSite(t)
 	const hostile = "a\x1b[2J\x07\r\b\x7f\u009b\u202eb"

@@ -62,7 +62,7 @@ func TestAJobKeepsItsTraceWithKotelOnEveryClient(t *testing.T) {
 	_, err = greet.Enqueue(t.Context(), queue, "x")
 	kafkatest.Must(t, err)
 	kafkatest.Receive(t, "the letter", letters)
-	_, err = in.Replay(t.Context(), inspect.Filter{}, inspect.ReplayOptions{})
+	_, err = in.Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{})
 	kafkatest.Must(t, err)
 
 	var enqueue trace.TraceID

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -39,7 +40,19 @@ type resultJSON struct {
 	DryRun  bool `json:"dry_run"`
 }
 
-func (ch *change) run(ctx context.Context, c *console, filter inspect.Filter, apply func(inspect.ChangeOptions) (inspect.ChangeResult, error)) error {
+// changeFunc is an Inspector's method that changes the jobs of a filter.
+type changeFunc func(context.Context, inspect.Filter, inspect.ChangeOptions) (inspect.ChangeResult, error)
+
+// takesAll reports whether the command line leaves every job in. No flag takes a blank value, so that was meant.
+func takesAll(filter inspect.Filter) bool {
+	if filter.LetterState == inspect.LetterAny {
+		filter.LetterState = inspect.LetterPending
+	}
+	return reflect.ValueOf(filter).IsZero()
+}
+
+func (ch *change) run(ctx context.Context, c *console, filter inspect.Filter, apply changeFunc) error {
+	filter.All = takesAll(filter)
 	began := false
 	opts := inspect.ChangeOptions{DryRun: ch.dryRun, Progress: func(sofar inspect.ChangeResult) {
 		began = true
@@ -52,7 +65,7 @@ func (ch *change) run(ctx context.Context, c *console, filter inspect.Filter, ap
 	if asks {
 		opts.Confirm = func(jobs int) bool { return c.confirm(ctx, fmt.Sprintf(ch.question, count(jobs, ch.noun))) }
 	}
-	result, err := apply(opts)
+	result, err := apply(ctx, filter, opts)
 	switch {
 	case errors.Is(err, inspect.ErrDeclined):
 		return fmt.Errorf("%w; answer y, or pass --yes", err)

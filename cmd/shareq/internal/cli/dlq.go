@@ -209,10 +209,11 @@ matched and asks first, unless --id names the jobs.`,
 			ch.resume = "the same command without --again"
 			ch.whyNone = "No letter matches."
 		}
-		return ch.run(ctx, &a.console, filter, func(common inspect.ChangeOptions) (inspect.ChangeResult, error) {
+		replay := func(ctx context.Context, filter inspect.Filter, common inspect.ChangeOptions) (inspect.ChangeResult, error) {
 			opts.ChangeOptions = common
 			return in.Replay(ctx, filter, opts)
-		})
+		}
+		return ch.run(ctx, &a.console, filter, replay)
 	})
 	addLetterFilter(cmd, &filter)
 	ch.addFlags(cmd)
@@ -243,7 +244,7 @@ until all letters before it are purged too, or retention takes them.`,
 		Example: `  shareq dlq purge mail --reason expired
   shareq dlq purge mail --state all --until 30d --yes`,
 	}, func(ctx context.Context, in *inspect.Inspector) error {
-		return ch.run(ctx, &a.console, filter, func(opts inspect.ChangeOptions) (inspect.ChangeResult, error) { return in.Purge(ctx, filter, opts) })
+		return ch.run(ctx, &a.console, filter, in.Purge)
 	})
 	addLetterFilter(cmd, &filter)
 	addStateFlag(cmd, &filter)

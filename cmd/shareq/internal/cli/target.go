@@ -103,6 +103,12 @@ func readConnection(flags *pflag.FlagSet) (variables, inspect.Config, error) {
 		return v, inspect.Config{}, usageError{err}
 	}
 	v.override(flags)
+	for _, name := range []string{"queue", "group"} {
+		// It is most likely a shell variable that is not set, and the default would be other jobs than were meant.
+		if given := flags.Lookup(name); given.Changed && strings.TrimSpace(given.Value.String()) == "" {
+			return v, inspect.Config{}, usagef("--%s is empty", name)
+		}
+	}
 	brokers, opts, err := v.Resolve(func(name string) string {
 		switch flag := strings.ToLower(strings.ReplaceAll(name, "_", "-")); {
 		case flags.Changed(flag):

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"reflect"
 	"strconv"
 	"time"
 
@@ -98,10 +97,13 @@ func (a *app) timersChange(cmd *cobra.Command, method timerMethod, ch change) *c
 	addTimerFilter(cmd, &filter)
 	ch.addFlags(cmd)
 	return onQueue(cmd, func(ctx context.Context, in *inspect.Inspector) error {
-		if !ch.alwaysAsks && reflect.ValueOf(filter).IsZero() {
+		if !ch.alwaysAsks && takesAll(filter) {
 			ch.alwaysAsks = true
 			ch.question = "With no filter, this is every waiting job. " + ch.question
 		}
-		return ch.run(ctx, &a.console, filter, func(opts inspect.ChangeOptions) (inspect.ChangeResult, error) { return method(in, ctx, filter, opts) })
+		apply := func(ctx context.Context, filter inspect.Filter, opts inspect.ChangeOptions) (inspect.ChangeResult, error) {
+			return method(in, ctx, filter, opts)
+		}
+		return ch.run(ctx, &a.console, filter, apply)
 	})
 }

@@ -22,7 +22,7 @@ func parseMoment(text string, direction time.Duration) (time.Time, error) {
 	if d, err := display.ParseDuration(text); err == nil {
 		return time.Now().Add(direction * d), nil
 	}
-	if date, err := time.Parse(time.DateOnly, strings.TrimSpace(text)); err == nil {
+	if date, err := time.Parse(time.DateOnly, strings.TrimSpace(text)); err == nil && !date.IsZero() { // zero is no bound
 		return date, nil
 	}
 	t, err := wire.ParseTime([]byte(text))
