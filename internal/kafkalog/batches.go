@@ -21,12 +21,8 @@ const (
 type Batches struct {
 	next         wire.Position
 	stored       []byte
+	aborted      []kmsg.FetchResponseTopicPartitionAbortedTransaction // those whose marker is yet to come
 	decompressor kgo.Decompressor
-}
-
-// NewBatches takes the bytes of a response to a fetch from a position.
-func NewBatches(client *kgo.Client, from wire.Position, stored []byte) *Batches {
-	return &Batches{next: from, stored: stored, decompressor: Decompressor(client)}
 }
 
 // More reports whether a whole batch is left. A broker may cut the last one short.

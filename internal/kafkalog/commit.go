@@ -10,8 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // Member is a member of a consumer group. With no ID and the generation -1, it is an
@@ -23,11 +21,11 @@ type Member struct {
 
 // Commit stores a consumer group's offsets in a topic, by partition.
 func Commit(ctx context.Context, client *kgo.Client, as Member, topic string, offsets map[int32]int64) error {
-	topicID, _, err := findLeader(ctx, client, wire.Position{Topic: topic}, 0)
+	leaders, err := findLeaders(ctx, client, topic, clientAge)
 	if err != nil {
 		return err
 	}
-	committed := kmsg.OffsetCommitRequestTopic{Topic: topic, TopicID: topicID}
+	committed := kmsg.OffsetCommitRequestTopic{Topic: topic, TopicID: leaders[0].TopicID}
 	for partition, offset := range offsets {
 		committed.Partitions = append(committed.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: partition, Offset: offset, LeaderEpoch: -1})
 	}

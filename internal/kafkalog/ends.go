@@ -2,7 +2,9 @@ package kafkalog
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -12,43 +14,75 @@ import (
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
-// The timestamps that ask ListOffsets for the ends of a log.
-const (
-	latestOffset   = -1
-	earliestOffset = -2
-)
-
 // MaxGap is how long a reader of a compacted topic may be away, and still be sure to
 // see each tombstone. It is half of the least that any release keeps them for.
 const MaxGap = 30 * time.Minute
 
+// bound is a place in a log, as ListOffsets asks for it.
+type bound struct {
+	timestamp int64
+	isolation int8
+}
+
+var (
+	logStart  = bound{timestamp: -2}
+	logEnd    = bound{timestamp: -1}
+	stableEnd = bound{timestamp: -1, isolation: 1}
+)
+
 // End returns the offset after a partition's last confirmed record.
 func End(ctx context.Context, client *kgo.Client, topic string, partition int32) (int64, error) {
-	return listOffset(ctx, client, topic, partition, latestOffset)
+	return listOffset(ctx, client, topic, partition, logEnd)
+}
+
+// StableEnd returns the first offset of a partition's oldest open transaction, or else its [End].
+func StableEnd(ctx context.Context, client *kgo.Client, topic string, partition int32) (int64, error) {
+	return listOffset(ctx, client, topic, partition, stableEnd)
 }
 
 // Start returns the offset of a partition's first record.
 func Start(ctx context.Context, client *kgo.Client, topic string, partition int32) (int64, error) {
-	return listOffset(ctx, client, topic, partition, earliestOffset)
+	return listOffset(ctx, client, topic, partition, logStart)
 }
 
-// listOffset is one round trip, where kadm would ask for metadata first.
-func listOffset(ctx context.Context, client *kgo.Client, topic string, partition int32, which int64) (int64, error) {
-	wanted := kmsg.NewListOffsetsRequestTopicPartition()
-	wanted.Partition, wanted.Timestamp = partition, which
-	req := kmsg.NewPtrListOffsetsRequest()
-	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{wanted}}}
-	resp, err := req.RequestWith(ctx, client)
-	if err == nil {
-		err = kerr.UnknownTopicOrPartition
-		if len(resp.Topics) == 1 && len(resp.Topics[0].Partitions) == 1 {
-			answer := resp.Topics[0].Partitions[0]
-			if err = kerr.ErrorForCode(answer.ErrorCode); err == nil {
-				return answer.Offset, nil
-			}
+func listOffset(ctx context.Context, client *kgo.Client, topic string, partition int32, which bound) (int64, error) {
+	var offsets []int64
+	err := withLeaders(ctx, client, topic, clientAge, func(leaders Leaders) (err error) {
+		if int(partition) >= len(leaders) {
+			return kerr.UnknownTopicOrPartition
 		}
+		offsets, err = listOffsets(ctx, client, topic, partition, leaders[partition:partition+1], which)
+		return err
+	})
+	if err != nil {
+		return 0, fmt.Errorf("list the offsets of partition %d of topic %q: %w", partition, topic, err)
 	}
-	return 0, fmt.Errorf("list the offsets of partition %d of topic %q: %w", partition, topic, err)
+	return offsets[0], nil
+}
+
+// Span is the offsets that a partition holds: from Start up to, not including, End.
+type Span struct {
+	Partition  int32
+	Start, End int64
+}
+
+// Spans returns what each partition of a topic holds now, in partition order.
+func Spans(ctx context.Context, client *kgo.Client, topic string) ([]Span, error) {
+	var starts, ends []int64
+	err := withLeaders(ctx, client, topic, clientAge, func(leaders Leaders) (err error) {
+		if starts, err = listOffsets(ctx, client, topic, 0, leaders, logStart); err == nil {
+			ends, err = listOffsets(ctx, client, topic, 0, leaders, logEnd)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the offsets of topic %q: %w", topic, err)
+	}
+	spans := make([]Span, len(starts))
+	for i := range spans {
+		spans[i] = Span{Partition: int32(i), Start: starts[i], End: ends[i]}
+	}
+	return spans, nil
 }
 
 // Ends is where a topic's partitions ended at one moment.
@@ -60,44 +94,63 @@ type Ends struct {
 
 // ReadEnds returns ends that lie after every record confirmed before the call.
 func ReadEnds(ctx context.Context, client *kgo.Client, topic string) (Ends, error) {
-	id, partitions, err := describeNow(ctx, client, topic)
-	if err != nil {
-		return Ends{}, fmt.Errorf("describe topic %q: %w", topic, err)
-	}
-	wanted := kmsg.ListOffsetsRequestTopic{Topic: topic}
-	for number := range partitions {
-		p := kmsg.NewListOffsetsRequestTopicPartition()
-		p.Partition, p.Timestamp = int32(number), latestOffset
-		wanted.Partitions = append(wanted.Partitions, p)
-	}
-	req := kmsg.NewPtrListOffsetsRequest()
-	req.Topics = []kmsg.ListOffsetsRequestTopic{wanted}
-	resp, err := req.RequestWith(ctx, client)
+	ends := Ends{Topic: topic}
+	err := withLeaders(ctx, client, topic, fresh, func(leaders Leaders) (err error) {
+		ends.TopicID = wire.FormatTopicID(leaders[0].TopicID)
+		ends.Offsets, err = listOffsets(ctx, client, topic, 0, leaders, logEnd)
+		return err
+	})
 	if err != nil {
 		return Ends{}, fmt.Errorf("list the ends of topic %q: %w", topic, err)
-	}
-	ends := Ends{Topic: topic, TopicID: id, Offsets: make([]int64, partitions)}
-	for _, answers := range resp.Topics {
-		for _, answer := range answers.Partitions {
-			if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
-				return Ends{}, fmt.Errorf("list the ends of topic %q: %w", topic, err)
-			}
-			ends.Offsets[answer.Partition] = answer.Offset
-		}
 	}
 	return ends, nil
 }
 
-func describeNow(ctx context.Context, client *kgo.Client, topic string) (id string, partitions int, err error) {
-	req := kmsg.NewPtrMetadataRequest()
-	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+// withLeaders calls use again if a broker and the client disagree on an epoch. kgo itself
+// retries the other errors of an election.
+func withLeaders(ctx context.Context, client *kgo.Client, topic string, maxAge time.Duration, use func(Leaders) error) error {
+	otherEpoch := func(err error) bool {
+		return errors.Is(err, kerr.FencedLeaderEpoch) || errors.Is(err, kerr.UnknownLeaderEpoch)
+	}
+	return retry(ctx, maxAge, otherEpoch, func(maxAge time.Duration) error {
+		leaders, err := findLeaders(ctx, client, topic, maxAge)
+		if err != nil {
+			return err
+		}
+		return use(leaders)
+	})
+}
+
+// listOffsets asks the leaders of consecutive partitions, from first on. Every ListOffsets request is made here.
+func listOffsets(ctx context.Context, client *kgo.Client, topic string, first int32, leaders Leaders, which bound) ([]int64, error) {
+	wanted := kmsg.ListOffsetsRequestTopic{Topic: topic}
+	for i, leader := range leaders {
+		p := kmsg.NewListOffsetsRequestTopicPartition()
+		p.Partition = first + int32(i)
+		p.CurrentLeaderEpoch = leader.Epoch
+		p.Timestamp = which.timestamp
+		wanted.Partitions = append(wanted.Partitions, p)
+	}
+	req := kmsg.NewPtrListOffsetsRequest()
+	req.IsolationLevel = which.isolation
+	req.Topics = []kmsg.ListOffsetsRequestTopic{wanted}
 	resp, err := req.RequestWith(ctx, client)
 	if err != nil {
-		return "", 0, err
+		return nil, err
 	}
-	if len(resp.Topics) != 1 {
-		return "", 0, kerr.UnknownTopicOrPartition
+	offsets := slices.Repeat([]int64{-1}, len(leaders))
+	for _, answers := range resp.Topics {
+		for _, answer := range answers.Partitions {
+			if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
+				return nil, err
+			}
+			if i := int(answer.Partition - first); i >= 0 && i < len(offsets) {
+				offsets[i] = answer.Offset
+			}
+		}
 	}
-	found := resp.Topics[0]
-	return wire.FormatTopicID(found.TopicID), len(found.Partitions), kerr.ErrorForCode(found.ErrorCode)
+	if slices.Contains(offsets, -1) {
+		return nil, kerr.OffsetNotAvailable
+	}
+	return offsets, nil
 }

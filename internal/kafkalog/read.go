@@ -1,6 +1,8 @@
-// Package kafkalog reads a bounded stretch of a topic with any kgo client, and
-// joins no group. Its fetches use the client's fetch connection, so the client
-// must not be one that holds share sessions. It starts no goroutine.
+// Package kafkalog reads topics with any kgo client, and joins no group. It builds every plain
+// fetch and every request for offsets, so that each goes to the partition's present [Leader].
+//
+// Its fetches use the client's fetch connection, so the client must not be one that holds
+// share sessions. It starts no goroutine.
 package kafkalog
 
 import (
@@ -8,55 +10,17 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"maps"
-	"slices"
-	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
-const (
-	scanBytes = 512 << 10
-	maxTries  = 8
-)
+const scanBytes = 512 << 10
 
 // ErrGone means that retention or compaction has removed a record.
 var ErrGone = errors.New("the record is no longer in its topic")
-
-// errEmpty is a response with no error and no records, for an offset that the log has.
-// It must not pass for the end of the log.
-var errEmpty = errors.New("the broker sent no records, though the log goes on; with tiered storage, its remote reads may be slow or over their quota")
-
-var errThrottled = fmt.Errorf("%w Raise this client's consumer_byte_rate or request_percentage", kerr.ThrottlingQuotaExceeded)
-
-// Span is the offsets that a partition holds: from Start up to, not including, End.
-type Span struct {
-	Partition  int32
-	Start, End int64
-}
-
-// Spans returns what each partition of a topic holds now, in partition order.
-func Spans(ctx context.Context, client *kgo.Client, topic string) ([]Span, error) {
-	admin := kadm.NewClient(client)
-	starts, err := admin.ListStartOffsets(ctx, topic)
-	if err = errors.Join(err, starts.Error()); err != nil {
-		return nil, fmt.Errorf("list the start offsets of topic %q: %w", topic, err)
-	}
-	ends, err := admin.ListEndOffsets(ctx, topic)
-	if err = errors.Join(err, ends.Error()); err != nil {
-		return nil, fmt.Errorf("list the end offsets of topic %q: %w", topic, err)
-	}
-	var spans []Span
-	for _, partition := range slices.Sorted(maps.Keys(starts[topic])) {
-		spans = append(spans, Span{partition, starts[topic][partition].Offset, ends[topic][partition].Offset})
-	}
-	return spans, nil
-}
 
 // Topic yields what the topic held at the call, one partition after another.
 // An error ends the sequence.
@@ -144,91 +108,13 @@ func BatchAt(ctx context.Context, client *kgo.Client, at wire.Position) ([]*kgo.
 	return batches.Decode()
 }
 
-// Fetch returns about maxBytes of stored batches from a position on, and at least
-// one if there is any. It follows a leader that has moved.
-func Fetch(ctx context.Context, client *kgo.Client, from wire.Position, maxBytes int32) (*Batches, error) {
-	metadataAge := time.Minute
-	for try := 1; ; try++ {
-		batches, err := fetchOnce(ctx, client, from, maxBytes, metadataAge)
-		if err == nil {
-			return batches, nil
-		}
-		if try == maxTries || !Retriable(err) {
-			return nil, fmt.Errorf("read %s: %w", from, err)
-		}
-		metadataAge = time.Nanosecond
-		select {
-		case <-ctx.Done():
-			return nil, fmt.Errorf("read %s: %w", from, ctx.Err())
-		case <-time.After(time.Duration(try) * 100 * time.Millisecond):
-		}
-	}
-}
-
 // TooLarge reports whether a read met a batch that is over the client's limit once decompressed.
 func TooLarge(err error) bool {
 	_, ok := errors.AsType[*kgo.ErrDecompressTooLarge](err)
 	return ok
 }
 
-// Retriable reports whether a read may succeed with fresh metadata or a new connection.
-func Retriable(err error) bool {
-	return kerr.IsRetriable(err) || kgo.IsRetryableBrokerErr(err) || errors.Is(err, errEmpty)
-}
-
-func fetchOnce(ctx context.Context, client *kgo.Client, from wire.Position, maxBytes int32, metadataAge time.Duration) (*Batches, error) {
-	topicID, leader, err := findLeader(ctx, client, from, metadataAge)
-	if err != nil {
-		return nil, err
-	}
-	partition := kmsg.NewFetchRequestTopicPartition()
-	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = from.Partition, from.Offset, maxBytes
-	req := kmsg.NewPtrFetchRequest()
-	req.MaxBytes, req.SessionEpoch = maxBytes, -1
-	req.Topics = []kmsg.FetchRequestTopic{{Topic: from.Topic, TopicID: topicID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
-	resp, err := req.RequestWith(ctx, client.Broker(int(leader)))
-	if err != nil {
-		return nil, err
-	}
-	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
-		return nil, err
-	}
-	if len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 {
-		return nil, errThrottled // a throttled response comes back bare
-	}
-	fetched := resp.Topics[0].Partitions[0]
-	if err := kerr.ErrorForCode(fetched.ErrorCode); err != nil {
-		return nil, err
-	}
-	batches := NewBatches(client, from, fetched.RecordBatches)
-	// Compaction leaves no such gap: it keeps a log's last batch, even if that is empty.
-	if !batches.More() && from.Offset < fetched.HighWatermark {
-		return nil, errEmpty
-	}
-	return batches, nil
-}
-
 // Decompressor returns the client's own, which keeps to its MaxDecompressBatchBytes.
 func Decompressor(client *kgo.Client) kgo.Decompressor {
 	return client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
-}
-
-func findLeader(ctx context.Context, client *kgo.Client, of wire.Position, age time.Duration) (topicID [16]byte, leader int32, err error) {
-	req := kmsg.NewPtrMetadataRequest()
-	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &of.Topic}}
-	resp, err := client.RequestCachedMetadata(ctx, req, age)
-	if err != nil {
-		return topicID, 0, err
-	}
-	for _, topic := range resp.Topics {
-		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
-			return topicID, 0, err
-		}
-		for _, partition := range topic.Partitions {
-			if partition.Partition == of.Partition && partition.Leader >= 0 {
-				return topic.TopicID, partition.Leader, nil
-			}
-		}
-	}
-	return topicID, 0, kerr.LeaderNotAvailable
 }

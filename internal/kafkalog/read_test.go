@@ -164,3 +164,14 @@ func TestReadDecodesOneBatchAtATime(t *testing.T) {
 		t.Errorf("read %d records, want %d", read, n)
 	}
 }
+
+func TestAFormerLeaderDoesNotDecideThatARecordIsGone(t *testing.T) {
+	kafkatest.WithEachFormerLeader(t, func(t *testing.T, informed bool) {
+		c := kafkatest.StartFake(t)
+		topic := c.Topic(1) // whose leader the client now remembers
+		c.FreezeLeader(topic, informed).Replace()
+		fill(t, c, topic, 0, 1, 1)
+		_, err := kafkalog.At(t.Context(), c.Client, wire.Position{Topic: topic})
+		kafkatest.Must(t, err)
+	})
+}

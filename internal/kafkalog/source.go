@@ -3,7 +3,6 @@ package kafkalog
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -12,11 +11,11 @@ import (
 
 // TopicID returns the id of the topic that a position is in, as the client last saw it.
 func TopicID(ctx context.Context, client *kgo.Client, of wire.Position) (string, error) {
-	id, _, err := findLeader(ctx, client, of, time.Minute)
+	leaders, err := findLeaders(ctx, client, of.Topic, anyRecent)
 	if err != nil {
 		return "", fmt.Errorf("look up topic %q: %w", of.Topic, err)
 	}
-	return wire.FormatTopicID(id), nil
+	return wire.FormatTopicID(leaders[0].TopicID), nil
 }
 
 // IsSource reports whether the record that was just read at a job's source is that

@@ -10,7 +10,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/kafkalog"
 )
@@ -26,10 +25,8 @@ const (
 // follower fetches the owned partitions that one broker leads.
 type follower struct {
 	owner    *Owner
-	broker   int32
-	topicID  [16]byte
 	maxBytes int32
-	resets   map[*Partition]int // its partitions, with their resets when it started
+	routes   routes
 	stop     context.CancelFunc
 	done     chan struct{}
 
@@ -38,20 +35,28 @@ type follower struct {
 	retryAt map[*Partition]time.Time // of those whose last fetch failed
 }
 
+// routes is a follower's partitions, as they were when it started.
+type routes map[*Partition]route
+
+type route struct {
+	leader kafkalog.Leader
+	resets int
+}
+
 // route gives each owned partition to its leader's follower. A follower whose work
 // has changed is replaced, which ends the fetch that it waits in. The caller holds mu.
 func (o *Owner) route() {
-	wanted := map[int32]map[*Partition]int{}
+	wanted := map[int32]routes{}
 	for number, p := range o.partitions {
-		leader, known := o.leaders[number]
-		if !known || leader < 0 {
-			p.fetchFailed(kerr.LeaderNotAvailable)
+		leader, err := o.leaders.Of(number)
+		if err != nil {
+			p.fetchFailed(err)
 			continue
 		}
-		if wanted[leader] == nil {
-			wanted[leader] = map[*Partition]int{}
+		if wanted[leader.Broker] == nil {
+			wanted[leader.Broker] = routes{}
 		}
-		wanted[leader][p] = p.cursor().resets
+		wanted[leader.Broker][p] = route{leader: leader, resets: p.cursor().resets}
 	}
 	for broker, f := range o.followers {
 		if wanted[broker] == nil {
@@ -59,23 +64,23 @@ func (o *Owner) route() {
 			delete(o.followers, broker)
 		}
 	}
-	for broker, resets := range wanted {
-		maxBytes := int32(min(o.cfg.FetchBytes/len(wanted), len(resets)*partitionBytes))
-		if f := o.followers[broker]; f == nil || f.maxBytes > maxBytes || !maps.Equal(f.resets, resets) {
-			o.followers[broker] = o.startFollower(broker, resets, maxBytes)
+	for broker, led := range wanted {
+		maxBytes := int32(min(o.cfg.FetchBytes/len(wanted), len(led)*partitionBytes))
+		if f := o.followers[broker]; f == nil || f.maxBytes > maxBytes || !maps.Equal(f.routes, led) {
+			o.followers[broker] = o.startFollower(broker, led, maxBytes)
 		}
 	}
 }
 
 // startFollower starts a follower, once the broker's last one has stopped. The caller holds mu.
-func (o *Owner) startFollower(broker int32, resets map[*Partition]int, maxBytes int32) *follower {
+func (o *Owner) startFollower(broker int32, led routes, maxBytes int32) *follower {
 	ctx, stop := context.WithCancel(o.member.Context())
 	f := &follower{
-		owner: o, broker: broker, topicID: o.topics[0].id, maxBytes: maxBytes, resets: resets,
+		owner: o, maxBytes: maxBytes, routes: led,
 		stop: stop, done: make(chan struct{}),
-		order: slices.Collect(maps.Keys(resets)), retryAt: map[*Partition]time.Time{},
+		order: slices.Collect(maps.Keys(led)), retryAt: map[*Partition]time.Time{},
 	}
-	for p := range resets {
+	for p := range led {
 		f.retryAt[p] = time.Now() // a first fetch that does not wait clears an old problem at once
 	}
 	last := o.followers[broker]
@@ -98,76 +103,49 @@ func (o *Owner) startFollower(broker int32, resets map[*Partition]int, maxBytes 
 func (f *follower) fetch(ctx context.Context) {
 	req, asked := f.request()
 	if len(asked) == 0 {
-		Sleep(ctx, time.Duration(req.MaxWaitMillis)*time.Millisecond)
+		Sleep(ctx, req.MaxWait)
 		return
 	}
-	resp, err := req.RequestWith(ctx, f.owner.member.Broker(int(f.broker)))
-	if ctx.Err() != nil {
-		return
-	}
-	if err == nil {
-		err = kerr.ErrorForCode(resp.ErrorCode)
-	}
-	if err != nil {
-		for _, from := range asked {
-			f.settle(from.partition, err)
+	for i, answer := range req.Send(ctx, f.owner.member) {
+		if errors.Is(answer.Err, kafkalog.ErrThrottled) { // kgo waits the throttle out
+			continue
 		}
-		return
-	}
-	for _, topic := range resp.Topics { // a throttled response has none
-		for _, fetched := range topic.Partitions {
-			if from, ok := asked[fetched.Partition]; ok {
-				err := f.apply(ctx, from, fetched)
-				if ctx.Err() != nil {
-					return
-				}
-				f.settle(from.partition, err)
-			}
+		err := f.apply(ctx, asked[i], answer)
+		if ctx.Err() != nil {
+			return
 		}
+		f.settle(asked[i].partition, err)
 	}
 }
 
 // request leaves out the partitions that failed a moment ago, and waits no longer
 // than until the first of them is to be tried again.
-func (f *follower) request() (*kmsg.FetchRequest, map[int32]cursor) {
-	topic := kmsg.FetchRequestTopic{Topic: f.owner.cfg.Topic, TopicID: f.topicID}
-	asked := map[int32]cursor{}
-	wait := fetchWait
+func (f *follower) request() (req kafkalog.Request, asked []cursor) {
+	req = kafkalog.Request{MaxBytes: f.maxBytes, MaxWait: fetchWait}
 	for _, p := range f.order {
 		if retryAt, failed := f.retryAt[p]; failed {
 			pause := max(time.Until(retryAt), 0)
-			wait = min(wait, pause)
+			req.MaxWait = min(req.MaxWait, pause)
 			if pause > 0 {
 				continue
 			}
 		}
-		asked[p.Number] = p.cursor()
-		wanted := kmsg.NewFetchRequestTopicPartition()
-		wanted.Partition = p.Number
-		wanted.FetchOffset = asked[p.Number].offset
-		wanted.PartitionMaxBytes = partitionBytes
-		topic.Partitions = append(topic.Partitions, wanted)
+		from := p.cursor()
+		asked = append(asked, from)
+		req.Parts = append(req.Parts, kafkalog.Part{From: p.at(from.offset), Leader: f.routes[p].leader, MaxBytes: partitionBytes})
 	}
-	req := kmsg.NewPtrFetchRequest()
-	req.Topics = []kmsg.FetchRequestTopic{topic}
-	req.SessionEpoch = -1
-	req.MinBytes = 1
-	req.MaxBytes = f.maxBytes
-	req.MaxWaitMillis = int32((wait + time.Millisecond - 1).Milliseconds())
 	return req, asked
 }
 
 // apply takes in one partition's part of a response.
-func (f *follower) apply(ctx context.Context, from cursor, fetched kmsg.FetchResponseTopicPartition) error {
-	p := from.partition
-	err := kerr.ErrorForCode(fetched.ErrorCode)
-	if errors.Is(err, kerr.OffsetOutOfRange) {
+func (f *follower) apply(ctx context.Context, from cursor, answer kafkalog.Answer) error {
+	p, batches := from.partition, answer.Batches
+	if errors.Is(answer.Err, kerr.OffsetOutOfRange) {
 		return p.restartAtEarliest(ctx, from)
 	}
-	if err != nil {
-		return err
+	if answer.Err != nil {
+		return answer.Err
 	}
-	batches := kafkalog.NewBatches(f.owner.client, p.at(from.offset), fetched.RecordBatches)
 	if batches.More() {
 		f.order = append(slices.DeleteFunc(f.order, func(other *Partition) bool { return other == p }), p)
 	}
@@ -179,7 +157,7 @@ func (f *follower) apply(ctx context.Context, from cursor, fetched kmsg.FetchRes
 			return err
 		}
 	}
-	p.noteEnd(from, fetched.HighWatermark)
+	p.noteEnd(from, answer.End)
 	return nil
 }
 

@@ -14,6 +14,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/shareq-go/shareq/internal/kafkalog"
 )
 
 // State is what an owner keeps of one partition, for as long as it has it.
@@ -80,8 +82,8 @@ type Owner struct {
 
 	mu         sync.Mutex
 	topics     [2]watchedTopic // the log, and the target
-	leaders    map[int32]int32 // by partition
-	grown      chan struct{}   // closed when partitions are added
+	leaders    kafkalog.Leaders
+	grown      chan struct{} // closed when partitions are added
 	partitions map[int32]*Partition
 	followers  map[int32]*follower // by broker
 }
@@ -106,7 +108,6 @@ func NewOwner(cfg Config) (*Owner, error) {
 		topicProblem: problem{log: cfg.Logger},
 		groupProblem: problem{log: cfg.Logger},
 		topics:       [2]watchedTopic{{name: cfg.Topic}, {name: cfg.Target}},
-		leaders:      map[int32]int32{},
 		grown:        make(chan struct{}),
 		partitions:   map[int32]*Partition{},
 		followers:    map[int32]*follower{},

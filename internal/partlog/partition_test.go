@@ -1,6 +1,7 @@
 package partlog
 
 import (
+	"errors"
 	"strconv"
 	"testing"
 	"time"
@@ -78,4 +79,29 @@ func TestReaderFollowsTheStartOfTheLog(t *testing.T) {
 		outage.Remove()
 		f.want(state, "map[c:1]", 1)
 	})
+}
+
+func TestReaderLeavesAFormerLeader(t *testing.T) {
+	kafkatest.WithEachFormerLeader(t, func(t *testing.T, informed bool) {
+		t.Parallel()
+		f := newFixture(t, kafkatest.StartFake(t), nil)
+		former := f.FreezeLeader(f.cfg.Topic, informed)
+		_, state := f.own()
+		kafkatest.Receive(t, "a fetch", former.Asked)
+		former.Replace()
+		f.put("new", "1")
+		f.want(state, "map[new:1]", 0)
+	})
+}
+
+func TestReaderDoesNotTrustAFormerLeaderWhileItCannotFindTheNewOne(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, kafkatest.StartFake(t), nil)
+	f.cfg.Control = f.NewClient()
+	former := f.FreezeLeader(f.cfg.Topic, true)
+	owner, _ := f.own()
+	kafkatest.Receive(t, "a fetch", former.Asked)
+	f.cfg.Control.Close() // through which the owner looks for leaders
+	former.Replace()
+	kafkatest.Eventually(t, "the owner shows the trouble", func() bool { return errors.Is(owner.Problem(), kerr.FencedLeaderEpoch) })
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/idle"
+	"github.com/shareq-go/shareq/internal/kafkalog"
 )
 
 const (
@@ -149,14 +150,13 @@ func (o *Owner) lookUp(ctx context.Context) error {
 		log.unknownSince, target.unknownSince = time.Time{}, time.Time{}
 		return fmt.Errorf("look up topic %q: %w", o.cfg.Topic, err)
 	}
-	answer := answerFor(resp, log.name)
-	logErr := log.observe(answer)
+	logErr := log.observe(answerFor(resp, log.name))
 	targetErr := target.observe(answerFor(resp, target.name))
 	o.topicProblem.set(cmp.Or(log.needsRestart(), target.needsRestart()))
 	if log.recreated || target.recreated {
 		o.stop() // so that the partitions go to workers that have restarted
-	} else if logErr == nil {
-		o.setLeaders(answer.Partitions)
+	} else if leaders, err := kafkalog.LeadersIn(resp, log.name); err == nil {
+		o.setLeaders(leaders)
 	}
 	return cmp.Or(logErr, targetErr)
 }
@@ -170,12 +170,19 @@ func answerFor(resp *kmsg.MetadataResponse, name string) kmsg.MetadataResponseTo
 	return kmsg.MetadataResponseTopic{ErrorCode: kerr.UnknownTopicOrPartition.Code}
 }
 
-// setLeaders never forgets a partition, because a broker's metadata can be behind.
-// The caller holds mu.
-func (o *Owner) setLeaders(partitions []kmsg.MetadataResponseTopicPartition) {
+// setLeaders never forgets a partition, nor goes back from a leader that answers to an earlier
+// one, because a broker's metadata can be behind. The caller holds mu.
+func (o *Owner) setLeaders(leaders kafkalog.Leaders) {
 	known := len(o.leaders)
-	for _, partition := range partitions {
-		o.leaders[partition.Partition] = partition.Leader
+	for number, leader := range leaders {
+		p := o.partitions[int32(number)]
+		failing := p != nil && p.fetchProblem.get() != nil
+		switch {
+		case number >= known:
+			o.leaders = append(o.leaders, leader)
+		case failing || !o.leaders[number].Succeeds(leader):
+			o.leaders[number] = leader
+		}
 	}
 	if o.member != nil && len(o.leaders) > known {
 		o.cfg.Logger.Info("partitions were added to the topic", "partitions", len(o.leaders))

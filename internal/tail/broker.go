@@ -6,10 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/shareq-go/shareq/internal/idle"
+	"github.com/shareq-go/shareq/internal/kafkalog"
 )
 
 const (
@@ -19,8 +17,6 @@ const (
 
 	fetchBytes = 512 << 10
 )
-
-var errThrottled = errors.New("a quota empties the fetches; raise this client's consumer_byte_rate or request_percentage")
 
 // broker is the tails whose partitions one broker leads. It is under the follower's lock.
 type broker struct {
@@ -48,28 +44,23 @@ func (f *Follower) fetch(leader int32, b *broker) bool {
 	ctx, cancel := context.WithTimeout(f.ctx, requestTimeout)
 	defer cancel()
 	f.mu.Lock()
-	b.tails = slices.DeleteFunc(b.tails, func(t *Tail) bool { return t.closed.Load() })
+	req := f.request(leader, b)
 	if len(b.tails) == 0 || ctx.Err() != nil {
 		delete(f.brokers, leader)
 		f.mu.Unlock()
 		return false
 	}
 	b.interrupt = cancel
-	b.tails = append(b.tails[1:], b.tails[0]) // a broker fills its response in order
 	tails := slices.Clone(b.tails)
 	f.mu.Unlock()
 
 	sentAt := time.Now()
-	resp, requestErr := request(tails).RequestWith(ctx, f.client.Broker(int(leader)))
-	if requestErr != nil && errors.Is(ctx.Err(), context.Canceled) {
+	answers := req.Send(ctx, f.client)
+	if answers[0].Err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		return true
 	}
-	for _, t := range tails {
-		err := requestErr
-		if err == nil {
-			err = t.take(resp, sentAt)
-		}
-		if err != nil {
+	for i, t := range tails {
+		if err := t.take(answers[i], sentAt); err != nil {
 			t.fail(err)
 			f.mu.Lock()
 			b.tails = slices.DeleteFunc(b.tails, func(other *Tail) bool { return other == t })
@@ -80,36 +71,27 @@ func (f *Follower) fetch(leader int32, b *broker) bool {
 	return true
 }
 
-func request(tails []*Tail) *kmsg.FetchRequest {
-	req := kmsg.NewPtrFetchRequest()
-	req.MinBytes, req.MaxBytes, req.SessionEpoch = 1, fetchBytes, -1
-	req.MaxWaitMillis = int32(idle.Pause(maxWait).Milliseconds())
+// request has a part for each of the broker's tails, after it has dropped those that are closed
+// and handed over those that have another leader by now. It needs mu.
+func (f *Follower) request(leader int32, b *broker) kafkalog.Request {
+	req := kafkalog.Request{MaxBytes: fetchBytes, MaxWait: idle.Pause(maxWait)}
+	first := min(1, len(b.tails)) // each has its turn to be served first
+	tails := slices.Concat(b.tails[first:], b.tails[:first])
+	b.tails = nil
 	for _, t := range tails {
-		topicID, offset, behind := t.next()
+		if t.closed.Load() {
+			continue
+		}
+		part, behind := t.next()
+		if part.Leader.Broker != leader {
+			f.assign(t, part.Leader.Broker)
+			continue
+		}
+		b.tails = append(b.tails, t)
+		req.Parts = append(req.Parts, part)
 		if behind {
-			req.MaxWaitMillis = 0
+			req.MaxWait = 0
 		}
-		p := kmsg.NewFetchRequestTopicPartition()
-		p.Partition, p.FetchOffset, p.PartitionMaxBytes = t.partition, offset, fetchBytes
-		i := slices.IndexFunc(req.Topics, func(topic kmsg.FetchRequestTopic) bool { return topic.TopicID == topicID })
-		if i < 0 {
-			i, req.Topics = len(req.Topics), append(req.Topics, kmsg.FetchRequestTopic{Topic: t.topic, TopicID: topicID})
-		}
-		req.Topics[i].Partitions = append(req.Topics[i].Partitions, p)
 	}
 	return req
-}
-
-func answerFor(resp *kmsg.FetchResponse, topicID [16]byte, partition int32) (*kmsg.FetchResponseTopicPartition, error) {
-	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
-		return nil, err
-	}
-	for _, topic := range resp.Topics {
-		for i, p := range topic.Partitions {
-			if topic.TopicID == topicID && p.Partition == partition {
-				return &topic.Partitions[i], kerr.ErrorForCode(p.ErrorCode)
-			}
-		}
-	}
-	return nil, errThrottled
 }

@@ -1,9 +1,10 @@
 // Package tail keeps states up to date with partitions that every reader reads whole,
 // and says how fresh each is. It knows nothing of what the records mean.
 //
-// A [Follower] has a goroutine that finds the partitions' leaders, and one for each broker,
-// which has a single fetch waiting for all of that broker's partitions. So following many
-// topics takes one connection to a broker. Follower.mu is taken before Tail.mu.
+// A [Follower] has a goroutine that finds the partitions' leaders, one that looks out for new
+// leaders, and one for each broker, which has a single fetch waiting for all of that broker's
+// partitions. So following many topics takes one connection to a broker. Follower.mu is taken
+// before Tail.mu.
 package tail
 
 import (
@@ -12,10 +13,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq/internal/idle"
+	"github.com/shareq-go/shareq/internal/kafkalog"
 )
+
+// electionPoll is how often a follower asks whether its leaders have been replaced.
+const electionPoll = 2 * maxWait
 
 // Follower reads partitions for its tails. It is safe for concurrent use.
 type Follower struct {
@@ -39,6 +45,7 @@ func NewFollower(kafka []kgo.Opt) (*Follower, error) {
 	f := &Follower{client: client, reroute: make(chan struct{}, 1), brokers: map[int32]*broker{}}
 	f.ctx, f.stop = context.WithCancel(context.Background())
 	f.running.Go(f.route)
+	f.running.Go(f.watchElections)
 	return f, nil
 }
 
@@ -108,6 +115,54 @@ func (f *Follower) takeDue() (due []*Tail, pause time.Duration) {
 }
 
 func (f *Follower) findLeaders(tails []*Tail) {
+	leaderOf := f.lookUp(tails)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, t := range tails {
+		leader, err := leaderOf(t)
+		if err != nil {
+			t.fail(err)
+			f.unrouted = append(f.unrouted, t)
+			continue
+		}
+		t.routed(leader)
+		f.assign(t, leader.Broker)
+	}
+}
+
+// watchElections moves tails to new leaders. A former leader usually refuses the next fetch, but
+// one that is cut off from the controller does not know better, and says that nothing is new.
+func (f *Follower) watchElections() {
+	for {
+		select {
+		case <-f.ctx.Done():
+			return
+		case <-time.After(idle.Pause(electionPoll)):
+		}
+		tails := f.routedTails()
+		if len(tails) == 0 {
+			continue
+		}
+		leaderOf := f.lookUp(tails)
+		for _, t := range tails {
+			if leader, err := leaderOf(t); err == nil {
+				t.noteLeader(leader)
+			}
+		}
+	}
+}
+
+func (f *Follower) routedTails() (tails []*Tail) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, b := range f.brokers {
+		tails = append(tails, b.tails...)
+	}
+	return tails
+}
+
+// lookUp makes one request for the leaders of all the tails.
+func (f *Follower) lookUp(tails []*Tail) (leaderOf func(*Tail) (kafkalog.Leader, error)) {
 	req := kmsg.NewPtrMetadataRequest()
 	for _, t := range tails {
 		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &t.topic})
@@ -115,38 +170,14 @@ func (f *Follower) findLeaders(tails []*Tail) {
 	ctx, cancel := context.WithTimeout(f.ctx, requestTimeout)
 	defer cancel()
 	resp, requestErr := req.RequestWith(ctx, f.client)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, t := range tails {
-		var topicID [16]byte
-		var leader int32
-		err := requestErr
-		if err == nil {
-			topicID, leader, err = leaderOf(resp, t)
+	return func(t *Tail) (kafkalog.Leader, error) {
+		if requestErr != nil {
+			return kafkalog.Leader{}, requestErr
 		}
+		leaders, err := kafkalog.LeadersIn(resp, t.topic)
 		if err != nil {
-			t.fail(err)
-			f.unrouted = append(f.unrouted, t)
-			continue
+			return kafkalog.Leader{}, err
 		}
-		t.routed(topicID)
-		f.assign(t, leader)
+		return leaders.Of(t.partition)
 	}
-}
-
-func leaderOf(resp *kmsg.MetadataResponse, t *Tail) (topicID [16]byte, leader int32, err error) {
-	for _, topic := range resp.Topics {
-		if topic.Topic == nil || *topic.Topic != t.topic {
-			continue
-		}
-		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
-			return topicID, 0, err
-		}
-		for _, p := range topic.Partitions {
-			if p.Partition == t.partition && p.Leader >= 0 {
-				return topic.TopicID, p.Leader, nil
-			}
-		}
-	}
-	return topicID, 0, kerr.LeaderNotAvailable
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -47,7 +46,7 @@ type Tail struct {
 	currentUntil atomic.Int64 // Unix nanoseconds, since the monotonic clock stands still in a suspended machine
 
 	mu      sync.Mutex
-	topicID [16]byte
+	leader  kafkalog.Leader
 	offset  int64     // the next to apply
 	wholeAt time.Time // zero until the partition has been read to its end
 	behind  bool      // the next fetch must not wait
@@ -131,30 +130,40 @@ func (t *Tail) untilRetry() time.Duration {
 	return time.Until(t.retryAt)
 }
 
-func (t *Tail) routed(topicID [16]byte) {
+func (t *Tail) routed(leader kafkalog.Leader) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.topicID != topicID && t.offset > 0 {
+	if t.leader.TopicID != leader.TopicID && t.offset > 0 {
 		t.restartAt(0)
 	}
-	t.topicID, t.behind, t.goneAt = topicID, true, time.Time{}
+	t.leader, t.behind, t.goneAt = leader, true, time.Time{}
 }
 
-// next returns where to fetch from.
-func (t *Tail) next() (topicID [16]byte, offset int64, behind bool) {
+// noteLeader passes over the word of a broker whose metadata is behind.
+func (t *Tail) noteLeader(leader kafkalog.Leader) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if leader.Succeeds(t.leader) {
+		t.leader = leader
+	}
+}
+
+// next returns what to fetch.
+func (t *Tail) next() (part kafkalog.Part, behind bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !t.wholeAt.IsZero() && time.Since(t.wholeAt) > kafkalog.MaxGap {
 		t.restartAt(0)
 	}
-	return t.topicID, t.offset, t.behind || t.UntilStale() < StaleAfter/2
+	from := wire.Position{Topic: t.topic, Partition: t.partition, Offset: t.offset}
+	return kafkalog.Part{From: from, Leader: t.leader, MaxBytes: fetchBytes}, t.behind || t.UntilStale() < StaleAfter/2
 }
 
 // take applies the tail's part of a response.
-func (t *Tail) take(resp *kmsg.FetchResponse, sentAt time.Time) error {
+func (t *Tail) take(answer kafkalog.Answer, sentAt time.Time) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	answer, err := answerFor(resp, t.topicID, t.partition)
+	batches, err := answer.Batches, answer.Err
 	if errors.Is(err, kerr.OffsetOutOfRange) {
 		return t.findStart(err)
 	}
@@ -165,7 +174,6 @@ func (t *Tail) take(resp *kmsg.FetchResponse, sentAt time.Time) error {
 	if t.wholeAt.IsZero() {
 		t.currentUntil.Store(0) // it may have been absent
 	}
-	batches := kafkalog.NewBatches(t.follower.client, wire.Position{Topic: t.topic, Partition: t.partition, Offset: from}, answer.RecordBatches)
 	for err == nil && batches.More() {
 		var records []*kgo.Record
 		records, err = batches.Decode()
@@ -174,7 +182,7 @@ func (t *Tail) take(resp *kmsg.FetchResponse, sentAt time.Time) error {
 		}
 		t.offset = batches.Offset()
 	}
-	if t.behind = false; t.offset >= answer.HighWatermark {
+	if t.behind = false; t.offset >= answer.End {
 		t.wholeAt = sentAt.Round(0)
 		// The clock is read last, so that whoever has seen the state stale hears of this.
 		renewed = t.currentUntil.Swap(sentAt.Add(StaleAfter).UnixNano()) <= time.Now().UnixNano()

@@ -122,3 +122,23 @@ func TestManyTailsShareTheirConnections(t *testing.T) {
 		t.Errorf("%d connections are open, want at most %d", open.Load(), most)
 	}
 }
+
+func TestATailLeavesAFormerLeader(t *testing.T) {
+	kafkatest.WithEachFormerLeader(t, func(t *testing.T, informed bool) {
+		kafka, follower := start(t)
+		if kafka.Fake == nil {
+			t.Skip("it needs the embedded broker")
+		}
+		topic, state := kafka.Topic(1), new(text)
+		followed := follower.Follow(topic, 0, state)
+		kafkatest.Must(t, followed.Sync(t.Context(), kafka.Client))
+		former := kafka.FreezeLeader(topic, informed)
+		kafkatest.Receive(t, "a fetch", former.Asked)
+		former.Replace()
+		write(t, kafka, topic, "pause")
+		kafkatest.Must(t, followed.Sync(t.Context(), kafka.Client))
+		if state.String() != "pause" {
+			t.Errorf("the state has %q", state)
+		}
+	})
+}
