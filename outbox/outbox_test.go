@@ -49,16 +49,16 @@ type rig struct {
 
 func onEachDatabase(t *testing.T, test func(*testing.T, *rig)) {
 	t.Parallel()
-	for name, dialect := range sqltest.Dialects {
-		t.Run(name, func(t *testing.T) {
+	for _, server := range sqltest.Servers {
+		t.Run(server.Name, func(t *testing.T) {
 			t.Parallel()
-			test(t, newRig(t, dialect))
+			test(t, newRig(t, server.Open(t)))
 		})
 	}
 }
 
-func newRig(t *testing.T, dialect outbox.Dialect) *rig {
-	r := &rig{t: t, db: sqltest.Open(t, dialect), Cluster: kafkatest.Start(t)}
+func newRig(t *testing.T, db *sqltest.Database) *rig {
+	r := &rig{t: t, db: db, Cluster: kafkatest.Start(t)}
 	r.queue = r.queueOf(r.Topic(1, "max.message.bytes=100000"))
 	return r
 }
@@ -206,7 +206,7 @@ func TestAJobArrivesAsItWouldFromSend(t *testing.T) {
 
 func TestPgxTransactionsAddJobs(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, outbox.PostgreSQL)
+	r := newRig(t, sqltest.Open(t, outbox.PostgreSQL))
 	conn, err := pgx.Connect(t.Context(), r.db.Source)
 	kafkatest.Must(t, err)
 	defer conn.Close(t.Context())

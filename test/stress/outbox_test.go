@@ -52,11 +52,11 @@ func runRelay() (err error) {
 func BenchmarkRelaysThroughKills(b *testing.B) {
 	const writers, perWriter, perTransaction, kills = 4, 25_000, 50, 10
 	rolledBack := func(job int) bool { return job/perTransaction%5 == 4 }
-	for name, dialect := range sqltest.Dialects {
-		b.Run(name, func(b *testing.B) {
-			q, db := newQueue(b, 8), sqltest.Open(b, dialect)
+	for _, server := range sqltest.Servers {
+		b.Run(server.Name, func(b *testing.B) {
+			q, db := newQueue(b, 8), server.Open(b)
 			q.spawnGroup(1, "SHAREQ_CONCURRENCY=100")
-			setting := fmt.Sprintf("%s=%d %s %s", databaseVariable, dialect, db.Driver, db.Source)
+			setting := fmt.Sprintf("%s=%d %s %s", databaseVariable, db.Dialect, db.Driver, db.Source)
 			relays := []*process{q.spawn(setting), q.spawn(setting), q.spawn(setting)}
 			target := q.producer(nil).target
 			var writing errgroup.Group
