@@ -66,7 +66,7 @@ func TestTheAPICheckPassesOnlyBreaksThatTheChangelogNames(t *testing.T) {
 	if kafkatest.Real() {
 		t.Skip("it needs no broker")
 	}
-	newShell(t)
+	needReleases(t)
 	all := []string{
 		"example.com/shareq/tracing", "shareq.Job.Save", "shareq.Message.Header", "shareq.Mux.Periodics", "shareq.Periodic", "worker.Config.Hook",
 	}

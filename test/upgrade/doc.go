@@ -1,7 +1,8 @@
-// Package upgrade tests the two promises of CHANGELOG.md against the last release itself.
-// It builds the command and one service from both trees, and is skipped unless it is told of the other:
+// Package upgrade tests the two promises of CHANGELOG.md against the releases themselves. It builds the command
+// and the programs in testdata from their trees and from this one, and is skipped unless it is told of the last:
 //
 //	SHAREQ_TEST_RELEASE=$(scripts/release) go test ./test/upgrade
 //
-// scripts/check-api compares the Go API, and the fault suite's scenario upgrade deploys under load.
+// The test of the outbox also needs SHAREQ_TEST_POSTGRESQL. scripts/check-api compares the Go API,
+// and the fault suite's scenario upgrade deploys under load.
 package upgrade

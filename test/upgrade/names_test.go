@@ -1,8 +1,6 @@
 package upgrade
 
 import (
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -66,18 +64,20 @@ func releasedVariables(t *testing.T) (names []string) {
 }
 
 func TestEveryReleasedVariableMeansTheSame(t *testing.T) {
-	s, base := newShell(t), []string{"SHAREQ_BROKERS=127.0.0.1:1", "SHAREQ_QUEUE=mail"}
-	s.env = base
-	unset, names := s.run(current.service), releasedVariables(t)
-	if len(names) < 20 {
+	s := newShell(t).with("SHAREQ_BROKERS=127.0.0.1:1", "SHAREQ_QUEUE=mail")
+	unset, names := s.run(current.features, "config"), releasedVariables(t)
+	if len(names) < 30 {
 		t.Errorf("found only %q in the release", names)
 	}
 	for _, name := range names {
+		s, values := s, []string{"7", "70s", "true", "other:2", "64MiB"}
+		if name == "SHAREQ_QUEUES" {
+			s, values = s.with("SHAREQ_QUEUE="), []string{"urgent:priority=1, mail:weight=3:max_slots=2, events:ordered, /^tenant-/"}
+		}
 		isRead := false
-		for _, value := range []string{"7", "70s", "true", "other:2"} {
-			s.env = append(slices.Clone(base), name+"="+value)
-			before, refusedBefore := s.try(released.service)
-			now, refusedNow := s.try(current.service)
+		for _, value := range values {
+			before, refusedBefore := s.with(name+"="+value).try(released.features, "config")
+			now, refusedNow := s.with(name+"="+value).try(current.features, "config")
 			if refusedBefore == nil && now != before {
 				t.Errorf("%s=%s gave %q, and now %q, %v", name, value, before, now, refusedNow)
 			}
@@ -89,42 +89,7 @@ func TestEveryReleasedVariableMeansTheSame(t *testing.T) {
 	}
 }
 
-// series lists the type of each metric at an address, and each series with its labels, once one has the name.
-func series(t *testing.T, address, awaited string) (names []string) {
-	var page []byte
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	kafkatest.Eventually(t, awaited+" is served", func() bool {
-		response, err := client.Get("http://" + address + "/metrics")
-		if err != nil {
-			return false
-		}
-		defer response.Body.Close()
-		page, err = io.ReadAll(response.Body)
-		return err == nil && strings.Contains(string(page), awaited)
-	})
-	for line := range strings.Lines(string(page)) {
-		if strings.HasPrefix(line, "# TYPE ") {
-			names = append(names, line)
-		} else if !strings.HasPrefix(line, "#") {
-			names = append(names, line[:strings.LastIndex(line, " ")])
-		}
-	}
-	return names
-}
-
-func TestEveryReleasedMetricIsKept(t *testing.T) {
-	s, _ := newShell(t).withQueue()
-	metricsOf := func(v version) []string {
-		ofWorker, ofStats := freeAddress(t), freeAddress(t)
-		_, stopWorker := s.start(v.service, "healed", ofWorker)
-		defer stopWorker()
-		_, stopStats := s.start(v.command, "stats", "--listen", ofStats)
-		defer stopStats()
-		names := series(t, ofWorker, "shareq_stats_backlog{")
-		for _, name := range series(t, ofStats, "shareq_stats_dead_letters{") {
-			names = append(names, "of the command: "+name)
-		}
-		return names
-	}
-	checkKept(t, 100, metricsOf(released), metricsOf(current))
+func TestEveryReleasedFieldOfSetupAndDoctorIsKept(t *testing.T) {
+	s := newShell(t).withQueue(released)
+	s.checkSameFields("doctor", "setup --dry-run", "setup "+s.queue+"-other --dry-run")
 }

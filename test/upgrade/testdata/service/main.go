@@ -1,5 +1,5 @@
-// Command service is a user's program for the first release. It prints its configuration or,
-// given a mode and an address for its metrics, works and prints each run.
+// Command service is a user's program for the first release. Given a mode and an address
+// for its metrics, it works and prints each run.
 package main
 
 import (
@@ -24,11 +24,6 @@ var output = log.New(os.Stdout, "", 0)
 
 func main() {
 	cfg := must(worker.ConfigFromEnv())
-	if len(os.Args) == 1 {
-		output.Println(cfg.Brokers, cfg.Queue, cfg.Group, cfg.Concurrency, cfg.DeadLetterTopic, cfg.Retry.MaxAttempts,
-			cfg.ShutdownTimeout, cfg.Lease, cfg.StartAtLatest, cfg.DisableTimers, cfg.DeliveryLimit, len(cfg.KafkaOptions) > 0)
-		return
-	}
 	failing, address := os.Args[1] == "failing", os.Args[2]
 
 	mux, task := shareq.NewMux(), shareq.NewTask[json.RawMessage]("work")
