@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,28 +16,30 @@ func upgrade(ctx context.Context, s *suite) error {
 	if err != nil {
 		return err
 	}
-	draw := func(random *rand.Rand) plan {
-		p := drawPlan(random)
-		if p.Behaviour == resuming { // the release has no checkpoints
-			p.Behaviour = long
-		}
-		return p
-	}
-	_, err = s.try(ctx, script{queue: "upgrade", rules: graceful, draw: draw, firstBinary: released, during: func(ctx context.Context, t *trial) error {
+	deploys := func(ctx context.Context, t *trial) error {
 		for _, binary := range []string{s.binary, released} {
-			for _, n := range t.nodes {
-				n.binary.Store(&binary)
-				if _, err := n.end(ctx, syscall.SIGTERM); err != nil {
-					return err
-				}
-				if err := t.awaitResumption(ctx); err != nil {
-					return err
-				}
+			if err := t.roll(ctx, binary); err != nil {
+				return err
 			}
 		}
 		return nil
-	}})
+	}
+	_, err = s.try(ctx, script{queue: "upgrade", rules: graceful, firstBinary: released, during: deploys})
 	return err
+}
+
+// roll replaces the workers with those of a binary, gracefully and one after another.
+func (t *trial) roll(ctx context.Context, binary string) error {
+	for _, n := range t.nodes {
+		n.binary.Store(&binary)
+		if _, err := n.end(ctx, syscall.SIGTERM); err != nil {
+			return err
+		}
+		if err := t.awaitResumption(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // releasedWorker builds the release's own fault suite, whose workers take the same workerSpec and keep the same ledger.

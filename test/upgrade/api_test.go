@@ -63,9 +63,7 @@ func brokenModule(t *testing.T, changelog string) (dir string) {
 }
 
 func TestTheAPICheckPassesOnlyBreaksThatTheChangelogNames(t *testing.T) {
-	if kafkatest.Real() {
-		t.Skip("it needs no broker")
-	}
+	skipOnRealKafka(t)
 	needReleases(t)
 	all := []string{
 		"example.com/shareq/tracing", "shareq.Job.Save", "shareq.Message.Header", "shareq.Mux.Periodics", "shareq.Periodic", "worker.Config.Hook",

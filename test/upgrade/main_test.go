@@ -84,3 +84,10 @@ func needReleases(t *testing.T) {
 	}
 	t.Parallel()
 }
+
+// skipOnRealKafka is for a test without a broker, which the run on the embedded one covers.
+func skipOnRealKafka(t *testing.T) {
+	if kafkatest.Real() {
+		t.Skip("it needs no broker")
+	}
+}

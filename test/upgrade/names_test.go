@@ -48,6 +48,7 @@ func (s shell) flags(program string, command ...string) (flags []string) {
 }
 
 func TestEveryReleasedFlagIsKept(t *testing.T) {
+	skipOnRealKafka(t)
 	s := newShell(t)
 	checkKept(t, 500, s.flags(released.command), s.flags(current.command))
 }
@@ -64,6 +65,7 @@ func releasedVariables(t *testing.T) (names []string) {
 }
 
 func TestEveryReleasedVariableMeansTheSame(t *testing.T) {
+	skipOnRealKafka(t)
 	s := newShell(t).with("SHAREQ_BROKERS=127.0.0.1:1", "SHAREQ_QUEUE=mail")
 	unset, names := s.run(current.features, "config"), releasedVariables(t)
 	if len(names) < 30 {
