@@ -50,6 +50,14 @@ func mayHaveEnded(p admin.Progress, offset int64) bool {
 	return p.SettledAhead() > 0 && offset < p.Frontier()+maxWindow
 }
 
+// stateInBacklog is the state of a job that its group may run.
+func stateInBacklog(outcome kafkalog.Outcome) JobState {
+	if outcome == kafkalog.TxOpen {
+		return JobWaiting
+	}
+	return JobQueued
+}
+
 // maxWindow is the most that a broker can allow for share.partition.max.record.locks.
 const maxWindow = 10_000
 
@@ -61,8 +69,10 @@ type backlogIndex struct {
 }
 
 type indexedPartition struct {
-	next    int64
-	offsets map[uint64]int64 // of the last record with each hash of an id
+	next int64 // the first offset that is unread, or was in an open transaction
+
+	// offsets has, for each outcome, the offset of the last record with each hash of an id.
+	offsets [kafkalog.TxOpen + 1]map[uint64]int64
 }
 
 // queuedSighting is a job in a backlog.
@@ -115,8 +125,11 @@ func (in *Inspector) findQueuedIn(ctx context.Context, group topology.ShareGroup
 		if err := in.catchUp(ctx, &b, indexed, span); err != nil {
 			return nil, err
 		}
-		offset, ok := indexed.offsets[maphash.String(idSeed, id)]
-		if !ok || offset < span.Start {
+		offset, outcome, err := in.lastOffset(ctx, p, indexed, id)
+		if err != nil {
+			return nil, err
+		}
+		if offset < span.Start {
 			continue
 		}
 		record, err := kafkalog.At(ctx, in.client, wire.Position{Topic: b.topic, Partition: p.Partition, Offset: offset})
@@ -126,33 +139,61 @@ func (in *Inspector) findQueuedIn(ctx context.Context, group topology.ShareGroup
 		if err != nil {
 			return nil, err
 		}
-		if job := sightingOfLink(new(in.parseLive(record, b.topicID)), id, JobQueued); job != nil {
+		if job := sightingOfLink(new(in.parseLive(record, b.topicID)), id, stateInBacklog(outcome)); job != nil {
 			s := &queuedSighting{job, record.Timestamp}
-			s.MayHaveEnded = mayHaveEnded(p, offset)
+			s.MayHaveEnded = outcome == kafkalog.TxCommitted && mayHaveEnded(p, offset)
 			found = append(found, s)
 		}
 	}
 	return found, nil
 }
 
-func (in *Inspector) catchUp(ctx context.Context, b *backlog, p *indexedPartition, span kafkalog.Span) error {
-	if p.offsets == nil || p.next <= span.Start {
-		p.next, p.offsets = span.Start, map[uint64]int64{}
-	} else if int64(len(p.offsets)) > 2*(p.next-span.Start) {
-		maps.DeleteFunc(p.offsets, func(_ uint64, offset int64) bool { return offset < span.Start })
+// lastOffset returns the last record with an id that the group may run, or -1.
+// Its outcome is as in [admin.ReadJobs].
+func (in *Inspector) lastOffset(ctx context.Context, p admin.Progress, indexed *indexedPartition, id string) (int64, kafkalog.Outcome, error) {
+	last := func(outcome kafkalog.Outcome) int64 {
+		if offset, ok := indexed.offsets[outcome][maphash.String(idSeed, id)]; ok {
+			return offset
+		}
+		return -1
 	}
+	committed, aborted, open := last(kafkalog.TxCommitted), last(kafkalog.TxAborted), last(kafkalog.TxOpen)
+	if committed >= max(aborted, open) {
+		return committed, kafkalog.TxCommitted, nil
+	}
+	switch runsAll, err := admin.ReadsUncommitted(ctx, in.client, p); {
+	case err != nil, runsAll:
+		return max(aborted, open), kafkalog.TxCommitted, err
+	case open > committed:
+		return open, kafkalog.TxOpen, nil
+	}
+	return committed, kafkalog.TxCommitted, nil
+}
+
+func (in *Inspector) catchUp(ctx context.Context, b *backlog, p *indexedPartition, span kafkalog.Span) error {
+	for outcome, offsets := range p.offsets {
+		if offsets == nil || p.next <= span.Start || kafkalog.Outcome(outcome) == kafkalog.TxOpen {
+			p.offsets[outcome] = map[uint64]int64{}
+		} else if int64(len(offsets)) > 2*(p.next-span.Start) {
+			maps.DeleteFunc(offsets, func(_ uint64, offset int64) bool { return offset < span.Start })
+		}
+	}
+	p.next = max(p.next, span.Start)
 	span.Start = p.next
-	for record, err := range kafkalog.Read(ctx, in.client, b.topic, span) {
+	for entry, err := range kafkalog.ReadOutcomes(ctx, in.client, b.topic, span) {
 		if kafkalog.TooLarge(err) { // a worker makes a dead letter of it
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		job := in.parseLive(record, b.topicID)
-		p.offsets[maphash.String(idSeed, job.ID)], p.next = record.Offset, record.Offset+1
+		job, offsets := in.parseLive(entry.Record, b.topicID), p.offsets[entry.Outcome]
+		offsets[maphash.String(idSeed, job.ID)] = entry.Offset
 		for link := range job.LaterLinks() {
-			p.offsets[maphash.String(idSeed, link.ID)] = record.Offset
+			offsets[maphash.String(idSeed, link.ID)] = entry.Offset
+		}
+		if len(p.offsets[kafkalog.TxOpen]) == 0 {
+			p.next = entry.Offset + 1
 		}
 	}
 	return nil

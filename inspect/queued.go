@@ -17,7 +17,7 @@ import (
 type QueuedJob struct {
 	shareq.Message
 	Position shareq.Position // of that record
-	State    JobState        // JobQueued, unless it is delayed, paused, cancelled or dead
+	State    JobState        // JobQueued, unless it is delayed, paused, cancelled, dead or waiting for its transaction
 	Due      time.Time       // if it is delayed
 	Error    string          // of the last failure, if any
 
@@ -89,10 +89,11 @@ type queuedSearch struct {
 func (s *queuedSearch) add(ctx context.Context, b *backlog, p admin.Progress, from int64) error {
 	span, latest := p.Unfinished(), int64(math.MinInt64)
 	span.Start = max(span.Start, from)
-	for record, err := range kafkalog.Read(ctx, s.in.client, b.topic, span) {
+	for entry, err := range admin.ReadJobs(ctx, s.in.client, b.topic, p, span) {
 		if err != nil {
 			return err
 		}
+		record := entry.Record
 		if s.searched++; s.searched%progressEvery == 0 {
 			s.page.progress(s.searched, s.total)
 		}
@@ -103,11 +104,14 @@ func (s *queuedSearch) add(ctx context.Context, b *backlog, p admin.Progress, fr
 		}
 		latest = max(latest, record.Timestamp.UnixMicro())
 		kept := s.first.add(sortKey{latest, b.topic, p.Partition, record.Offset}, func() QueuedJob {
-			l := look{sighting: sightingOfCopy(&job, JobQueued)}
+			l := look{sighting: sightingOfCopy(&job, stateInBacklog(entry.Outcome))}
 			l.heed(s.view)
 			s.page.keep(&message)
 			message.Attempt = job.Attempts
-			return QueuedJob{message, shareq.Position(wire.PositionOf(record)), l.State, l.Due, job.Error, mayHaveEnded(p, record.Offset)}
+			return QueuedJob{
+				Message: message, Position: shareq.Position(wire.PositionOf(record)), State: l.State, Due: l.Due, Error: job.Error,
+				MayHaveEnded: entry.Outcome == kafkalog.TxCommitted && mayHaveEnded(p, record.Offset),
+			}
 		})
 		if !kept {
 			break

@@ -53,7 +53,11 @@ func (in *Inspector) examineBacklog(ctx context.Context, r *report, work topolog
 	var oldest time.Duration
 	var suspects []admin.Progress
 	for _, p := range progress {
-		backlog += p.Backlog()
+		jobs, err := admin.CountJobs(ctx, in.client, work.Topic, p)
+		if r.fail(err) {
+			return
+		}
+		backlog += jobs
 		if lost := p.Deleted(); lost > 0 {
 			r.add(SeverityFault, fmt.Sprintf("partition %d: retention has removed %d unfinished jobs, before offset %d", p.Partition, lost, p.Start),
 				"enqueue them again from their origin, and raise retention.ms or keep workers running", nil)

@@ -18,7 +18,7 @@ const (
 	JobScheduled JobState = "scheduled" // delayed or snoozed
 	JobRetrying  JobState = "retrying"  // waits for its next attempt
 	JobPaused    JobState = "paused"
-	JobWaiting   JobState = "waiting" // for a rule, the queue's order, its batch's members or its chain's earlier links
+	JobWaiting   JobState = "waiting" // for a rule, the queue's order, its batch's members, its chain's earlier links or its transaction
 	JobRunning   JobState = "running"
 	JobSucceeded JobState = "succeeded"
 	JobDead      JobState = "dead"

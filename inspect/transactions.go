@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -19,18 +18,15 @@ import (
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
-const (
-	longTransaction = time.Minute
-	committedRead   = time.Minute // the longest that a search for committed records may take
-)
+const longTransaction = time.Minute
 
 // examineTransactions reports a transaction that holds a partition up.
 func (in *Inspector) examineTransactions(ctx context.Context, r *report, work topology.ShareGroup, p admin.Progress, window int64) (stalled bool, err error) {
-	stable, err := kadm.NewClient(in.client).ListCommittedOffsets(ctx, work.Topic)
-	if err = errors.Join(err, stable.Error()); err != nil {
-		return false, fmt.Errorf("list the stable offsets of topic %q: %w", work.Topic, err)
+	stable, err := kafkalog.StableEnd(ctx, in.client, work.Topic, p.Partition)
+	if err != nil {
+		return false, err
 	}
-	decided := kafkalog.Span{Partition: p.Partition, Start: max(p.Start, p.Unsettled), End: min(stable[work.Topic][p.Partition].Offset, p.End)}
+	decided := kafkalog.Span{Partition: p.Partition, Start: max(p.Start, p.Unsettled), End: min(stable, p.End)}
 	if decided.End < p.End {
 		open, err := kafkalog.At(ctx, in.client, wire.Position{Topic: work.Topic, Partition: p.Partition, Offset: decided.End})
 		if err == nil && time.Since(open.Timestamp) > longTransaction {
@@ -74,31 +70,12 @@ func (in *Inspector) examineTransactions(ctx context.Context, r *report, work to
 	return true, nil
 }
 
-// committed yields the records of a span that no transaction has aborted. An error ends the sequence.
+// committed yields the records of a span that are in no open or aborted transaction. An error ends the sequence.
 func (in *Inspector) committed(ctx context.Context, topic string, span kafkalog.Span) iter.Seq2[*kgo.Record, error] {
 	return func(yield func(*kgo.Record, error) bool) {
-		// The markers show how far the reading has come where every record is left out.
-		consumer, err := kgo.NewClient(slices.Concat(in.connection, []kgo.Opt{
-			kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(100 * time.Millisecond),
-			kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {span.Partition: kgo.NewOffset().At(span.Start)}}),
-		})...)
-		if err != nil {
-			yield(nil, err)
-			return
-		}
-		defer consumer.Close()
-		ctx, cancel := context.WithTimeout(ctx, committedRead)
-		defer cancel()
-		for next := span.Start; next < span.End; {
-			fetches := consumer.PollFetches(ctx)
-			if err := fetches.Err(); err != nil {
-				yield(nil, fmt.Errorf("read the committed records of topic %q: %w", topic, err))
+		for entry, err := range kafkalog.ReadOutcomes(ctx, in.client, topic, span) {
+			if (err != nil || entry.Outcome == kafkalog.TxCommitted) && !yield(entry.Record, err) {
 				return
-			}
-			for record := range fetches.RecordsAll() {
-				if next = record.Offset + 1; next > span.End || !record.Attrs.IsControl() && !yield(record, nil) {
-					return
-				}
 			}
 		}
 	}

@@ -120,10 +120,11 @@ func (b *Broker) queuedJobs(ctx context.Context, names topology.Set) (jobs []lef
 		}
 		for _, p := range progress {
 			p.Start = max(p.Start, p.Unsettled)
-			for record, err := range kafkalog.Read(ctx, b.client, group.Topic, p.Span) {
+			for entry, err := range admin.ReadJobs(ctx, b.client, group.Topic, p, p.Span) {
 				if err != nil {
 					return jobs, err
 				}
+				record := entry.Record
 				if b.traffic.isFinished(groupRecord{group.Name, topicID, record.Partition, record.Offset}) {
 					continue
 				}

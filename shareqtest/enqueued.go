@@ -20,16 +20,16 @@ type EnqueuedJob[T any] struct {
 }
 
 // Enqueued returns the task's jobs that were ever enqueued to a queue, whether or not a
-// worker has run them. Those sent through the broker's [Broker.Client] or [Broker.Queue]
-// are in the order of their sending. It ends the test if one cannot be decoded.
+// worker has run them. One of a transaction counts once that has committed. Those sent through
+// the broker's [Broker.Client] or [Broker.Queue] are in the order of their sending. It ends the
+// test if one cannot be decoded.
 func Enqueued[T any](b *Broker, queue string, task shareq.Task[T]) []EnqueuedJob[T] {
 	b.t.Helper()
 	queue = b.Queue(queue).Name()
 	topicID, err := kafkalog.TopicID(b.t.Context(), b.client, wire.Position{Topic: queue})
 	b.must(err)
 	var jobs []EnqueuedJob[T]
-	for record, err := range kafkalog.Topic(b.t.Context(), b.client, queue) {
-		b.must(err)
+	for _, record := range b.committedRecords(queue) {
 		job, err := wire.Kinds(nil).ParseJob(record, topicID)
 		if job.Kind != task.Kind() {
 			continue
@@ -49,6 +49,21 @@ func Enqueued[T any](b *Broker, queue string, task shareq.Task[T]) []EnqueuedJob
 		return cmp.Compare(b.order.of(x.Source), b.order.of(y.Source))
 	})
 	return jobs
+}
+
+func (b *Broker) committedRecords(topic string) (records []*kgo.Record) {
+	b.t.Helper()
+	spans, err := kafkalog.Spans(b.t.Context(), b.client, topic)
+	b.must(err)
+	for _, span := range spans {
+		for entry, err := range kafkalog.ReadOutcomes(b.t.Context(), b.client, topic, span) {
+			b.must(err)
+			if entry.Outcome == kafkalog.TxCommitted {
+				records = append(records, entry.Record)
+			}
+		}
+	}
+	return records
 }
 
 // sendOrder is a kgo hook that numbers a client's records. Partitions have no order

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/kafkatest"
@@ -81,4 +83,28 @@ func TestEnqueuedFailsTheTestForAJobOfAnotherType(t *testing.T) {
 	if message := <-catcher.message; !strings.Contains(message, `job "a": shareq: cannot decode`) {
 		t.Errorf("the test ended with %q", message)
 	}
+}
+
+func TestEnqueuedLeavesOutOpenAndAbortedTransactions(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		broker, count := shareqtest.Start(t), shareq.NewTask[int]("count")
+		producer, err := kgo.NewClient(append(broker.Client().Opts(), kgo.TransactionalID("counter"))...)
+		kafkatest.Must(t, err)
+		defer producer.Close()
+		queue, err := shareq.NewQueue(producer, broker.Queue("mail").Name())
+		kafkatest.Must(t, err)
+		begin := func(n int) {
+			kafkatest.Must(t, producer.BeginTransaction())
+			_, err := count.Enqueue(t.Context(), queue, n)
+			kafkatest.Must(t, err)
+		}
+		begin(1)
+		kafkatest.Must(t, producer.EndTransaction(t.Context(), kgo.TryAbort))
+		begin(2)
+		kafkatest.Must(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
+		begin(3)
+		if jobs := shareqtest.Enqueued(broker, "mail", count); len(jobs) != 1 || jobs[0].Args != 2 {
+			t.Errorf("got %d jobs, want only the committed one", len(jobs))
+		}
+	})
 }

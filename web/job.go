@@ -61,7 +61,7 @@ func (j jobPage) Summary() string {
 	case inspect.JobPaused:
 		return "A pause holds it back. It runs once that is resumed."
 	case inspect.JobWaiting:
-		return "It waits for its turn: at a gate, after an earlier job of its chain, or for its batch."
+		return "It waits for its turn: at a gate, after an earlier job of its chain, for its batch, or for its transaction to commit."
 	case inspect.JobRunning:
 		return "A worker is running it."
 	case inspect.JobSucceeded:

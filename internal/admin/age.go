@@ -31,12 +31,15 @@ func FirstFrom(ctx context.Context, client *kgo.Client, topic string, p Progress
 // OldestAge returns how long the oldest job of a backlog has been in its topic.
 func OldestAge(ctx context.Context, client *kgo.Client, topic string, progress ...Progress) (oldest time.Duration, err error) {
 	for _, p := range progress {
-		record, err := FirstFrom(ctx, client, topic, p, p.Frontier())
-		if err != nil {
-			return 0, err
-		}
-		if record != nil {
-			oldest = max(oldest, time.Since(record.Timestamp))
+		span := p.Unfinished()
+		span.Start = max(span.Start, p.Frontier())
+		for job, err := range ReadJobs(ctx, client, topic, p, span) {
+			if err == nil {
+				oldest = max(oldest, time.Since(job.Timestamp))
+			} else if !kafkalog.TooLarge(err) { // of which a worker makes a dead letter
+				return 0, err
+			}
+			break
 		}
 	}
 	return oldest, nil

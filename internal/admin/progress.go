@@ -19,6 +19,7 @@ import (
 // Progress is how far a share group has come in one partition.
 type Progress struct {
 	kafkalog.Span
+	Group     string
 	TopicID   [16]byte
 	Unsettled int64 // the group's start as of the write before last, or -1 if it has none here
 	Lag       int64 // as the broker gives it: -1 until the first acknowledgement
@@ -123,7 +124,7 @@ func readShareProgress(ctx context.Context, client *kgo.Client, group, topic str
 	byPartition := map[int32]*Progress{}
 	asked := kmsg.DescribeShareGroupOffsetsRequestGroupTopic{Topic: topic}
 	for i, span := range spans {
-		progress[i] = Progress{Span: span, Unsettled: -1, Lag: -1}
+		progress[i] = Progress{Span: span, Group: group, Unsettled: -1, Lag: -1}
 		byPartition[span.Partition] = &progress[i]
 		asked.Partitions = append(asked.Partitions, span.Partition)
 	}

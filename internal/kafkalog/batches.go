@@ -3,6 +3,7 @@ package kafkalog
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -16,12 +17,20 @@ const (
 	prefixBytes = lengthAt + 4
 )
 
+// The bits of a batch's attributes.
+const (
+	transactionalBit = 1 << 4
+	controlBit       = 1 << 5
+)
+
+type abortedTransaction = kmsg.FetchResponseTopicPartitionAbortedTransaction
+
 // Batches is what a fetch brought of one partition, as it is stored. It is decoded
 // one batch at a time, because compression can make a response a thousand times larger.
 type Batches struct {
 	next         wire.Position
 	stored       []byte
-	aborted      []kmsg.FetchResponseTopicPartitionAbortedTransaction // those whose marker is yet to come
+	aborted      []abortedTransaction // those whose marker is yet to come
 	decompressor kgo.Decompressor
 }
 
@@ -36,18 +45,64 @@ func (b *Batches) SkipTo(offset int64) { b.next.Offset = max(b.next.Offset, offs
 
 // Decode returns the records of the next batch, which may be none. They share
 // memory with each other, and perhaps with the whole response.
-func (b *Batches) Decode() ([]*kgo.Record, error) {
+func (b *Batches) Decode() ([]*kgo.Record, error) { return b.decode(false) }
+
+func (b *Batches) decode(keepMarkers bool) ([]*kgo.Record, error) {
 	size := b.firstBytes()
 	batch := kmsg.FetchResponseTopicPartition{Partition: b.next.Partition, RecordBatches: b.stored[:size]}
-	opts := kgo.ProcessFetchPartitionOpts{Topic: b.next.Topic, Partition: b.next.Partition, Offset: b.next.Offset}
+	opts := kgo.ProcessFetchPartitionOpts{Topic: b.next.Topic, Partition: b.next.Partition, Offset: b.next.Offset, KeepControlRecords: keepMarkers}
 	decoded, next := kgo.ProcessFetchPartition(opts, &batch, b.decompressor, nil)
 	if decoded.Err != nil {
 		b.stored = nil
 		return nil, fmt.Errorf("read %s: %w", b.next, decoded.Err)
 	}
-	b.stored = b.stored[size:]
-	b.next.Offset = next
+	b.advance(next)
 	return decoded.Records, nil
+}
+
+// skip passes over the next batch.
+func (b *Batches) skip() { b.advance(max(b.next.Offset, b.header().end)) }
+
+func (b *Batches) advance(next int64) {
+	if len(b.aborted) > 0 {
+		if header := b.header(); header.control {
+			b.aborted = slices.DeleteFunc(b.aborted, header.isIn)
+		}
+	}
+	b.stored = b.stored[b.firstBytes():]
+	b.next.Offset = next
+}
+
+// isAborted reports whether the next batch is of a transaction that the broker has named as aborted.
+func (b *Batches) isAborted() bool {
+	return len(b.aborted) > 0 && slices.ContainsFunc(b.aborted, b.header().isIn)
+}
+
+// header is what a batch says of itself without being decompressed.
+type header struct {
+	first, end             int64 // its offsets, of which end is not one
+	producer               int64
+	transactional, control bool
+}
+
+func (b *Batches) header() header {
+	var batch kmsg.RecordBatch
+	if err := batch.ReadFrom(b.stored[:b.firstBytes()]); err != nil || batch.Magic != 2 { // a format from before transactions
+		last := int64(binary.BigEndian.Uint64(b.stored))
+		return header{first: last, end: last + 1}
+	}
+	return header{
+		first:         batch.FirstOffset,
+		end:           batch.FirstOffset + int64(batch.LastOffsetDelta) + 1,
+		producer:      batch.ProducerID,
+		transactional: batch.Attributes&transactionalBit != 0,
+		control:       batch.Attributes&controlBit != 0,
+	}
+}
+
+// isIn holds for a transaction whose marker has not been passed.
+func (h header) isIn(t abortedTransaction) bool {
+	return h.transactional && h.producer == t.ProducerID && h.first >= t.FirstOffset
 }
 
 // firstBytes returns the length of the first batch, or 0 if it is not whole.

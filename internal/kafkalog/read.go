@@ -41,31 +41,49 @@ func Topic(ctx context.Context, client *kgo.Client, topic string) iter.Seq2[*kgo
 	}
 }
 
-// Read yields all the records of one span, or an error, which ends the sequence. It
-// holds one response and one decoded batch at a time.
+// Read yields all the records of one span, or an error, which ends the sequence. It holds one
+// response and one decoded batch at a time. Open and aborted transactions are included:
+// [ReadOutcomes] tells them apart.
 func Read(ctx context.Context, client *kgo.Client, topic string, span Span) iter.Seq2[*kgo.Record, error] {
 	return func(yield func(*kgo.Record, error) bool) {
-		for offset := span.Start; offset < span.End; {
-			from := wire.Position{Topic: topic, Partition: span.Partition, Offset: offset}
-			batches, err := Fetch(ctx, client, from, scanBytes)
-			if errors.Is(err, kerr.OffsetOutOfRange) { // retention or a purge may have overtaken the reader
-				if now, _ := Spans(ctx, client, topic); int(span.Partition) < len(now) && now[span.Partition].Start > offset {
-					offset = now[span.Partition].Start
-					continue
-				}
-			}
+		for answer, err := range responses(ctx, client, topic, span, false) {
 			if err != nil {
 				yield(nil, err)
 				return
 			}
-			if !yieldBefore(span.End, batches, yield) {
+			if !yieldBefore(span.End, answer.Batches, yield) {
 				return
 			}
-			if batches.Offset() <= offset {
-				yield(nil, fmt.Errorf("read %s: the log ends there, and no longer at %d", from, span.End))
+		}
+	}
+}
+
+// responses yields the answers that cover a span, each of whose batches must be decoded or skipped
+// before the next. If only committed records are wanted, the last answer may be an empty one, at
+// an open transaction. An error ends the sequence.
+func responses(ctx context.Context, client *kgo.Client, topic string, span Span, committed bool) iter.Seq2[Answer, error] {
+	return func(yield func(Answer, error) bool) {
+		for offset := span.Start; offset < span.End; {
+			from := wire.Position{Topic: topic, Partition: span.Partition, Offset: offset}
+			answer := fetch(ctx, client, from, Request{MaxBytes: scanBytes, Committed: committed})
+			if errors.Is(answer.Err, kerr.OffsetOutOfRange) { // retention or a purge may have overtaken the reader
+				if start, _ := Start(ctx, client, topic, span.Partition); start > offset {
+					offset = start
+					continue
+				}
+			}
+			if !yield(answer, answer.Err) || answer.Err != nil {
 				return
 			}
-			offset = batches.Offset()
+			switch next := answer.Batches.Offset(); {
+			case next > offset:
+				offset = next
+			case committed && offset >= answer.Stable && offset < answer.End:
+				return
+			default:
+				yield(Answer{}, fmt.Errorf("read %s: the log ends there, and no longer at %d", from, span.End))
+				return
+			}
 		}
 	}
 }
