@@ -19,9 +19,10 @@ import (
 // The second line is as [wire.AppendRecord] writes it.
 //
 // A schedule has two records of the kind tick, which every release passes over when
-// it looks for timers. Its last tick is the first line, and then the next tick's
-// seconds and nanoseconds; the first release leaves those out. Its description is
-// both lines: the next tick when it was written, and that tick's record.
+// it looks for timers. Its last tick is the first line, and then two more times in
+// seconds and nanoseconds: the next tick, and when the youngest process that has stored
+// the record was started. Older records lack one or both. Its description is both
+// lines: the next tick when it was written, and that tick's record.
 const (
 	magic     = "sqt"
 	version   = 1
@@ -56,12 +57,19 @@ func appendTime(data []byte, at time.Time) []byte {
 
 func encodeTick(tick time.Time) []byte { return appendHead(nil, kindTick, tick) }
 
-func encodeTickAndNext(tick, next time.Time) []byte { return appendTime(encodeTick(tick), next) }
+func (s tickState) encode() []byte {
+	return appendTime(appendTime(encodeTick(s.last), s.next), s.newestStart)
+}
 
-// decodeNext returns zero if a tick's record does not have the next.
-func decodeNext(data []byte) time.Time {
-	next, _ := decodeTime(data[min(headBytes, len(data)):])
-	return next
+// decodeNext and decodeNewestStart return zero if a tick's record does not have that time.
+
+func decodeNext(data []byte) time.Time { return decodeTimeAt(data, headBytes) }
+
+func decodeNewestStart(data []byte) time.Time { return decodeTimeAt(data, headBytes+timeBytes) }
+
+func decodeTimeAt(data []byte, position int) time.Time {
+	at, _ := decodeTime(data[min(position, len(data)):])
+	return at
 }
 
 // encodedBytes is about the length of what encode returns.

@@ -71,6 +71,7 @@ func NewOwner(cfg OwnerConfig) (*Owner, error) {
 	eighth := int64(max(cmp.Or(cfg.Memory, defaultMemory), minMemory) / 8)
 	o := &Owner{
 		cfg:         cfg,
+		started:     time.Now().Round(0),
 		cacheRoom:   semaphore.NewWeighted(2 * eighth),
 		firingRoom:  semaphore.NewWeighted(3 * eighth),
 		firingBytes: 3 * eighth,
@@ -96,7 +97,6 @@ func NewOwner(cfg OwnerConfig) (*Owner, error) {
 // or an ACL that is missing at the start. Other errors are retried, and shown by
 // [Owner.Problem]. An owner runs once.
 func (o *Owner) Run(ctx context.Context) error {
-	o.started = time.Now().Round(0)
 	if err := o.log.Run(ctx); err != nil {
 		return fmt.Errorf("fire timers: %w", err)
 	}

@@ -32,7 +32,7 @@ type partition struct {
 	mu          sync.Mutex
 	index       index
 	cache       cache
-	ticks       map[string]time.Time // by the name of the schedule
+	ticks       tickStates
 	warnedNewer bool
 }
 
@@ -43,7 +43,7 @@ func (o *Owner) newPartition(log *partlog.Partition) partlog.State {
 		wake:   make(chan struct{}, 1),
 		window: semaphore.NewWeighted(windowTimers),
 		cache:  cache{room: o.cacheRoom},
-		ticks:  map[string]time.Time{},
+		ticks:  tickStates{},
 	}
 }
 
@@ -62,9 +62,7 @@ func (p *partition) Apply(raw *kgo.Record) {
 	}
 	switch {
 	case !live:
-		if name, tick, ok := tickOf(raw); ok {
-			p.noteTick(name, tick)
-		}
+		p.ticks.apply(raw)
 	case e.due == never:
 		if !p.warnedNewer {
 			p.warnedNewer = true
@@ -75,16 +73,6 @@ func (p *partition) Apply(raw *kgo.Record) {
 	}
 	if live {
 		p.release(e, raw)
-	}
-}
-
-// noteTick keeps the latest tick, since owners that overlap can write them out of order.
-// One from a clock that was ahead gives way to any other.
-func (p *partition) noteTick(name string, tick time.Time) {
-	if tick.IsZero() {
-		delete(p.ticks, name)
-	} else if tick.After(p.ticks[name]) || IsAhead(p.ticks[name]) {
-		p.ticks[name] = tick
 	}
 }
 
@@ -177,7 +165,7 @@ func (p *partition) popCached(e indexEntry) *kgo.Record {
 	return p.cache.pop(e.offset)
 }
 
-func (p *partition) lastTicks() map[string]time.Time {
+func (p *partition) lastTicks() tickStates {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return maps.Clone(p.ticks)

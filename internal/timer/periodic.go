@@ -3,7 +3,6 @@ package timer
 import (
 	"bytes"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -28,7 +27,8 @@ func IsAhead(tick time.Time) bool { return time.Until(tick) > maxSkew }
 
 // Periodic is a record to produce at each tick of a schedule. Of the ticks that
 // pass while no owner can fire them, only the latest is fired. A schedule that is
-// new to the topic begins with the first tick after its owner started.
+// new to the topic, or whose times have changed, begins with the first tick after its
+// owner started.
 type Periodic struct {
 	Name   string
 	Next   func(after time.Time) time.Time // the first tick later than after; zero if there is none
@@ -70,16 +70,16 @@ func (p *partition) startSchedules(ctx context.Context, count int, running *sync
 	own := slices.DeleteFunc(slices.Clone(p.owner.cfg.Periodic), func(schedule Periodic) bool {
 		return partlog.PartitionOf(tickKey(schedule.Name), count) != p.log.Number
 	})
-	var ticks map[string]time.Time
+	var ticks tickStates
 	if len(own) == 0 || p.log.AtEnd(ctx, func() { ticks = p.lastTicks() }) != nil {
 		return
 	}
 	var arrived []Periodic // new, or from another partition
 	for _, schedule := range own {
-		if last := ticks[schedule.Name]; last.IsZero() {
+		if state := ticks[schedule.Name]; state.last.IsZero() {
 			arrived = append(arrived, schedule)
 		} else {
-			running.Go(func() { p.runSchedule(ctx, schedule, count, last) })
+			running.Go(func() { p.runSchedule(ctx, schedule, count, state) })
 		}
 	}
 	earlier, err := p.findTicks(ctx, arrived, count)
@@ -87,33 +87,23 @@ func (p *partition) startSchedules(ctx context.Context, count int, running *sync
 		return
 	}
 	for _, schedule := range arrived {
-		running.Go(func() { p.runSchedule(ctx, schedule, count, p.adopt(schedule.Name, earlier[schedule.Name])) })
+		running.Go(func() { p.runSchedule(ctx, schedule, count, p.adopt(schedule, earlier)) })
 	}
 }
 
-// storedTicks is a schedule's ticks in other partitions, by partition.
-type storedTicks map[int32]time.Time
-
 // findTicks looks for schedules' ticks wherever their keys belonged when the topic
-// had fewer partitions. It fails only if ctx ends.
-func (p *partition) findTicks(ctx context.Context, schedules []Periodic, count int) (map[string]storedTicks, error) {
-	found := map[string]storedTicks{}
-	candidates := map[int32]bool{}
+// had fewer partitions, and returns them by partition. It fails only if ctx ends.
+func (p *partition) findTicks(ctx context.Context, schedules []Periodic, count int) (map[int32]tickStates, error) {
+	found := map[int32]tickStates{}
 	for _, schedule := range schedules {
-		found[schedule.Name] = storedTicks{}
 		for fewer := 1; fewer < count; fewer++ {
-			candidates[partlog.PartitionOf(tickKey(schedule.Name), fewer)] = true
+			found[partlog.PartitionOf(tickKey(schedule.Name), fewer)] = tickStates{}
 		}
 	}
-	delete(candidates, p.log.Number)
-	note := func(raw *kgo.Record) {
-		if name, tick, ok := tickOf(raw); ok && found[name] != nil {
-			found[name][raw.Partition] = tick
-		}
-	}
-	for number := range candidates {
+	delete(found, p.log.Number)
+	for number, states := range found {
 		for {
-			err := p.owner.log.Scan(ctx, number, note)
+			err := p.owner.log.Scan(ctx, number, states.apply)
 			if err == nil {
 				break
 			}
@@ -127,24 +117,44 @@ func (p *partition) findTicks(ctx context.Context, schedules []Periodic, count i
 	return found, nil
 }
 
-// adopt moves a schedule's last tick to this partition, and returns it. A new
+// adopt moves a schedule's state to this partition, and returns it. A new
 // schedule gets the owner's start, so that the next owner can tell a missed first tick.
-func (p *partition) adopt(name string, earlier storedTicks) time.Time {
-	maps.DeleteFunc(earlier, func(_ int32, tick time.Time) bool { return tick.IsZero() })
-	last := startMark(p.owner.started)
-	if len(earlier) > 0 {
-		last = slices.MaxFunc(slices.Collect(maps.Values(earlier)), time.Time.Compare)
+func (p *partition) adopt(schedule Periodic, earlier map[int32]tickStates) (state tickState) {
+	name, started := schedule.Name, p.owner.started
+	for _, states := range earlier {
+		if states[name].last.After(state.last) {
+			state = states[name]
+		}
 	}
-	if p.storeTick(p.log.Number, name, encodeTick(last)) == nil {
-		for number := range earlier { // the key may return there, and would find an old tick
+	if state.last.IsZero() {
+		state = state.storedBy(started, startMark(started), schedule.Next(started))
+	}
+	if p.storeTick(p.log.Number, name, state.encode()) != nil {
+		return state
+	}
+	for number, states := range earlier {
+		if !states[name].last.IsZero() { // the key may return there, and would find an old tick
 			_ = p.storeTick(number, name, nil)
 			_ = wait(func(done func(error)) { p.log.Store(number, descriptionKey(name), nil, done) })
 		}
 	}
-	return last
+	return state
 }
 
-func (p *partition) runSchedule(ctx context.Context, schedule Periodic, count int, last time.Time) {
+// resume returns the time after which a schedule's ticks fire. If the schedule has changed,
+// it stores the new next tick where an old worker's description does not replace it.
+func (p *partition) resume(schedule Periodic, state tickState) (time.Time, tickState) {
+	started := p.owner.started
+	from := state.resumeFrom(schedule.Next, started, time.Now().Round(0))
+	if next := schedule.Next(from); !next.Equal(state.next) && !state.isReplaced(started) {
+		state = state.storedBy(started, state.last, next)
+		_ = p.storeTick(p.log.Number, schedule.Name, state.encode())
+	}
+	return from, state
+}
+
+func (p *partition) runSchedule(ctx context.Context, schedule Periodic, count int, state tickState) {
+	last, state := p.resume(schedule, state)
 	described := false
 	for ctx.Err() == nil {
 		now := time.Now().Round(0)
@@ -183,7 +193,8 @@ func (p *partition) runSchedule(ctx context.Context, schedule Periodic, count in
 		}
 		p.owner.cfg.OnFire(time.Since(tick))
 		last = tick
-		_ = p.storeTick(p.log.Number, schedule.Name, encodeTickAndNext(tick, schedule.Next(tick)))
+		state = state.storedBy(p.owner.started, tick, schedule.Next(tick))
+		_ = p.storeTick(p.log.Number, schedule.Name, state.encode())
 	}
 }
 
