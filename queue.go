@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/produce"
@@ -19,7 +18,8 @@ import (
 // may or may not run. Enqueue it again with the same [ID] if a handler can tell.
 var ErrEnqueueUnconfirmed = errors.New("the job may or may not have been enqueued")
 
-// Queue is the topic that jobs are enqueued to. It is safe for concurrent use.
+// Queue is the topic that jobs are enqueued to. It is safe for concurrent use. If the
+// topic is deleted and created again, it goes on with the new one, unless its client is transactional.
 type Queue struct {
 	client *kgo.Client
 	sender *produce.Sender
@@ -144,11 +144,8 @@ func (q *Queue) produce(ctx context.Context, records []*kgo.Record) []error {
 
 // checkSize returns the error that the client would give a record for its size.
 func (q *Queue) checkSize(record *kgo.Record) error {
-	batchLimit := q.client.OptValue(kgo.ProducerBatchMaxBytesFn).(func(string) int32)(q.name)
-	bufferLimit := q.client.OptValue(kgo.MaxBufferedBytes).(int64)
-	size := wire.Size(record.Key, record.Value, record.Headers)
-	if wire.BatchSize(record) > int(batchLimit) || (bufferLimit > 0 && int64(size) > bufferLimit) {
-		return q.explain(fmt.Errorf("%w (uncompressed_bytes=%d)", kerr.MessageTooLarge, size))
+	if err := q.sender.CheckClientLimit(record); err != nil {
+		return q.explain(err)
 	}
 	return nil
 }
