@@ -1,10 +1,14 @@
 package shareq_test
 
 import (
+	"context"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
@@ -60,4 +64,82 @@ func TestABadBatchOrChainSendsNothing(t *testing.T) {
 		}
 	}
 	checkEqual(t, 0, len(c.Records(queue.Name())))
+}
+
+// headers returns n options that each add one.
+func headers(n int) []shareq.EnqueueOption {
+	return slices.Repeat([]shareq.EnqueueOption{shareq.Header("h", "")}, n)
+}
+
+func TestWhatCouldNeverRunIsRefusedBeforeAnyMemberIsSent(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Start(t)
+	topic, good := c.Topic(1, "max.message.bytes=100000"), rawTask.Spec(nil)
+	inHours := func(n time.Duration) time.Time { return time.Now().Add(n * time.Hour) }
+	padding := shareq.WithEnqueueHook(func(_ context.Context, record *kgo.Record) func(error) {
+		if string(record.Value) == "pad" {
+			record.Headers = append(record.Headers, kgo.RecordHeader{Key: "padding", Value: make([]byte, 64<<10)})
+		}
+		return nil
+	})
+	queue := queueOn(t, c.Client, topic, padding)
+	for name, bad := range map[string]struct {
+		member, callback shareq.Spec
+		want             string
+	}{
+		"callback over the client's limit": {good, rawTask.Spec(make([]byte, 2<<20)), "MESSAGE_TOO_LARGE"},
+		"callback over the topic's limit":  {good, rawTask.Spec(incompressible(200_000)[0]), "max.message.bytes"},
+		"callback over shareq's limit":     {good, rawTask.Spec(make([]byte, 17<<20)), "over the limit"},
+		"callback that a hook enlarges":    {good, rawTask.Spec([]byte("pad")), "over the limit"},
+		"callback with no room for counts": {good, rawTask.Spec(nil, headers(252)...), "257 headers"},
+		"callback with a large link":       {good, good.Then(rawTask.Spec(make([]byte, 64<<10))), "arguments small"},
+		"member over the client's limit":   {rawTask.Spec(make([]byte, 2<<20)), good, "MESSAGE_TOO_LARGE"},
+		"link with no room for the rest":   {good, good.Then(rawTask.Spec(nil, headers(254)...)).Then(good), "257 headers"},
+		"link with no room for its batch":  {good.Then(rawTask.Spec(nil, headers(253)...)), good, "257 headers"},
+		"link that is due too late": {
+			rawTask.Spec(nil, shareq.At(inHours(2))).Then(rawTask.Spec(nil, shareq.After(time.Hour))).
+				Then(rawTask.Spec(nil, shareq.Deadline(inHours(3).Add(-time.Minute)))),
+			good, "after its deadline",
+		},
+	} {
+		before := len(c.Records(topic))
+		_, err := queue.SendBatch(t.Context(), "b", slices.Values([]shareq.Spec{good, bad.member}), bad.callback)
+		if sent := len(c.Records(topic)) - before; sent > 0 || err == nil || !strings.Contains(err.Error(), bad.want) {
+			t.Errorf("%s: %d jobs were sent, and the error is %v; want %q", name, sent, err, bad.want)
+		}
+	}
+}
+
+func TestWhatJustFitsIsSent(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Start(t)
+	queue, good := queueOn(t, c.Client, c.Topic(1, "max.message.bytes=100000")), rawTask.Spec(nil)
+	member := rawTask.Spec(nil, shareq.After(time.Hour)).Then(rawTask.Spec(nil, headers(252)...))
+	for _, callback := range []shareq.Spec{
+		rawTask.Spec(make([]byte, 500_000)), // once it is compressed
+		rawTask.Spec(incompressible(99_000)[0]),
+		rawTask.Spec(nil, headers(251)...),
+		good.Then(rawTask.Spec(nil, headers(254)...)),
+		rawTask.Spec(nil, shareq.After(time.Hour)).Then(rawTask.Spec(nil, shareq.Deadline(time.Now().Add(2*time.Hour)))),
+	} {
+		_, err := queue.SendBatch(t.Context(), "b", slices.Values([]shareq.Spec{member}), callback)
+		kafkatest.Must(t, err)
+	}
+	checkEqual(t, 10, len(c.Records(queue.Name())))
+}
+
+func TestHooksSeeACallbackOnceAndAreToldIfItIsKeptBack(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Start(t)
+	var failed []bool
+	queue := queueOn(t, c.Client, c.Topic(1), shareq.WithEnqueueHook(func(_ context.Context, record *kgo.Record) func(error) {
+		if string(record.Key) != "b/callback" {
+			return nil
+		}
+		return func(err error) { failed = append(failed, err != nil) }
+	}))
+	for _, member := range []shareq.Spec{rawTask.Spec(nil), {}} {
+		_, _ = queue.SendBatch(t.Context(), "b", slices.Values([]shareq.Spec{member}), rawTask.Spec(nil)) // the hook has the result
+	}
+	checkEqual(t, []bool{false, true}, failed)
 }

@@ -6,11 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // Spec is a job that has yet to be enqueued: its kind, its encoded arguments and its
@@ -38,7 +35,8 @@ func (t Task[T]) Spec(args T, opts ...EnqueueOption) Spec {
 // already follows it have succeeded. If a link ends in any other way, so does the chain.
 //
 // A later link without an [ID] has the first's, "/then/" and its number, from 1. The later
-// links travel in the first's headers, so they have about 45 KiB together.
+// links travel in the first's headers, so they have about 45 KiB together. A chain is refused
+// whole if a link is bad, or could not start before its [Deadline].
 func (s Spec) Then(next Spec) Spec {
 	s.then = slices.Concat(s.then, next.chain())
 	return s
@@ -66,7 +64,7 @@ func (s Spec) size() int {
 func (q *Queue) Send(ctx context.Context, specs ...Spec) (ids []string, err error) {
 	ids = make([]string, len(specs))
 	err = q.enqueue(ctx, len(specs), func(i int) (record *kgo.Record, report func(error), err error) {
-		record, ids[i], report, err = specs[i].build(ctx, q, "", nil)
+		record, ids[i], report, err = specs[i].build(ctx, q, "", batchPlace{})
 		return record, report, err
 	})
 	return idsIfSent(ids, err)
@@ -74,7 +72,7 @@ func (q *Queue) Send(ctx context.Context, specs ...Spec) (ids []string, err erro
 
 // Record builds the job's record without sending it, as [Task.Record] does.
 func (s Spec) Record(ctx context.Context, queue *Queue) (record *kgo.Record, id string, err error) {
-	record, id, report, err := s.build(ctx, queue, "", nil)
+	record, id, report, err := s.build(ctx, queue, "", batchPlace{})
 	if err != nil {
 		return nil, "", err
 	}
@@ -101,18 +99,21 @@ func (s Spec) options() (*enqueueOptions, error) {
 	return o, nil
 }
 
-// build returns the record of a job or a chain, with further headers, once the hooks have seen
+// build returns the record of a job or a chain, once the hooks have seen
 // each link. Without an ID option the job has defaultID, or else a random one.
-func (s Spec) build(ctx context.Context, queue *Queue, defaultID string, headers []kgo.RecordHeader) (_ *kgo.Record, id string, report func(error), err error) {
+func (s Spec) build(
+	ctx context.Context, queue *Queue, defaultID string, place batchPlace,
+) (_ *kgo.Record, id string, report func(error), err error) {
 	o, err := s.options()
 	if err != nil {
 		return nil, "", nil, err
 	}
-	o.id, o.headers = cmp.Or(o.id, defaultID), append(o.headers, headers...)
+	o.id, o.headers = cmp.Or(o.id, defaultID), append(o.headers, place.headers()...)
 	record, id := s.newRecord(queue, o)
 	report, err = queue.complete(ctx, record, s.kind)
 	if err == nil && len(s.then) > 0 {
-		report, err = s.addLinks(ctx, queue, record, id, report)
+		c := chainBuilder{queue: queue, first: record, firstID: id, place: place, earliest: o.at, reports: []func(error){report}}
+		report, err = c.addLinks(ctx, s.then)
 	}
 	return record, id, report, err
 }
@@ -124,46 +125,4 @@ func (s Spec) newRecord(queue *Queue, o *enqueueOptions) (*kgo.Record, string) {
 		records[0].Value = slices.Clone(s.value)
 	}
 	return records[0], ids[0]
-}
-
-// addLinks returns a report for all links. After an error, they have had theirs.
-func (s Spec) addLinks(ctx context.Context, queue *Queue, first *kgo.Record, firstID string, reportFirst func(error)) (report func(error), err error) {
-	reports := []func(error){reportFirst}
-	report = func(err error) {
-		for _, each := range reports {
-			each(err)
-		}
-	}
-	for i, link := range s.then {
-		header, reportLink, err := link.asHeader(ctx, queue, firstID+"/then/"+strconv.Itoa(i+1))
-		if err != nil {
-			report(err)
-			return nil, err
-		}
-		first.Headers, reports = append(first.Headers, header), append(reports, reportLink)
-	}
-	if err := wire.CheckLimits(first.Key, first.Value, first.Headers); err != nil {
-		err = fmt.Errorf("shareq: a chain's later links travel in the first's headers, so keep their arguments small: %w", err)
-		report(err)
-		return nil, err
-	}
-	return report, nil
-}
-
-func (s Spec) asHeader(ctx context.Context, queue *Queue, defaultID string) (_ kgo.RecordHeader, report func(error), err error) {
-	o, err := s.options()
-	if err != nil {
-		return kgo.RecordHeader{}, nil, err
-	}
-	if o.id = cmp.Or(o.id, defaultID); len(o.id) > wire.MaxNameBytes {
-		return kgo.RecordHeader{}, nil, fmt.Errorf("shareq: the id of a chain's first job is too long to make that of %q from it; give the link an ID", s.kind)
-	}
-	if o.after > 0 {
-		o.headers = slices.DeleteFunc(o.headers, func(h kgo.RecordHeader) bool { return h.Key == wire.HeaderAt })
-	}
-	record, _ := s.newRecord(queue, o)
-	if report, err = queue.complete(ctx, record, s.kind); err != nil {
-		return kgo.RecordHeader{}, nil, err
-	}
-	return wire.LinkHeader(record, o.after), report, nil
 }
