@@ -54,7 +54,7 @@ func (d Dialect) Add(ctx context.Context, tx Tx, queue *shareq.Queue, specs ...s
 		var rows []string
 		for bytes := 0; next < len(records) && len(rows) < statementRows && bytes < statementBytes; next++ {
 			data := encode(records[next])
-			rows = append(rows, args.list(queue.Name(), []byte(ids[next]), keyHash(records[next], ids[next]), data))
+			rows = append(rows, args.list(queue.Name(), []byte(ids[next]), keyHash(records[next]), data))
 			bytes += len(data)
 		}
 		if _, err := tx.ExecContext(ctx, "INSERT INTO shareq_outbox (topic, job_id, key_hash, record) VALUES "+strings.Join(rows, ", "), args.values...); err != nil {

@@ -62,12 +62,17 @@ func (a *arguments) list(values ...any) string {
 
 // oneOf is a condition on a column. PostgreSQL gets an array, since pgx keeps each distinct statement prepared.
 func (a *arguments) oneOf(column string, numbers []int64) string {
+	if a.dialect == MySQL {
+		return column + " IN (" + commaSeparated(numbers) + ")"
+	}
+	return column + " = ANY (" + a.list("{"+commaSeparated(numbers)+"}") + "::bigint[])"
+}
+
+// commaSeparated needs at least one number.
+func commaSeparated(numbers []int64) string {
 	var text []byte
 	for _, n := range numbers {
 		text = strconv.AppendInt(append(text, ','), n, 10)
 	}
-	if a.dialect == MySQL {
-		return column + " IN (" + string(text[1:]) + ")"
-	}
-	return column + " = ANY (" + a.list("{"+string(text[1:])+"}") + "::bigint[])"
+	return string(text[1:])
 }

@@ -46,11 +46,8 @@ func decode(topic string, data []byte) (*kgo.Record, error) {
 	return record, nil
 }
 
-// keyHash is null for a job whose key is its id, which is in no order with any other.
-func keyHash(record *kgo.Record, id string) sql.Null[int64] {
-	if string(record.Key) == id {
-		return sql.Null[int64]{}
-	}
+// keyHash is also for a job whose key is its id, since another job may be given that key.
+func keyHash(record *kgo.Record) sql.Null[int64] {
 	sum := sha256.Sum256(append([]byte(record.Topic+" "), record.Key...))
 	return sql.Null[int64]{V: int64(binary.BigEndian.Uint64(sum[:])), Valid: true}
 }

@@ -242,6 +242,60 @@ func TestAKeyWaitsForTheRelayThatIsAheadAndHoldsUpNoOther(t *testing.T) {
 	})
 }
 
+func TestAJobWhoseKeyIsItsIDKeepsItsPlace(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, r *rig) {
+		r.commit(
+			job("order-7", shareq.Key("order-7")), job("order-8"), job("order-9/created", shareq.Key("order-9")),
+			job("order-7/paid", shareq.Key("order-7")), job("order-8/paid", shareq.Key("order-8")), job("order-9"),
+			job("other"),
+		)
+		ahead := r.begin()
+		for row := 1; row <= 3; row++ {
+			lock := fmt.Sprintf("SELECT id FROM shareq_outbox WHERE id = %d FOR UPDATE", row)
+			kafkatest.Must(t, ahead.QueryRowContext(t.Context(), lock).Scan(new(int)))
+		}
+		r.start().awaitMetric("relayed_jobs_total", 1)
+		kafkatest.Must(t, ahead.Rollback())
+		r.awaitRows(0)
+		r.wantEnqueued("other", "order-7", "order-8", "order-9/created", "order-7/paid", "order-8/paid", "order-9")
+	})
+}
+
+func TestAnOpenTransactionHoldsUpNoRelay(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, r *rig) {
+		open := r.begin(job("open"))
+		r.commit(slices.Repeat([]shareq.Spec{job("committed")}, 6)...) // for so many of so few rows, MySQL would rather scan
+		r.start()
+		r.awaitRows(0)
+		kafkatest.Must(t, open.Rollback())
+		r.wantEnqueued(slices.Repeat([]string{"committed"}, 6)...)
+	})
+}
+
+func TestARowWithoutAKeyHashIsRelayed(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, r *rig) {
+		r.commit(job("old"), job("older"))
+		r.exec("UPDATE shareq_outbox SET key_hash = NULL")
+		r.commit(job("new"))
+		r.start()
+		r.awaitRows(0)
+		r.wantEnqueued("old", "older", "new")
+	})
+}
+
+func TestARelayFollowsARecreatedTopic(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, r *rig) {
+		r.relay(r.db.DB, r.NewClient())
+		r.commit(job("before"))
+		r.awaitRows(0)
+		r.DeleteTopic(r.queue.Name())
+		r.CreateTopic(r.queue.Name(), 1)
+		r.commit(job("after 1", shareq.Key("k")), job("after 2", shareq.Key("k")))
+		r.awaitRows(0)
+		r.wantEnqueued("after 1", "after 2")
+	})
+}
+
 // onProduced is a kgo hook.
 type onProduced func()
 
@@ -262,7 +316,8 @@ func TestARelayThatDiesAfterProducingLeavesTheJobToAnother(t *testing.T) {
 		var connection int
 		kafkatest.Must(t, db.QueryRowContext(t.Context(), ask).Scan(&connection))
 		dying := r.relay(db, r.NewClient(kgo.WithHooks(onProduced(func() {
-			_, _ = r.db.ExecContext(t.Context(), fmt.Sprintf(kill, connection)) // it is gone the second time
+			_, _ = r.db.ExecContext(t.Context(), fmt.Sprintf(kill, connection)) // if this fails, so does the test
+			_ = db.Close()                                                      // or the relay would come back, and delete the row
 		}))))
 		dying.awaitMetric("failures_total", 1)
 		r.start()

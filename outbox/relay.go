@@ -14,13 +14,12 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/internal/produce"
 )
 
 const (
 	defaultPoll = 50 * time.Millisecond
 	retryAfter  = time.Second
-	stopGrace   = 2 * time.Second // for the round that is under way, whose jobs would be repeated
+	stopGrace   = 2 * time.Second // for a round's writes and then for its commit, or its jobs would be repeated
 )
 
 // RelayConfig configures [Relay]. The database and the client stay the caller's to close.
@@ -36,7 +35,7 @@ type RelayConfig struct {
 
 type relay struct {
 	RelayConfig
-	sender   *produce.Sender
+	writes   *writes
 	metrics  *metrics
 	warnings rate.Sometimes
 
@@ -45,7 +44,8 @@ type relay struct {
 }
 
 // Relay enqueues the table's jobs until ctx ends, and then returns nil. Run it in any number of
-// replicas. It returns an error if it cannot read the table at its start; later it waits out any trouble.
+// replicas. At its start it tries each of its statements, and returns an error if the table or a
+// privilege is missing; later it waits out any trouble.
 //
 // Jobs with one [shareq.Key] are enqueued in the order of their rows, as far as those are committed.
 // A row that Kafka refuses for its size is set aside, with the reason in the column "refused".
@@ -54,8 +54,9 @@ func Relay(ctx context.Context, cfg RelayConfig) error {
 	if err != nil {
 		return err
 	}
-	if _, err := r.isEmpty(ctx); err != nil && ctx.Err() == nil {
-		return fmt.Errorf("outbox: cannot read shareq_outbox, which Dialect.Schema creates: %w", err)
+	if err := r.checkTable(ctx); err != nil && ctx.Err() == nil {
+		return fmt.Errorf("outbox: cannot work on shareq_outbox, which Dialect.Schema creates, and for which a relay "+
+			"needs GRANT SELECT, UPDATE, DELETE: %w", err)
 	}
 	if cfg.Metrics != nil {
 		if err := cfg.Metrics.Register(r.metrics); err != nil {
@@ -63,9 +64,11 @@ func Relay(ctx context.Context, cfg RelayConfig) error {
 		}
 		defer cfg.Metrics.Unregister(r.metrics)
 	}
+	rounds, stop := withGrace(ctx)
+	defer stop()
 	for ctx.Err() == nil {
 		pause := r.Poll
-		if err := r.drain(ctx); err != nil && ctx.Err() == nil {
+		if err := r.drain(ctx, rounds); err != nil && ctx.Err() == nil {
 			r.fail("the outbox's database has failed", err)
 			pause = max(pause, retryAfter)
 		}
@@ -94,9 +97,34 @@ func newRelay(cfg RelayConfig) (*relay, error) {
 	}
 	cfg.Poll, cfg.Logger = cmp.Or(cfg.Poll, defaultPoll), cmp.Or(cfg.Logger, slog.Default())
 	return &relay{
-		RelayConfig: cfg, sender: produce.NewSender(cfg.Client), metrics: newMetrics(cfg.Dialect, cfg.DB),
-		warnings: rate.Sometimes{Interval: 10 * time.Second}, reachable: map[string]bool{}, failedAt: map[string]time.Time{},
+		RelayConfig: cfg,
+		writes:      newWrites(cfg.Client),
+		metrics:     newMetrics(cfg.Dialect, cfg.DB),
+		warnings:    rate.Sometimes{Interval: 10 * time.Second},
+		reachable:   map[string]bool{},
+		failedAt:    map[string]time.Time{},
 	}, nil
+}
+
+// withGrace returns a context that ends stopGrace after ctx.
+func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })
+	return later, func() {
+		stop()
+		cancel()
+	}
+}
+
+func (r *relay) checkTable(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
+	defer cancel()
+	t, err := r.Dialect.begin(ctx, r.DB)
+	if err != nil {
+		return err
+	}
+	defer t.end(ctx)
+	return t.rehearse(ctx)
 }
 
 // isEmpty costs an idle relay one statement and no transaction.
@@ -108,19 +136,15 @@ func (r *relay) isEmpty(ctx context.Context) (bool, error) {
 	return !first.Valid, err
 }
 
-// drain makes rounds until one finds all that there is.
-func (r *relay) drain(ctx context.Context) error {
+// drain makes rounds until one finds all that there is. It starts none once ctx has ended.
+func (r *relay) drain(ctx, rounds context.Context) error {
 	empty, err := r.isEmpty(ctx)
-	rounds, abort := context.WithCancel(context.WithoutCancel(ctx))
-	defer abort()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, abort) })()
-
 	heldKeys, heldSince := map[int64]bool{}, time.Now()
 	for more := !empty; more && err == nil && ctx.Err() == nil; {
 		if time.Since(heldSince) > retryAfter { // or a backlog of other keys would starve these
 			heldKeys, heldSince = map[int64]bool{}, time.Now()
 		}
-		more, err = r.round(rounds, skipped{r.failingTopics(), heldKeys})
+		more, err = r.round(rounds, heldKeys)
 	}
 	return err
 }

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"maps"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/produce"
@@ -17,47 +15,51 @@ const (
 	// A round has so many rows at most, and ends at the row that passes so many bytes.
 	roundRows, roundBytes = 2000, 8 << 20
 
-	sendTimeout  = 10 * time.Second
+	checkTimeout = 10 * time.Second
 	roundTimeout = 30 * time.Second
 	topicPause   = 3 * time.Second // after a failure, for which the other topics' rows flow
 )
 
-// round is one transaction. It adds to skip the keys that another relay is ahead with.
-func (r *relay) round(ctx context.Context, skip skipped) (more bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
-	defer cancel() // which rolls back
-	t, err := r.Dialect.begin(ctx, r.DB)
+// round is one transaction. It adds to heldKeys those that another relay is ahead with.
+// Its writes end with ctx. Its statements have a little longer, to delete what Kafka has confirmed.
+func (r *relay) round(ctx context.Context, heldKeys map[int64]bool) (more bool, err error) {
+	statements, stop := withGrace(ctx)
+	defer stop()
+	statements, cancel := context.WithTimeout(statements, roundTimeout)
+	defer cancel()
+	t, err := r.Dialect.begin(statements, r.DB)
 	if err != nil {
 		return false, err
 	}
-	rows, more, err := take(ctx, t, skip)
+	defer t.end(statements)
+
+	skip := skipped{topics: r.failingTopics(), keys: maps.Clone(heldKeys)}
+	skip.addUnanswered(r.writes.review())
+	rows, more, err := take(statements, t, skip, heldKeys)
 	if err != nil {
 		return false, err
 	}
-	r.send(ctx, rows)
+	r.writes.send(ctx, r.prepare(ctx, rows))
 
 	var sent, refused []*row
+	failures := map[string]error{}
 	for _, row := range rows {
 		switch {
 		case row.err == nil:
 			sent = append(sent, row)
 		case produce.TooLarge(row.err) || errors.Is(row.err, errUnreadable):
 			refused = append(refused, row)
-			err = errors.Join(err, t.setAside(ctx, row))
-		case !slices.Contains(r.failingTopics(), row.topic):
-			r.reachable[row.topic], r.failedAt[row.topic] = false, time.Now()
-			r.fail("the outbox's jobs wait for their queue", fmt.Errorf("topic %q: %w", row.topic, row.err))
+		case failures[row.topic] == nil:
+			failures[row.topic] = row.err
 		}
 	}
-	if err == nil {
-		err = t.delete(ctx, sent)
+	if ctx.Err() == nil {
+		r.noteFailures(failures)
 	}
-	if err == nil {
-		err = t.tx.Commit()
-	}
-	if err != nil {
+	if err := t.commit(statements, sent, refused); err != nil {
 		return false, err
 	}
+	r.writes.forget(sent)
 	r.metrics.relayed.Add(float64(len(sent)))
 	for _, row := range refused {
 		r.Logger.Error("a row of the outbox is set aside", "row", row.id, "topic", row.topic, "error", row.err)
@@ -65,9 +67,45 @@ func (r *relay) round(ctx context.Context, skip skipped) (more bool, err error) 
 	return more, nil
 }
 
+// noteFailures pauses each topic that has failed. One with a hung broker goes on, for the sake of its other partitions.
+func (r *relay) noteFailures(byTopic map[string]error) {
+	for topic, err := range byTopic {
+		if !errors.Is(err, errUnanswered) {
+			r.reachable[topic] = false
+			r.failedAt[topic] = time.Now()
+		}
+		r.fail("the outbox's jobs wait for their queue", fmt.Errorf("topic %q: %w", topic, err))
+	}
+}
+
+// addUnanswered passes over rows that the client still has, and the later rows of their keys. It passes over
+// the whole of a topic that has a round's worth of them, so that the client's buffer keeps room for the others.
+func (s *skipped) addUnanswered(unanswered []row) {
+	rows, bytes := map[string]int{}, map[string]int{}
+	for _, r := range unanswered {
+		rows[r.topic]++
+		bytes[r.topic] += r.size
+	}
+	isFull := func(topic string) bool { return rows[topic] >= roundRows || bytes[topic] >= roundBytes }
+	for topic := range rows {
+		if isFull(topic) {
+			s.topics = append(s.topics, topic)
+		}
+	}
+	for _, r := range unanswered {
+		switch {
+		case isFull(r.topic):
+		case r.keyHash.Valid:
+			s.keys[r.keyHash.V] = true
+		default:
+			s.ids = append(s.ids, r.id)
+		}
+	}
+}
+
 // take locks and loads the rows that can be sent now.
-func take(ctx context.Context, t table, skip skipped) (rows []*row, more bool, err error) {
-	locked, err := t.lock(ctx, skip)
+func take(ctx context.Context, t table, skip skipped, heldKeys map[int64]bool) (rows []*row, more bool, err error) {
+	locked, err := t.lock(ctx, skip, roundRows)
 	if err != nil {
 		return nil, false, err
 	}
@@ -78,7 +116,7 @@ func take(ctx context.Context, t table, skip skipped) (rows []*row, more bool, e
 	bytes := 0
 	for _, row := range locked {
 		if first, held := ahead[row.keyHash.V]; held && row.keyHash.Valid && first < row.id {
-			skip.keys[row.keyHash.V] = true
+			heldKeys[row.keyHash.V] = true
 		} else if bytes < roundBytes {
 			rows, bytes = append(rows, row), bytes+row.size
 		}
@@ -89,39 +127,30 @@ func take(ctx context.Context, t table, skip skipped) (rows []*row, more bool, e
 	return rows, len(locked) == roundRows || bytes >= roundBytes, err
 }
 
-// send gives an error to each row that Kafka has not confirmed.
-func (r *relay) send(ctx context.Context, rows []*row) {
-	sending, cancel := context.WithTimeout(ctx, sendTimeout)
+// prepare returns the rows that are to be written, by topic. It gives an error to each that cannot be.
+func (r *relay) prepare(ctx context.Context, rows []*row) map[string][]outgoing {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	var records []*kgo.Record
-	byRecord, blocked := map[*kgo.Record]*row{}, map[string]error{}
+	byTopic, blocked := map[string][]outgoing{}, map[string]error{}
 	for _, row := range rows {
+		if r.writes.confirmed(row) {
+			continue
+		}
 		if blocked[row.topic] == nil && !r.reachable[row.topic] {
-			// The client would wait for a missing topic, and the other rows with it.
-			_, blocked[row.topic] = admin.CheckTopic(sending, r.Client, row.topic)
+			// The client would wait for a missing topic, and the round with it.
+			_, blocked[row.topic] = admin.CheckTopic(ctx, r.Client, row.topic)
 			r.reachable[row.topic] = blocked[row.topic] == nil
 		}
 		if row.err = blocked[row.topic]; row.err != nil {
 			continue
 		}
 		record, err := decode(row.topic, row.data)
-		if row.err = err; err == nil {
-			records, byRecord[record] = append(records, record), row
-			row.err = context.DeadlineExceeded // until there is an answer
+		row.err = err
+		if err == nil {
+			byTopic[row.topic] = append(byTopic[row.topic], outgoing{row: row, record: record})
 		} else if errors.Is(err, errNewerFormat) {
 			blocked[row.topic] = err
 		}
 	}
-
-	// kgo outwaits the context once a request is on the wire.
-	answered := make(chan kgo.ProduceResults, 1)
-	go func() { answered <- r.sender.Send(sending, records...) }()
-	select {
-	case results := <-answered:
-		for _, result := range results {
-			byRecord[result.Record].err = result.Err
-		}
-	case <-time.After(sendTimeout + time.Second):
-	case <-ctx.Done():
-	}
+	return byTopic
 }

@@ -3,6 +3,8 @@ package outbox
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -14,7 +16,7 @@ import (
 type row struct {
 	id      int64
 	topic   string
-	keyHash sql.Null[int64]
+	keyHash sql.Null[int64] // null for a row that is in no order with any other
 	size    int
 	data    []byte // once it is loaded
 	err     error  // why it was not sent
@@ -24,24 +26,93 @@ type row struct {
 type skipped struct {
 	topics []string
 	keys   map[int64]bool
+	ids    []int64
 }
 
 // table is the statements of one of a relay's transactions.
 type table struct {
 	Dialect
-	tx *sql.Tx
+	conn *sql.Conn
+	tx   *sql.Tx
 }
 
+// Both databases end a connection that is silent for a minute, which frees the rows of a frozen relay.
+const (
+	// The planner's figures are of an empty table just when there is a backlog, which it would then sort for each round.
+	postgresSettings = `SELECT set_config('idle_in_transaction_session_timeout', '60s', true),
+		set_config('enable_seqscan', 'off', true), set_config('enable_sort', 'off', true), set_config('jit', 'off', true)`
+
+	// MySQL has no setting for one transaction, and the connection goes back to the caller's pool.
+	mysqlSettings = `SET @shareq_wait_timeout = @@session.wait_timeout,
+		SESSION wait_timeout = CAST(least(@@session.wait_timeout, 60) AS UNSIGNED)`
+	mysqlRestore = "SET SESSION wait_timeout = @shareq_wait_timeout"
+)
+
 // begin takes READ COMMITTED, in which MySQL locks no gaps and so holds up no insert.
-func (d Dialect) begin(ctx context.Context, db *sql.DB) (table, error) {
-	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
-	if err == nil && d == PostgreSQL {
-		// The timeout frees the rows of a frozen relay. And the planner's figures are of an empty
-		// table just when there is a backlog, which it would then sort for each round.
-		_, err = tx.ExecContext(ctx, `SELECT set_config('idle_in_transaction_session_timeout', '60s', true),
-			set_config('enable_seqscan', 'off', true), set_config('enable_sort', 'off', true), set_config('jit', 'off', true)`)
+func (d Dialect) begin(ctx context.Context, db *sql.DB) (t table, err error) {
+	t.Dialect = d
+	if t.conn, err = db.Conn(ctx); err != nil {
+		return table{}, err
 	}
-	return table{d, tx}, err
+	if t.tx, err = t.conn.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted}); err != nil {
+		_ = t.conn.Close() // its error would say no more
+		return table{}, err
+	}
+	if _, err := t.tx.ExecContext(ctx, d.choose(postgresSettings, mysqlSettings)); err != nil {
+		t.end(ctx)
+		return table{}, err
+	}
+	return t, nil
+}
+
+// end rolls back what was not committed, and gives the connection back as it was, or else closes it.
+func (t table) end(ctx context.Context) {
+	_ = t.tx.Rollback() // fails after a commit
+	if t.Dialect == MySQL {
+		if _, err := t.conn.ExecContext(ctx, mysqlRestore); err != nil {
+			_ = t.conn.Raw(func(any) error { return driver.ErrBadConn }) // returns that error
+		}
+	}
+	_ = t.conn.Close() // fails if it is closed already
+}
+
+// rehearse runs each statement of a round, and changes no row. A relay that
+// found out only in a round that it may not delete would have sent jobs by then.
+func (t table) rehearse(ctx context.Context) error {
+	absent := []*row{{id: -1, keyHash: sql.Null[int64]{Valid: true}, err: errUnreadable}}
+	if _, err := t.lock(ctx, skipped{}, 0); err != nil {
+		return fmt.Errorf("SELECT FOR UPDATE: %w", err)
+	}
+	if _, err := t.firstOfOthers(ctx, skipped{}, absent); err != nil {
+		return fmt.Errorf("SELECT: %w", err)
+	}
+	if err := t.load(ctx, absent); err != nil {
+		return fmt.Errorf("SELECT: %w", err)
+	}
+	if err := t.setAside(ctx, absent[0]); err != nil {
+		return fmt.Errorf("UPDATE: %w", err)
+	}
+	if _, err := t.delete(ctx, absent); err != nil {
+		return fmt.Errorf("DELETE: %w", err)
+	}
+	return nil
+}
+
+// commit deletes the rows that were sent, and sets aside those that were refused.
+func (t table) commit(ctx context.Context, sent, refused []*row) error {
+	for _, r := range refused {
+		if err := t.setAside(ctx, r); err != nil {
+			return err
+		}
+	}
+	deleted, err := t.delete(ctx, sent)
+	if err != nil {
+		return err
+	}
+	if deleted < int64(len(sent)) {
+		return fmt.Errorf("DELETE took %d of %d rows; a row security policy or a trigger keeps the others", deleted, len(sent))
+	}
+	return t.tx.Commit()
 }
 
 func (t table) query(ctx context.Context, statement string, args *arguments, scan func(*sql.Rows) error) error {
@@ -66,14 +137,17 @@ func (s skipped) others(args *arguments) (condition string) {
 	if len(s.keys) > 0 {
 		condition += " AND (key_hash IS NULL OR NOT " + args.oneOf("key_hash", slices.Collect(maps.Keys(s.keys))) + ")"
 	}
+	if len(s.ids) > 0 {
+		condition += " AND NOT " + args.oneOf("id", s.ids)
+	}
 	return condition
 }
 
 // lock returns the first rows that no other relay has, without their records.
-func (t table) lock(ctx context.Context, skip skipped) (locked []*row, err error) {
+func (t table) lock(ctx context.Context, skip skipped, limit int) (locked []*row, err error) {
 	args := &arguments{dialect: t.Dialect}
 	statement := "SELECT id, topic, key_hash, octet_length(record) FROM " + t.table() + " WHERE " + skip.others(args) +
-		" ORDER BY id LIMIT " + strconv.Itoa(roundRows) + " FOR UPDATE SKIP LOCKED"
+		" ORDER BY id LIMIT " + strconv.Itoa(limit) + " FOR UPDATE SKIP LOCKED"
 	err = t.query(ctx, statement, args, func(rows *sql.Rows) error {
 		r := new(row)
 		locked = append(locked, r)
@@ -125,14 +199,25 @@ func (t table) load(ctx context.Context, locked []*row) error {
 	})
 }
 
-func (t table) delete(ctx context.Context, sent []*row) error {
+func (t table) delete(ctx context.Context, sent []*row) (deleted int64, err error) {
 	if len(sent) == 0 {
-		return nil
+		return 0, nil
 	}
 	args := &arguments{dialect: t.Dialect}
-	statement := t.choose("DELETE FROM ", "DELETE shareq_outbox FROM ") + t.table() + " WHERE " + args.oneOf("id", idsOf(sent))
-	_, err := t.tx.ExecContext(ctx, statement, args.values...)
-	return err
+	var statement string
+	if t.Dialect == MySQL {
+		// Given a list of ids, MySQL scans a short table whatever the hint, and waits for the rows of other
+		// relays and of open transactions. A join makes it look up each id.
+		statement = "DELETE shareq_outbox FROM JSON_TABLE('[" + commaSeparated(idsOf(sent)) + "]', '$[*]' COLUMNS (id BIGINT PATH '$'))" +
+			" AS sent STRAIGHT_JOIN " + t.table() + " ON shareq_outbox.id = sent.id"
+	} else {
+		statement = "DELETE FROM shareq_outbox WHERE " + args.oneOf("id", idsOf(sent))
+	}
+	result, err := t.tx.ExecContext(ctx, statement, args.values...)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
 }
 
 func (t table) setAside(ctx context.Context, r *row) error {
