@@ -23,7 +23,8 @@ type Bulk struct {
 }
 
 // JobErrors is the result of a bulk handler whose jobs ended differently. It has an
-// error for each job, in order, and nil for one that is done.
+// error for each job, in the order in which the handler has left its slice, and nil for one that is
+// done. If it is empty, all are done.
 type JobErrors []error
 
 // Error counts the failures and gives the first.
@@ -43,9 +44,14 @@ func (t Task[T]) HandleMany(mux *Mux, bulk Bulk, handle func(context.Context, []
 		for i, job := range gathered {
 			carrier := job.(*Job[T])
 			jobs[i], *carrier = *carrier, Job[T]{}
+			jobs[i].Run.place = i + 1
 			carriers.Put(carrier)
 		}
-		return errorOfEach(handle(ctx, jobs), len(jobs))
+		err := handle(ctx, jobs)
+		if _, perJob := errors.AsType[JobErrors](err); !perJob {
+			return slices.Repeat([]error{err}, len(jobs))
+		}
+		return inGivenOrder(errorOfEach(err, len(jobs)), func(i int) int { return jobs[i].Run.place })
 	}}
 	t.Handle(mux, func(ctx context.Context, job Job[T]) error {
 		carrier := carriers.Get().(*Job[T])
@@ -55,13 +61,55 @@ func (t Task[T]) HandleMany(mux *Mux, bulk Bulk, handle func(context.Context, []
 	registry.Of(mux).Kinds[t.kind].Bulk = new(registry.Bulk(bulk))
 }
 
+// errorOfEach returns what a bulk handler's error means for each place in its slice.
 func errorOfEach(err error, jobs int) []error {
-	each, ok := errors.AsType[JobErrors](err)
-	if _, marked := errors.AsType[*outcomeError](err); !ok || marked { // a mark around JobErrors is for all
+	if _, found := errors.AsType[JobErrors](err); !found {
 		return slices.Repeat([]error{err}, jobs)
 	}
-	if len(each) != jobs {
-		return slices.Repeat([]error{fmt.Errorf("shareq: the handler returned JobErrors of length %d for %d jobs", len(each), jobs)}, jobs)
+	switch err := err.(type) { //nolint:errorlint // it takes the error apart, one layer at a time
+	case JobErrors:
+		if len(err) == 0 {
+			return make([]error, jobs)
+		}
+		if len(err) != jobs {
+			return errorOfEach(fmt.Errorf("shareq: the handler returned JobErrors of length %d for %d jobs", len(err), jobs), jobs)
+		}
+		return err
+	case *outcomeError: // a mark around JobErrors is for all
+	case interface{ Unwrap() error }:
+		return errorOfEach(err.Unwrap(), jobs)
+	case interface{ Unwrap() []error }: // an error beside JobErrors, such as a failed commit, is for all
+		each := make([]error, jobs)
+		for _, part := range err.Unwrap() {
+			for i, own := range errorOfEach(part, jobs) {
+				each[i] = errors.Join(each[i], own)
+			}
+		}
+		return each
 	}
-	return each
+	return slices.Repeat([]error{err}, jobs)
+}
+
+var errJobsOverwritten = errors.New("shareq: the handler has moved jobs and overwritten others, so its JobErrors cannot be matched to them")
+
+// inGivenOrder undoes a handler's sorting of its jobs. placeOf returns the place, from 1, at which
+// the job that is now at an index was given; 0 if the handler has put another value there.
+func inGivenOrder(errs []error, placeOf func(index int) int) []error {
+	moved, failed := false, false
+	for i, err := range errs {
+		moved = moved || (placeOf(i) != i+1 && placeOf(i) != 0)
+		failed = failed || err != nil
+	}
+	if !moved || !failed {
+		return errs
+	}
+	given, taken := make([]error, len(errs)), make([]bool, len(errs))
+	for i, err := range errs {
+		index := placeOf(i) - 1
+		if index < 0 || index >= len(errs) || taken[index] {
+			return slices.Repeat([]error{errJobsOverwritten}, len(errs))
+		}
+		given[index], taken[index] = err, true
+	}
+	return given
 }

@@ -12,6 +12,9 @@ import (
 // Run ties a [Message] to the worker that runs it. Copy it along with the other fields.
 type Run struct {
 	job runctx.Job // nil until a worker runs the job, or a test gives it a checkpoint
+
+	// place is where the job stood, from 1, in the slice that a bulk handler was given.
+	place int
 }
 
 // Equal is always true, so that go-cmp compares messages by their content.

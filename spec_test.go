@@ -70,7 +70,11 @@ func TestWhatABulkHandlersErrorMeansForAJob(t *testing.T) {
 		{fmt.Errorf("insert: %w", snooze), shareq.Snoozed},
 		{shareq.Permanent(snooze), shareq.Rejected},
 		{shareq.JobErrors{nil, nil}, shareq.Failed},
-		{shareq.JobErrors(nil), shareq.Failed},
+		{shareq.JobErrors(nil), shareq.Succeeded},
+		{shareq.JobErrors{}, shareq.Succeeded},
+		{errors.Join(shareq.JobErrors{nil}, nil), shareq.Succeeded},
+		{errors.Join(shareq.JobErrors{nil}, errors.New("the commit failed")), shareq.Failed},
+		{fmt.Errorf("%w, after %w", errors.New("the commit failed"), shareq.JobErrors(nil)), shareq.Failed},
 	} {
 		mux := shareq.NewMux()
 		rawTask.HandleMany(mux, shareq.Bulk{Size: 10}, func(context.Context, []shareq.Job[[]byte]) error { return c.err })

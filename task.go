@@ -100,13 +100,17 @@ func (t Task[T]) Handle(mux *Mux, handle func(context.Context, Job[T]) error, mi
 
 // Decode returns the arguments in msg, for middleware and for readers of dead
 // letters. It refuses a message of another task's kind. The error about a bad value
-// is [Permanent], matches [ErrUndecodable] and wraps the decoder's own.
+// is [Permanent], matches [ErrUndecodable] and wraps the decoder's own. A
+// codec's [RetryAfter] or [Snooze] says that the value may be good, and keeps its meaning.
 func (t Task[T]) Decode(msg *Message) (args T, err error) {
 	if msg.Kind != t.kind && msg.Kind != NoKind {
 		return args, fmt.Errorf("shareq: task %q cannot decode a job of kind %q", t.kind, msg.Kind)
 	}
-	if args, err = t.codec.decode(msg.Value); err != nil {
-		return args, Permanent(&decodeError{err, len(msg.Value), reflect.TypeFor[T]()})
+	if args, err = t.codec.decode(msg.Value); err == nil {
+		return args, nil
 	}
-	return args, nil
+	if _, wait := OutcomeOf(err); wait > 0 {
+		return args, fmt.Errorf("shareq: decode the job's arguments: %w", err)
+	}
+	return args, Permanent(&decodeError{err, len(msg.Value), reflect.TypeFor[T]()})
 }

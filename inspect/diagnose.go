@@ -135,8 +135,7 @@ func (in *Inspector) examineGroup(ctx context.Context, r *report, work topology.
 		return admin.Limits{}
 	}
 	if work.Name == in.names.Group {
-		_, err := admin.CheckNames(ctx, in.client, in.names)
-		r.fail(err)
+		r.fail(admin.CheckNames(ctx, in.client, in.names))
 	}
 	settings, err := admin.GroupSettings(ctx, in.client, work.Name)
 	if admin.Denied(err) {
@@ -167,25 +166,17 @@ func (in *Inspector) examineGroup(ctx context.Context, r *report, work topology.
 func (in *Inspector) examineTopic(ctx context.Context, r *report, topic topology.Topic) (usable bool) {
 	partitions, err := in.checkTopic(ctx, topic.Name, topic.Access[topology.Worker].Required()...)
 	missing, isLedger := errors.Is(err, kerr.UnknownTopicOrPartition), topic.Kind == topology.LedgerTopic
+	isDefaultLetters := topic.Kind == topology.DeadLetterTopic && in.cfg.DeadLetterTopic == ""
 	switch {
 	case isLedger && (missing || admin.Denied(err)):
 		r.add(SeverityOK, "workers do not need it", "", nil)
 		return false
-	case (missing || admin.Denied(err)) && topic.Kind == topology.DeadLetterTopic && in.cfg.DeadLetterTopic == "":
-		r.add(SeverityWarning, "it does not exist, or this login may not write to it, so workers that name no other topic log and drop the jobs that fail for good",
-			"run `shareq setup` and restart the workers, or give --dead-letter-topic if they use another", nil)
+	case admin.Denied(err) && isDefaultLetters:
+		known, _ := errors.AsType[*shareq.RemedyError](err) // as every denial of a topic is
+		r.add(SeverityWarning, "this login may not write to it, so its workers start only with another dead-letter topic or none",
+			known.Remedy+", or give --dead-letter-topic if they use another", nil)
 		return false
-	case (missing || admin.Denied(err)) && topic.Kind == topology.StatusTopic:
-		r.add(SeverityOK, fmt.Sprintf("workers need it only for tasks with a status (%v)", err), "", nil)
-		return false
-	case (missing || admin.Denied(err)) && topic.Kind == topology.GatesTopic:
-		r.add(SeverityOK, fmt.Sprintf("workers need it only for batches, an ordered queue or tasks with rules (%v)", err), "", nil)
-		return false
-	case (missing || admin.Denied(err)) && topic.Kind == topology.ControlTopic:
-		known, _ := errors.AsType[*shareq.RemedyError](err) // as both of those are
-		r.add(SeverityWarning, known.Problem+", so workers may not heed cancellations and pauses", known.Remedy, nil)
-		return false
-	case missing && topic.Kind == topology.WorkerTopic:
+	case missing && (isDefaultLetters || topic.Kind >= topology.WorkerTopic):
 		r.add(SeverityWarning, "it does not exist, so the first worker needs an ACL to create it", "run `shareq setup`", nil)
 		return false
 	case r.fail(err), isLedger && r.fail(checkLedgerPartitions(topic.Name, partitions)):
@@ -204,23 +195,11 @@ func (in *Inspector) examineTopic(ctx context.Context, r *report, topic topology
 	for _, flaw := range judgeTopic(topic, settings, details[topic.Name].Partitions.NumReplicas()) {
 		var fix func(context.Context) error
 		if topic.Kind != topology.QueueTopic {
-			fix = func(ctx context.Context) error { return in.setTopicSetting(ctx, topic.Name, flaw.setting, flaw.want) }
+			fix = func(ctx context.Context) error {
+				return admin.SetTopicSetting(ctx, in.client, topic.Name, flaw.setting, flaw.want)
+			}
 		}
 		r.add(flaw.severity, flaw.detail, flaw.remedy(), fix)
 	}
 	return true
-}
-
-func (in *Inspector) setTopicSetting(ctx context.Context, topic, name, value string) error {
-	altered, err := kadm.NewClient(in.client).AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: name, Value: &value}}, topic)
-	if err == nil && len(altered) > 0 {
-		err = altered[0].Err
-	}
-	switch {
-	case admin.Denied(err):
-		return admin.MissingACL(err, "AlterConfigs", "topic", topic)
-	case err != nil:
-		return fmt.Errorf("change %s of topic %q: %w", name, topic, err)
-	}
-	return nil
 }

@@ -51,8 +51,8 @@ type Wait int
 // The reasons to wait. A lease or a dead letter is neither scheduled nor retrying.
 const (
 	WaitAny       Wait = iota
-	WaitScheduled      // delayed or snoozed, with no attempt spent
-	WaitRetrying       // has spent an attempt
+	WaitScheduled      // delayed or snoozed, and no run of it has failed
+	WaitRetrying       // a run of it has failed
 )
 
 // LetterState selects dead letters by whether they were replayed.
@@ -123,7 +123,7 @@ func (f Filter) matchesTimer(t *Timer, lease bool) bool {
 	switch {
 	case lease || t.State == TimerDead:
 		wait = WaitAny
-	case t.Attempt > 0:
+	case t.Error != "":
 		wait = WaitRetrying
 	}
 	if f.Wait != WaitAny && f.Wait != wait {

@@ -53,10 +53,10 @@ func (in *Inspector) readOrders(ctx context.Context, needed ...kmsg.ACLOperation
 	return &f.view, admin.RideOut(ctx, func() error { return orders.Sync(ctx, in.client) })
 }
 
-// readOrdersIfAny returns an empty view where a worker would have one.
+// readOrdersIfAny returns an empty view of a queue without a control topic.
 func (in *Inspector) readOrdersIfAny(ctx context.Context) (*control.View, error) {
 	view, err := in.readOrders(ctx)
-	if errors.Is(err, errNoControl) || admin.Missing(err) || admin.Denied(err) {
+	if errors.Is(err, errNoControl) || admin.Missing(err) {
 		return new(control.View), nil
 	}
 	return view, err

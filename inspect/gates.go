@@ -86,16 +86,13 @@ func (in *Inspector) countGates(ctx context.Context) (counts gate.Counts, err er
 		counts, err = in.gates.Count(ctx, in.client, in.names.Gates)
 		return err
 	})
-	if admin.Denied(err) { // the first release's ACLs still do
-		return gate.Counts{}, nil
-	}
 	return counts, err
 }
 
 // findAtGates adds to what the timers have shown of a job. A holder that is in no timer has
 // been sent since the backlog was read.
 func (in *Inspector) findAtGates(ctx context.Context, id string, l *look) error {
-	if _, err := admin.CheckTopic(ctx, in.client, in.names.Gates, kmsg.ACLOperationRead); admin.Missing(err) || admin.Denied(err) {
+	if _, err := admin.CheckTopic(ctx, in.client, in.names.Gates, kmsg.ACLOperationRead); admin.Missing(err) {
 		return nil
 	}
 	for entry, err := range gate.Scan(ctx, in.client, in.names.Gates) {

@@ -71,7 +71,7 @@ func (l *ledger) load(ctx context.Context) error {
 func (l *ledger) prepare(ctx context.Context) error {
 	found, err := l.in.exists(ctx, l.topic)
 	if err == nil && !found {
-		_, err = admin.CreateTopicAsAllowed(ctx, l.in.client, l.topic, 1, topology.Ledger(l.letterTopic).Settings)
+		_, err = admin.CreateTopicFor(ctx, l.in.client, l.letterTopic, topology.Ledger(l.letterTopic), 1)
 	}
 	if err != nil {
 		return err

@@ -59,8 +59,8 @@ func (in *Inspector) Cancel(ctx context.Context, match Match) error {
 // Pause starts none of the matching jobs until [Inspector.Resume], and lets running ones
 // finish. It costs them no attempt, and keeps no other job waiting.
 //
-// With All, workers stop fetching and firing timers, so retention goes on counting
-// against the backlog. Any other pause keeps its jobs in the timers topic, for any time.
+// With All, workers stop fetching and firing timers. They copy the backlog on before retention
+// would remove it, so keep one running. Any other pause keeps its jobs in the timers topic, for any time.
 // There may be 1,000 pauses, and to repeat one changes nothing.
 func (in *Inspector) Pause(ctx context.Context, match Match) error {
 	stored, view, err := in.prepareOrder(ctx, match)
@@ -137,7 +137,7 @@ func (in *Inspector) examineOrders(ctx context.Context, r *report, view *control
 		return
 	}
 	if roll, err := in.Workers(ctx); !admin.Denied(err) && !r.fail(err) && roll.Silent > 0 {
-		r.add(SeverityWarning, fmt.Sprintf("%d of the group's workers do not answer, so they may run jobs that are cancelled or paused", roll.Silent),
-			fmt.Sprintf("upgrade them, and grant them Read and Write on topic %q; one that has died leaves the group within a minute", in.names.Control), nil)
+		r.add(SeverityWarning, fmt.Sprintf("%d of the group's workers do not answer, so jobs that they have started may not have heard of a cancellation", roll.Silent),
+			"look at their logs; one that has died leaves the group within a minute", nil)
 	}
 }

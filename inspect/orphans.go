@@ -15,11 +15,7 @@ func (in *Inspector) examineGates(ctx context.Context, r *report, paused bool) {
 	if r.fail(err) {
 		return
 	}
-	switch err := admin.CheckGroupRead(ctx, in.client, in.names.Gates); {
-	case counts == (gate.Counts{}) && admin.Denied(err):
-		r.add(SeverityOK, fmt.Sprintf("workers need its group only for batches, an ordered queue or tasks with rules (%v)", err), "", nil)
-		return
-	case r.fail(err), counts == (gate.Counts{}):
+	if r.fail(admin.CheckGroupRead(ctx, in.client, in.names.Gates)) || counts == (gate.Counts{}) {
 		return
 	}
 	members, err := in.members(ctx, in.names.Retry, in.names.Retry)
@@ -35,7 +31,7 @@ func (in *Inspector) examineGates(ctx context.Context, r *report, paused bool) {
 	}
 	first := orphans[0]
 	r.add(SeverityFault,
-		fmt.Sprintf("%d permits are held by jobs that are gone, as by retention or an older worker; the oldest is job %q, for %v", len(orphans), first.Job.ID, first.Rule.ID),
+		fmt.Sprintf("%d permits are held by jobs that are gone, as by retention; the oldest is job %q, for %v", len(orphans), first.Job.ID, first.Rule.ID),
 		"send those jobs again, as they were when they came to the gate", in.resendOrphans)
 }
 

@@ -128,7 +128,10 @@ func TestTimerPagesFollowChangesAndFilters(t *testing.T) {
 	defer writer.Close()
 	soon := time.Now().Add(time.Hour)
 	set := func(n int, kind string, attempts int) {
-		job := wire.Copy{Job: r.letter(n, kind).Job, Attempts: attempts, Error: fmt.Sprint("Try ", attempts)}
+		job := wire.Copy{Job: r.letter(n, kind).Job, Attempts: attempts}
+		if attempts > 0 {
+			job.Error = fmt.Sprint("Try ", attempts)
+		}
 		must(t, writer.Set(t.Context(), timer.Timer{Key: jobID(n), Due: soon.Add(time.Duration(n) * time.Second), Record: job.Record("")}))
 	}
 	list := func(filter Filter) func(Page) ([]string, string) {

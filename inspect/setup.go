@@ -47,9 +47,8 @@ func (in *Inspector) Setup(ctx context.Context, opts SetupOptions) ([]SetupStep,
 	if err := admin.CheckGroupTypes(ctx, in.client, in.names.ShareGroupNames()...); err != nil {
 		return nil, err
 	}
-	inUse, clash := admin.CheckNames(ctx, in.client, in.names)
-	if clash != nil && !inUse {
-		return nil, clash
+	if err := cmp.Or(in.names.CheckNames(), admin.CheckNames(ctx, in.client, in.names)); err != nil {
+		return nil, err
 	}
 	topics := in.names.Topics()
 	queue, err := in.setupTopic(ctx, topics[0], cmp.Or(opts.Partitions, defaultPartitions), opts.DryRun)
@@ -59,15 +58,9 @@ func (in *Inspector) Setup(ctx context.Context, opts SetupOptions) ([]SetupStep,
 	if opts.Partitions != 0 && opts.Partitions != queue.Partitions {
 		queue.Warnings = append(queue.Warnings, fmt.Sprintf("topic %q keeps its %d partitions", queue.Name, queue.Partitions))
 	}
-	if clash != nil {
-		queue.Warnings = append(queue.Warnings, clash.Error())
-	}
 	steps := []SetupStep{queue}
 	for _, topic := range topics[1:] {
 		step, err := in.setupTopic(ctx, topic, topic.Partitions(queue.Partitions), opts.DryRun)
-		if topic.Optional() && admin.Denied(err) { // the first release's ACLs still do
-			step, err = SetupStep{Resource: "topic", Name: topic.Name, Warnings: []string{fmt.Sprintf("there is no topic for %s: %v", topic.Holds, err)}}, nil
-		}
 		if err != nil {
 			return steps, err
 		}
@@ -109,7 +102,7 @@ func (in *Inspector) setupTopic(ctx context.Context, topic topology.Topic, parti
 	case dryRun:
 		return create, nil
 	}
-	created, err := admin.CreateTopicAsAllowed(ctx, in.client, name, partitions, topic.Settings)
+	created, err := admin.CreateTopicFor(ctx, in.client, in.names.Queue, topic, partitions)
 	create.Settings, create.Warnings = created.Settings, created.Warnings
 	return create, err
 }

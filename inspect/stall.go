@@ -79,10 +79,11 @@ func (in *Inspector) examineBacklog(ctx context.Context, r *report, work topolog
 		}
 	}
 	if paused && backlog > 0 && retention > 0 {
-		r.add(SeverityWarning, fmt.Sprintf("the queue is paused, and retention may remove its oldest job from %s", time.Now().Add(retention-oldest).UTC().Format(time.RFC3339)),
-			"resume it before then, or raise retention.ms", nil)
+		removal := time.Now().Add(retention - oldest).UTC().Format(time.RFC3339)
+		r.add(SeverityWarning, fmt.Sprintf("the queue is paused, and retention may remove its oldest job from %s unless a worker runs", removal),
+			"keep a worker running, which copies old jobs on in time; or resume it before then", nil)
 	} else if retention > 0 && oldest > retention/2 {
-		r.add(SeverityWarning, fmt.Sprintf("the oldest unfinished job is %v old, and retention removes it at %v", oldest.Round(time.Second), retention),
+		r.add(SeverityWarning, fmt.Sprintf("the oldest unfinished job is %v old, and retention removes it at %v unless a worker with timers runs", oldest.Round(time.Second), retention),
 			"raise retention.ms, and add workers", nil)
 	}
 	if members.workers == 0 && backlog > 0 && !paused {

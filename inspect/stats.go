@@ -38,18 +38,17 @@ type Stats struct {
 	Leases        int64 // long jobs that are running, and are in no backlog
 
 	// WaitingAtGates is the jobs that a rule or the queue's order holds back. They are in no
-	// backlog, since more workers would not help them. A login that may not read the gates sees none.
+	// backlog, since more workers would not help them.
 	WaitingAtGates int64
 
 	// Paused means that the whole queue is, and Pauses counts that pause and all others.
-	// A login that may not read the control topic sees none.
 	Paused      bool
 	Pauses      int
 	PausedJobs  int64 // that wait among the timers, for a pause of an id, a kind or a header
 	CancelMarks int   // cancellations that may still cover a job
 
 	// RetentionUsed is, while the queue is paused, the age of its oldest job as a part of
-	// that topic's retention. At 1, Kafka may remove the job.
+	// that topic's retention. At 1, Kafka may remove the job, so running workers copy it on before.
 	RetentionUsed float64
 
 	// DeadLetters counts those that are neither replayed nor purged. It is -1 if the

@@ -93,7 +93,7 @@ func sightingOfCopy(job *wire.Copy, state JobState) *sighting {
 		s.State, s.Reason = JobSkipped, shareq.Reason(job.Verdict)
 	case job.Verdict != "":
 		s.State, s.Reason = JobDead, shareq.Reason(job.Verdict)
-	case state == JobQueued && job.Due.After(time.Now()) && job.Attempts > 0:
+	case state == JobQueued && job.Due.After(time.Now()) && job.HasFailed():
 		s.State, s.Due = JobRetrying, job.Due
 	case state == JobQueued && job.Due.After(time.Now()):
 		s.State, s.Due = JobScheduled, job.Due

@@ -19,7 +19,7 @@ func (r *rig) setTimer(n int, in time.Duration, lease bool, verdict string) {
 	writer, err := timer.NewWriter(r.connection, r.names.Timers)
 	must(r.t, err)
 	defer writer.Close()
-	job := wire.Copy{Job: r.letter(n, rawTask.Kind()).Job, Attempts: 2, Verdict: verdict}
+	job := wire.Copy{Job: r.letter(n, rawTask.Kind()).Job, Attempts: 2, Error: "no luck", Verdict: verdict}
 	job.Due = time.Now().Add(in)
 	must(r.t, writer.Set(r.t.Context(), timer.Timer{Key: timer.NewKey(), Due: job.Due, Lease: lease, Record: job.Record(r.names.Retry)}))
 }

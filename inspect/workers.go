@@ -22,8 +22,8 @@ const (
 type Workers struct {
 	Answered []Worker // the newest first
 
-	// Silent counts the group's other members. They have died or are frozen, or else cannot
-	// use the control topic, and so may not heed cancellations and pauses.
+	// Silent counts the group's other members. They have died, are frozen or cannot reach the
+	// control topic. One that has had no word of that topic for 8 seconds starts no job.
 	Silent int
 }
 

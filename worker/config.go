@@ -42,12 +42,11 @@ type Config struct {
 	// Concurrency is how many jobs run at once; the default is 10.
 	Concurrency int
 
-	// DeadLetterTopic receives the jobs that fail for good. It must exist. The default
-	// is the topic that `shareq setup` makes, Queue.dlq, if that exists and may be written.
-	// Without one they are logged at error level and counted, and their payload is not kept.
+	// DeadLetterTopic receives the jobs that fail for good. One that is named must exist. The
+	// default is Queue.dlq, which the worker creates if `shareq setup` has not.
 	DeadLetterTopic string
 
-	// DisableDeadLetters keeps the worker from using the default dead-letter topic.
+	// DisableDeadLetters has the jobs that fail for good only logged and counted. Their payload is not kept.
 	DisableDeadLetters bool
 
 	// HandleDeadLetter, if set, is called for each job that fails for good, after its letter is

@@ -85,7 +85,7 @@ func TestQueuesThatWouldShareARetryTopicAreRefused(t *testing.T) {
 	}
 }
 
-func TestQueuesThatAlreadyShareARetryTopicAreReported(t *testing.T) {
+func TestQueuesThatAlreadyShareARetryTopicAreRefused(t *testing.T) {
 	t.Parallel()
 	dotted, grouped := namesakes(t)
 	for _, r := range []*rig{dotted, grouped} {
@@ -93,7 +93,8 @@ func TestQueuesThatAlreadyShareARetryTopicAreReported(t *testing.T) {
 		r.workOnce()
 		r.cfg.DisableTimers = false
 	}
-	mustContain(t, dotted.workOnce().log.String(), "level=ERROR", "each would run the other's jobs")
+	dotted.isRefused("each would run the other's jobs")
+	grouped.isRefused("each would run the other's jobs")
 }
 
 func TestQueuesWhoseNamesOnlyLookAlikeRun(t *testing.T) {
@@ -213,32 +214,6 @@ func TestTheDeadLetterTopicOfSetUpIsTheDefault(t *testing.T) {
 			r.drain()
 			r.cfg.DeadLetterTopic = r.names().DeadLetters
 			r.onlyLetter(shareq.ReasonPermanent)
-		})
-	}
-}
-
-func TestAWorkerRunsWithoutTheDefaultDeadLetterTopic(t *testing.T) {
-	t.Parallel()
-	for name, test := range map[string]struct {
-		prepare func(*rig)
-		warns   bool
-	}{
-		"disabled": {func(r *rig) { r.cfg.DisableDeadLetters = true }, false},
-		"missing":  {func(r *rig) { r.DeleteTopic(r.names().DeadLetters) }, true},
-		"denied":   {func(r *rig) { deny(r, kerr.TopicAuthorizationFailed, kfake.Fault{Topic: r.names().DeadLetters}) }, true},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := newRigOn(t, kafkatest.StartFake(t), 1)
-			r.cfg.DeadLetterTopic = ""
-			test.prepare(r)
-			r.add("bad", 1)
-			w := r.start(stepMux(rejectAll))
-			r.drain()
-			mustContain(t, w.log.String(), "no dead-letter topic to keep it")
-			if warned := strings.Contains(w.log.String(), "SHAREQ_DISABLE_DEAD_LETTERS"); warned != test.warns {
-				t.Errorf("warned: %v", warned)
-			}
 		})
 	}
 }

@@ -2,7 +2,6 @@ package worker_test
 
 import (
 	"context"
-	"errors"
 	"testing"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/worker"
 )
@@ -37,33 +35,6 @@ func TestRulesThatCannotHoldAreRefused(t *testing.T) {
 		}
 		_, err := worker.New(test.cfg, mux)
 		mustContain(t, errorText(err), want)
-	}
-}
-
-func TestOnlyAWorkerWithRulesNeedsTheGatesACLs(t *testing.T) {
-	t.Parallel()
-	for _, resource := range []string{"topic", "group"} {
-		t.Run(resource, func(t *testing.T) {
-			t.Parallel()
-			r := newRigOn(t, kafkatest.StartFake(t), 1)
-			if resource == "topic" {
-				r.readyInspector()
-				deny(r, kerr.TopicAuthorizationFailed, kfake.Fault{Topic: r.names().Gates})
-			} else {
-				deny(r, kerr.GroupAuthorizationFailed, kfake.Fault{Group: r.names().Gates})
-			}
-			var runs journal
-			w := r.launch(ruledMux(runs.succeed, oneAtOnce))
-			if kafkatest.Receive(t, "the refusal", w.done); !errors.Is(w.err, shareq.ErrMissingACL) {
-				t.Errorf("got %v", w.err)
-			}
-			mustContain(t, errorText(w.err), "a task has a rule", "grant Read", "on "+resource+` "`+r.names().Gates)
-
-			r.add("succeed", 1)
-			r.start(stepMux(runs.succeed)).awaitReady()
-			runs.await(t, 1)
-			awaitStats(t, r.inspector(), "the job is done", func(s inspect.Stats) bool { return s.Backlog == 0 })
-		})
 	}
 }
 

@@ -111,10 +111,12 @@ func (c Config) checkName(queue, field string, label func(field string) string) 
 		return badField(field, err)
 	}
 	own := topology.For(queue, c.Group)
-	if err := wire.CheckTopicName(own.Timers); err != nil && !c.DisableTimers {
-		return badField(label("Group"), fmt.Errorf("the worker's own topics are named after it and the queue, but %w", err))
+	own.DisableTimers = c.DisableTimers
+	derivesNames := !c.DisableTimers || (!c.DisableDeadLetters && c.DeadLetterTopic == "")
+	if err := own.CheckNames(); err != nil && derivesNames {
+		return badField(label("Group"), err)
 	}
-	if slices.Contains([]string{own.Queue, own.Retry, own.Timers}, c.DeadLetterTopic) {
+	if slices.Contains([]string{own.Queue, own.Retry, own.Timers, own.Control, own.Status, own.Gates}, c.DeadLetterTopic) {
 		return badField(label("DeadLetterTopic"), fmt.Errorf("%q is a topic that the worker reads", c.DeadLetterTopic))
 	}
 	return nil

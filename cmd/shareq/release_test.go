@@ -96,7 +96,7 @@ func TestTheCommandReadsWhatTheFirstReleaseWrote(t *testing.T) {
 	if len(listed) != 2 || listed[0].Name != "leap-day" || !listed[0].Last.IsZero() || listed[1].Last.Format(time.RFC3339) != "2026-12-26T20:19:40Z" {
 		t.Errorf("the schedules are %+v", listed)
 	}
-	s.expect(1, "upgrade the workers", "schedules", "run-now", "sweep")
+	s.expect(1, "start a worker that has the schedule", "schedules", "run-now", "sweep")
 }
 
 func TestTheCommandChangesWhatTheFirstReleaseWrote(t *testing.T) {

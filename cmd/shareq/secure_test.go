@@ -125,45 +125,6 @@ func (c secureCluster) set(a acl, granted bool, operations ...string) {
 	})
 }
 
-func isOptional(a acl) bool { return strings.Contains(a.Name, ".shareq-") }
-
-func TestTheFirstReleasesTopicsAndACLsStillDo(t *testing.T) {
-	t.Parallel()
-	c := startSecure(t, "operator", "producer", "worker")
-	operator := c.login("operator")
-	kafkatest.Eventually(t, "the logins work", func() bool { return operator.try("setup", "--dry-run").code == 0 })
-	acls := decodeLines[struct{ ACLs []acl }](t, operator.run("setup", "--dry-run", "--json"))[0].ACLs
-	grant := func(role string, optional bool) {
-		for _, a := range acls {
-			if a.Role == role && isOptional(a) == optional {
-				c.set(a, true, a.Operations...)
-			}
-		}
-	}
-	for _, role := range []string{"operator", "producer", "worker"} {
-		grant(role, false)
-	}
-	operator.expect(0, `grant Create on topic "mail.shareq-control"`, "setup", "--partitions", "1")
-	ran := make(chan string, 9)
-	work(t, worker.Config{
-		Brokers: []string{c.address}, Queue: "mail", Logger: slog.New(slog.DiscardHandler),
-		KafkaOptions: []kgo.Opt{kgo.DialTLSConfig(&tls.Config{RootCAs: c.roots}), kgo.SASL(scram.Auth{User: "worker", Pass: password}.AsSha512Mechanism())},
-	}, func(_ context.Context, job shareq.Job[[]byte]) error { ran <- job.ID; return nil })
-	c.login("producer").run("enqueue", "mail", "raw", "--delay", "1s")
-	kafkatest.Receive(t, "the job", ran)
-	operator.awaitStats(stats{Workers: 1})
-	operator.run("doctor")
-	operator.expect(1, `on topic "mail.shareq-control"`, "pause")
-
-	grant("operator", true)
-	operator.run("setup")
-	operator.expect(0, "No answer from 1 worker", "pause")
-	operator.expect(0, "may run jobs that are cancelled or paused", "doctor")
-
-	grant("worker", true)
-	kafkatest.Eventually(t, "the worker has heard of the pause", func() bool { return strings.Contains(operator.run("pause"), "confirmed by 1 worker") })
-}
-
 func TestPrintedACLsOverTLSWithSCRAM(t *testing.T) {
 	t.Parallel()
 	c := startSecure(t, "operator", "producer", "worker")
@@ -182,6 +143,9 @@ func TestPrintedACLsOverTLSWithSCRAM(t *testing.T) {
 	}
 	operator.run("setup", "--partitions", "2")
 
+	workerLogin := []kgo.Opt{
+		kgo.DialTLSConfig(&tls.Config{RootCAs: c.roots}), kgo.SASL(scram.Auth{User: "worker", Pass: password}.AsSha512Mechanism()),
+	}
 	t.Run("they suffice", func(t *testing.T) {
 		var warnings bytes.Buffer
 		t.Cleanup(func() {
@@ -191,10 +155,8 @@ func TestPrintedACLsOverTLSWithSCRAM(t *testing.T) {
 		})
 		work(t, worker.Config{
 			Brokers: []string{c.address}, Queue: "mail", DeadLetterTopic: "mail.dlq",
-			Logger: slog.New(slog.NewTextHandler(&warnings, &slog.HandlerOptions{Level: slog.LevelWarn})),
-			KafkaOptions: []kgo.Opt{
-				kgo.DialTLSConfig(&tls.Config{RootCAs: c.roots}), kgo.SASL(scram.Auth{User: "worker", Pass: password}.AsSha512Mechanism()),
-			},
+			Logger:       slog.New(slog.NewTextHandler(&warnings, &slog.HandlerOptions{Level: slog.LevelWarn})),
+			KafkaOptions: workerLogin,
 		}, func(context.Context, shareq.Job[[]byte]) error { return shareq.Permanent(errors.New("no luck")) })
 		operator.t, producer.t = t, t
 		producer.run("enqueue", "mail", "raw", "--delay", "1h", "--id", "first")
@@ -208,6 +170,21 @@ func TestPrintedACLsOverTLSWithSCRAM(t *testing.T) {
 		operator.expect(0, "Purged 2", "dlq", "purge", "--state", "all", "--yes")
 	})
 	operator.t, producer.t = t, t
+
+	t.Run("a worker that may not read the control topic does not start", func(t *testing.T) {
+		control := acl{Role: "worker", Resource: "topic", Name: "mail.shareq-control"}
+		c.set(control, false, "Read")
+		defer c.set(control, true, "Read")
+		mux := shareq.NewMux()
+		rawTask.Handle(mux, func(context.Context, shareq.Job[[]byte]) error { return nil })
+		w, err := worker.New(worker.Config{Brokers: []string{c.address}, Queue: "mail", KafkaOptions: workerLogin}, mux)
+		must(t, err)
+		ctx, cancel := context.WithTimeout(t.Context(), kafkatest.Patience/3)
+		defer cancel()
+		if err := w.Run(ctx); !errors.Is(err, shareq.ErrMissingACL) || !strings.Contains(err.Error(), `grant Read on topic "mail.shareq-control"`) {
+			t.Errorf("Run returned %v", err)
+		}
+	})
 
 	asWorker.run("doctor")
 	asWorker.expect(0, `"dead_letters":null`, "stats", "--json")
@@ -227,7 +204,7 @@ func TestPrintedACLsOverTLSWithSCRAM(t *testing.T) {
 				operator.expect(1, named, "dlq", "purge", "--yes")
 			case a.Role == "producer":
 				producer.expect(1, named, "enqueue", "mail", "raw")
-			case operation == "DescribeConfigs", isOptional(a):
+			case operation == "DescribeConfigs":
 				asWorker.expect(0, named, "doctor")
 			default:
 				asWorker.with("SHAREQ_DEAD_LETTER_TOPIC=mail.dlq").expect(1, named, "doctor")

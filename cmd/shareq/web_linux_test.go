@@ -37,7 +37,7 @@ func (s site) fillWith(n int) {
 			jobs = append(jobs, rawTask.Spec(args, shareq.ID(fmt.Sprint("queued-", i))))
 			letters = append(letters, s.letterRecord(i, fmt.Sprint("email.", i%5), fmt.Sprintf("dial tcp 192.0.2.%d:25: connection refused", i%250), args))
 			id := fmt.Sprint("timer-", i)
-			job := wire.Copy{Attempts: i % 2, Job: wire.Job{
+			job := wire.Copy{Attempts: i % 2, Error: strings.Repeat("no luck", i%2), Job: wire.Job{
 				Due:   time.Now().Add(time.Hour + time.Duration(i*7919%n)*time.Second),
 				Value: args, Source: wire.Position{Topic: s.queue}, EnqueuedAt: time.Now(),
 				Headers: []kgo.RecordHeader{{Key: wire.HeaderKind, Value: []byte("raw")}, {Key: wire.HeaderID, Value: []byte(id)}},

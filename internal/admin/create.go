@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,10 +14,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 // cappedMessageBytes is the most that some managed clusters allow.
 const cappedMessageBytes = 8 << 20
+
+const minInSync = "min.insync.replicas"
 
 // costWithout says, for each setting that a topic can do without, what its absence costs.
 var costWithout = map[string]string{
@@ -25,6 +29,7 @@ var costWithout = map[string]string{
 	"segment.ms":            "compaction comes later, so a new owner has more timers to read",
 	"min.compaction.lag.ms": "owners may have to read a partition again more often",
 	"delete.retention.ms":   "if the cluster's default is shorter, a timer that has fired can come back after an outage",
+	minInSync:               "the cluster's default applies, so a write may be confirmed that one broker can lose",
 	"retention.ms":          "the cluster's default applies, and may remove records that are still needed",
 	"retention.bytes":       "the cluster's default applies, and may remove records that are still needed",
 }
@@ -35,9 +40,51 @@ type Created struct {
 	Warnings []string // about settings that the cluster refused
 }
 
-// CreateTopicAsAllowed is [CreateTopic], less the optional settings that the cluster's policy refuses.
-func CreateTopicAsAllowed(ctx context.Context, client *kgo.Client, topic string, partitions int, want map[string]string) (Created, error) {
-	refusal := CreateTopic(ctx, client, topic, partitions, want)
+// replication is how many brokers keep a topic, and how many of them must have a write before
+// it is confirmed. Zero stands for the cluster's default.
+type replication struct {
+	replicas, inSync int
+}
+
+// readReplication returns what a topic that takes over another's jobs needs, to keep them as safe.
+// Clusters often default to one replica, and give more only to the topics that ask.
+func readReplication(ctx context.Context, client *kgo.Client, topic string) (replication, error) {
+	details, err := describeTopic(ctx, client, topic)
+	if err != nil || len(details.Partitions) == 0 || len(details.Partitions[0].Replicas) == 1 {
+		return replication{}, err
+	}
+	r := replication{replicas: len(details.Partitions[0].Replicas)}
+	for _, p := range details.Partitions {
+		r.replicas = min(r.replicas, len(p.Replicas)) // one that is being moved has more
+	}
+	settings, err := TopicSettings(ctx, client, topic)
+	if settings[minInSync].Chosen {
+		r.inSync = settings.Int(minInSync)
+	}
+	if Denied(err) {
+		err = nil
+	}
+	return r, err
+}
+
+// CreateTopicFor creates one of a queue's topics, as well replicated as the queue is. It leaves out
+// the optional settings that the cluster's policy refuses.
+func CreateTopicFor(ctx context.Context, client *kgo.Client, queue string, of topology.Topic, partitions int) (Created, error) {
+	var r replication
+	if of.Name != queue {
+		err := RideOut(ctx, func() (err error) {
+			r, err = readReplication(ctx, client, queue)
+			return err
+		})
+		if err != nil {
+			return Created{}, MissingACL(fmt.Errorf("describe topic %q: %w", queue, err), "Describe", "topic", queue)
+		}
+	}
+	topic, want, replicas := of.Name, maps.Clone(of.Settings), int16(cmp.Or(r.replicas, -1))
+	if r.inSync > 1 {
+		want[minInSync] = strconv.Itoa(r.inSync)
+	}
+	refusal := createTopic(ctx, client, topic, partitions, replicas, want)
 	if !refusesSettings(refusal) {
 		return Created{Settings: want}, refusal
 	}
@@ -47,7 +94,7 @@ func CreateTopicAsAllowed(ctx context.Context, client *kgo.Client, topic string,
 	allows := func(name, value string) bool {
 		with := maps.Clone(created.Settings)
 		with[name] = value
-		answers, _ := kadm.NewClient(client).ValidateCreateTopics(ctx, int32(partitions), -1, pointers(with), topic)
+		answers, _ := kadm.NewClient(client).ValidateCreateTopics(ctx, int32(partitions), replicas, pointers(with), topic)
 		if refusesSettings(answers[topic].Err) { // any other trouble shows at the creation
 			return false
 		}
@@ -66,7 +113,7 @@ func CreateTopicAsAllowed(ctx context.Context, client *kgo.Client, topic string,
 		}
 		created.Warnings = append(created.Warnings, fmt.Sprintf("the cluster refuses %s=%s, so topic %q has %s: %s", name, want[name], topic, instead, costWithout[name]))
 	}
-	err := CreateTopic(ctx, client, topic, partitions, created.Settings)
+	err := createTopic(ctx, client, topic, partitions, replicas, created.Settings)
 	if refusesSettings(err) {
 		return Created{}, Remedy(err, err.Error(), fmt.Sprintf("create it yourself as the cluster's policy demands, with cleanup.policy=%s", want["cleanup.policy"]))
 	}
@@ -80,7 +127,11 @@ func refusesSettings(err error) bool {
 // CreateTopic creates a topic with the cluster's replication, unless it exists,
 // and returns once its partitions have leaders. -1 partitions is the cluster's default.
 func CreateTopic(ctx context.Context, client *kgo.Client, topic string, partitions int, settings map[string]string) error {
-	created, err := kadm.NewClient(client).CreateTopic(ctx, int32(partitions), -1, pointers(settings), topic)
+	return createTopic(ctx, client, topic, partitions, -1, settings)
+}
+
+func createTopic(ctx context.Context, client *kgo.Client, topic string, partitions int, replicas int16, settings map[string]string) error {
+	created, err := kadm.NewClient(client).CreateTopic(ctx, int32(partitions), replicas, pointers(settings), topic)
 	switch {
 	case Denied(err):
 		return MissingACL(err, "Create", "topic", topic)

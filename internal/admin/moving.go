@@ -36,7 +36,7 @@ func EachMovingJob(ctx context.Context, client *kgo.Client, of topology.Set, vis
 			visitRecord(entry.Record, false)
 		}
 	}
-	if _, err := CheckTopic(ctx, client, of.Gates, kmsg.ACLOperationRead); !Missing(err) && !Denied(err) { // or else no job uses them
+	if _, err := CheckTopic(ctx, client, of.Gates, kmsg.ACLOperationRead); !Missing(err) { // or else no job uses them
 		for entry, err := range gate.Scan(ctx, client, of.Gates) {
 			if err != nil {
 				return err

@@ -14,19 +14,18 @@ import (
 
 // CheckNames reports another queue and group whose retry and timers topics have the same
 // names, so that each would run the other's jobs. It sees only what this login may describe.
-// inUse means that this set has been worked before, as the first release allowed.
-func CheckNames(ctx context.Context, client *kgo.Client, own topology.Set) (inUse bool, err error) {
+func CheckNames(ctx context.Context, client *kgo.Client, own topology.Set) error {
 	if err := checkRetryName(ctx, client, own); err != nil {
-		return false, err
+		return err
 	}
 	for _, other := range own.Namesakes() {
 		if topicExists(ctx, client, other.Queue) && (isWorked(ctx, client, other) || wasSetUpBy(ctx, client, other, own)) {
-			return isWorked(ctx, client, own), Remedy(nil,
+			return Remedy(nil,
 				fmt.Sprintf("queue %q with group %q also has the topics %q and %q, so each would run the other's jobs", other.Queue, other.Group, own.Retry, own.Timers),
 				fmt.Sprintf("choose another Group; or, if that queue is no longer worked, delete those topics and group %q", other.Group))
 		}
 	}
-	return false, nil
+	return nil
 }
 
 // checkRetryName reports a queue that is another's retry topic, whichever came first.

@@ -17,7 +17,7 @@ import (
 const changeOrder = "or let its jobs finish, and then work it under another Group with StartAtLatest"
 
 // readMoved returns how far the gates' owners have read the queue; nothing unless it is
-// ordered. A login with the first release's ACLs may not ask, and has no ordered queue.
+// ordered. The login of a worker without timers need not be allowed to ask, and has no ordered queue.
 func readMoved(ctx context.Context, client *kgo.Client, of topology.Set) (moved map[int32]int64, err error) {
 	err = AwaitCoordinator(ctx, func() (err error) {
 		moved, err = kafkalog.Committed(ctx, client, of.Gates, of.Queue)

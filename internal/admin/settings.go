@@ -101,3 +101,15 @@ func SetGroupSettings(ctx context.Context, client *kgo.Client, group string, val
 		return ctx.Err()
 	})
 }
+
+// SetTopicSetting changes one setting of a topic.
+func SetTopicSetting(ctx context.Context, client *kgo.Client, topic, name, value string) error {
+	altered, err := kadm.NewClient(client).AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: name, Value: &value}}, topic)
+	if err == nil && len(altered) > 0 {
+		err = altered[0].Err
+	}
+	if err != nil {
+		return MissingACL(fmt.Errorf("change %s of topic %q: %w", name, topic, err), "AlterConfigs", "topic", topic)
+	}
+	return nil
+}

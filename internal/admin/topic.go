@@ -18,20 +18,11 @@ import (
 // CheckTopic returns a topic's number of partitions, or an error if it is missing
 // (shareq.ErrMissingTopic) or an ACL is (shareq.ErrMissingACL).
 func CheckTopic(ctx context.Context, client *kgo.Client, topic string, needed ...kmsg.ACLOperation) (partitions int, err error) {
-	req := kmsg.NewPtrMetadataRequest()
-	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	req.IncludeTopicAuthorizedOperations = true
-	resp, err := req.RequestWith(ctx, client)
-	if err == nil && len(resp.Topics) != 1 {
-		err = errors.New("the broker's answer does not name it")
-	}
-	if err == nil {
-		err = kerr.ErrorForCode(resp.Topics[0].ErrorCode)
-	}
+	details, err := describeTopic(ctx, client, topic)
 	var missing topology.Operations
 	for _, op := range needed {
 		// Without Describe the broker tells nothing. A negative mask means that it did not say.
-		if Denied(err) || err == nil && resp.Topics[0].AuthorizedOperations >= 0 && resp.Topics[0].AuthorizedOperations&(1<<op) == 0 {
+		if Denied(err) || err == nil && details.AuthorizedOperations >= 0 && details.AuthorizedOperations&(1<<op) == 0 {
 			missing = append(missing, op)
 		}
 	}
@@ -45,7 +36,22 @@ func CheckTopic(ctx context.Context, client *kgo.Client, topic string, needed ..
 	case err != nil:
 		return 0, fmt.Errorf("describe topic %q: %w", topic, err)
 	}
-	return len(resp.Topics[0].Partitions), nil
+	return len(details.Partitions), nil
+}
+
+// describeTopic asks a broker, where kadm would answer from its cache.
+func describeTopic(ctx context.Context, client *kgo.Client, topic string) (kmsg.MetadataResponseTopic, error) {
+	req := kmsg.NewPtrMetadataRequest()
+	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	req.IncludeTopicAuthorizedOperations = true
+	resp, err := req.RequestWith(ctx, client)
+	if err != nil {
+		return kmsg.MetadataResponseTopic{}, err
+	}
+	if len(resp.Topics) != 1 {
+		return kmsg.MetadataResponseTopic{}, errors.New("the broker's answer does not name it")
+	}
+	return resp.Topics[0], kerr.ErrorForCode(resp.Topics[0].ErrorCode)
 }
 
 // RequireTopic is [CheckTopic] for a topic that must exist. It gives one that was created

@@ -32,6 +32,8 @@ const (
 	// a move, and once in queuePoll so that they do not expire.
 	commitPause = 100 * time.Millisecond
 	queuePoll   = 15 * time.Second
+
+	expiringPoll = time.Second // between the looks of a mover that waits
 )
 
 // mover reads some partitions of an ordered queue, and writes their records to the gates in
@@ -146,18 +148,41 @@ func (m *mover) moveUntil(ctx context.Context, until time.Time) error {
 	return nil
 }
 
-// awaitRoom reports false if ctx ends first.
+// awaitRoom waits while the queue is paused or the gates are full, and reports false if ctx ends first.
 func (m *mover) awaitRoom(ctx context.Context) bool {
 	for ctx.Err() == nil {
-		var ahead int
-		m.locked(func(own *machine) { ahead = own.ordered })
-		if ahead >= MaxAhead {
-			select {
-			case <-m.applied:
-			case <-ctx.Done():
-			}
-		} else if !m.owner.log.AwaitResume(ctx) {
+		if m.hasExpiring() || m.awaitRoomBriefly(ctx) {
 			return true
+		}
+	}
+	return false
+}
+
+func (m *mover) awaitRoomBriefly(ctx context.Context) (hasRoom bool) {
+	ctx, cancel := context.WithTimeout(ctx, expiringPoll)
+	defer cancel()
+	var ahead int
+	m.locked(func(own *machine) { ahead = own.ordered })
+	if ahead < MaxAhead {
+		return !m.owner.log.AwaitResume(ctx)
+	}
+	select {
+	case <-m.applied:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+// SetExpiring has the records of an ordered queue that lie before an offset of each partition moved
+// to their gates, however full those are and also during a pause, since retention will soon remove them.
+func (o *Owner) SetExpiring(before map[int32]int64) { o.expiring.Store(&before) }
+
+func (m *mover) hasExpiring() bool {
+	if before := m.owner.expiring.Load(); before != nil {
+		for partition, next := range m.next {
+			if next < (*before)[partition] {
+				return true
+			}
 		}
 	}
 	return false

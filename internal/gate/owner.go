@@ -68,6 +68,8 @@ type Owner struct {
 	cache cache
 	owned atomic.Int32 // partitions
 
+	expiring atomic.Pointer[map[int32]int64]
+
 	sendRoom *semaphore.Weighted
 	maxCost  int64 // leaves a quarter of sendRoom to others
 }

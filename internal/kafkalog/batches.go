@@ -56,6 +56,7 @@ func (b *Batches) decode(keepMarkers bool) ([]*kgo.Record, error) {
 		b.stored = nil
 		return nil, fmt.Errorf("read %s: %w", b.next, decoded.Err)
 	}
+	mendTimestamps(batch.RecordBatches, decoded.Records)
 	b.advance(next)
 	return decoded.Records, nil
 }

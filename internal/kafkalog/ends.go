@@ -149,7 +149,7 @@ func listOffsets(ctx context.Context, client *kgo.Client, topic string, first in
 			}
 		}
 	}
-	if slices.Contains(offsets, -1) {
+	if which.timestamp < 0 && slices.Contains(offsets, -1) { // a search by time may find no record
 		return nil, kerr.OffsetNotAvailable
 	}
 	return offsets, nil

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // The bits of a batch's attributes.
@@ -28,6 +29,9 @@ var (
 type Batch struct {
 	// Late is what Config.Late said of the records' deliveries.
 	Late bool
+
+	// Expiring means that the batch was fetched for [Consumer.SetExpiring], and not on demand.
+	Expiring bool
 
 	// Bytes is the memory that opening the batch frees. Batches that are not late share
 	// their response's, so the last of them counts it, and they are opened in order.
@@ -74,7 +78,7 @@ func (r *Record) Read(into *kgo.Record) error {
 	if !body.Ok() {
 		return unreadable(errBadRecord)
 	}
-	into.Key, into.Value, into.Headers, into.Timestamp = key, value, headers, time.UnixMilli(r.millis)
+	into.Key, into.Value, into.Headers, into.Timestamp = key, value, headers, wire.Timestamp(r.millis)
 	return nil
 }
 

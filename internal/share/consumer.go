@@ -53,6 +53,7 @@ type Consumer struct {
 	staleRoutes     signal
 	everJoined      atomic.Bool
 	everRouted      atomic.Bool
+	expiring        atomic.Pointer[map[int32]int64] // nil while no records are
 
 	groupTrouble, routeTrouble trouble
 

@@ -60,6 +60,9 @@ func (s *session) fetch(ctx context.Context, chosen routes, demand Demand, wide 
 	case got.records > 0:
 		s.emptyPolls, s.hurried = 0, false
 		s.quota.passed(got.records)
+		for i := range got.batches {
+			got.batches[i].Expiring = demand.expiring
+		}
 		s.cfg.Deliver(got.batches)
 	case throttle > 0:
 		s.fetchAfter = s.now() + s.quota.throttled(demand.Records, throttle)

@@ -24,8 +24,14 @@ type Demand struct {
 	// Scan has each session fetch its late records, and as few others as it can, once.
 	Scan bool
 
+	// ExpiringBytes is what may be fetched of the records of [Consumer.SetExpiring], whatever the rest says.
+	ExpiringBytes int
+
 	// prompt means that the owner keeps slots free until the fetch returns, so it must not park.
 	prompt bool
+
+	// expiring means that the fetch is of such records.
+	expiring bool
 }
 
 // Outlook is what the sessions know of the records that they have yet to fetch.

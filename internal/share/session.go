@@ -33,20 +33,21 @@ type session struct {
 	refusal atomic.Pointer[error] // set while the broker keeps refusing other members' partitions
 	trouble trouble
 
-	epoch        int32  // 0 while no session is open
-	named        routes // what the broker has in the session
-	scope        scope
-	scan         scan
-	tables       map[partitionID]*lockTable
-	lock         time.Duration
-	tally        Tally
-	quota        quota
-	emptyPolls   int
-	hurried      bool          // an urgent acknowledgement was the last news, and more may follow
-	settledSince time.Duration // when an acknowledgement was first seen to wait; 0 if none does
-	quietUntil   time.Duration // no request before this
-	fetchAfter   time.Duration
-	fatal        error
+	epoch           int32  // 0 while no session is open
+	named           routes // what the broker has in the session
+	scope           scope
+	scan            scan
+	expiringFetches expiringFetches
+	tables          map[partitionID]*lockTable
+	lock            time.Duration
+	tally           Tally
+	quota           quota
+	emptyPolls      int
+	hurried         bool          // an urgent acknowledgement was the last news, and more may follow
+	settledSince    time.Duration // when an acknowledgement was first seen to wait; 0 if none does
+	quietUntil      time.Duration // no request before this
+	fetchAfter      time.Duration
+	fatal           error
 }
 
 func newSession(c *Consumer, node int32) *session {
@@ -108,6 +109,12 @@ func (s *session) step(ctx context.Context) (worked bool, next time.Duration) {
 		s.cfg.Scheduler.withdraw(s.account, true)
 		next = min(next, s.fetchAfter)
 	default:
+		if s.fetchExpiring(ctx, routed) {
+			worked = true
+		}
+		if s.now() < max(s.quietUntil, s.fetchAfter) { // that fetch has failed
+			return true, 0
+		}
 		demand := s.cfg.Scheduler.reserve(s.account, time.Now())
 		if demand.Scan {
 			s.cfg.Scheduler.finishScanFetch(s.account, s.fetchForScan(ctx, routed, demand))

@@ -34,7 +34,7 @@ type mirrored struct {
 type Digest struct {
 	id       uint32
 	kind     uint16
-	Retrying bool // it has spent an attempt
+	Retrying bool // a run of it has failed
 	Chained  bool // it has later links, with ids of their own
 }
 
@@ -132,7 +132,7 @@ func (m *mirrored) digestNew(ctx context.Context, client *kgo.Client, topic stri
 		}
 		if entry, ok := EntryOf(raw); ok {
 			job, _ := wire.ParseCopy(entry.Record) // a listing shows what there is of a malformed one
-			digest := Digest{id: uint32(NameOf(job.ID)), kind: uint16(NameOf(job.Kind)), Retrying: job.Attempts > 0}
+			digest := Digest{id: uint32(NameOf(job.ID)), kind: uint16(NameOf(job.Kind)), Retrying: job.HasFailed()}
 			for range job.LaterLinks() {
 				digest.Chained = true
 				break

@@ -2,8 +2,11 @@ package topology
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // These carry the product's name, because a user may well have a topic such as orders.status.
@@ -15,7 +18,7 @@ type Set struct {
 	Retry, Timers string // each names a topic and also the group that reads it
 	DeadLetters   string
 
-	// A worker can do without these. Gates also names the group that reads it, and an ordered queue.
+	// Gates also names the group that reads it, and an ordered queue.
 	Control, Status, Gates string
 
 	DisableTimers bool // the lists leave out Retry, Timers, Control, Status and Gates
@@ -35,6 +38,18 @@ func For(queue, group string) Set {
 		Queue: queue, Group: group, Retry: prefix + ".retry", Timers: prefix + ".timers", DeadLetters: prefix + ".dlq",
 		Control: prefix + controlSuffix, Status: prefix + statusSuffix, Gates: prefix + gatesSuffix,
 	}
+}
+
+// CheckNames refuses a queue or a group whose name leaves no room for those of the set's topics.
+func (s Set) CheckNames() error {
+	longest := s.Control
+	if s.DisableTimers {
+		longest = s.DeadLetters
+	}
+	if err := wire.CheckTopicName(longest); err != nil {
+		return fmt.Errorf("the queue's other topics are named after it and its group, but %w", err)
+	}
+	return nil
 }
 
 // Namesakes returns the other queues and groups whose derived topics have the same names.

@@ -24,13 +24,15 @@ type TopicKind int
 
 // The kinds of topic.
 const (
-	QueueTopic      TopicKind = iota // the user's: shareq never changes its settings
-	DeadLetterTopic                  // created by set-up, and written by workers
-	LedgerTopic                      // created and written by operators alone
-	WorkerTopic                      // created by the first worker that misses it
-	ControlTopic                     // likewise, but a worker that cannot have it goes on
-	StatusTopic                      // created by the first worker that has a task with a status
-	GatesTopic                       // created by the first worker that has a rule or an ordered queue
+	QueueTopic  TopicKind = iota // the user's: shareq never changes its settings
+	LedgerTopic                  // created and written by operators alone
+
+	// Set-up creates the rest, or else the first worker that misses them.
+	DeadLetterTopic
+	WorkerTopic // of retries or timers
+	ControlTopic
+	StatusTopic
+	GatesTopic
 )
 
 // Topic is one of a queue's topics.
@@ -41,9 +43,6 @@ type Topic struct {
 	Settings map[string]string // what it is created with
 	Access   Access
 }
-
-// Optional reports whether only some features need the topic.
-func (t Topic) Optional() bool { return t.Kind >= ControlTopic }
 
 // Partitions returns how many partitions the topic is created with.
 func (t Topic) Partitions(queuePartitions int) int {
@@ -64,25 +63,27 @@ func (s Set) Topics() []Topic {
 	topics := []Topic{
 		{
 			Name: s.Queue, Kind: QueueTopic, Holds: "jobs", Settings: keptFor(14 * day),
-			Access: Access{Producer: Operations{write}, Worker: Operations{read}, Operator: Operations{create, read, write, describeConfigs}},
+			Access: Access{Producer: {write}, Worker: {read, describeConfigs}, Operator: {create, read, write, describeConfigs}},
 		},
-		{
-			Name: s.DeadLetters, Kind: DeadLetterTopic, Holds: "dead letters", Settings: withRoomForAnyJob(keptFor(90 * day)),
-			Access: Access{Worker: Operations{write}, Operator: Operations{create, read, write, deleteRecords, describeConfigs, alterConfigs}},
-		},
+		s.DeadLetterTopic(),
 		Ledger(s.DeadLetters),
 	}
 	if s.DisableTimers {
 		return topics
 	}
-	topics = append(topics,
+	return append(topics,
 		workerTopic(s.Retry, WorkerTopic, "waiting jobs", withRoomForAnyJob(keptFor(14*day))),
 		workerTopic(s.Timers, WorkerTopic, "waiting jobs", timer.TopicSettings()),
+		s.ControlTopic(), s.StatusTopic(), s.GatesTopic(),
 	)
-	if wire.CheckTopicName(s.Control) != nil { // the first release allowed a name that leaves no room for them
-		return topics
+}
+
+// DeadLetterTopic returns the topic of the jobs that have failed for good.
+func (s Set) DeadLetterTopic() Topic {
+	return Topic{
+		Name: s.DeadLetters, Kind: DeadLetterTopic, Holds: "dead letters", Settings: withRoomForAnyJob(keptFor(90 * day)),
+		Access: Access{Worker: {write}, Operator: {create, read, write, deleteRecords, describeConfigs, alterConfigs}},
 	}
-	return append(topics, s.ControlTopic(), s.StatusTopic(), s.GatesTopic())
 }
 
 // ControlTopic returns the topic of cancellations and pauses.
@@ -106,9 +107,9 @@ func (s Set) GatesTopic() Topic {
 	return workerTopic(s.Gates, GatesTopic, "jobs at gates", timer.TopicSettings())
 }
 
-// WorkerTopics returns the topics of the kind [WorkerTopic].
+// WorkerTopics returns the topics that only a worker with timers has, and that it cannot do without.
 func (s Set) WorkerTopics() []Topic {
-	return slices.DeleteFunc(s.Topics(), func(t Topic) bool { return t.Kind != WorkerTopic })
+	return slices.DeleteFunc(s.Topics(), func(t Topic) bool { return t.Kind < WorkerTopic })
 }
 
 // Ledger returns the topic that says which letters of a dead-letter topic, the

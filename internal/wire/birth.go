@@ -12,7 +12,7 @@ import (
 // replay, in the retry topic. Two records are copies of one job if they have the same.
 type Birth struct {
 	Position
-	TopicID string // "" if the reader or the first release did not know it
+	TopicID string // "" if the reader did not know it, and in format version 1
 	Millis  int64  // the record's timestamp
 }
 

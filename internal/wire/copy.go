@@ -48,7 +48,7 @@ type Copy struct {
 	// AtSource means that the job could not be copied. It has a verdict, and its letter points to its source.
 	AtSource bool
 
-	// Birth is zero if the first release wrote the copy. Ask [Copy.Born].
+	// Birth is zero in a copy of format version 1. Ask [Copy.Born].
 	Birth Birth
 
 	// ReadyAt is when a later link or a callback had no more jobs to wait for; zero for any other job.
@@ -61,6 +61,9 @@ type Copy struct {
 	// Whoever writes the job's next copy or its letter passes them on.
 	Unknown []kgo.RecordHeader
 }
+
+// HasFailed reports whether a run of the job has failed. Its attempts do not tell, since a crash can cost one.
+func (c *Copy) HasFailed() bool { return c.Error != "" }
 
 // WrittenLetter is a dead letter that has been written.
 type WrittenLetter struct {

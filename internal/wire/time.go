@@ -52,3 +52,13 @@ func FormatTime(t time.Time) []byte {
 	}
 	return t.UTC().AppendFormat(nil, time.RFC3339Nano)
 }
+
+// Timestamp returns the time of a record's timestamp. Some producers give microseconds or nanoseconds
+// where Kafka wants milliseconds. That reads as a year past 9999, which no header or JSON can hold.
+func Timestamp(millis int64) time.Time {
+	const lastMilli = 253402300799_999 // of the year 9999
+	for millis > lastMilli {
+		millis /= 1000
+	}
+	return time.UnixMilli(max(millis, -1)) // -1 is Kafka's "none"
+}

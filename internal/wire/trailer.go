@@ -113,7 +113,11 @@ func splitTrailer(r *kgo.Record, marker string) (Job, *trailer) {
 			return job, &trailer{err: t.err}
 		}
 		job.Headers = r.Headers[:i:i]
-		job.EnqueuedAt, job.Checkpoint = t.time(headerEnqueued), t.text(headerCheckpoint)
+		job.Checkpoint = t.text(headerCheckpoint)
+		// Format version 2 could hold a year past 9999 here, which is no reason to give up the job.
+		if enqueuedAt, err := ParseTime(t.value(headerEnqueued)); err == nil {
+			job.EnqueuedAt = enqueuedAt
+		}
 		return job, t
 	}
 	return job, &trailer{err: ErrNoMarker}

@@ -138,7 +138,7 @@ func (c *Claim) reportWait() {
 		record.State = status.Paused
 	case d.Action == policy.SetTimer:
 		record.State, record.Due, record.Expires = status.Scheduled, d.Due, d.Due.Add(c.KeepStatus)
-		if d.Attempts > 0 {
+		if d.Message != "" {
 			record.State = status.Retrying
 		}
 	case record.Runs == 0: // it is as queued as it was

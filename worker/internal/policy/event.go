@@ -59,3 +59,15 @@ type Result struct {
 	Message     string
 	Interrupted error // why the worker cancelled the handler, if it did
 }
+
+// The reasons for which a job that has gathered is left out of its bulk handler's call. To middleware
+// each is like a shutdown: the handler has not failed.
+var (
+	ErrPaused  error = leftOutError("shareq: the job was paused before its call")
+	ErrExpired error = leftOutError("shareq: the job's deadline passed before its call")
+)
+
+type leftOutError string
+
+func (e leftOutError) Error() string      { return string(e) }
+func (leftOutError) Is(target error) bool { return target == shareq.ErrShutdown }

@@ -29,3 +29,6 @@ type Job struct {
 
 // Attempt returns the number of the next run. A crash may have cost some.
 func (j *Job) Attempt() int { return min(j.Attempts+j.Deliveries, j.MaxAttempts) }
+
+// IsExpired reports whether the job's deadline has passed, so that it must not start.
+func (j *Job) IsExpired(now time.Time) bool { return !j.Deadline.IsZero() && !now.Before(j.Deadline) }

@@ -50,7 +50,7 @@ func (p *Policy) Step(job *Job, e Event) Decision {
 		if d := p.admit(job, &e); d.Action != Run && d.Action != AwaitTurn {
 			return d
 		}
-		return p.passOn(job)
+		return p.passOn(p.unstarted(job, e.Now))
 	case NoTurn:
 		return p.deferSuspect(job, e.Now, e.Jitter)
 	case StillBusy:
@@ -83,10 +83,7 @@ func (p *Policy) Step(job *Job, e Event) Decision {
 		}
 		return d.deadLetter(shareq.ReasonMalformed, "the job does not fit in the worker's own topics: "+e.Err.Error())
 	case BadKey:
-		if errors.Is(e.Err, shareq.ErrUndecodable) {
-			return e.Pending.deadLetter(shareq.ReasonUndecodable, e.Err.Error())
-		}
-		return e.Pending.deadLetter(shareq.ReasonBadKey, e.Err.Error())
+		return p.withoutKey(job, &e)
 	case LetterStuck, HookFailed:
 		if p.Timers && !job.Unreadable {
 			return e.Pending.timerAt(e.Now.Add(LetterRetry))
@@ -114,9 +111,22 @@ func (p *Policy) unchanged(job *Job) Decision {
 	return Decision{Attempts: job.Attempt() - 1, Suspicion: p.suspicion(job), SuspectLimit: job.SuspectLimit, Due: job.Due, Message: job.Error}
 }
 
+// unstarted is unchanged for a job that has yet to start. The record's earlier deliveries cost it no
+// attempt if none of them can have run it, and no suspicion if none can have run its key function either.
+func (p *Policy) unstarted(job *Job, now time.Time) Decision {
+	d, undue := p.unchanged(job), job.Due.After(now)
+	if p.Timers && (undue || job.NeedsLifePermit || job.NeedsRunPermit) {
+		d.Attempts = min(job.Attempts, d.Attempts)
+	}
+	if p.Timers && undue && !job.NeedsLifePermit {
+		d.Suspicion = job.Suspicion
+	}
+	return d
+}
+
 // admit decides whether a job may run now.
 func (p *Policy) admit(job *Job, e *Event) Decision {
-	d, late, now := p.unchanged(job), p.Late(job.Deliveries), e.Now
+	d, late, now := p.unstarted(job, e.Now), p.Late(job.Deliveries), e.Now
 	mayRunUserCode := !late && (job.Suspicion < suspect || job.Leased) // a key function may be what kills the process
 	switch {
 	case job.Newer:
@@ -137,12 +147,8 @@ func (p *Policy) admit(job *Job, e *Event) Decision {
 	case late && !p.Timers:
 		d.Attempts = job.Deliveries - 1
 		return d.deadLetter(shareq.ReasonDeliveryLimit, fmt.Sprintf("delivered %d times without a result, as happens when processes crash or restart", d.Attempts))
-	case !job.Deadline.IsZero() && !now.Before(job.Deadline):
-		message := "the deadline passed at " + string(wire.FormatTime(job.Deadline))
-		if job.Error != "" {
-			message += "; the last error was: " + job.Error
-		}
-		return d.deadLetter(shareq.ReasonExpired, message)
+	case job.IsExpired(now):
+		return expired(job, d)
 	case job.NeedsLifePermit && mayRunUserCode:
 		return d.with(EnterGate)
 	case job.NeedsLifePermit && job.Suspicion == 0:
@@ -175,8 +181,10 @@ func (p *Policy) conclude(job *Job, e *Event) Decision {
 		return Decision{Action: Forget}
 	case e.Cancelled, errors.Is(res.Interrupted, shareq.ErrCancelled):
 		return Decision{Action: Cancel}
+	case errors.Is(res.Interrupted, ErrExpired):
+		return expired(job, p.unchanged(job))
 	case res.Interrupted != nil:
-		return p.passOn(job)
+		return p.passOn(p.unchanged(job))
 	case res.Outcome == shareq.Snoozed:
 		// The suspicion stays: a limiter may have snoozed the job before its handler ran.
 		return p.postpone(job, p.unchanged(job).with(Hold), res.Wait, now)
@@ -200,12 +208,39 @@ func (p *Policy) conclude(job *Job, e *Event) Decision {
 	return d
 }
 
-// passOn gives up a job that has not failed.
-func (p *Policy) passOn(job *Job) Decision {
-	if p.Timers {
-		return p.unchanged(job).with(Requeue)
+// withoutKey decides for a job whose arguments gave no key for its next gate.
+func (p *Policy) withoutKey(job *Job, e *Event) Decision {
+	outcome, wait := shareq.OutcomeOf(e.Err)
+	switch {
+	case errors.Is(e.Err, shareq.ErrUndecodable):
+		return e.Pending.deadLetter(shareq.ReasonUndecodable, e.Err.Error())
+	case wait == 0:
+		return e.Pending.deadLetter(shareq.ReasonBadKey, e.Err.Error())
+	case outcome == shareq.Snoozed, job.Due.After(e.Now): // a job that is not due spends no attempt
+		return p.postpone(job, *e.Pending, wait, e.Now)
 	}
-	return p.unchanged(job).with(Release)
+	// The codec has asked for a retry, as it would have done just before the handler.
+	d := Decision{Attempts: e.Pending.Attempts + 1, Due: job.Due, Message: wire.ClipError(e.Err.Error())}
+	if d.Attempts >= job.MaxAttempts {
+		return d.deadLetter(shareq.ReasonExhausted, d.Message)
+	}
+	return p.postpone(job, d, wait, e.Now)
+}
+
+// passOn gives up a job that has not failed.
+func (p *Policy) passOn(d Decision) Decision {
+	if p.Timers {
+		return d.with(Requeue)
+	}
+	return d.with(Release)
+}
+
+func expired(job *Job, d Decision) Decision {
+	message := "the deadline passed at " + string(wire.FormatTime(job.Deadline))
+	if job.Error != "" {
+		message += "; the last error was: " + job.Error
+	}
+	return d.deadLetter(shareq.ReasonExpired, message)
 }
 
 // postpone makes a job wait by a timer or, where there are none, as d says.

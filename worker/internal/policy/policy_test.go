@@ -74,6 +74,29 @@ func (r rules) check(t *testing.T, p *Policy, job Job, e Event, d Decision) {
 
 func (d Decision) is(actions ...Action) bool { return slices.Contains(actions, d.Action) }
 
+// keepsUnstarted is keeps for a job that has not started. Its earlier deliveries cannot have run
+// it if it is not due or lacks a permit, and then they must not count.
+func (d Decision) keepsUnstarted(job Job) bool {
+	undue := job.Due.After(noon)
+	if !undue && !job.NeedsLifePermit && !job.NeedsRunPermit {
+		return d.keeps(job)
+	}
+	if d.Attempts != min(job.Attempts, job.MaxAttempts-1) {
+		return false
+	}
+	if undue && !job.NeedsLifePermit {
+		return d.Suspicion == job.Suspicion
+	}
+	d.Attempts = job.Attempt() - 1
+	return d.keeps(job) // its key function may have run
+}
+
+// withoutCosts leaves out what keepsUnstarted checks.
+func (d Decision) withoutCosts() Decision {
+	d.Attempts, d.Suspicion = 0, 0
+	return d
+}
+
 // keeps reports whether the job that a decision writes has lost neither an attempt nor its suspicion.
 func (d Decision) keeps(job Job) bool {
 	return d.Attempts+1 == job.Attempt() && d.SuspectLimit == job.SuspectLimit &&
@@ -97,8 +120,8 @@ func TestAJobThatHasNotStarted(t *testing.T) {
 				{"no result without a run", d.is(Continue, Forget, HoldThenRelease) || d.Reason == shareq.ReasonExhausted},
 				{"no lock is held for a wait", p.Timers && d.is(Hold, Release)},
 				{"a wait ends when due", !job.Newer && d.is(SetTimer, Hold) && !d.Due.Equal(job.Due) && !d.Due.Equal(job.Deadline)},
-				{"it costs nothing", d.is(SetTimer, Requeue) && !d.keeps(job)},
-				{"a late copy is a suspect", job.Deliveries >= 3 && d.is(SetTimer, Requeue) && d.Suspicion < suspect},
+				{"it costs nothing", d.is(SetTimer, Requeue) && !d.keepsUnstarted(job)},
+				{"a late copy that is due is a suspect", job.Deliveries >= 3 && !job.Due.After(noon) && d.is(SetTimer, Requeue) && d.Suspicion < suspect},
 				{"only a lone crash convicts", d.Reason == shareq.ReasonCrashed && job.Suspicion <= alone},
 				{"a lapsed lease proves no death", d.Reason == shareq.ReasonCrashed && !strings.Contains(d.Message, "died or lost touch with Kafka")},
 				{"a newer record waits", job.Newer && (!d.is(SetTimer) || !d.Due.After(noon) || d.Reason != "")},
@@ -153,16 +176,16 @@ func TestGatesChangeOnlyWhatTheyMust(t *testing.T) {
 			rules{
 				{"a gate for life comes before any wait", d.is(EnterGate) != (guarded && goesOn)},
 				{"a late job stays in a backlog, once, to come to its gate", secondTry && (!d.is(Requeue) || d.Suspicion != 1)},
-				{"a second try costs nothing", secondTry && (d.Attempts+1 != job.Attempt() || !d.Due.Equal(job.Due))},
-				{"a gate changes nothing else", !d.is(EnterGate) && !secondTry && d != plain},
+				{"a second try costs nothing", secondTry && (d.Attempts != min(job.Attempts, job.MaxAttempts-1) || !d.Due.Equal(job.Due))},
+				{"a gate changes nothing else", !d.is(EnterGate) && !secondTry && d.withoutCosts() != plain.withoutCosts()},
 				{"no job runs without its permit", d.is(Run)},
-				{"a gate costs nothing", d.is(EnterGate) && (!d.keeps(job) || !d.Due.Equal(job.Due))},
+				{"a gate costs nothing", d.is(EnterGate) && (!d.keepsUnstarted(forLife) || !d.Due.Equal(job.Due))},
 			}.check(t, p, forLife, e, d)
 			d = p.Step(&forRun, e)
 			rules{
 				{"a gate for a run comes just before it", d.is(EnterGate) != plain.is(Run)},
-				{"a gate changes nothing else", !d.is(EnterGate) && d != plain},
-				{"a gate costs nothing", d.is(EnterGate) && !d.keeps(job)},
+				{"a gate changes nothing else", !d.is(EnterGate) && d.withoutCosts() != plain.withoutCosts()},
+				{"a gate costs nothing", d.is(EnterGate) && !d.keepsUnstarted(forRun)},
 			}.check(t, p, forRun, e, d)
 		}
 		if job.HasPermits = true; !starts(p, job) {

@@ -29,7 +29,7 @@ func (j *Job) MostSuspects() int {
 	case j.Suspicion < halving:
 		return math.MaxInt
 	case j.Suspicion == halving:
-		return cmp.Or(j.SuspectLimit, leastSuspects) // the first release writes no limit
+		return cmp.Or(j.SuspectLimit, leastSuspects) // format version 1 has no limit
 	}
 	return 1
 }
@@ -69,7 +69,7 @@ func (p *Policy) deferSuspect(job *Job, now time.Time, jitter float64) Decision 
 	if job.RunsAlone() { // each try stops a worker's other jobs from starting
 		pause = p.Lease
 	}
-	d := p.unchanged(job).timerAt(now.Add(pause/2 + time.Duration(jitter*float64(pause))))
+	d := p.unstarted(job, now).timerAt(now.Add(pause/2 + time.Duration(jitter*float64(pause))))
 	// Each gate takes a turn, so it would otherwise need several in a row. One that must run alone
 	// may wait for ever, and must not close its gates meanwhile.
 	d.KeepsPermits = job.HasPermits && !job.RunsAlone()

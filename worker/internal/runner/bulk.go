@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/runctx"
+	"github.com/shareq-go/shareq/worker/internal/policy"
 	"github.com/shareq-go/shareq/worker/internal/pool"
 )
 
@@ -18,6 +18,9 @@ const (
 	gatherGrowth = 4
 
 	groupRoom = 512 // the entries that a new group has memory for
+
+	// deadlineMargin is how long before its first deadline a group stops waiting for more jobs.
+	deadlineMargin = 2 * time.Second
 )
 
 // bulks is the jobs of bulk handlers, from their start to their end.
@@ -36,6 +39,7 @@ type group struct {
 	bulk               *runctx.Bulk
 	entries            []entry
 	wait               *time.Timer
+	waitUntil          time.Time
 	submitted, started bool
 	done               chan struct{}
 }
@@ -61,6 +65,7 @@ func (r *Runner) gather(bulk *runctx.Bulk, e entry) (wanted int, _ *group) {
 		g = r.openGroup(bulk)
 	}
 	g.entries = append(g.entries, e)
+	g.meet(e.member.attempt.claim.Facts.Deadline)
 	missing := bulk.Size - len(g.entries)
 	if missing == 0 {
 		delete(all.open, bulk)
@@ -80,6 +85,7 @@ func (r *Runner) gather(bulk *runctx.Bulk, e entry) (wanted int, _ *group) {
 func (r *Runner) openGroup(bulk *runctx.Bulk) *group {
 	all := &r.bulks
 	g := &group{bulk: bulk, entries: make([]entry, 0, min(bulk.Size, groupRoom)), done: make(chan struct{})}
+	g.waitUntil = time.Now().Add(bulk.Wait)
 	g.wait = time.AfterFunc(bulk.Wait, func() {
 		all.mu.Lock()
 		defer all.mu.Unlock()
@@ -87,6 +93,17 @@ func (r *Runner) openGroup(bulk *runctx.Bulk) *group {
 	})
 	all.open[bulk], all.waiting[g] = g, struct{}{}
 	return g
+}
+
+// meet shortens the group's wait, so that its call has time to find a slot before a job's deadline.
+func (g *group) meet(deadline time.Time) {
+	if deadline.IsZero() || g.submitted {
+		return
+	}
+	if until := deadline.Add(-min(time.Until(deadline)/2, deadlineMargin)); until.Before(g.waitUntil) {
+		g.waitUntil = until
+		g.wait.Reset(time.Until(until))
+	}
 }
 
 // withdrawInterrupted ends the direct jobs that the worker has stopped before their call.
@@ -139,15 +156,6 @@ func (all *bulks) leave(g *group, m *member) bool {
 	return !g.started
 }
 
-// errPaused stops a job that was paused while it gathered. To middleware it is like a shutdown:
-// no failure, and the job will start again.
-var errPaused error = pausedError{}
-
-type pausedError struct{}
-
-func (pausedError) Error() string        { return "shareq: the job was paused before its call" }
-func (pausedError) Is(target error) bool { return target == shareq.ErrShutdown }
-
 // startGroup closes a group, and leaves out the jobs that may no longer start.
 func (r *Runner) startGroup(g *group, now time.Time) {
 	all, halted := &r.bulks, r.orders.halted(now)
@@ -155,10 +163,16 @@ func (r *Runner) startGroup(g *group, now time.Time) {
 	defer all.mu.Unlock()
 	g.entries = slices.DeleteFunc(g.entries, func(e entry) bool {
 		a := &e.member.attempt
-		if _, paused := r.orders.view.Check(&a.claim.Job); !paused && !halted {
+		_, paused := r.orders.view.Check(&a.claim.Job)
+		switch {
+		case a.claim.Facts.IsExpired(now):
+			a.run.interrupt(policy.ErrExpired)
+		case paused || halted:
+			a.run.interrupt(policy.ErrPaused)
+		default:
 			return false
 		}
-		if a.run.interrupt(errPaused); !e.direct {
+		if !e.direct {
 			*e.err = a.run.Interruption()
 		}
 		r.failIfInterrupted(e)

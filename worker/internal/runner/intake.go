@@ -7,6 +7,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/worker/internal/claim"
+	"github.com/shareq-go/shareq/worker/internal/policy"
 	"github.com/shareq-go/shareq/worker/internal/pool"
 )
 
@@ -44,8 +45,19 @@ type fetchedBatch struct {
 	at time.Time
 }
 
-// demand is the queue's, unless a fetch would only spend deliveries.
 func (r *Runner) demand() share.Demand {
+	demand := r.slotDemand()
+	// Expiring jobs are written at once. They leave half of the budget to those that are to run.
+	if r.hasExpiring() && !r.draining.Load() && !r.claims.Unwritable() && !r.claims.Congested() {
+		if unopened, rescuing := r.intake.state(); !unopened && !rescuing {
+			demand.ExpiringBytes = r.budget.Free() / 2
+		}
+	}
+	return demand
+}
+
+// slotDemand is the queue's, unless a fetch would only spend deliveries.
+func (r *Runner) slotDemand() share.Demand {
 	jobs, load, sharers := r.queue.Demand()
 	in := &r.intake
 	in.mu.Lock()
@@ -158,7 +170,7 @@ func (r *Runner) open(b *fetchedBatch) {
 	since := now.Add(-min(now.Sub(b.at), passOnAfter-leastChance))
 	// A copy may be a suspect, which must not queue. Without timers, nothing would take
 	// a job that needs no slot out of a full pool's list.
-	readNow := b.Late || !r.policy.Timers || b.Last().Position().Topic == r.cfg.Names.Retry
+	readNow := b.Late || b.Expiring || !r.policy.Timers || b.Last().Position().Topic == r.cfg.Names.Retry
 	in := &r.intake
 	cached := in.cache.Bytes()
 	b.Open(in.cache, func(record share.Record) {
@@ -170,7 +182,9 @@ func (r *Runner) open(b *fetchedBatch) {
 		if b.Late {
 			r.rescue(c)
 		}
-		if r.admit(c, now) {
+		if b.Expiring {
+			c.Step(policy.Event{Kind: policy.NotStarted, Now: now})
+		} else if r.admit(c, now) {
 			items = append(items, readItem(c, since))
 		}
 	})

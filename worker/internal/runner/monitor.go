@@ -53,7 +53,7 @@ func (r *Runner) monitor(ctx context.Context) {
 		if load.Demand(r.budget.Free()) > 0 {
 			r.scheduler.Wake()
 		}
-		r.setAbsent(now.Sub(roomAt) >= stepOutAt)
+		r.setAbsent(now.Sub(roomAt) >= stepOutAt && !r.hasExpiring())
 
 		nudged := r.nudge
 		switch {

@@ -80,19 +80,18 @@ type Runner struct {
 	logEnds  logEnds
 	rivalry  rivalry
 	nudge    signal // the monitor has something to watch
-	metBatch signal // the gates are needed, whatever rules the worker has
 
 	// Set before the phase becomes working.
-	startedAt    time.Time
-	runs         *runSettings
-	control      *kgo.Client // the worker's
-	store        *store
-	keepsLetters bool
-	claims       *claim.Manager
-	backlog      *backlog
-	consumers    []*share.Consumer
-	owner        *timer.Owner // nil without timers
-	gateOwner    *gate.Owner  // likewise
+	startedAt time.Time
+	runs      *runSettings
+	control   *kgo.Client // the worker's
+	store     *store
+	claims    *claim.Manager
+	backlog   *backlog
+	consumers []*share.Consumer
+	owner     *timer.Owner      // nil without timers
+	gateOwner *gate.Owner       // likewise
+	retention []*retentionWatch // likewise
 
 	phase    atomic.Int32
 	draining atomic.Bool
@@ -120,15 +119,14 @@ const (
 // once, and must be closed in any case.
 func New(cfg Config) *Runner {
 	r := &Runner{
-		cfg:      cfg,
-		policy:   policy.Policy{Timers: !cfg.Names.DisableTimers, Lease: cfg.Lease},
-		intake:   intake{wake: newSignal()},
-		bulks:    bulks{open: map[*runctx.Bulk]*group{}, waiting: map[*group]struct{}{}},
-		rivalry:  rivalry{wanted: newSignal()},
-		logEnds:  logEnds{wanted: newSignal()},
-		rereads:  rereads{wake: newSignal()},
-		nudge:    newSignal(),
-		metBatch: newSignal(),
+		cfg:     cfg,
+		policy:  policy.Policy{Timers: !cfg.Names.DisableTimers, Lease: cfg.Lease},
+		intake:  intake{wake: newSignal()},
+		bulks:   bulks{open: map[*runctx.Bulk]*group{}, waiting: map[*group]struct{}{}},
+		rivalry: rivalry{wanted: newSignal()},
+		logEnds: logEnds{wanted: newSignal()},
+		rereads: rereads{wake: newSignal()},
+		nudge:   newSignal(),
 
 		newerWarning: rate.Sometimes{Interval: logInterval},
 	}
@@ -183,7 +181,7 @@ func (r *Runner) Connect(ctx context.Context, clients Clients) (err error) {
 
 	claims := claim.Config{
 		Policy: &r.policy, Store: r.store, Orders: &r.orders.view, Budget: r.budget, Events: r.metrics, Log: r.cfg.Log,
-		Queue: r.cfg.Names.Queue, Group: r.cfg.Names.Group, Worker: r.cfg.Worker, KeepsLetters: r.keepsLetters,
+		Queue: r.cfg.Names.Queue, Group: r.cfg.Names.Group, Worker: r.cfg.Worker, KeepsLetters: !r.cfg.DisableDeadLetters,
 		Reopened: r.reopened, Changed: r.claimsChanged,
 		Suspects: func() int { return min(int(r.suspects.count.Load()), r.queue.Slots()) },
 	}
@@ -208,6 +206,7 @@ func (r *Runner) Connect(ctx context.Context, clients Clients) (err error) {
 	if r.gateOwner, err = r.newGateOwner(); err != nil {
 		return err
 	}
+	r.retention = r.newRetentionWatches()
 	return r.readOrders(ctx, clients.Follower)
 }
 
@@ -225,6 +224,12 @@ func (r *Runner) Serve(ctx context.Context) error {
 		loops.Go(func() error { return r.owner.Run(untilStop) })
 		loops.Go(func() error { return r.ownGates(untilStop) })
 		own = append(own, r.followOrders, r.expireMarks)
+		for _, watch := range r.retention {
+			loops.Go(func() error {
+				watch.run(untilStop)
+				return nil
+			})
+		}
 	}
 	for _, c := range r.consumers {
 		loops.Go(func() error { return c.Run(lasting) })

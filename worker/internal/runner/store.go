@@ -13,7 +13,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/semaphore"
-	"golang.org/x/sync/singleflight"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
@@ -40,13 +39,14 @@ type store struct {
 	// Leases have a writer, and so connections, of their own. Both are nil without timers.
 	timers, leases *timer.Writer
 
-	orders           *control.Writer // nil without timers
-	statuses         *partlog.Writer // nil unless a task has a status
-	statusPartitions int
-	offeredBytes     atomic.Int64
-	gates            *gate.Writer                      // nil without timers
-	gatePartitions   atomic.Int32                      // 0 until the topic has been prepared
-	prepareGates     func() <-chan singleflight.Result // calls that overlap share one
+	// These are nil without timers too.
+	orders   *control.Writer
+	statuses *partlog.Writer
+	gates    *gate.Writer
+
+	statusPartitions, gatePartitions int
+	offeredBytes                     atomic.Int64
+	usedGates                        signal // so they need an owner, whatever rules the worker has
 
 	timerTopic, retryTopic, letterTopic, statusTopic, gateTopic *target
 }
@@ -80,6 +80,7 @@ func (r *Runner) openStore(values context.Context) (*store, error) {
 	}
 	s := &store{
 		client:      client,
+		usedGates:   newSignal(),
 		timerTopic:  newTarget(r.cfg.Names.Timers, metrics.Timers),
 		retryTopic:  newTarget(r.cfg.Names.Retry, metrics.Retry),
 		letterTopic: newTarget(r.cfg.Names.DeadLetters, metrics.DeadLetters),
@@ -87,16 +88,15 @@ func (r *Runner) openStore(values context.Context) (*store, error) {
 		gateTopic:   newTarget(r.cfg.Names.Gates, metrics.Gates),
 	}
 	s.writes, s.giveUp = context.WithCancel(values)
-	var preparing singleflight.Group
-	s.prepareGates = func() <-chan singleflight.Result {
-		return preparing.DoChan("", func() (any, error) { return nil, r.prepareGatesForBatch(s.writes) })
-	}
 	if r.policy.Timers {
 		if s.timers, err = timer.NewWriter(r.cfg.Kafka.Shared, r.cfg.Names.Timers); err == nil {
 			s.leases, err = timer.NewWriter(r.cfg.Kafka.Shared, r.cfg.Names.Timers)
 		}
 		if err == nil {
 			s.orders, err = control.NewWriter(r.cfg.Kafka.Shared, r.cfg.Names.Control)
+		}
+		if err == nil {
+			s.statuses, err = partlog.NewWriter(r.cfg.Kafka.Shared, r.cfg.Names.Status)
 		}
 		if err == nil {
 			s.gates, err = gate.NewWriter(r.cfg.Kafka.Shared, r.cfg.Names.Gates)

@@ -115,7 +115,7 @@ func addTimerFilter(cmd *cobra.Command, filter *inspect.Filter) {
 			return nil
 		})
 	}
-	add("retrying", "only jobs that have spent an attempt", inspect.WaitRetrying)
+	add("retrying", "only jobs of which a run has failed", inspect.WaitRetrying)
 	add("scheduled", "only jobs that are delayed or snoozed, and have spent no attempt", inspect.WaitScheduled)
 }
 

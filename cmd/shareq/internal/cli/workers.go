@@ -84,7 +84,7 @@ func addWorkerRows(t *table, w inspect.Worker, limit int) {
 
 func (a *app) noteSilent(workers inspect.Workers) {
 	if workers.Silent > 0 {
-		a.notef("No answer from %s. One that is older, or may not use the control topic, heeds no cancellation or pause; one that has died leaves the group within a minute.",
+		a.notef("No answer from %s. One that cannot read the control topic starts no job after 8 s; one that has died leaves the group within a minute.",
 			count(workers.Silent, "worker"))
 	}
 }

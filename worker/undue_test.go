@@ -1,0 +1,89 @@
+package worker_test
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/share"
+)
+
+// spendDeliveries has workers fetch all the queue's jobs and vanish, one after another.
+func (r *rig) spendDeliveries(workers, jobs int) {
+	r.t.Helper()
+	for range workers {
+		var fetched atomic.Int64
+		ctx, vanish := context.WithTimeout(r.t.Context(), kafkatest.Patience)
+		demand := func() share.Demand { return share.Demand{Records: jobs - int(fetched.Load()), Bytes: 1 << 20} }
+		err := share.NewConsumer(share.Config{
+			Kafka: []kgo.Opt{kgo.SeedBrokers(r.Brokers...)}, Control: r.Client, Group: r.cfg.Queue, Topic: r.cfg.Queue, Window: 2000,
+			Scheduler: share.NewScheduler(demand, func(share.Outlook) {}),
+			Late:      func(int) bool { return false },
+			Report:    func(share.Tally) {},
+			Deliver: func(batches []share.Batch) {
+				for _, batch := range batches {
+					if fetched.Add(int64(batch.Len())) == int64(jobs) {
+						vanish()
+					}
+				}
+			},
+		}).Run(ctx)
+		vanish()
+		if err != nil || fetched.Load() != int64(jobs) {
+			r.t.Fatalf("fetched %d of %d jobs; %v", fetched.Load(), jobs, err)
+		}
+	}
+}
+
+func TestACrashCostsAJobThatIsNotDueNoAttempt(t *testing.T) {
+	t.Parallel()
+	for name, crashes := range map[string]int{"one": 1, "two, which would make a suspect": 2} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, 1)
+			in := r.readyInspector()
+			const jobs = 20
+			ids := r.add("later", jobs, shareq.After(72*time.Hour))
+			r.spendDeliveries(crashes, jobs)
+			var runs journal
+			w := r.start(trackedMux(runs.succeed))
+			awaitStats(t, in, "all are timers", func(s inspect.Stats) bool { return s.WaitingTimers == jobs && s.Backlog == 0 })
+			awaitState(t, in, ids[0], inspect.JobScheduled)
+
+			early, err := in.RunTimersNow(t.Context(), inspect.Filter{Wait: inspect.WaitRetrying}, inspect.ChangeOptions{})
+			if err != nil || early.Matched > 0 {
+				t.Fatalf("%d jobs that never ran count as retrying; %v", early.Matched, err)
+			}
+			_, err = in.RunTimersNow(t.Context(), inspect.Filter{Wait: inspect.WaitScheduled}, inspect.ChangeOptions{})
+			kafkatest.Must(t, err)
+			r.drain()
+			runs.want(t, ids, 1)
+			if leases := w.metric("shareq_handoffs_total"); leases > 0 {
+				t.Errorf("%d ran as suspects", leases)
+			}
+		})
+	}
+}
+
+func TestAJobThatSnoozesAfterACrashIsNotRetrying(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	in := r.readyInspector()
+	ids := r.add("snooze", 1)
+	r.spendDeliveries(1, 1)
+	r.start(trackedMux(func(context.Context, stepJob) error { return shareq.Snooze(time.Hour) }))
+	awaitStats(t, in, "it is a timer", func(s inspect.Stats) bool { return s.WaitingTimers == 1 && s.Backlog == 0 })
+	for wait, want := range map[inspect.Wait]int{inspect.WaitScheduled: 1, inspect.WaitRetrying: 0} {
+		page, _, err := in.TimerPage(t.Context(), inspect.Filter{Wait: wait}, inspect.Page{})
+		if err != nil || len(page) != want {
+			t.Errorf("wait %d has %d timers, want %d; %v", wait, len(page), want, err)
+		}
+	}
+	awaitState(t, in, ids[0], inspect.JobScheduled)
+}
