@@ -10,7 +10,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/oauth"
-	"golang.org/x/oauth2/clientcredentials"
 	"golang.org/x/sync/semaphore"
 )
 
@@ -73,17 +72,20 @@ func (r *resolver) clientCredentials(extensions map[string]string) sasl.Mechanis
 	if r.OAuthClientID == "" {
 		r.fail("SASL_OAUTH_CLIENT_ID", fmt.Errorf("is needed with %s", r.label("SASL_OAUTH_TOKEN_URL")))
 	}
-	request := &clientcredentials.Config{TokenURL: r.OAuthTokenURL, ClientID: r.OAuthClientID, Scopes: splitList(r.OAuthScopes)}
+	endpoint := &tokenEndpoint{
+		url:      r.OAuthTokenURL,
+		clientID: r.OAuthClientID,
+		secret:   r.secret("SASL_OAUTH_CLIENT_SECRET", string(r.OAuthClientSecret), r.OAuthClientSecretFile),
+		form:     url.Values{"grant_type": {"client_credentials"}},
+		label:    r.label,
+	}
+	if scopes := strings.Fields(strings.ReplaceAll(r.OAuthScopes, ",", " ")); len(scopes) > 0 {
+		endpoint.form.Set("scope", strings.Join(scopes, " "))
+	}
 	if r.OAuthAudience != "" {
-		request.EndpointParams = url.Values{"audience": {r.OAuthAudience}}
+		endpoint.form.Set("audience", r.OAuthAudience)
 	}
-	return &tokenLogin{
-		request:    request,
-		secret:     r.secret("SASL_OAUTH_CLIENT_SECRET", string(r.OAuthClientSecret), r.OAuthClientSecretFile),
-		extensions: extensions,
-		label:      r.label,
-		turn:       semaphore.NewWeighted(1),
-	}
+	return &tokenLogin{endpoint: endpoint, extensions: extensions, turn: semaphore.NewWeighted(1)}
 }
 
 // parseExtensions reads name=value pairs between commas. A part with no name goes on

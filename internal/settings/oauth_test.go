@@ -2,9 +2,11 @@ package settings
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -121,6 +123,79 @@ func TestOneClientsClosingDoesNotFailAnothersLogin(t *testing.T) {
 	wantLogin(t, login, "token")
 }
 
+func TestATokensLifeIsReadHoweverItIsWritten(t *testing.T) {
+	for answer, want := range map[string]time.Duration{
+		`{"access_token":"token","expires_in":899.73}`:   900 * time.Second,
+		`{"access_token":"token","expires_in":"899.73"}`: 900 * time.Second,
+		`{"access_token":"token","expires_in":" 900"}`:   900 * time.Second,
+		`{"access_token":"token","expires_in":9e2}`:      900 * time.Second,
+		`{"access_token":"token","expires_in":1e30}`:     24 * time.Hour,
+		`{"access_token":"token","expires_in":null}`:     unstatedLife,
+		`{"access_token":"token","expires_in":""}`:       unstatedLife,
+		`{"access_token":"token","expires_in":"NaN"}`:    unstatedLife,
+		`access_token=token&expires_in=900`:              900 * time.Second,
+	} {
+		t.Run(answer, func(t *testing.T) {
+			login, _ := loginAt(t, func(w http.ResponseWriter, _ *http.Request) {
+				if json.Valid([]byte(answer)) {
+					w.Header().Set("Content-Type", "application/json")
+				}
+				fmt.Fprint(w, answer)
+			})
+			wantLogin(t, login, "Bearer token")
+			if life := 2 * login.token.expiresAt.Sub(login.token.renewAt); life.Round(time.Second) != want {
+				t.Errorf("its life is %v, want %v", life, want)
+			}
+		})
+	}
+}
+
+func TestAnEndpointThatTakesCredentialsOneWayGivesATokenOrItsOwnCause(t *testing.T) {
+	const secret = "s3cret+/="
+	basic := func(want string) func(*http.Request) bool {
+		return func(r *http.Request) bool {
+			id, given, _ := r.BasicAuth()
+			return id == "app" && given == want && !r.PostForm.Has("client_secret")
+		}
+	}
+	ways := map[string]func(*http.Request) bool{
+		"Basic":           basic(url.QueryEscape(secret)),
+		"Basic, as it is": basic(secret),
+		"form": func(r *http.Request) bool {
+			return r.PostForm.Get("client_id") == "app" && r.PostForm.Get("client_secret") == secret && r.Header.Get("Authorization") == ""
+		},
+	}
+	for way, admits := range ways {
+		for _, c := range []struct {
+			status     int
+			body, want string
+		}{
+			{200, `{"access_token":"token","expires_in":899.73}`, "Bearer token"},
+			{400, `{"error":"invalid_scope"}`, "with status 400, invalid_scope; check SHAREQ_SASL_OAUTH_SCOPES"},
+			{400, `{"error":"invalid_request"}`, "status 400, invalid_request"},
+			{400, `{"error":"unauthorized_client"}`, "unauthorized_client; let the client use the grant"},
+			{503, ``, "with status 503; try again"},
+			{200, `{}`, "holds no token"},
+		} {
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				w.Header().Set("Content-Type", "application/json")
+				if r.PostFormValue("grant_type") != "client_credentials" || !admits(r) {
+					w.WriteHeader(http.StatusUnauthorized)
+					fmt.Fprint(w, `{"error":"invalid_client"}`)
+					return
+				}
+				w.WriteHeader(c.status)
+				fmt.Fprint(w, c.body)
+			}))
+			login := mechanismOf(t, Connection{OAuthTokenURL: server.URL, OAuthClientID: "app", OAuthClientSecret: secret})
+			if _, message, err := login.Authenticate(t.Context(), ""); !strings.Contains(fmt.Sprint(string(message), err), c.want) {
+				t.Errorf("%s: got %q and the error %v, want %q", way, message, err, c.want)
+			}
+			server.Close()
+		}
+	}
+}
+
 func TestAnEndpointsFailureIsExplainedWithoutSecrets(t *testing.T) {
 	answer := func(status int, body string) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) {
@@ -131,9 +206,9 @@ func TestAnEndpointsFailureIsExplainedWithoutSecrets(t *testing.T) {
 		}
 	}
 	for want, endpoint := range map[string]http.HandlerFunc{
-		"status 400, invalid_scope; check SHAREQ_SASL_OAUTH_CLIENT_ID": answer(400, `{"error":"invalid_scope","error_description":"s3cret"}`),
-		"status 401; check SHAREQ_SASL_OAUTH_CLIENT_ID":                answer(401, `{"error":"s3cret"}`),
-		"status 404; check SHAREQ_SASL_OAUTH_TOKEN_URL":                answer(404, `<p>s3cret</p>`),
+		"status 400, invalid_scope; check SHAREQ_SASL_OAUTH_SCOPES": answer(400, `{"error":"invalid_scope","error_description":"s3cret"}`),
+		"status 401; check SHAREQ_SASL_OAUTH_CLIENT_ID":             answer(401, `{"error":"s3cret"}`),
+		"status 404; check SHAREQ_SASL_OAUTH_TOKEN_URL":             answer(404, `<p>s3cret</p>`),
 		"status 307":     answer(307, ``),
 		"holds no token": answer(200, `{"token":"s3cret"}`),
 		"cannot reach":   nil,
