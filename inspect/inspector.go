@@ -25,13 +25,14 @@ import (
 )
 
 const (
+	// retryTimeout is for each of up to three addresses, since kgo waits ten seconds for one that is silent.
 	retryTimeout = 8 * time.Second
 	writeTimeout = 30 * time.Second
 )
 
 // Config names a queue. Give it the values that the queue's workers have.
 type Config struct {
-	Brokers      []string
+	Brokers      []string  // as host:port; a scheme such as SSL:// or SASL_SSL:// turns TLS on
 	KafkaOptions []kgo.Opt // for TLS, SASL and hooks; as for a worker, those for producing and consuming are ignored
 
 	Queue string
@@ -74,6 +75,10 @@ func New(cfg Config) (*Inspector, error) {
 	if len(cfg.Brokers) == 0 {
 		return nil, errors.New("no brokers are given")
 	}
+	brokers, err := kafkaopts.ParseBrokers(cfg.Brokers...)
+	if err != nil {
+		return nil, fmt.Errorf("bad Brokers: %w", err)
+	}
 	in := &Inspector{cfg: cfg, names: topology.For(strings.TrimSpace(cfg.Queue), strings.TrimSpace(cfg.Group))}
 	if err := wire.CheckTopicName(in.names.Queue); err != nil {
 		return nil, fmt.Errorf("queue: %w", err)
@@ -94,9 +99,8 @@ func New(cfg Config) (*Inspector, error) {
 		}
 	}
 
-	kafka, err := kafkaopts.Adapt(append([]kgo.Opt{
-		kgo.SeedBrokers(cfg.Brokers...), kgo.ClientID("shareq-inspect"), kgo.RetryTimeout(retryTimeout),
-		kgo.AlwaysRetryEOF(), // or one broker that hangs up fails a request that another could answer
+	kafka, err := brokers.Adapt(append([]kgo.Opt{
+		kgo.ClientID("shareq-inspect"), kgo.RetryTimeout(retryTimeout * time.Duration(min(len(brokers.Addresses), 3))),
 		kgo.MetadataMinAge(100 * time.Millisecond), kgo.MaxDecompressBatchBytes(wire.MaxBatchBytes),
 	}, cfg.KafkaOptions...)...)
 	if err != nil {

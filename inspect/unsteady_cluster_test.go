@@ -16,18 +16,6 @@ import (
 	"github.com/shareq-go/shareq/internal/kafkatest"
 )
 
-func TestAnInspectorPassesOverABrokerThatHangsUp(t *testing.T) {
-	r := readyRig(t)
-	brokers := []string{kafkatest.HangingUp(t), r.kafka.Brokers[0]}
-	for range 3 { // a client picks its brokers at random
-		in, err := New(Config{Brokers: brokers, Queue: r.names.Queue})
-		must(t, err)
-		_, err = in.Stats(t.Context())
-		in.Close()
-		must(t, err)
-	}
-}
-
 func TestAnInspectorWaitsForANewTopicOrCoordinator(t *testing.T) {
 	t.Parallel()
 	for name, fault := range map[string]func(queue string) kfake.Fault{

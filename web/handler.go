@@ -51,7 +51,11 @@ func New(cfg Config) (*Handler, error) {
 		return nil, errors.New("web: Authorize is nil; it must say who may look at jobs, and who may change them")
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	kafka, err := kafkaopts.Adapt(append([]kgo.Opt{kgo.SeedBrokers(cfg.Brokers...), kgo.ClientID("shareq-web"), kgo.AlwaysRetryEOF()}, cfg.KafkaOptions...)...)
+	brokers, err := kafkaopts.ParseBrokers(cfg.Brokers...)
+	if err != nil {
+		return nil, fmt.Errorf("web: Brokers: %w", err)
+	}
+	kafka, err := brokers.Adapt(append([]kgo.Opt{kgo.ClientID("shareq-web")}, cfg.KafkaOptions...)...)
 	if err != nil {
 		return nil, fmt.Errorf("web: KafkaOptions: %w", err)
 	}

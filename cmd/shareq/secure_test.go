@@ -136,7 +136,8 @@ func TestPrintedACLsOverTLSWithSCRAM(t *testing.T) {
 	}
 	operator.with("SHAREQ_TLS_CA_FILE=").expect(1, "TLS", "stats")
 
-	operator.expect(1, `grant Create on topic "mail"`, "setup")
+	byScheme := operator.with("SHAREQ_TLS_CA_FILE=", "SSL_CERT_FILE="+c.caFile, "SHAREQ_BROKERS=SASL_SSL://"+c.address)
+	byScheme.expect(1, `grant Create on topic "mail"`, "setup")
 	acls := decodeLines[struct{ ACLs []acl }](t, operator.run("setup", "--dry-run", "--json"))[0].ACLs
 	for _, a := range acls {
 		c.set(a, true, a.Operations...)

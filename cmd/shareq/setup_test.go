@@ -49,11 +49,3 @@ func TestSetupTakesSeveralQueues(t *testing.T) {
 		t.Errorf("the steps before the failure are missing from:\n%s", got.stdout)
 	}
 }
-
-func TestTheCommandPassesOverABrokerThatHangsUp(t *testing.T) {
-	s := newSite(t)
-	brokers := kafkatest.HangingUp(t) + "," + s.kafka.Brokers[0]
-	for _, args := range [][]string{{"setup"}, {"enqueue", s.queue, "raw", "1"}, {"stats"}, {"dlq", "list"}, {"timers", "list"}} {
-		s.run(append(args, "--brokers", brokers)...)
-	}
-}

@@ -13,10 +13,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq/internal/kafkaopts"
 )
 
 const (
-	reachTimeout    = 6 * time.Second
+	reachTimeout    = 9 * time.Second
 	minShareVersion = 2 // of ShareFetch and ShareAcknowledge: RENEW and record_limit
 )
 
@@ -32,7 +34,7 @@ func CheckCluster(ctx context.Context, client *kgo.Client) error {
 		return errors.Is(err, kerr.SaslAuthenticationFailed) || errors.Is(err, kerr.UnsupportedSaslMechanism)
 	}
 	err := repeat(ctx, rideOutTime, func() (err error) {
-		if err = client.Ping(ctx); err == nil {
+		if err = kafkaopts.Ping(ctx, client); err == nil {
 			offers, err = req.RequestWith(ctx, client)
 		}
 		return err

@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"net"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
 )
@@ -62,13 +63,26 @@ func RideOut(ctx context.Context, request func() error) error {
 	return repeat(ctx, rideOutTime, request, kerr.IsRetriable)
 }
 
-// AwaitCoordinator repeats a request about a group for a few seconds while it has no
-// coordinator, as on a new cluster. kgo's search for one also gives up on a broker that hangs up.
+// AwaitCoordinator repeats a request about a group for a few seconds while it has no coordinator, as on
+// a new cluster. It also does so after a broker has failed to answer: kgo asks only one where the
+// coordinator is, and takes that one in turn from all that it knows, with the addresses that it was given.
 func AwaitCoordinator(ctx context.Context, request func() error) error {
-	return repeat(ctx, coordinatorTime, request, func(err error) bool {
-		return errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, kerr.CoordinatorLoadInProgress) || errors.Is(err, kerr.NotCoordinator) ||
-			errors.Is(err, io.EOF)
+	return repeat(ctx, coordinatorTime, func() error { return passOverUnreachable(ctx, request) }, func(err error) bool {
+		return errors.Is(err, kerr.CoordinatorNotAvailable) || errors.Is(err, kerr.CoordinatorLoadInProgress) || errors.Is(err, kerr.NotCoordinator)
 	})
+}
+
+// passOverUnreachable repeats a request that has failed on the network. The time
+// counts from the first failure, which for a broker that is silent comes late.
+func passOverUnreachable(ctx context.Context, request func() error) error {
+	unreachable := func(err error) bool {
+		_, network := errors.AsType[*net.OpError](err)
+		return (network || kgo.IsRetryableBrokerErr(err)) && ctx.Err() == nil
+	}
+	if err := request(); !unreachable(err) {
+		return err
+	}
+	return repeat(ctx, rideOutTime, request, unreachable)
 }
 
 // settle repeats a step while its error is one that passes by itself.

@@ -54,7 +54,11 @@ func findWorked(ctx context.Context, client *kgo.Client) (sets []topology.Set) {
 	if len(names) == 0 {
 		return nil
 	}
-	described, _ := adm.DescribeShareGroups(ctx, names...)
+	var described kadm.DescribedShareGroups
+	_ = AwaitCoordinator(ctx, func() (err error) {
+		described, err = adm.DescribeShareGroups(ctx, names...)
+		return err
+	})
 	for name, group := range described {
 		for _, member := range group.Members {
 			for _, topic := range member.SubscribedTopicNames {

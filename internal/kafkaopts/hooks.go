@@ -23,7 +23,12 @@ func (o Options) NewMainClient(more ...kgo.Opt) (client *kgo.Client, err error) 
 			}
 		}
 	}()
-	return kgo.NewClient(slices.Concat(o.Shared, more, []kgo.Opt{kgo.WithHooks(o.lifecycle)})...)
+	seeds := new(seedList)
+	client, err = kgo.NewClient(slices.Concat(o.Shared, more, []kgo.Opt{kgo.WithHooks(o.lifecycle, seeds)})...)
+	if err == nil {
+		seeds.watch(client)
+	}
+	return client, err
 }
 
 // lifecycle is what must hear of only one client's beginning and end.

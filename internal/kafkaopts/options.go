@@ -47,10 +47,14 @@ type Options struct {
 	lifecycle lifecycle
 }
 
-// Adapt returns the options that apply, or an error if kgo refuses the given ones.
+// Adapt returns the options that apply, or an error if kgo refuses the given ones or they lack a login that is required.
 func Adapt(opts ...kgo.Opt) (Options, error) {
 	opts = slices.Concat([]kgo.Opt{kgo.MetadataMinAge(maxMetadataMinAge)}, opts, []kgo.Opt{kgo.RequiredAcks(kgo.AllISRAcks())})
 	given, err := read(opts...)
+	if err != nil {
+		return Options{}, err
+	}
+	security, err := meetNeeds(opts, given)
 	if err != nil {
 		return Options{}, err
 	}
@@ -61,7 +65,7 @@ func Adapt(opts ...kgo.Opt) (Options, error) {
 		return Options{}, err
 	}
 	o := Options{
-		Shared: slices.Concat(slices.DeleteFunc(opts, isDropped), codecs(unpooled), bounds(given), []kgo.Opt{
+		Shared: slices.Concat(slices.DeleteFunc(opts, isDropped), codecs(unpooled), bounds(given), security, []kgo.Opt{
 			kgo.ProducerOnDataLossDetected(value[func(string, int32)](given, "ProducerOnDataLossDetected")),
 			kgo.WithHooks(eventHooks(hooks)...),
 			kgo.SASL(withoutClose(mechanisms)...),

@@ -40,6 +40,25 @@ func HangingUp(t testing.TB) string {
 	return listener.Addr().String()
 }
 
+// Refusing returns an address at which nothing listens, as that of a broker which is down.
+// Its port is the near end of a connection, so that no other test can be given it.
+func Refusing(t testing.TB) string {
+	t.Helper()
+	conn, err := net.Dial("tcp", Silent(t))
+	Must(t, err)
+	t.Cleanup(func() { conn.Close() })
+	return conn.LocalAddr().String()
+}
+
+// Silent returns an address that takes connections and never answers, as a frozen broker does.
+func Silent(t testing.TB) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	Must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	return listener.Addr().String()
+}
+
 // FailAtFirst makes an embedded cluster answer with a fault for a while from the first request that it matches.
 func (c *Cluster) FailAtFirst(length time.Duration, fault kfake.Fault) *kfake.FaultHandle {
 	end := sync.OnceValue(func() time.Time { return time.Now().Add(length) })

@@ -3,19 +3,17 @@ package settings
 import (
 	"errors"
 	"fmt"
-	"net"
-	"strconv"
-	"strings"
-	"unicode"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/kafkaopts"
 )
 
 // Connection is how to reach and log in to a cluster.
 type Connection struct {
 	Brokers string `env:"BROKERS"`
 
-	TLS           bool   `env:"TLS"` // implied by any other TLS setting
+	TLS           bool   `env:"TLS"` // implied by any other TLS setting, and by the brokers' scheme
 	TLSCAFile     string `env:"TLS_CA_FILE"`
 	TLSCertFile   string `env:"TLS_CERT_FILE"`
 	TLSKeyFile    string `env:"TLS_KEY_FILE"`
@@ -41,7 +39,7 @@ type Connection struct {
 // problem, calling each setting what label makes of its env tag.
 func (c Connection) Resolve(label func(name string) string) ([]string, []kgo.Opt, error) {
 	r := resolver{Connection: c, label: label}
-	brokers, err := SplitBrokers(c.Brokers)
+	brokers, err := kafkaopts.ParseBrokers(c.Brokers)
 	if err != nil {
 		r.fail("BROKERS", err)
 	}
@@ -51,38 +49,18 @@ func (c Connection) Resolve(label func(name string) string) ([]string, []kgo.Opt
 	}
 	if mechanism := r.sasl(); mechanism != nil {
 		opts = append(opts, kgo.SASL(mechanism))
+	} else if brokers.SASL {
+		// It is no problem yet, since a program may append a login of its own, as for Kerberos.
+		unmet := fmt.Errorf("the brokers' scheme %s needs a login; set %s and its credentials", brokers.Scheme, label("SASL_MECHANISM"))
+		opts = append(opts, kafkaopts.RequireSASL(unmet))
 	}
-	return brokers, opts, errors.Join(r.problems...)
+	return brokers.Addresses, opts, errors.Join(r.problems...)
 }
 
-// SplitBrokers reads host:port addresses between commas or spaces. A scheme, as
-// in Kafka's own listener settings, is dropped; a missing port is 9092.
+// SplitBrokers returns the addresses of a list.
 func SplitBrokers(list string) ([]string, error) {
-	brokers := splitList(list)
-	if len(brokers) == 0 {
-		return nil, errors.New("is not set; give one or more brokers as host:port")
-	}
-	for i, broker := range brokers {
-		if strings.Contains(broker, "@") {
-			return nil, errors.New("an address holds a login; give that in the SASL settings")
-		}
-		if _, rest, ok := strings.Cut(broker, "://"); ok {
-			broker = rest
-		}
-		if !strings.Contains(broker, ":") {
-			broker += ":9092"
-		}
-		host, port, err := net.SplitHostPort(broker)
-		if number, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || host == "" || number == 0 {
-			return nil, fmt.Errorf("%.80q is not host:port", brokers[i])
-		}
-		brokers[i] = broker
-	}
-	return brokers, nil
-}
-
-func splitList(list string) []string {
-	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	brokers, err := kafkaopts.ParseBrokers(list)
+	return brokers.Addresses, err
 }
 
 type resolver struct {

@@ -1,22 +1,20 @@
 package settings
 
 import (
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-)
 
-const dialTimeout = 10 * time.Second // kgo's default
+	"github.com/shareq-go/shareq/internal/kafkaopts"
+)
 
 // ImpliesTLS reports whether a setting turns TLS on, whatever the TLS switch says.
 func (c Connection) ImpliesTLS() bool {
-	return c.TLSCAFile+c.TLSCertFile+c.TLSKeyFile+c.TLSServerName != ""
+	brokers, _ := kafkaopts.ParseBrokers(c.Brokers) // Resolve reports any error
+	return brokers.TLS || c.TLSCAFile+c.TLSCertFile+c.TLSKeyFile+c.TLSServerName != ""
 }
 
 func (r *resolver) tls() kgo.Opt {
@@ -42,10 +40,10 @@ func (r *resolver) tls() kgo.Opt {
 		r.fail("TLS_CA_FILE", err)
 	}
 	// A tls.Config has no callback for its roots, so only a dialer can change them.
-	return kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
-		dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout}, Config: config.Clone()}
-		dialer.Config.RootCAs = roots()
-		return dialer.DialContext(ctx, network, address)
+	return kafkaopts.DialTLS(func() *tls.Config {
+		current := config.Clone()
+		current.RootCAs = roots()
+		return current
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/kafkaopts"
 	"github.com/shareq-go/shareq/internal/display"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -123,10 +124,12 @@ type producer struct {
 func newProducer(ctx context.Context, cfg inspect.Config) (*producer, error) {
 	p := new(producer)
 	p.maxBytes.Store(defaultMaxBytes)
-	var err error
-	p.client, err = kgo.NewClient(append(cfg.KafkaOptions,
-		kgo.SeedBrokers(cfg.Brokers...), kgo.ClientID("shareq-enqueue"), kgo.AlwaysRetryEOF(), kgo.AllowIdempotentProduceCancellation(),
-		kgo.ProducerBatchMaxBytesFn(func(string) int32 { return p.maxBytes.Load() }))...)
+	kafka, err := kafkaopts.Brokers{Addresses: cfg.Brokers}.Adapt(append(cfg.KafkaOptions, kgo.ClientID("shareq-enqueue"))...)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	maxBytes := func(string) int32 { return p.maxBytes.Load() }
+	p.client, err = kafka.NewMainClient(kgo.AllowIdempotentProduceCancellation(), kgo.ProducerBatchMaxBytesFn(maxBytes))
 	if err != nil {
 		return nil, err
 	}
