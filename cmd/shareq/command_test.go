@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -72,12 +73,16 @@ func TestUnreachableBroker(t *testing.T) {
 
 func TestDevKeepsItsData(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
+	dir := t.TempDir() + "/data"
 	start := func() (*process, string) {
 		dev := shell{t: t}.start("dev", "mail", "--port", "0", "--data-dir", dir)
 		return dev, dev.await("export SHAREQ_BROKERS=")
 	}
 	dev, broker := start()
+	folder, err := os.Stat(dir)
+	if must(t, err); runtime.GOOS != "windows" && folder.Mode().Perm() != 0o700 {
+		t.Errorf("the jobs are in a folder with the mode %v", folder.Mode())
+	}
 	host, port, err := net.SplitHostPort(broker)
 	if must(t, err); host != "127.0.0.1" {
 		t.Errorf("it listens on %s", broker)

@@ -3,12 +3,14 @@ package main
 import (
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/shareq-go/shareq/internal/browsertest"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 )
 
@@ -51,13 +53,48 @@ func TestWebFindsTheQueuesAndAnswersOnlyToItsOwnNames(t *testing.T) {
 			t.Errorf("the host %q gets %d", host, status)
 		}
 	}
-	visit(t, http.MethodPost, url+"pause?queue="+s.queue)
+	visit(t, http.MethodPost, url+"pause?all=jobs&queue="+s.queue)
 	if line := server.await("change from the web interface"); !strings.Contains(line, "user=127.0.0.1 action=pause") || !strings.Contains(s.run("stats", "--json"), `"paused":true`) {
 		t.Errorf("the queue is not paused, or the log says %s", line)
 	}
 	if code := server.stop(syscall.SIGTERM); code != 0 {
 		t.Errorf("the exit code is %d", code)
 	}
+}
+
+func TestWebAdmitsOnlyThoseWithTheAddressThatItPrinted(t *testing.T) {
+	s := newSite(t)
+	printed := s.start("web", "--listen", "127.0.0.1:0").await("Serving ")
+	server, token := splitAddress(t, printed)
+	_, otherToken := splitAddress(t, s.start("web", "--listen", "127.0.0.1:0").await("Serving "))
+	if len(token) < 26 || token == otherToken {
+		t.Errorf("two servers have the tokens %q and %q", token, otherToken)
+	}
+	for _, route := range []string{"GET /", "GET /style.css", "POST /pause", "POST /" + otherToken + "/pause"} {
+		method, path, _ := strings.Cut(route, " ")
+		status, page := visit(t, method, server+path+"?all=jobs&queue="+s.queue)
+		if status != http.StatusForbidden || !strings.Contains(page, "address that `shareq web` printed") {
+			t.Errorf("%s gets %d:\n%.200s", route, status, page)
+		}
+	}
+	if t.Failed() || strings.Contains(s.run("stats", "--json"), `"paused":true`) {
+		t.Fatal("a stranger was let in")
+	}
+
+	browser := browsertest.Start(t)
+	browser.Open(strings.TrimSuffix(printed, "/")) // as a terminal may cut it
+	browser.AwaitText("main", s.queue)
+	browser.Follow(`a[href^="./jobs?"]`)
+	browser.Follow("#pause-queue")
+	browser.AwaitText(".banner", "Paused")
+	s.expect(0, `"paused":true`, "stats", "--json")
+}
+
+// splitAddress parts what `shareq web` prints.
+func splitAddress(t *testing.T, printed string) (server, token string) {
+	address, err := url.Parse(printed)
+	must(t, err)
+	return "http://" + address.Host, strings.Trim(address.Path, "/")
 }
 
 func TestWebNeedsItsPassword(t *testing.T) {
@@ -88,7 +125,7 @@ func TestWebNeedsItsPassword(t *testing.T) {
 		}{
 			{"GET", "", "", 401}, {"GET", "style.css", "wrong", 401}, {"POST", "pause", secret + "x", 401}, {"GET", "jobs", secret, 200}, {"POST", "pause", secret, changed},
 		} {
-			if status, _ := visit(t, c.method, url+c.route+"?queue="+s.queue, as(c.password)); status != c.want {
+			if status, _ := visit(t, c.method, url+c.route+"?all=jobs&queue="+s.queue, as(c.password)); status != c.want {
 				t.Errorf("%s: %+v gets %d", flag, c, status)
 			}
 		}

@@ -4,6 +4,8 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
+	"crypto/subtle"
 	"errors"
 	"flag"
 	"fmt"
@@ -49,13 +51,19 @@ func run(ctx context.Context, port int, out io.Writer) error {
 		return err
 	}
 
-	ui, err := web.New(web.Config{Brokers: broker.ListenAddrs(), Authorize: anyoneHere, Redact: hideCards, Logger: slog.New(slog.NewTextHandler(out, nil))})
+	token := rand.Text()
+	ui, err := web.New(web.Config{
+		Brokers:   broker.ListenAddrs(),
+		Authorize: byToken(token),
+		Redact:    hideCards,
+		Logger:    slog.New(slog.NewTextHandler(out, nil)),
+	})
 	if err != nil {
 		return err
 	}
 	defer ui.Close()
 	server := &http.Server{Handler: ui, ReadHeaderTimeout: 10 * time.Second}
-	fmt.Fprintf(out, "Open http://%s/ and press Ctrl-C when you have seen enough.\n", listener.Addr())
+	fmt.Fprintf(out, "Open http://%s/%s/ and press Ctrl-C when you have seen enough.\n", listener.Addr(), token)
 
 	parts, running := errgroup.WithContext(ctx)
 	defer context.AfterFunc(running, func() { server.Close() })()
@@ -70,12 +78,15 @@ func run(ctx context.Context, port int, out io.Writer) error {
 	return nil
 }
 
-// anyoneHere stands in for a login. A real program returns the user of the request's session.
-func anyoneHere(r *http.Request) (web.User, error) {
-	if host, _, _ := strings.Cut(r.Host, ":"); host != "127.0.0.1" && host != "localhost" {
-		return web.User{}, errors.New("another site's name points here")
+// byToken admits those whose path begins with the token. A real program returns the user of the request's session.
+func byToken(token string) func(*http.Request) (web.User, error) {
+	return func(r *http.Request) (web.User, error) {
+		given, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+		if subtle.ConstantTimeCompare([]byte(given), []byte(token)) == 0 {
+			return web.User{}, errors.New("wrong token")
+		}
+		return web.User{Name: "visitor", CanChange: true}, nil
 	}
-	return web.User{Name: "visitor", CanChange: true}, nil
 }
 
 func hideCards(_ web.User, p *web.Payload) {

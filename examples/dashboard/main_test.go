@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -44,6 +45,11 @@ func start(t *testing.T) string {
 
 func TestEveryScreenHasWorkAndFitsAnyWindow(t *testing.T) {
 	address, browser := start(t), browsertest.Start(t)
+	stranger, err := http.Get("http://" + strings.Split(address, "/")[2])
+	kafkatest.Must(t, err)
+	if stranger.Body.Close(); stranger.StatusCode != http.StatusForbidden {
+		t.Errorf("one without the printed address gets %d", stranger.StatusCode)
+	}
 	browser.Open(address)
 	browser.AwaitText(".summary", "No workers")
 	browser.AwaitText(".summary", "Jobs are failing") // which only a live page comes to show

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -45,6 +46,10 @@ holds all its data in memory unless it is given a folder.`,
 func (a *app) runDev(ctx context.Context, port int, dir string, queues []string) error {
 	opts := []kfake.Opt{kfake.Ports(port)}
 	if dir != "" {
+		// The broker would make the folder, and the jobs in it, readable by everyone.
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return fmt.Errorf("--data-dir: %w", err)
+		}
 		opts = append(opts, kfake.DataDir(dir))
 	}
 	broker, err := kfake.NewCluster(opts...)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -29,9 +30,10 @@ func (a *app) webCommand() *cobra.Command {
 		Short: "Serve the web interface",
 		Long: `Serve the web interface, for the queues that are named or else for all that the cluster has.
 
-On a loopback address anyone on this machine may use it. Any other address needs
---password-file. The browser then asks for a name and the password; any name will
-do, and is logged with each change. Put a proxy with TLS in front of it.`,
+It prints an address with a random token, and admits no one without that. With
+--password-file the browser asks for a name and the password instead; any name will
+do, and is logged with each change. An address that is not loopback needs the
+password, and a proxy with TLS in front of it.`,
 		Example: `  shareq web
   shareq web --listen :8080 --password-file /run/secrets/shareq-web --host jobs.example.com`,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -94,6 +96,11 @@ func (a *app) serveWeb(ctx context.Context, cfg web.Config, access webAccess, ad
 	if host, _, _ := net.SplitHostPort(address); host != "" {
 		access.hosts = append(access.hosts, host)
 	}
+	path := "/"
+	if access.password == "" {
+		access.token = rand.Text()
+		path += access.token + "/"
+	}
 	cfg.Authorize, cfg.Logger = access.authorize, slog.New(slog.NewTextHandler(a.log, nil))
 	ui, err := web.New(cfg)
 	if err != nil {
@@ -112,7 +119,7 @@ func (a *app) serveWeb(ctx context.Context, cfg web.Config, access webAccess, ad
 	for _, queue := range cfg.Queues {
 		a.notef("Showing the queue %q, which the arguments or the variables name.", queue.Queue)
 	}
-	a.notef("Serving http://%s/", listener.Addr())
+	a.notef("Serving http://%s%s", listener.Addr(), path)
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
