@@ -17,7 +17,6 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkaopts"
 	"github.com/shareq-go/shareq/internal/registry"
-	"github.com/shareq-go/shareq/internal/settings"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -197,13 +196,11 @@ func (c Config) checkKind(name string, kind *registry.Kind) error {
 
 // clientOptions returns what all of the worker's clients have in common.
 func (c Config) clientOptions() (kafkaopts.Options, error) {
-	brokers, err := settings.SplitBrokers(strings.Join(c.Brokers, ","))
+	brokers, err := kafkaopts.ParseBrokers(c.Brokers...)
 	if err != nil {
 		return kafkaopts.Options{}, badField("Brokers", err)
 	}
-	opts, err := kafkaopts.Adapt(append([]kgo.Opt{
-		kgo.SeedBrokers(brokers...),
-		kgo.AlwaysRetryEOF(), // or one broker that hangs up fails a request that another could answer
+	opts, err := brokers.Adapt(append([]kgo.Opt{
 		kgo.ClientID("shareq"),
 		kgo.DisableClientMetrics(), // or each Close waits a second for a broker that is down
 		kgo.MaxDecompressBatchBytes(wire.MaxBatchBytes),

@@ -75,7 +75,7 @@ func ConfigFromEnv(opts ...EnvOption) (Config, error) {
 	}
 	v.warnOfZeros(own)
 	if shared.Has("TLS") && !connection.TLS && connection.ImpliesTLS() {
-		slog.Warn("shareq: a variable is false, but TLS is on because another TLS variable is set", "variable", shared.Variable("TLS"))
+		slog.Warn("shareq: a variable is false, but TLS is on because another variable asks for it", "variable", shared.Variable("TLS"))
 	}
 	return cfg, nil
 }

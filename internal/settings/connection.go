@@ -57,12 +57,6 @@ func (c Connection) Resolve(label func(name string) string) ([]string, []kgo.Opt
 	return brokers.Addresses, opts, errors.Join(r.problems...)
 }
 
-// SplitBrokers returns the addresses of a list.
-func SplitBrokers(list string) ([]string, error) {
-	brokers, err := kafkaopts.ParseBrokers(list)
-	return brokers.Addresses, err
-}
-
 type resolver struct {
 	Connection
 	label    func(string) string
