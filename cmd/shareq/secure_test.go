@@ -187,6 +187,8 @@ func TestPrintedACLsOverTLSWithSCRAM(t *testing.T) {
 		}
 	})
 
+	t.Run("a worker that may only read runs only committed jobs", func(t *testing.T) { c.runsOnlyCommittedJobs(t, "worker") })
+
 	asWorker.run("doctor")
 	asWorker.expect(0, `"dead_letters":null`, "stats", "--json")
 	asWorker.expect(1, `grant Read on topic "mail.dlq"`, "dlq", "list")

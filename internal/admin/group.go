@@ -18,11 +18,14 @@ import (
 // Limits is what the broker allows a share group; 0 where that cannot be read.
 type Limits struct {
 	Deliveries, Window int
+
+	// MayGetAborted means that the group's isolation level could not be set, or not be read.
+	MayGetAborted bool
 }
 
 // ReadLimits takes the limits from a group's settings or, before Kafka 4.3, the broker's.
 func ReadLimits(ctx context.Context, client *kgo.Client, group Settings) Limits {
-	limits := Limits{group.Int(topology.DeliveryLimit), group.Int(topology.Window)}
+	limits := Limits{Deliveries: group.Int(topology.DeliveryLimit), Window: group.Int(topology.Window)}
 	if limits.Deliveries == 0 || limits.Window == 0 {
 		broker, _ := BrokerSettings(ctx, client) // commonly denied
 		limits.Deliveries = cmp.Or(limits.Deliveries, broker.Int("group."+topology.DeliveryLimit))
@@ -79,7 +82,7 @@ func PrepareGroup(ctx context.Context, client *kgo.Client, of topology.ShareGrou
 
 	const remedy = "group %q may %s: set %s on it, or grant DescribeConfigs and AlterConfigs on the group"
 	if wanted[topology.Isolation] != "" {
-		warnings = append(warnings, fmt.Sprintf(remedy, group, "run the jobs of aborted transactions", topology.Isolation+"=read_committed"))
+		warnings = append(warnings, fmt.Sprintf(remedy, group, "be handed the jobs of aborted transactions, which costs its workers a read for each transaction", topology.Isolation+"=read_committed"))
 	}
 	if wanted[topology.OffsetReset] != "" {
 		more, err := seed(ctx, client, group, topic, atLatest)
@@ -88,7 +91,9 @@ func PrepareGroup(ctx context.Context, client *kgo.Client, of topology.ShareGrou
 		}
 		warnings = append(append(warnings, more...), fmt.Sprintf(remedy, group, "skip the first jobs of partitions that are added later", topology.OffsetReset+"=earliest"))
 	}
-	return ReadLimits(ctx, client, settings), warnings, nil
+	limits = ReadLimits(ctx, client, settings)
+	limits.MayGetAborted = wanted[topology.Isolation] != ""
+	return limits, warnings, nil
 }
 
 // DescribeGroup returns a share group's members. The error about one that does not exist matches kerr.GroupIDNotFound.

@@ -27,7 +27,7 @@ func IsSource(ctx context.Context, client *kgo.Client, record *kgo.Record, of wi
 	switch {
 	case of.ID != of.Source.String():
 		return true, nil
-	case of.TopicID == "": // the first release did not store it
+	case of.TopicID == "": // format version 1 does not have it
 		return of.EnqueuedAt.IsZero() || of.EnqueuedAt.Equal(record.Timestamp), nil
 	}
 	id, err := TopicID(ctx, client, of.Source)

@@ -15,9 +15,10 @@ import (
 
 // The bits of a batch's attributes.
 const (
-	codecBits     = 0x07
-	appendTimeBit = 0x08
-	controlBit    = 0x20
+	codecBits        = 0x07
+	appendTimeBit    = 0x08
+	transactionalBit = 0x10
+	controlBit       = 0x20
 )
 
 var (
@@ -48,6 +49,22 @@ func (b *Batch) Len() int { return len(b.locks) }
 
 // Last returns the lock with the highest offset.
 func (b *Batch) Last() *Lock { return b.locks[len(b.locks)-1] }
+
+// StoredBytes returns the size of the producer batch as it was fetched.
+func (b *Batch) StoredBytes() int { return len(b.data) }
+
+// Transactional reports whether a transaction wrote the records. All of one batch have the same.
+func (b *Batch) Transactional() bool {
+	var batch kmsg.RecordBatch
+	return b.data[magicAt] == 2 && batch.ReadFrom(b.data) == nil && batch.Attributes&(transactionalBit|controlBit) == transactionalBit
+}
+
+// Discard accepts the records unopened.
+func (b *Batch) Discard() {
+	for _, l := range b.locks {
+		l.Settle(Accept)
+	}
+}
 
 // Record is one locked record. Its bytes are its own, so it keeps no batch alive.
 type Record struct {

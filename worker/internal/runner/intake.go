@@ -92,6 +92,9 @@ func (r *Runner) setOutlook(outlook share.Outlook) {
 
 // deliver takes the batches of one fetch.
 func (r *Runner) deliver(batches []share.Batch) {
+	if len(batches) == 0 {
+		return
+	}
 	r.backlog.noteDelivered(batches)
 	in, now := &r.intake, time.Now()
 	r.considerScan(batches, now)

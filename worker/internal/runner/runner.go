@@ -93,6 +93,8 @@ type Runner struct {
 	gateOwner *gate.Owner       // likewise
 	retention []*retentionWatch // likewise
 
+	transactions *transactionFilter // nil if the broker leaves aborted ones out
+
 	phase    atomic.Int32
 	draining atomic.Bool
 	stuck    atomic.Int64 // slots whose handlers are long overdue
@@ -191,10 +193,14 @@ func (r *Runner) Connect(ctx context.Context, clients Clients) (err error) {
 	r.claims = claim.NewManager(claims)
 
 	for _, group := range r.cfg.Names.JoinedGroups() {
+		deliver := r.deliver
+		if r.transactions != nil && group.Topic == r.transactions.topic {
+			deliver = r.transactions.take
+		}
 		r.consumers = append(r.consumers, share.NewConsumer(share.Config{
 			Kafka: r.cfg.Kafka.Shared, Control: r.control, Group: group.Name, Topic: group.Topic,
 			Window: r.policy.Window, AssignedOnly: r.cfg.AssignedOnly,
-			Scheduler: r.scheduler, Late: r.policy.Late, Deliver: r.deliver, Report: r.metrics.Acknowledged,
+			Scheduler: r.scheduler, Late: r.policy.Late, Deliver: deliver, Report: r.metrics.Acknowledged,
 		}))
 	}
 	if !r.policy.Timers {
@@ -230,6 +236,9 @@ func (r *Runner) Serve(ctx context.Context) error {
 				return nil
 			})
 		}
+	}
+	if r.transactions != nil {
+		own = append(own, r.transactions.run)
 	}
 	for _, c := range r.consumers {
 		loops.Go(func() error { return c.Run(lasting) })

@@ -52,6 +52,11 @@ func (r *Runner) prepare(ctx context.Context) error {
 			return err
 		}
 		r.warn(warnings)
+		if limits.MayGetAborted && group.Topic == r.cfg.Names.Queue { // only shareq writes to the retry topic
+			r.transactions = &transactionFilter{
+				client: r.store.client, topic: group.Topic, log: r.cfg.Log, queue: r.queue, budget: r.budget, deliver: r.deliver, wake: newSignal(),
+			}
+		}
 		limit := cmp.Or(limits.Deliveries, r.cfg.DeliveryLimit)
 		if limit == 0 && r.cfg.Names.DisableTimers {
 			return admin.Remedy(nil, fmt.Sprintf("cannot read the delivery limit of group %q, past which the broker drops a job", group.Name),
