@@ -23,8 +23,9 @@ type Stats struct {
 	Workers int
 
 	// Backlog is the jobs in the queue's topic that are waiting or running, and
-	// RetryBacklog the same for due retries and replays. Kafka counts the markers
-	// and aborted records of transactions in. Each is -1 while the share coordinator
+	// RetryBacklog the same for due retries and replays. A long backlog, or one behind
+	// an open transaction, includes the markers and aborted records of transactions,
+	// as Kafka counts it. Each is -1 while the share coordinator
 	// does not say how far its group has come, and OldestAge is then negative too.
 	Backlog, RetryBacklog int64
 
@@ -152,7 +153,11 @@ func (in *Inspector) measureBacklog(ctx context.Context, group, topic string, st
 		return 0, 0, err
 	}
 	for _, p := range progress {
-		jobs += p.Backlog()
+		count, err := admin.CountJobs(ctx, in.client, topic, p)
+		if err != nil {
+			return 0, 0, err
+		}
+		jobs += count
 	}
 	if oldest, err = admin.OldestAge(ctx, in.client, topic, progress...); err != nil || !stats.Paused {
 		return jobs, oldest, err
