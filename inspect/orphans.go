@@ -69,7 +69,7 @@ func (in *Inspector) findOrphans(ctx context.Context) (orphans []gate.Stored, er
 	if len(unseen) == 0 {
 		return nil, nil
 	}
-	err = admin.EachMovingJob(ctx, in.client, in.names, func(job *wire.Copy, _ bool) {
+	err = admin.EachMovingJob(ctx, in.client, in.names, func(job *wire.Copy) {
 		for _, permit := range job.Permits {
 			delete(unseen, permit.Key)
 		}

@@ -15,25 +15,25 @@ import (
 
 // EachMovingJob shows visit every job that is in the worker's own topics all through the call,
 // however it moves meanwhile. It shows some more than once, and some that have ended. What can be
-// read of a malformed job is shown, and inBacklog means that the record is in the retry topic.
+// read of a malformed job is shown.
 //
 // A job moves by way of the retry topic, all of which is read from before the first look to
 // after the last. Only a lease leads straight to a timer or a gate, so those are read after the leases.
-func EachMovingJob(ctx context.Context, client *kgo.Client, of topology.Set, visit func(job *wire.Copy, inBacklog bool)) error {
+func EachMovingJob(ctx context.Context, client *kgo.Client, of topology.Set, visit func(*wire.Copy)) error {
 	before, err := ReadProgress(ctx, client, of.Retry, of.Retry)
 	if err != nil {
 		return err
 	}
-	visitRecord := func(record *kgo.Record, inBacklog bool) {
+	visitRecord := func(record *kgo.Record) {
 		job, _ := wire.ParseCopy(record)
-		visit(&job, inBacklog)
+		visit(&job)
 	}
 	for range 2 {
 		for entry, err := range timer.Scan(ctx, client, of.Timers) {
 			if err != nil {
 				return err
 			}
-			visitRecord(entry.Record, false)
+			visitRecord(entry.Record)
 		}
 	}
 	if _, err := CheckTopic(ctx, client, of.Gates, kmsg.ACLOperationRead); !Missing(err) { // or else no job uses them
@@ -41,7 +41,7 @@ func EachMovingJob(ctx context.Context, client *kgo.Client, of topology.Set, vis
 			if err != nil {
 				return err
 			}
-			visit(&entry.Job, false)
+			visit(&entry.Job)
 		}
 	}
 	spans, err := kafkalog.Spans(ctx, client, of.Retry)
@@ -56,7 +56,7 @@ func EachMovingJob(ctx context.Context, client *kgo.Client, of topology.Set, vis
 			if err != nil {
 				return err
 			}
-			visitRecord(record, true)
+			visitRecord(record)
 		}
 	}
 	return nil

@@ -5,14 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/kafkalog"
-	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/topology"
 )
 
@@ -85,34 +83,6 @@ func ReadProgress(ctx context.Context, client *kgo.Client, group, topic string) 
 // hasAdvanced reports whether a group has finished a job that its topic still has.
 func hasAdvanced(progress []Progress) bool {
 	return slices.ContainsFunc(progress, func(p Progress) bool { return p.Frontier() > p.Start })
-}
-
-// AwaitBacklogs returns when every record that is in a backlog now has left it, and so has
-// the copy that a worker makes of one that is near its delivery limit.
-func AwaitBacklogs(ctx context.Context, client *kgo.Client, of topology.Set, poll time.Duration) error {
-	groups := of.ShareGroups()
-	for _, group := range append(groups, groups[1:]...) { // the retry topic's copies go to the retry topic
-		ends, err := kafkalog.ReadEnds(ctx, client, group.Topic)
-		if err != nil {
-			return err
-		}
-		behind := func(p Progress) bool {
-			return int(p.Partition) < len(ends.Offsets) && max(p.Start, p.Unsettled) < ends.Offsets[p.Partition] && p.Backlog() > 0
-		}
-		for {
-			progress, err := ReadProgress(ctx, client, group.Name, group.Topic)
-			if err != nil {
-				return err
-			}
-			if !slices.ContainsFunc(progress, behind) {
-				break
-			}
-			if !partlog.Sleep(ctx, poll) {
-				return ctx.Err()
-			}
-		}
-	}
-	return nil
 }
 
 func readShareProgress(ctx context.Context, client *kgo.Client, group, topic string) ([]Progress, error) {

@@ -3,79 +3,62 @@ package control
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkalog"
-	"github.com/shareq-go/shareq/internal/partlog"
-	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
 const tombstonesAtOnce = 500
 
-// Expiry removes marks once no job that they cover can turn up.
-type Expiry struct {
-	Client *kgo.Client
-	Writer *Writer
-	Names  topology.Set
-	View   *View
-
-	Grace time.Duration // for every worker to read a mark, and for its earlier writes to arrive
-	Poll  time.Duration // between looks at the groups' progress
-}
-
-// Run removes the marks that the view has now, which takes at least as long as the backlog.
+// ExpireMarks removes the marks from before the wait's moment that no job needs. The wait must be
+// [ForMarks], and its Grace enough for every worker to read a mark and for its earlier writes to
+// arrive. So a mark's age counts from when a worker first saw it, and not by its writer's clock.
 //
 // A worker that has read a mark ends a covered job, or has it under a lease. Only an owner
 // puts one in a backlog again. So once the groups have passed all that was written before,
 // such a job is among the timers, at a gate or, having been sent meanwhile, in the retry topic.
 // A covered link of a chain moves on with the links before it, and keeps its mark wherever they are.
-func (e *Expiry) Run(ctx context.Context) error {
-	before := e.View.Progress().End
-	if !partlog.Sleep(ctx, e.Grace) {
-		return ctx.Err()
-	}
-	if err := admin.AwaitBacklogs(ctx, e.Client, e.Names, e.Poll); err != nil {
+func ExpireMarks(ctx context.Context, w *BacklogWait) error {
+	state, err := w.await(ctx)
+	if err != nil {
 		return err
 	}
 	needed := map[uint64]bool{}
-	err := admin.EachMovingJob(ctx, e.Client, e.Names, func(job *wire.Copy, inBacklog bool) {
-		if !inBacklog {
-			e.View.noteMarksOf(job, needed)
-		}
+	err = admin.EachMovingJob(ctx, w.Client, w.Names, func(job *wire.Copy) {
+		w.View.noteMarksOf(job, needed)
 		for link := range job.LaterLinks() {
-			e.View.noteMarksOf(link, needed)
+			w.View.noteMarksOf(link, needed)
 		}
 	})
 	if err != nil {
 		return err
 	}
-	if err := admin.AwaitBacklogs(ctx, e.Client, e.Names, e.Poll); err != nil {
+	if err := removeMarks(ctx, w, state.Orders, needed); err != nil {
 		return err
 	}
-	return e.remove(ctx, before, needed)
+	return w.Writer.Write(ctx, Orders, &kgo.Record{Key: w.key()}) // so that the next worker begins a new wait
 }
 
-func (e *Expiry) remove(ctx context.Context, before int64, needed map[uint64]bool) error {
+func removeMarks(ctx context.Context, w *BacklogWait, before int64, needed map[uint64]bool) error {
 	var tombstones []*kgo.Record
-	for record, err := range kafkalog.Read(ctx, e.Client, e.Names.Control, kafkalog.Span{Partition: Orders, End: before}) {
+	for record, err := range kafkalog.Read(ctx, w.Client, w.Names.Control, kafkalog.Span{Partition: Orders, End: before}) {
 		if err != nil {
 			return err
 		}
-		if m, ok := markOf(record.Key); ok && record.Value != nil && e.View.canDrop(m, needed) {
+		if m, ok := markOf(record.Key); ok && record.Value != nil && w.View.canDrop(m, needed) {
 			tombstones = append(tombstones, &kgo.Record{Key: slices.Clone(record.Key)})
 		}
 		if len(tombstones) == tombstonesAtOnce {
-			if err := e.Writer.Write(ctx, Orders, tombstones...); err != nil {
+			if err := w.Writer.Write(ctx, Orders, tombstones...); err != nil {
 				return err
 			}
 			tombstones = nil
 		}
 	}
-	return e.Writer.Write(ctx, Orders, tombstones...)
+	return w.Writer.Write(ctx, Orders, tombstones...)
 }
 
 // noteMarksOf adds the marks that cover a job to a set.

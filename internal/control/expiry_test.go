@@ -1,6 +1,7 @@
 package control
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -31,90 +32,176 @@ func (l progressLooks) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, _ kgo.Broker
 	}
 }
 
-func TestAMarkStaysUntilNoJobThatItCoversCanTurnUp(t *testing.T) {
-	kafka, ctx := kafkatest.Start(t), t.Context()
-	names := topology.For(kafkatest.Name(), "")
-	for _, topic := range names.Topics() {
-		kafkatest.Must(t, admin.CreateTopic(ctx, kafka.Client, topic.Name, topic.Partitions(1), topic.Settings))
+// expiryRig is a queue's topics, and a view of its orders.
+type expiryRig struct {
+	*kafkatest.Cluster
+	t        *testing.T
+	names    topology.Set
+	seeds    []kgo.Opt
+	writer   *Writer
+	view     View
+	followed *tail.Tail
+	looks    progressLooks
+}
+
+func newExpiryRig(t *testing.T) *expiryRig {
+	t.Parallel()
+	r := &expiryRig{Cluster: kafkatest.Start(t), t: t, names: topology.For(kafkatest.Name(), ""), looks: make(progressLooks)}
+	for _, topic := range r.names.Topics() {
+		kafkatest.Must(t, admin.CreateTopic(t.Context(), r.Client, topic.Name, topic.Partitions(1), topic.Settings))
 	}
-	seeds := []kgo.Opt{kgo.SeedBrokers(kafka.Brokers...)}
-	writer, err := NewWriter(seeds, names.Control)
+	r.seeds = []kgo.Opt{kgo.SeedBrokers(r.Brokers...)}
+	var err error
+	r.writer, err = NewWriter(r.seeds, r.names.Control)
 	kafkatest.Must(t, err)
-	defer writer.Close()
-	timers, err := timer.NewWriter(seeds, names.Timers)
+	t.Cleanup(r.writer.Close)
+	follower, err := tail.NewFollower(r.seeds)
+	kafkatest.Must(t, err)
+	t.Cleanup(follower.Close)
+	r.followed = follower.Follow(r.names.Control, Orders, &r.view)
+	return r
+}
+
+func (r *expiryRig) cancel(ids ...string) {
+	for _, id := range ids {
+		ends, err := kafkalog.ReadEnds(r.t.Context(), r.Client, r.names.Queue)
+		kafkatest.Must(r.t, err)
+		kafkatest.Must(r.t, r.writer.Write(r.t.Context(), Orders, Cancel(Match{ID: id}, []kafkalog.Ends{ends}, time.Now())))
+	}
+}
+
+func (r *expiryRig) wantMarks(ids ...string) {
+	r.t.Helper()
+	kafkatest.Must(r.t, r.followed.Sync(r.t.Context(), r.Client))
+	for _, id := range ids {
+		if _, marked, _ := r.view.Has(Match{ID: id}); !marked {
+			r.t.Fatalf("the mark of %q is gone", id)
+		}
+	}
+	if marks := r.view.Counts().Marks; marks != len(ids) {
+		r.t.Fatalf("there are %d marks, want %v", marks, ids)
+	}
+}
+
+// pass takes a group past the records before an offset.
+func (r *expiryRig) pass(topic string, offset int64) {
+	offsets := kadm.Offsets{}
+	offsets.AddOffset(topic, 0, offset, -1)
+	kafkatest.Eventually(r.t, "the group has moved", func() bool {
+		altered, err := r.Admin.AlterShareGroupOffsets(r.t.Context(), topic, offsets)
+		return err == nil && altered.Error() == nil
+	})
+}
+
+// run is an expiry in a worker of its own.
+type run struct {
+	*expiryRig
+	ended chan error
+	stop  context.CancelFunc
+}
+
+func (r *expiryRig) start(grace time.Duration) run {
+	kafkatest.Must(r.t, r.followed.Sync(r.t.Context(), r.Client))
+	ctx, stop := context.WithCancel(r.t.Context())
+	client := r.NewClient(kgo.WithHooks(r.looks))
+	wait := &BacklogWait{
+		Client: client, Writer: r.writer, Names: r.names, View: &r.view, Purpose: ForMarks, Grace: grace, Poll: 10 * time.Millisecond,
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- ExpireMarks(ctx, wait) }()
+	return run{expiryRig: r, ended: ended, stop: stop}
+}
+
+func (r run) stillWaits() run {
+	r.t.Helper()
+	for range 10 {
+		select {
+		case <-r.looks:
+		case err := <-r.ended:
+			r.t.Fatalf("the expiry has ended: %v", err)
+		}
+	}
+	return r
+}
+
+func (r run) finish() {
+	r.t.Helper()
+	kafkatest.Must(r.t, kafkatest.Receive(r.t, "the expiry", r.ended))
+}
+
+func (r run) interrupt() {
+	r.stop()
+	<-r.ended
+}
+
+func (r *expiryRig) jobWithID(id string) *wire.Copy {
+	return &wire.Copy{Job: wire.Job{
+		Source: wire.Position{Topic: r.names.Queue}, Headers: []kgo.RecordHeader{{Key: wire.HeaderID, Value: []byte(id)}},
+	}}
+}
+
+func TestAMarkStaysUntilNoJobThatItCoversCanTurnUp(t *testing.T) {
+	r, ctx := newExpiryRig(t), t.Context()
+	r.Produce(&kgo.Record{Topic: r.names.Queue, Value: []byte("queued")}, &kgo.Record{Topic: r.names.Retry, Value: []byte("retried")})
+	timers, err := timer.NewWriter(r.seeds, r.names.Timers)
 	kafkatest.Must(t, err)
 	defer timers.Close()
-	follower, err := tail.NewFollower(seeds)
-	kafkatest.Must(t, err)
-	defer follower.Close()
-	var view View
-	followed := follower.Follow(names.Control, Orders, &view)
-
-	cancel := func(id string) {
-		ends, err := kafkalog.ReadEnds(ctx, kafka.Client, names.Queue)
-		kafkatest.Must(t, err)
-		kafkatest.Must(t, writer.Write(ctx, Orders, Cancel(Match{ID: id}, []kafkalog.Ends{ends}, time.Now())))
-	}
-	wantMarks := func(ids ...string) {
-		t.Helper()
-		kafkatest.Must(t, followed.Sync(ctx, kafka.Client))
-		for _, id := range ids {
-			if _, marked, _ := view.Has(Match{ID: id}); !marked {
-				t.Fatalf("the mark of %q is gone", id)
-			}
-		}
-		if marks := view.Counts().Marks; marks != len(ids) {
-			t.Fatalf("there are %d marks, want %v", marks, ids)
-		}
-	}
-	// pass takes a group past all that its topic has.
-	pass := func(topic string) {
-		offsets := kadm.Offsets{}
-		offsets.AddOffset(topic, 0, int64(len(kafka.Records(topic))), -1)
-		kafkatest.Eventually(t, "the group has moved", func() bool {
-			altered, err := kafka.Admin.AlterShareGroupOffsets(ctx, topic, offsets)
-			return err == nil && altered.Error() == nil
-		})
-	}
-	looks := make(progressLooks)
-	expiry := Expiry{Client: kafka.NewClient(kgo.WithHooks(looks)), Writer: writer, Names: names, View: &view, Poll: 10 * time.Millisecond}
-	stillWaits := func(ended <-chan error) {
-		t.Helper()
-		for range 10 {
-			select {
-			case <-looks:
-			case err := <-ended:
-				t.Fatalf("the expiry has ended: %v", err)
-			}
-		}
-	}
-
-	kafka.Produce(&kgo.Record{Topic: names.Queue, Value: []byte("queued")}, &kgo.Record{Topic: names.Retry, Value: []byte("retried")})
-	leased := wire.Copy{Job: wire.Job{Source: wire.Position{Topic: names.Queue}, Headers: []kgo.RecordHeader{{Key: wire.HeaderID, Value: []byte("leased")}}}}
-	kafkatest.Must(t, timers.Set(ctx, timer.Timer{Key: "lease", Due: time.Now().Add(time.Hour), Lease: true, Record: leased.Record("")}))
-	gates, err := gate.NewWriter(seeds, names.Gates)
+	lease := timer.Timer{Key: "lease", Due: time.Now().Add(time.Hour), Lease: true, Record: r.jobWithID("leased").Record("")}
+	kafkatest.Must(t, timers.Set(ctx, lease))
+	gates, err := gate.NewWriter(r.seeds, r.names.Gates)
 	kafkatest.Must(t, err)
 	defer gates.Close()
-	waiting, entered := leased, make(chan error)
-	waiting.Headers = []kgo.RecordHeader{{Key: wire.HeaderID, Value: []byte("at a gate")}}
-	gates.Enter(ctx, gate.Entry{Rule: rule.Order(), Job: &waiting}, 1, func(err error) { entered <- err })
+	entered := make(chan error)
+	gates.Enter(ctx, gate.Entry{Rule: rule.Order(), Job: r.jobWithID("at a gate")}, 1, func(err error) { entered <- err })
 	kafkatest.Must(t, <-entered)
-	for _, id := range []string{"queued", "leased", "at a gate", "again"} {
-		cancel(id)
-	}
-	wantMarks("queued", "leased", "at a gate", "again")
-	ended := make(chan error, 1)
-	go func() { ended <- expiry.Run(ctx) }()
-	stillWaits(ended)
-	cancel("again")
-	cancel("late")
-	pass(names.Queue)
-	stillWaits(ended)
-	pass(names.Retry)
-	kafkatest.Must(t, kafkatest.Receive(t, "the expiry", ended))
-	wantMarks("leased", "at a gate", "again", "late")
+	r.cancel("queued", "leased", "at a gate", "again")
+	r.wantMarks("queued", "leased", "at a gate", "again")
+
+	expiry := r.start(0).stillWaits()
+	r.cancel("again", "late")
+	r.pass(r.names.Queue, 1)
+	expiry.stillWaits()
+	r.pass(r.names.Retry, 1)
+	expiry.finish()
+	r.wantMarks("leased", "at a gate", "again", "late")
 
 	kafkatest.Must(t, timers.Delete(ctx, "lease"))
-	kafkatest.Must(t, expiry.Run(ctx))
-	wantMarks("at a gate")
+	r.start(0).finish()
+	r.wantMarks("at a gate")
+}
+
+func TestAnExpiryGoesOnWithTheGraceOfTheOneBefore(t *testing.T) {
+	const grace = 2 * time.Second
+	r := newExpiryRig(t)
+	r.cancel("old")
+	r.Produce(&kgo.Record{Topic: r.names.Queue})
+	first := r.start(grace)
+	kafkatest.Eventually(t, "the expiry has begun", func() bool { return r.view.Progress().End > 1 })
+	first.interrupt()
+	r.cancel("young")
+	r.wantMarks("old", "young")
+
+	r.pass(r.names.Queue, 1)
+	r.start(grace).finish()
+	r.wantMarks("young")
+}
+
+// Each backlog has grown by the time that its group has passed what it was, and no worker sees two of them pass.
+func TestAnExpiryGoesOnWithTheBacklogsOfTheOneBefore(t *testing.T) {
+	r := newExpiryRig(t)
+	r.Produce(&kgo.Record{Topic: r.names.Queue}, &kgo.Record{Topic: r.names.Retry})
+	r.cancel("ended", "sent on")
+	r.start(0).stillWaits().interrupt()
+	r.Produce(&kgo.Record{Topic: r.names.Queue})
+	r.pass(r.names.Queue, 1)
+	r.start(0).stillWaits().interrupt()
+	r.Produce(&kgo.Record{Topic: r.names.Retry})
+	r.pass(r.names.Retry, 1)
+	r.start(0).stillWaits().interrupt()
+	r.wantMarks("ended", "sent on")
+
+	r.Produce(r.jobWithID("sent on").Record(r.names.Retry))
+	r.pass(r.names.Retry, 2)
+	r.start(0).finish()
+	r.wantMarks("sent on")
 }

@@ -35,6 +35,7 @@ const (
 	cancelPrefix = "cancel/" // then random letters and a slash
 	pausePrefix  = "pause/"
 	rollCallKey  = "roll-call"
+	waitPrefix   = "wait/" // then a Purpose; no order, but the state of a BacklogWait
 )
 
 // Match selects the jobs that have all that it names. The zero value selects every job.
@@ -122,7 +123,7 @@ func markOf(key []byte) (Match, bool) {
 	return parseMatch(match)
 }
 
-func encode[T Match | order | Report](value T) []byte {
+func encode[T Match | order | Report | waitState](value T) []byte {
 	data, _ := json.Marshal(value) // these types always encode
 	return data
 }

@@ -25,6 +25,7 @@ type View struct {
 	mu       sync.RWMutex
 	shapes   []*shape
 	topics   []topic
+	waits    map[Purpose]waitState
 	progress Progress
 }
 
@@ -46,6 +47,10 @@ func (v *View) Apply(record *kgo.Record) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.progress.End = record.Offset + 1
+	if purpose, ok := bytes.CutPrefix(record.Key, []byte(waitPrefix)); ok {
+		v.applyWait(Purpose(purpose), record.Value)
+		return
+	}
 	var value order
 	if string(record.Key) == rollCallKey {
 		v.progress.RollCall = v.progress.End
@@ -101,6 +106,25 @@ func (v *View) applyPause(m Match, record *kgo.Record, value order) {
 	}
 }
 
+func (v *View) applyWait(purpose Purpose, value []byte) {
+	var state waitState
+	if json.Unmarshal(value, &state) != nil { // as for a tombstone
+		delete(v.waits, purpose)
+		return
+	}
+	if v.waits == nil {
+		v.waits = map[Purpose]waitState{}
+	}
+	v.waits[purpose] = state
+}
+
+// storedWait returns the zero value if there is none.
+func (v *View) storedWait(purpose Purpose) waitState {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.waits[purpose]
+}
+
 func (v *View) findShape(m Match) *shape {
 	if i := slices.IndexFunc(v.shapes, shapeOf(m).equal); i >= 0 {
 		return v.shapes[i]
@@ -122,7 +146,7 @@ func (v *View) shapeFor(m Match) *shape {
 func (v *View) Reset() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.shapes, v.topics, v.progress = nil, nil, Progress{}
+	v.shapes, v.topics, v.waits, v.progress = nil, nil, nil, Progress{}
 	v.ordered.Store(false)
 	v.queuePaused.Store(false)
 }

@@ -50,8 +50,9 @@ type OwnerConfig struct {
 	Orders     Orders
 	SyncOrders func(context.Context) error
 
-	// AwaitBacklogs returns once every job that is in a backlog now has left it.
-	AwaitBacklogs func(context.Context) error
+	// AwaitBacklogs returns a moment whose backlogs every job has left. That is the moment of the
+	// call, unless it has finished a wait that an earlier worker began.
+	AwaitBacklogs func(context.Context) (time.Time, error)
 
 	// OnBatchDone is called when a callback has been sent. It must not block.
 	OnBatchDone func()
@@ -126,11 +127,15 @@ func (o *Owner) followProgress(ctx context.Context) {
 				}
 			})
 		}
-		if len(remembering) == 0 || o.cfg.AwaitBacklogs(ctx) != nil { // the worker shows a backlog that cannot be read
+		if len(remembering) == 0 {
+			continue
+		}
+		passed, err := o.cfg.AwaitBacklogs(ctx)
+		if err != nil { // the worker shows a backlog that cannot be read
 			continue
 		}
 		for _, p := range remembering {
-			p.notePassed(ctx, enqueued)
+			p.notePassed(ctx, passed.Add(-enqueueLag).UnixMicro())
 		}
 	}
 }

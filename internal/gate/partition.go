@@ -205,6 +205,6 @@ func (p *partition) review(ctx context.Context) error {
 func (p *partition) notePassed(ctx context.Context, enqueued int64) {
 	ctx, cancel := context.WithTimeout(ctx, progressPoll) // the partition may be another owner's by now
 	defer cancel()
-	_ = p.log.AtEnd(ctx, func() { p.locked(func(m *machine) { m.passed = enqueued }) })
+	_ = p.log.AtEnd(ctx, func() { p.locked(func(m *machine) { m.passed = max(m.passed, enqueued) }) })
 	partlog.Signal(p.changed)
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/kafkalog"
@@ -34,7 +34,7 @@ func (r *Runner) newGateOwner() (*gate.Owner, error) {
 		Rules:  gate.NewRules(registry.Of(r.cfg.Mux).Rules()),
 		Logger: r.cfg.Log, Memory: r.ownerMemory(), Orders: &r.orders.view, OnBatchDone: r.metrics.BatchDone,
 		SyncOrders:    func(ctx context.Context) error { return r.orders.tail.Sync(ctx, r.control) },
-		AwaitBacklogs: func(ctx context.Context) error { return admin.AwaitBacklogs(ctx, r.control, names, backlogPoll) },
+		AwaitBacklogs: r.backlogWait(control.ForGates, 0, backlogPoll).Await,
 	}
 	if names.Ordered {
 		cfg.OrderedQueue = names.Queue

@@ -133,14 +133,20 @@ func (r *Runner) stopIfCancelled(s *slot, c *claim.Claim) {
 	}
 }
 
+func (r *Runner) backlogWait(purpose control.Purpose, grace, poll time.Duration) *control.BacklogWait {
+	return &control.BacklogWait{
+		Client: r.control, Writer: r.store.orders, Names: r.cfg.Names, View: &r.orders.view, Purpose: purpose, Grace: grace, Poll: poll,
+	}
+}
+
 // expireMarks removes the marks that no job needs, until ctx ends.
 func (r *Runner) expireMarks(ctx context.Context) {
-	expiry := control.Expiry{Client: r.control, Writer: r.store.orders, Names: r.cfg.Names, View: &r.orders.view, Grace: expiryGrace, Poll: expiryPoll}
+	wait := r.backlogWait(control.ForMarks, expiryGrace, expiryPoll)
 	for sleep(ctx, expiryPoll) {
 		if !r.orders.view.Cancels() || !r.owner.Owns(0) {
 			continue
 		}
-		if err := expiry.Run(ctx); err != nil && ctx.Err() == nil {
+		if err := control.ExpireMarks(ctx, wait); err != nil && ctx.Err() == nil {
 			r.cfg.Log.Warn("cannot remove old cancel marks, and will try again", "error", err)
 		}
 	}
