@@ -44,6 +44,15 @@ func (j *judge) flag(flawed bool, severity Severity, setting, harm, want string)
 	}
 }
 
+// flagLateRemoval finds what keeps the results in a status topic for much longer than its retention.
+func (j *judge) flagLateRemoval(want map[string]string) {
+	const late = "keeps results for much longer than retention.ms"
+	j.flag(j.settings.Compacts() || j.settings.KeepsAll(), SeverityWarning, "cleanup.policy", late, want["cleanup.policy"])
+	segment := time.Duration(j.settings.Int("segment.ms")) * time.Millisecond
+	retention := j.settings.Retention()
+	j.flag(retention > 0 && segment > max(retention/2, time.Hour), SeverityWarning, "segment.ms", late, want["segment.ms"])
+}
+
 func judgeGroup(settings admin.Settings, limits admin.Limits) []flaw {
 	j := judge{settings: settings}
 	j.flag(j.is(topology.Renewal, "false"), SeverityFault, topology.Renewal, "would run slow jobs twice, so workers do not start", "true")
@@ -57,10 +66,13 @@ func judgeGroup(settings admin.Settings, limits admin.Limits) []flaw {
 func judgeTopic(topic topology.Topic, settings admin.Settings, replicas int) []flaw {
 	j := judge{settings: settings}
 	want := topic.Settings
-	_, wrongPolicy := admin.CompareTopic(topic.Name, settings, want)
+	_, wrongPolicy := admin.CompareTopic(topic, settings)
 	j.flag(wrongPolicy != nil, SeverityFault, "cleanup.policy", "removes "+topic.Holds, want["cleanup.policy"])
 
 	keepsAll := settings.KeepsAll()
+	if topic.Kind == topology.StatusTopic {
+		j.flagLateRemoval(want)
+	}
 	ended, revived := "every timer that has fired, and each new owner", "timers that have fired or were cancelled"
 	switch topic.Kind {
 	case topology.ControlTopic:
@@ -72,6 +84,7 @@ func judgeTopic(topic topology.Topic, settings admin.Settings, replicas int) []f
 	if want["cleanup.policy"] == "delete" && !keepsAll {
 		retention := time.Duration(settings.Int("retention.ms")) * time.Millisecond
 		tooShort := retention > 0 && (retention < minRetention || want["retention.ms"] == "-1") || j.is("retention.ms", "0")
+		tooShort = tooShort && topic.Kind != topology.StatusTopic // for which workers know what their tasks ask
 		j.flag(tooShort, SeverityWarning, "retention.ms", "removes its "+topic.Holds+" after "+retention.String(), want["retention.ms"])
 		j.flag(settings.Int("retention.bytes") > 0, SeverityWarning, "retention.bytes", "removes its oldest "+topic.Holds+" when it grows", "-1")
 		j.flag(j.is("retention.bytes", "0"), SeverityWarning, "retention.bytes", "removes its "+topic.Holds+" as soon as their segment is closed", "-1")

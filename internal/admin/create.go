@@ -26,7 +26,7 @@ const minInSync = "min.insync.replicas"
 var costWithout = map[string]string{
 	"max.message.bytes":     "a job that does not fit it becomes a dead letter, or a letter without its payload",
 	"segment.bytes":         "compaction comes later, so a new owner has more timers to read",
-	"segment.ms":            "compaction comes later, so a new owner has more timers to read",
+	"segment.ms":            "old records go later, so a new owner has more to read, and results stay longer",
 	"min.compaction.lag.ms": "owners may have to read a partition again more often",
 	"delete.retention.ms":   "if the cluster's default is shorter, a timer that has fired can come back after an outage",
 	minInSync:               "the cluster's default applies, so a write may be confirmed that one broker can lose",

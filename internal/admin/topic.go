@@ -66,9 +66,11 @@ func RequireTopic(ctx context.Context, client *kgo.Client, topic string, needed 
 
 // CompareTopic checks one of the worker's own topics against what it would be
 // created with. A fault loses jobs; a warning only hinders some.
-func CompareTopic(topic string, have Settings, want map[string]string) (warnings []string, fault error) {
+func CompareTopic(of topology.Topic, have Settings) (warnings []string, fault error) {
+	topic, want := of.Name, of.Settings
 	policy, ok := have["cleanup.policy"]
-	if ok && !have.KeepsAll() && slices.ContainsFunc(strings.Split(policy.Value, ","), func(p string) bool {
+	holdsJobs := of.Kind != topology.StatusTopic
+	if ok && holdsJobs && !have.KeepsAll() && slices.ContainsFunc(strings.Split(policy.Value, ","), func(p string) bool {
 		return !slices.Contains(strings.Split(want["cleanup.policy"], ","), strings.TrimSpace(p))
 	}) {
 		fault = Remedy(nil, fmt.Sprintf("topic %q has cleanup.policy=%s, which would remove waiting jobs", topic, policy.Value), "set it to "+want["cleanup.policy"])

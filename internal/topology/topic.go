@@ -96,7 +96,9 @@ func (s Set) ControlTopic() Topic {
 // StatusTopic returns the topic that says what has become of tracked jobs.
 func (s Set) StatusTopic() Topic {
 	settings := keptFor(StatusRetention)
-	settings["cleanup.policy"], settings["segment.ms"] = "compact,delete", strconv.FormatInt(time.Hour.Milliseconds(), 10)
+	// It is not compacted. Retention goes by a segment's newest record, and compaction merges
+	// old segments with newer ones, which keeps a result for three times as long.
+	settings["segment.ms"] = strconv.FormatInt(time.Hour.Milliseconds(), 10)
 	topic := workerTopic(s.Status, StatusTopic, "statuses", settings)
 	topic.Access[Worker] = Operations{write, describeConfigs}
 	return topic

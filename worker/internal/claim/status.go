@@ -13,8 +13,11 @@ import (
 	"github.com/shareq-go/shareq/worker/internal/policy"
 )
 
-// progressPause is the least time between two statuses of a running job.
-const progressPause = 250 * time.Millisecond
+// progressPause is the least time between two reports of a run's progress. It grows with the
+// run's age, because the status topic keeps every report for its whole retention.
+func progressPause(age time.Duration) time.Duration {
+	return min(max(age/100, 250*time.Millisecond), 10*time.Second)
+}
 
 var errUntracked = errors.New("the job has no status to keep it in; declare its task with shareq.WithStatus")
 
@@ -24,7 +27,8 @@ type report struct {
 	outputs status.Outputs
 	running bool // the history's last run is this claim's, and has not ended
 	unsent  bool
-	sentAt  time.Time
+
+	startedAt, sentAt time.Time
 }
 
 func (c *Claim) tracked() bool { return c.KeepStatus > 0 }
@@ -49,7 +53,7 @@ func (c *Claim) Started(now time.Time) {
 	}
 	r := c.ownReport()
 	r.history.Start(c.Facts.Attempt(), c.m.cfg.Worker, now)
-	r.running, r.unsent = true, true
+	r.running, r.unsent, r.startedAt = true, true, now
 }
 
 // SetProgress notes how far a running job has come.
@@ -90,7 +94,10 @@ func (c *Claim) ReportProgress(now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	r := c.ownReport()
-	if since := now.Sub(r.sentAt); r.running && c.owned(now) && since >= progressPause && (r.unsent || since > c.KeepStatus/2) {
+	since := now.Sub(r.sentAt)
+	changed := r.unsent && since >= progressPause(now.Sub(r.startedAt))
+	expiring := since > max(c.KeepStatus/2, progressPause(0))
+	if r.running && c.owned(now) && (changed || expiring) {
 		record := c.status(status.Running, now)
 		record.Result = nil // or each report of progress would repeat it
 		r.unsent, r.sentAt = !c.m.cfg.Store.OfferStatus(record), now

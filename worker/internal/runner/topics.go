@@ -52,12 +52,30 @@ func (r *Runner) prepareOwnTopic(ctx context.Context, topic topology.Topic, queu
 		r.cfg.Log.Warn("cannot check a topic's settings; grant DescribeConfigs on it", "topic", topic.Name, "error", err)
 		return nil
 	}
-	warnings, err := admin.CompareTopic(topic.Name, have, topic.Settings)
+	warnings, err := admin.CompareTopic(topic, have)
 	r.warn(warnings)
-	if retention := have.Retention(); err == nil && topic.Kind == topology.StatusTopic && retention > 0 && retention < keepStatus {
-		return r.raiseStatusRetention(ctx, retention, keepStatus)
+	if err != nil || topic.Kind != topology.StatusTopic {
+		return err
 	}
-	return err
+	if retention := have.Retention(); retention > 0 && retention < keepStatus {
+		if err := r.raiseStatusRetention(ctx, retention, keepStatus); err != nil {
+			return err
+		}
+	}
+	if have.Compacts() {
+		r.endStatusCompaction(ctx)
+	}
+	return nil
+}
+
+// endStatusCompaction does not keep a worker from starting, as no job depends on it.
+func (r *Runner) endStatusCompaction(ctx context.Context) {
+	topic := r.cfg.Names.Status
+	if err := admin.SetTopicSetting(ctx, r.control, topic, "cleanup.policy", "delete"); err != nil {
+		r.cfg.Log.Warn("compaction keeps results for much longer than retention.ms; run `shareq doctor --fix`", "topic", topic, "error", err)
+		return
+	}
+	r.cfg.Log.Info("turned compaction off, so that results go after retention.ms", "topic", topic)
 }
 
 // longestStatus returns the longest time for which a task keeps its statuses.
