@@ -44,7 +44,7 @@ func withRemedy(err error, topic, operation string) error {
 	case errors.Is(err, kerr.UnknownTopicOrPartition):
 		remedy = "create the topic, for example with `shareq setup " + topic + "`"
 	case errors.Is(err, kerr.UnknownTopicID):
-		remedy = "if the topic was deleted, create it; if it has been created again, make a new Kafka client"
+		remedy = "if the topic was deleted, create it; if this lasts although it exists, make a new Kafka client"
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
 		remedy = "grant " + operation + " on the topic"
 	case errors.Is(err, kerr.MessageTooLarge):

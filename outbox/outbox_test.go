@@ -273,7 +273,7 @@ func TestAnOpenTransactionHoldsUpNoRelay(t *testing.T) {
 }
 
 func TestARowWithoutAKeyHashIsRelayed(t *testing.T) {
-	onEachDatabase(t, func(t *testing.T, r *rig) {
+	onEachDatabase(t, func(_ *testing.T, r *rig) {
 		r.commit(job("old"), job("older"))
 		r.exec("UPDATE shareq_outbox SET key_hash = NULL")
 		r.commit(job("new"))
@@ -284,7 +284,7 @@ func TestARowWithoutAKeyHashIsRelayed(t *testing.T) {
 }
 
 func TestARelayFollowsARecreatedTopic(t *testing.T) {
-	onEachDatabase(t, func(t *testing.T, r *rig) {
+	onEachDatabase(t, func(_ *testing.T, r *rig) {
 		r.relay(r.db.DB, r.NewClient())
 		r.commit(job("before"))
 		r.awaitRows(0)
