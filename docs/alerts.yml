@@ -1,5 +1,8 @@
 # Prometheus rules for shareq. Test them with: promtool test rules docs/alerts_test.yml
 # If one Prometheus watches several Kafka clusters, add the label that tells them apart to each `by` and `on`.
+#
+# An alert about a queue's state would clear when its reporters are gone, which is no good news. So the last
+# part of each keeps it firing until its figure is reported again.
 groups:
   - name: shareq
     rules:
@@ -17,12 +20,27 @@ groups:
               sum by (queue, group) (shareq_timers_due + shareq_timers_leases)
           )
 
+      # When each queue and outbox was last reported. Each rule carries its own value on, for 30 days.
+      - record: queue_group:shareq_last_report:timestamp_seconds
+        expr: |
+          max by (queue, group) (timestamp(shareq_stats_up))
+          or last_over_time(queue_group:shareq_last_report:timestamp_seconds[1d]) > time() - 30 * 86400
+
+      - record: job:shareq_outbox_last_report:timestamp_seconds
+        expr: |
+          max by (job) (timestamp(shareq_outbox_failures_total))
+          or last_over_time(job:shareq_outbox_last_report:timestamp_seconds[1d]) > time() - 30 * 86400
+
       - alert: ShareqQueueStalled
         expr: |
           queue_group:shareq_demand:jobs > 0
           unless sum by (queue, group) (rate(shareq_jobs_total[5m])) > 0
           unless sum by (queue, group) (shareq_slots_busy) > 0
           unless max by (queue, group) (shareq_stats_paused) == 1
+          or
+          max by (queue, group) (ALERTS{alertname="ShareqQueueStalled", alertstate="firing"})
+          and on (queue, group) queue_group:shareq_last_report:timestamp_seconds
+          unless on (queue, group) queue_group:shareq_demand:jobs
         for: 10m
         labels: {severity: critical}
         annotations:
@@ -35,7 +53,7 @@ groups:
           max by (queue, group) (
               increase(shareq_stats_deleted_jobs_total[1h]) > 0
             or
-              (shareq_stats_deleted_jobs_total > 0 unless shareq_stats_deleted_jobs_total offset 1h)
+              (max_over_time(shareq_stats_deleted_jobs_total[1h]) > 0 unless last_over_time(shareq_stats_deleted_jobs_total[1h] offset 1h))
           )
         labels: {severity: critical}
         annotations:
@@ -67,9 +85,7 @@ groups:
           action: Its readiness probe and its log give the reason.
 
       - alert: ShareqBacklogUnknown
-        expr: |
-          max by (queue, group) (max_over_time(shareq_stats_up[1h]))
-          unless max by (queue, group) (shareq_stats_up) == 1
+        expr: queue_group:shareq_last_report:timestamp_seconds unless max by (queue, group) (shareq_stats_up) == 1
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -85,7 +101,12 @@ groups:
           action: If the slots are all busy, add workers or raise Concurrency; otherwise run `shareq doctor`.
 
       - alert: ShareqOldestJobAging # needs `shareq stats --listen`
-        expr: max by (queue, group) (shareq_stats_oldest_age_seconds) > 86400 unless max by (queue, group) (shareq_stats_paused) == 1
+        expr: |
+          max by (queue, group) (shareq_stats_oldest_age_seconds) > 86400 unless max by (queue, group) (shareq_stats_paused) == 1
+          or
+          max by (queue, group) (ALERTS{alertname="ShareqOldestJobAging", alertstate="firing"})
+          and on (queue, group) queue_group:shareq_last_report:timestamp_seconds
+          unless on (queue, group) shareq_stats_oldest_age_seconds
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -93,7 +114,12 @@ groups:
           action: Raise retention.ms before it deletes the job, then run `shareq doctor`.
 
       - alert: ShareqPauseNearsRetention
-        expr: max by (queue, group) (shareq_stats_paused_retention_used_ratio) > 0.5
+        expr: |
+          max by (queue, group) (shareq_stats_paused_retention_used_ratio) > 0.5
+          or
+          max by (queue, group) (ALERTS{alertname="ShareqPauseNearsRetention", alertstate="firing"})
+          and on (queue, group) queue_group:shareq_last_report:timestamp_seconds
+          unless on (queue, group) shareq_stats_paused_retention_used_ratio
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -111,7 +137,13 @@ groups:
           action: Fix the cause before their attempts run out; `shareq timers list` shows those that wait. For (unknown), deploy the missing handler.
 
       - alert: ShareqDeadLetters
-        expr: sum by (queue, group, reason) (increase(shareq_dead_letters_total[15m])) > 0
+        # The second half catches what a worker counted before its first scrape.
+        expr: |
+          sum by (queue, group, reason) (
+              increase(shareq_dead_letters_total[15m]) > 0
+            or
+              (max_over_time(shareq_dead_letters_total[15m]) > 0 unless last_over_time(shareq_dead_letters_total[1h] offset 15m))
+          )
         labels: {severity: warning}
         annotations:
           summary: "Jobs of {{ $labels.queue }} have failed for good: {{ $labels.reason }}"
@@ -156,14 +188,31 @@ groups:
         expr: |
           max by (queue, group, type, rule) (shareq_gate_longest_hold_seconds) > 3600
           unless on (queue, group) max by (queue, group) (shareq_stats_paused) == 1
+          or
+          max by (queue, group, type, rule) (ALERTS{alertname="ShareqGateBlocked", alertstate="firing"})
+          and on (queue, group) queue_group:shareq_last_report:timestamp_seconds
+          unless on (queue, group) shareq_gate_longest_hold_seconds
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "A job of {{ $labels.queue }} has kept others out of a gate for over an hour"
           action: "`shareq gates` names it. If it is not running, delayed or backing off, `shareq doctor --fix` sends it again."
 
+      - alert: ShareqOutboxUnknown
+        expr: job:shareq_outbox_last_report:timestamp_seconds unless on (job) shareq_outbox_oldest_row_age_seconds
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Nothing reports on the outbox of {{ $labels.job }}"
+          action: Check that a relay runs and reaches its database. Without one, the outbox's jobs are not enqueued.
+
       - alert: ShareqOutboxLate
-        expr: max by (job) (shareq_outbox_oldest_row_age_seconds) > 60
+        expr: |
+          max by (job) (shareq_outbox_oldest_row_age_seconds) > 60
+          or
+          max by (job) (ALERTS{alertname="ShareqOutboxLate", alertstate="firing"})
+          and on (job) job:shareq_outbox_last_report:timestamp_seconds
+          unless on (job) shareq_outbox_oldest_row_age_seconds
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -171,7 +220,12 @@ groups:
           action: "The relay's log names a topic that is missing or denied. If it is silent, look for a transaction that locks rows of shareq_outbox."
 
       - alert: ShareqOutboxRowsRefused
-        expr: max by (job) (shareq_outbox_rows{state="refused"}) > 0
+        expr: |
+          max by (job) (shareq_outbox_rows{state="refused"}) > 0
+          or
+          max by (job) (ALERTS{alertname="ShareqOutboxRowsRefused", alertstate="firing"})
+          and on (job) job:shareq_outbox_last_report:timestamp_seconds
+          unless on (job) shareq_outbox_rows
         labels: {severity: warning}
         annotations:
           summary: "Jobs in the outbox of {{ $labels.job }} are set aside, and will not run"

@@ -357,3 +357,60 @@ tests:
             exp_annotations:
               summary: Jobs in the outbox of shop are set aside, and will not run
               action: The column `refused` of shareq_outbox says why. Fix that and set it to NULL, or delete the row.
+
+  - name: an alert stays when its reporters are gone, and ends when they are back with good news
+    interval: 1m
+    input_series:
+      - {series: 'shareq_stats_up{queue="mail", group="g"}', values: 1x30 stale _x120 1x20}
+      - {series: 'shareq_stats_backlog{queue="mail", group="g"}', values: 5x30 stale _x120 0x20}
+      - {series: 'shareq_stats_retry_backlog{queue="mail", group="g"}', values: 0x30 stale _x120 0x20}
+      - {series: 'shareq_stats_due_timers{queue="mail", group="g"}', values: 0x30 stale _x120 0x20}
+      - {series: 'shareq_stats_leases{queue="mail", group="g"}', values: 0x30 stale _x120 0x20}
+      - {series: 'shareq_stats_oldest_age_seconds{queue="mail", group="g"}', values: 90000x30 stale _x120 0x20}
+      - {series: 'shareq_stats_paused_retention_used_ratio{queue="mail", group="g"}', values: 0.6x30 stale _x120 0x20}
+      - {series: 'shareq_gate_longest_hold_seconds{queue="mail", group="g", type="rate", rule="api"}', values: 4000x30 stale _x120 0x20}
+      - {series: 'shareq_outbox_oldest_row_age_seconds{job="shop"}', values: 90x30 stale _x120 0x20}
+      - {series: 'shareq_outbox_rows{job="shop", state="refused"}', values: 1x30 stale _x120 0x20}
+      - {series: 'shareq_outbox_failures_total{job="shop"}', values: 0x30 stale _x120 0x20}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 2h20m
+        exp_samples:
+          - {labels: '{alertname="ShareqBacklogUnknown"}', value: 1}
+          - {labels: '{alertname="ShareqQueueStalled"}', value: 1}
+          - {labels: '{alertname="ShareqOldestJobAging"}', value: 1}
+          - {labels: '{alertname="ShareqPauseNearsRetention"}', value: 1}
+          - {labels: '{alertname="ShareqGateBlocked"}', value: 1}
+          - {labels: '{alertname="ShareqOutboxUnknown"}', value: 1}
+          - {labels: '{alertname="ShareqOutboxLate"}', value: 1}
+          - {labels: '{alertname="ShareqOutboxRowsRefused"}', value: 1}
+      - {expr: ALERTS, eval_time: 2h40m}
+
+  - name: ShareqOutboxUnknown
+    interval: 1m
+    input_series:
+      - {series: 'shareq_outbox_failures_total{job="no-database", instance="a"}', values: 0+1x30}
+      - {series: 'shareq_outbox_failures_total{job="calm", instance="a"}', values: 0x10 stale}
+      - {series: 'shareq_outbox_failures_total{job="calm", instance="b"}', values: 0x30}
+      - {series: 'shareq_outbox_oldest_row_age_seconds{job="calm", instance="b"}', values: 0x30}
+    alert_rule_test:
+      - alertname: ShareqOutboxUnknown
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: no-database}
+            exp_annotations:
+              summary: Nothing reports on the outbox of no-database
+              action: Check that a relay runs and reaches its database. Without one, the outbox's jobs are not enqueued.
+
+  - name: what a worker counted before its first scrape is told, also if it is gone soon after
+    interval: 1m
+    input_series:
+      - {series: 'shareq_stats_deleted_jobs_total{queue="mail", group="g"}', values: _x80 9 stale}
+      - {series: 'shareq_dead_letters_total{queue="mail", group="g", reason="crashed"}', values: _x80 1 stale}
+      - {series: 'shareq_dead_letters_total{queue="missed-a-scrape", group="g", reason="crashed"}', values: 1x74 stale 1x20}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 90m
+        exp_samples:
+          - {labels: '{alertname="ShareqJobsDeleted"}', value: 1}
+          - {labels: '{alertname="ShareqDeadLetters"}', value: 1}
