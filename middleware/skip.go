@@ -18,14 +18,14 @@ const markTimeout = 5 * time.Second
 
 // A DoneStore remembers which jobs have succeeded. A key is "queue/kind/id", with
 // the kind escaped as in a URL's path and [shareq.Message.IdempotencyKey] as the id.
-// Groups that read one queue need a store each.
+// For a group that is not named after its queue, the escaped group and a colon come first.
 type DoneStore interface {
 	IsDone(ctx context.Context, key string) (bool, error)
 	MarkDone(ctx context.Context, key string) error
 }
 
 // SkipDone lets a job succeed without running if one with its queue, kind and id
-// has succeeded before, and snoozes it while such a job is running in this process.
+// has succeeded before in its group, and snoozes it while such a job is running in this process.
 // Duplicates become rare, not impossible: a process can die between the work and
 // the mark, and two processes can start the same id at once.
 //
@@ -35,7 +35,7 @@ func SkipDone(store DoneStore, logger *slog.Logger) shareq.Middleware {
 	var running sync.Map // key to start time
 	return func(next shareq.Handler) shareq.Handler {
 		return shareq.HandlerFunc(func(ctx context.Context, msg *shareq.Message) error {
-			key := msg.Queue + "/" + url.PathEscape(msg.Kind) + "/" + msg.IdempotencyKey()
+			key := doneKey(ctx, msg)
 			if start, busy := running.LoadOrStore(key, time.Now()); busy {
 				wait := max(time.Second, time.Since(start.(time.Time))) // so the waits double
 				return shareq.Snooze(runctx.CapSnooze(ctx, wait))
@@ -62,6 +62,15 @@ func SkipDone(store DoneStore, logger *slog.Logger) shareq.Middleware {
 			return nil
 		})
 	}
+}
+
+// doneKey keeps groups apart, since each must run every job of the queue.
+func doneKey(ctx context.Context, msg *shareq.Message) string {
+	key := msg.Queue + "/" + url.PathEscape(msg.Kind) + "/" + msg.IdempotencyKey()
+	if group := runctx.Group(ctx); group != "" && group != msg.Queue {
+		return url.PathEscape(group) + ":" + key
+	}
+	return key
 }
 
 // NewMemoryStore returns a store of the last capacity jobs that succeeded in this

@@ -21,6 +21,7 @@ func (w *watcher) Overdue() { w.reports.Add(1) }
 
 func (w *watcher) MaxSnooze() time.Duration { return 0 }
 func (w *watcher) Interruption() error      { return nil }
+func (w *watcher) Group() string            { return "" }
 
 func deriving(derive func(context.Context) (context.Context, context.CancelFunc)) shareq.Middleware {
 	return func(next shareq.Handler) shareq.Handler {

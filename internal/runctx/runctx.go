@@ -21,6 +21,17 @@ type Run interface {
 
 	// Interruption is why the worker has cancelled the handler, or nil.
 	Interruption() error
+
+	// Group is the group for which the worker reads the job's queue.
+	Group() string
+}
+
+// Group returns the group of the run which ctx belongs to, or "" outside a worker.
+func Group(ctx context.Context) string {
+	if run, ok := ctx.Value(Key{}).(Run); ok {
+		return run.Group()
+	}
+	return ""
 }
 
 // Cause is why the worker has cancelled the run which ctx belongs to, or else

@@ -12,6 +12,7 @@ import (
 type runSettings struct {
 	values    context.Context // of Run's context, with none of its cancellation
 	maxSnooze time.Duration
+	group     string
 }
 
 // handlerRun is the context of one call of a handler. The handler may keep it, so it
@@ -134,6 +135,9 @@ func (r *handlerRun) Overdue() {
 
 // MaxSnooze tells middleware how long a snooze may be; 0 for no limit.
 func (r *handlerRun) MaxSnooze() time.Duration { return r.maxSnooze }
+
+// Group tells middleware whose run this is.
+func (r *handlerRun) Group() string { return r.group }
 
 // checkStuck reports whether the handler is long overdue, and whether that is news.
 func (r *handlerRun) checkStuck(now time.Time) (stuck, news bool) {

@@ -168,7 +168,7 @@ func (r *Runner) Close() {
 // Connect prepares Kafka, and makes all that depends on its answers. Handlers get the values of ctx.
 func (r *Runner) Connect(ctx context.Context, clients Clients) (err error) {
 	r.control, r.startedAt = clients.Control, time.Now()
-	r.runs = &runSettings{values: context.WithoutCancel(ctx)}
+	r.runs = &runSettings{values: context.WithoutCancel(ctx), group: r.cfg.Names.Group}
 	if !r.policy.Timers {
 		r.runs.maxSnooze = policy.MaxHold
 	}
