@@ -57,6 +57,9 @@ func NewQueue(client *kgo.Client, name string, opts ...QueueOption) (*Queue, err
 		return nil, errors.New("shareq: the Kafka client does not wait for all replicas; use kgo.RequiredAcks(kgo.AllISRAcks()), the default")
 	case client.OptValue(kgo.DefaultProduceTopicAlways) == true:
 		return nil, errors.New("shareq: the Kafka client sends every record to its default topic; remove kgo.DefaultProduceTopicAlways")
+	case client.OptValue(kgo.StreamingCompression) == true && client.OptValue(kgo.MaxDecompressBatchBytes).(int) > wire.MaxBatchBytes:
+		return nil, fmt.Errorf("shareq: with kgo.StreamingCompression the Kafka client can write a batch that workers cannot read; "+
+			"add kgo.MaxDecompressBatchBytes(%d << 20)", wire.MaxBatchBytes>>20)
 	}
 	var o queueOptions
 	for _, opt := range opts {

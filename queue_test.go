@@ -23,6 +23,7 @@ func TestNewQueueRefusesWhatCouldLoseAJob(t *testing.T) {
 		"does not wait for all replicas": {kgo.RequiredAcks(kgo.LeaderAck()), kgo.DisableIdempotentWrite()},
 		"kgo.AllISRAcks()":               {kgo.RequiredAcks(kgo.NoAck()), kgo.DisableIdempotentWrite()},
 		"DefaultProduceTopicAlways":      {kgo.DefaultProduceTopic("other"), kgo.DefaultProduceTopicAlways()},
+		"MaxDecompressBatchBytes":        {kgo.StreamingCompression()},
 	} {
 		client, err := kgo.NewClient(opts...)
 		kafkatest.Must(t, err)
@@ -30,7 +31,11 @@ func TestNewQueueRefusesWhatCouldLoseAJob(t *testing.T) {
 		checkError(t, err, want)
 		client.Close()
 	}
-	_, err := shareq.NewQueue(nil, "orders")
+	bounded, err := kgo.NewClient(kgo.StreamingCompression(), kgo.MaxDecompressBatchBytes(64<<20))
+	kafkatest.Must(t, err)
+	defer bounded.Close()
+	queueOn(t, bounded, "orders")
+	_, err = shareq.NewQueue(nil, "orders")
 	checkError(t, err, "client is nil")
 	_, err = shareq.NewQueue(nil, "new orders")
 	checkError(t, err, `"new orders" is not a topic name`)
