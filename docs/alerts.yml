@@ -124,7 +124,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.queue }} is paused, and its oldest job is past half of the retention"
-          action: Resume it or raise retention.ms; `shareq doctor` says when the job would be deleted.
+          action: Keep a worker running, resume it or raise retention.ms; `shareq doctor` says when the job would be deleted.
 
       - alert: ShareqJobsFailing
         expr: |

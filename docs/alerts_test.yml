@@ -92,7 +92,7 @@ tests:
           - exp_labels: {severity: critical, queue: mail, group: g}
             exp_annotations:
               summary: mail is paused, and its oldest job is past half of the retention
-              action: Resume it or raise retention.ms; `shareq doctor` says when the job would be deleted.
+              action: Keep a worker running, resume it or raise retention.ms; `shareq doctor` says when the job would be deleted.
 
   - name: ShareqJobsDeleted
     interval: 1m

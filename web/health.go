@@ -55,7 +55,7 @@ func judge(samples []sample) health {
 	rate, span := throughput(samples, behindAfter)
 	switch died := recentDeaths(samples); {
 	case now.Paused && now.RetentionUsed >= retentionAlarm:
-		return health{toneBad, "Paused too long", fmt.Sprintf("The oldest job has used %.0f%% of the time that Kafka keeps it. Resume the queue, or raise its retention.", 100*now.RetentionUsed)}
+		return health{toneBad, "Paused too long", fmt.Sprintf("The oldest job has used %.0f%% of the time that Kafka keeps it. Keep a worker running, resume the queue, or raise its retention.", 100*now.RetentionUsed)}
 	case now.Paused:
 		return health{toneWarning, "Paused", "No job starts until the queue is resumed."}
 	case now.Workers == 0 && waiting > 0:

@@ -112,8 +112,8 @@ func (a *app) pauseCommand() *cobra.Command {
 		Short: "Start no more of a queue's jobs, or of some, until they are resumed",
 		Long: `Start no more of a queue's jobs, or of some, until they are resumed.
 
-Running jobs finish. With no flag the whole queue is paused, and its topic's retention
-goes on counting: "shareq doctor" says when that would remove a job.`,
+Running jobs finish. With no flag the whole queue is paused. Its jobs outlast the topic's
+retention only while a worker runs: "shareq doctor" says when one would be removed.`,
 		Example: `  shareq pause mail
   shareq pause mail -H tenant=acme
   shareq pause mail --list`,

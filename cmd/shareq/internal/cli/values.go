@@ -116,7 +116,7 @@ func addTimerFilter(cmd *cobra.Command, filter *inspect.Filter) {
 		})
 	}
 	add("retrying", "only jobs of which a run has failed", inspect.WaitRetrying)
-	add("scheduled", "only jobs that are delayed or snoozed, and have spent no attempt", inspect.WaitScheduled)
+	add("scheduled", "only jobs that are delayed or snoozed, and have not failed", inspect.WaitScheduled)
 }
 
 var reasons = []string{
