@@ -150,9 +150,9 @@ func (in *Inspector) findQueuedIn(ctx context.Context, group topology.ShareGroup
 
 // lastOffset returns the last record with an id that the group may run, or -1.
 // Its outcome is as in [admin.ReadJobs].
-func (in *Inspector) lastOffset(ctx context.Context, p admin.Progress, indexed *indexedPartition, id string) (int64, kafkalog.Outcome, error) {
+func (in *Inspector) lastOffset(ctx context.Context, p admin.Progress, x *indexedPartition, id string) (int64, kafkalog.Outcome, error) {
 	last := func(outcome kafkalog.Outcome) int64 {
-		if offset, ok := indexed.offsets[outcome][maphash.String(idSeed, id)]; ok {
+		if offset, ok := x.offsets[outcome][maphash.String(idSeed, id)]; ok {
 			return offset
 		}
 		return -1

@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -131,7 +132,9 @@ func (r run) finish() {
 
 func (r run) interrupt() {
 	r.stop()
-	<-r.ended
+	if err := <-r.ended; !errors.Is(err, context.Canceled) {
+		r.t.Errorf("the expiry has ended with %v", err)
+	}
 }
 
 func (r *expiryRig) jobWithID(id string) *wire.Copy {

@@ -50,7 +50,8 @@ func (b *Batches) Decode() ([]*kgo.Record, error) { return b.decode(false) }
 func (b *Batches) decode(keepMarkers bool) ([]*kgo.Record, error) {
 	size := b.firstBytes()
 	batch := kmsg.FetchResponseTopicPartition{Partition: b.next.Partition, RecordBatches: b.stored[:size]}
-	opts := kgo.ProcessFetchPartitionOpts{Topic: b.next.Topic, Partition: b.next.Partition, Offset: b.next.Offset, KeepControlRecords: keepMarkers}
+	opts := kgo.ProcessFetchPartitionOpts{Topic: b.next.Topic, Partition: b.next.Partition, Offset: b.next.Offset}
+	opts.KeepControlRecords = keepMarkers
 	decoded, next := kgo.ProcessFetchPartition(opts, &batch, b.decompressor, nil)
 	if decoded.Err != nil {
 		b.stored = nil

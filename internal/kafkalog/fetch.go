@@ -16,7 +16,8 @@ const maxTries = 8
 
 // errEmpty is a response with no error and no records, for an offset that the log has.
 // It must not pass for the end of the log.
-var errEmpty = errors.New("the broker sent no records, though the log goes on; with tiered storage, its remote reads may be slow or over their quota")
+var errEmpty = errors.New("the broker sent no records, though the log goes on; " +
+	"with tiered storage, its remote reads may be slow or over their quota")
 
 // Fetch returns about maxBytes of stored batches from a position on, and at least
 // one if there is any. It follows a leader that has moved.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -174,4 +175,18 @@ func TestAFormerLeaderDoesNotDecideThatARecordIsGone(t *testing.T) {
 		_, err := kafkalog.At(t.Context(), c.Client, wire.Position{Topic: topic})
 		kafkatest.Must(t, err)
 	})
+}
+
+func TestOffsetsAreListedThoughTheClientRemembersAnOldEpoch(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.StartFake(t)
+	topic, client := c.Topic(1), c.NewClient(kgo.MetadataMinAge(time.Minute))
+	for want := range int64(2) {
+		end, err := kafkalog.End(t.Context(), client, topic, 0)
+		if err != nil || end != want {
+			t.Fatalf("the end is %d, %v; want %d", end, err, want)
+		}
+		kafkatest.Must(t, c.Fake.MoveTopicPartition(topic, 0, c.Fake.LeaderFor(topic, 0)))
+		fill(t, c, topic, 0, 1, 1)
+	}
 }

@@ -95,7 +95,9 @@ func (p Part) answerIn(resp *kmsg.FetchResponse, client *kgo.Client) Answer {
 			if err := kerr.ErrorForCode(fetched.ErrorCode); err != nil {
 				return Answer{Err: err}
 			}
-			batches := &Batches{next: p.From, stored: fetched.RecordBatches, aborted: fetched.AbortedTransactions, decompressor: Decompressor(client)}
+			batches := &Batches{
+				next: p.From, stored: fetched.RecordBatches, aborted: fetched.AbortedTransactions, decompressor: Decompressor(client),
+			}
 			return Answer{Batches: batches, End: fetched.HighWatermark, Stable: fetched.LastStableOffset}
 		}
 	}

@@ -15,7 +15,8 @@ import (
 // Only the times are scaled down. Every other setting is what a status topic is created with.
 func TestResultsGoAfterAboutTheRetentionUnderSteadyWrites(t *testing.T) {
 	const retention, segment = 12 * time.Second, 500 * time.Millisecond
-	private := kafkatest.StartPrivate(t, 1, "log.retention.check.interval.ms=200", "log.cleaner.backoff.ms=200", "log.initial.task.delay.ms=200")
+	private := kafkatest.StartPrivate(t, 1,
+		"log.retention.check.interval.ms=200", "log.cleaner.backoff.ms=200", "log.initial.task.delay.ms=200")
 	kafka := kafkatest.Connect(t, private.Brokers)
 	scaled := topology.For("mail", "").StatusTopic().Settings
 	scaled["retention.ms"] = strconv.FormatInt(retention.Milliseconds(), 10)
