@@ -164,3 +164,26 @@ func TestAWorkerThatCannotReadItsOrdersStartsNothing(t *testing.T) {
 	runs.want(t, kept, 1)
 	runs.want(t, dropped)
 }
+
+func TestDeletingTheControlTopicResumesNothing(t *testing.T) {
+	t.Parallel()
+	for name, recreated := range map[string]bool{"deleted": false, "recreated": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, 1)
+			in := r.readyInspector()
+			kafkatest.Must(t, in.Pause(t.Context(), everyJob))
+			var runs journal
+			w := r.start(stepMux(runs.succeed))
+			w.awaitReady()
+			ids := r.add("wait", 5)
+			if r.DeleteTopic(r.names().Control); recreated {
+				kafkatest.Must(t, r.setUp())
+			}
+			kafkatest.Eventually(t, "the worker asks for a restart", func() bool { return w.Live() != nil })
+			mustContain(t, w.Live().Error(), r.names().Control, "restart the worker")
+			w.stop()
+			runs.want(t, ids)
+		})
+	}
+}

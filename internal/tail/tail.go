@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,9 +20,7 @@ const (
 	// StaleAfter is how long a state counts as current after it was last seen to be whole.
 	StaleAfter = 8 * time.Second
 
-	firstRetry, lastRetry, lastRetryIfAbsent = 20 * time.Millisecond, 500 * time.Millisecond, 10 * time.Second
-
-	forEver = math.MaxInt64
+	firstRetry, lastRetry, lastRetryIfMissing = 20 * time.Millisecond, 500 * time.Millisecond, 10 * time.Second
 )
 
 // State is what is kept of a partition. Its methods are called one at a time, and must not block.
@@ -43,6 +40,7 @@ type Tail struct {
 	state     State
 
 	closed       atomic.Bool
+	lost         atomic.Bool
 	currentUntil atomic.Int64 // Unix nanoseconds, since the monotonic clock stands still in a suspended machine
 
 	mu      sync.Mutex
@@ -60,22 +58,15 @@ type Tail struct {
 // Close ends the following. The state may be called once more.
 func (t *Tail) Close() { t.closed.Store(true) }
 
-// Current reports whether the state was whole within [StaleAfter] before now. An empty
-// state is current for as long as the topic is absent.
+// Current reports whether the state was whole within [StaleAfter] before now.
 func (t *Tail) Current(now time.Time) bool { return now.UnixNano() < t.currentUntil.Load() }
 
 // UntilStale returns how long the state stays current without news.
 func (t *Tail) UntilStale() time.Duration { return time.Until(time.Unix(0, t.currentUntil.Load())) }
 
-// Absent returns an error if the topic does not exist, or this login was never allowed to read it.
-func (t *Tail) Absent() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.currentUntil.Load() != forEver {
-		return nil
-	}
-	return t.problem
-}
+// Lost reports whether the topic has been deleted or recreated since it was first read. The tail
+// follows a recreated topic, but its state then lacks all that the old one held.
+func (t *Tail) Lost() bool { return t.lost.Load() }
 
 // Problem returns why the last try at reading failed, or nil.
 func (t *Tail) Problem() error {
@@ -101,7 +92,7 @@ func (t *Tail) Sync(ctx context.Context, client *kgo.Client) error {
 	for stalled := false; ; {
 		t.mu.Lock()
 		reached, problem, changed := t.offset >= end && !t.wholeAt.IsZero(), t.problem, t.changed
-		if t.currentUntil.Load() == forEver { // the topic is there now
+		if !t.goneAt.IsZero() { // the topic is there now
 			t.retryAt, t.pause = time.Time{}, 0
 			t.follower.wake()
 		}
@@ -133,7 +124,8 @@ func (t *Tail) untilRetry() time.Duration {
 func (t *Tail) routed(leader kafkalog.Leader) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.leader.TopicID != leader.TopicID && t.offset > 0 {
+	if t.leader.TopicID != leader.TopicID && (t.offset > 0 || !t.wholeAt.IsZero()) {
+		t.lost.Store(true)
 		t.restartAt(0)
 	}
 	t.leader, t.behind, t.goneAt = leader, true, time.Time{}
@@ -171,9 +163,6 @@ func (t *Tail) take(answer kafkalog.Answer, sentAt time.Time) error {
 		return err
 	}
 	from, renewed := t.offset, false
-	if t.wholeAt.IsZero() {
-		t.currentUntil.Store(0) // it may have been absent
-	}
 	for err == nil && batches.More() {
 		var records []*kgo.Record
 		records, err = batches.Decode()
@@ -217,20 +206,16 @@ func (t *Tail) fail(err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.problem = fmt.Errorf("read topic %q: %w", t.topic, err)
-	missing := errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.InvalidTopicException)
+	missing := errors.Is(err, kerr.UnknownTopicOrPartition)
 	if missing && t.goneAt.IsZero() {
 		t.goneAt = time.Now()
 	}
-	// What has been read is not given up for one broker's word, nor for a withdrawn ACL.
-	unread := t.offset == 0 && t.wholeAt.IsZero()
-	absent := (unread && (missing || errors.Is(err, kerr.TopicAuthorizationFailed))) || (missing && time.Since(t.goneAt) > StaleAfter)
-	if absent && t.currentUntil.Load() != forEver {
-		t.restartAt(0)
-		t.currentUntil.Store(forEver)
-	}
 	most := lastRetry
-	if t.currentUntil.Load() == forEver {
-		most = lastRetryIfAbsent
+	if missing && time.Since(t.goneAt) > StaleAfter { // one broker's word is not enough
+		most = lastRetryIfMissing
+		if !t.wholeAt.IsZero() {
+			t.lost.Store(true)
+		}
 	}
 	t.pause = min(max(2*t.pause, firstRetry), most)
 	t.retryAt = time.Now().Add(t.pause)

@@ -62,23 +62,20 @@ func write(t *testing.T, kafka *kafkatest.Cluster, topic, value string) {
 	kafkatest.Must(t, kafka.NewClient().ProduceSync(t.Context(), &kgo.Record{Topic: topic, Value: []byte(value)}).FirstErr())
 }
 
-func TestATailOutlastsItsTopicsAbsence(t *testing.T) {
+func TestATailFollowsARecreatedTopicAndSaysSo(t *testing.T) {
 	kafka, follower := start(t)
 	topic, state := kafkatest.Name(), new(text)
 	followed := follower.Follow(topic, 0, state)
-	awaitAbsence := func() {
-		kafkatest.Eventually(t, "the topic is absent", func() bool { return errors.Is(followed.Absent(), kerr.UnknownTopicOrPartition) })
-		if !followed.Current(time.Now().Add(time.Hour)) || state.String() != "" {
-			t.Fatalf("the state of an absent topic is stale, or has %q", state)
-		}
+	kafkatest.Eventually(t, "the topic is missing", func() bool { return errors.Is(followed.Problem(), kerr.UnknownTopicOrPartition) })
+	if followed.Current(time.Now()) {
+		t.Fatal("the state of a topic that was never read is current")
 	}
 	for _, value := range []string{"first", "second"} {
-		awaitAbsence()
 		kafka.CreateTopic(topic, 1)
 		write(t, kafka, topic, value)
-		kafkatest.Eventually(t, "the tail has the record", func() bool { return followed.Sync(t.Context(), kafka.Client) == nil })
-		if state.String() != value || followed.Absent() != nil || followed.Current(time.Now().Add(tail.StaleAfter)) {
-			t.Fatalf("the state has %q, or is current for ever: %v", state, followed.Absent())
+		kafkatest.Eventually(t, "the tail has "+value, func() bool { return followed.Sync(t.Context(), kafka.Client) == nil && state.String() == value })
+		if followed.Lost() != (value == "second") || followed.Current(time.Now().Add(tail.StaleAfter)) {
+			t.Fatalf("with the %s topic, Lost is %t; or the state is current for ever", value, followed.Lost())
 		}
 		kafka.DeleteTopic(topic)
 	}

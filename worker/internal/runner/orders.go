@@ -9,6 +9,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/control"
+	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/tail"
 	"github.com/shareq-go/shareq/worker/internal/claim"
 )
@@ -24,8 +25,9 @@ const (
 
 // orders is the queue's cancellations and pauses, and what the runner has done about them.
 type orders struct {
-	view control.View
-	tail *tail.Tail // nil without timers
+	topic string
+	view  control.View
+	tail  *tail.Tail // nil without timers
 
 	resume []func() // of the lists, while the queue is halted; once it runs, followOrders alone has it
 }
@@ -33,11 +35,15 @@ type orders struct {
 // halted reports whether no job may start: the queue is paused, or may be.
 func (o *orders) halted(now time.Time) bool {
 	// A view is stale before it is reset, so that is asked last.
-	return o.tail != nil && (o.view.QueuePaused() || !o.tail.Current(now))
+	return o.tail != nil && (o.view.QueuePaused() || !o.tail.Current(now) || o.tail.Lost())
 }
 
 // problem returns why the view is stale, or nil.
 func (o *orders) problem() error {
+	if o.tail != nil && o.tail.Lost() {
+		return fmt.Errorf("topic %q was deleted, and its cancellations and pauses are lost, so no job starts; %w, which creates it again",
+			o.topic, partlog.ErrNeedsRestart)
+	}
 	if o.tail == nil || o.tail.Current(time.Now()) {
 		return nil
 	}
@@ -51,7 +57,8 @@ func (o *orders) problem() error {
 // readOrders returns once the view is current, which must be before the first fetch.
 func (r *Runner) readOrders(ctx context.Context, follower *tail.Follower) error {
 	o := &r.orders
-	o.tail = follower.Follow(r.cfg.Names.Control, control.Orders, &o.view)
+	o.topic = r.cfg.Names.Control
+	o.tail = follower.Follow(o.topic, control.Orders, &o.view)
 	for changed := o.tail.Changed(); !o.tail.Current(time.Now()); changed = o.tail.Changed() {
 		select {
 		case <-changed:
@@ -60,9 +67,6 @@ func (r *Runner) readOrders(ctx context.Context, follower *tail.Follower) error 
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-	}
-	if err := o.tail.Absent(); err != nil {
-		r.cfg.Log.Info("this worker will not hear of cancellations and pauses; `shareq setup` makes the topic, and lists its ACLs", "reason", err)
 	}
 	return nil
 }
