@@ -12,6 +12,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/produce"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -158,7 +159,7 @@ func (l *ledger) write(ctx context.Context, e entry) error {
 	e.Version, e.TopicID = ledgerVersion, l.topicID
 	value, err := json.Marshal(e)
 	if err == nil {
-		err = l.in.client.ProduceSync(ctx, &kgo.Record{Topic: l.topic, Value: value}).FirstErr()
+		err = produce.NewSender(l.in.client).Send(ctx, &kgo.Record{Topic: l.topic, Value: value}).FirstErr()
 	}
 	if err != nil {
 		return fmt.Errorf("write to topic %q: %w", l.topic, err)

@@ -13,6 +13,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 func wantError(t *testing.T, err error, text string) {
@@ -90,4 +91,18 @@ func TestOrdersNeedTheirTopic(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	wantError(t, newRig(t, r.kafka, Config{DisableTimers: true}).Pause(t.Context(), Match{All: true}), "without timers")
+}
+
+func TestAnInspectorWritesToTopicsThatWereRecreated(t *testing.T) {
+	r := readyRig(t)
+	for _, life := range []string{"first", "second"} {
+		must(t, r.Pause(t.Context(), Match{Kind: life}))
+		if pauses, err := r.Pauses(t.Context()); err != nil || len(pauses) != 1 || pauses[0].Match.Kind != life {
+			t.Fatalf("in the %s topic, the pauses are %v; %v", life, pauses, err)
+		}
+		must(t, r.requeue(t.Context(), wire.Copy{Job: r.letter(0, life).Job}))
+		r.kafka.DeleteTopic(r.names.Control)
+		r.kafka.DeleteTopic(r.names.Retry)
+		r.setUp(0)
+	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/produce"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -117,7 +118,7 @@ func (in *Inspector) skipAborted(ctx context.Context, work topology.ShareGroup, 
 func (in *Inspector) requeue(ctx context.Context, job wire.Copy) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	if err := in.client.ProduceSync(ctx, job.Record(in.names.Retry)).FirstErr(); err != nil {
+	if err := produce.NewSender(in.client).Send(ctx, job.Record(in.names.Retry)).FirstErr(); err != nil {
 		return fmt.Errorf("write to topic %q: %w", in.names.Retry, err)
 	}
 	return nil
