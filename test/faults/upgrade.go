@@ -10,7 +10,8 @@ import (
 	"syscall"
 )
 
-// upgrade is a rolling deploy from the last release to this code, and back.
+// upgrade is a rolling deploy from the last release to this code, and back. Its jobs have statuses, and
+// some have rules or are cancelled, so each version's workers go on from what the other's have just written.
 func upgrade(ctx context.Context, s *suite) error {
 	released, err := releasedWorker(ctx, s.dir)
 	if err != nil {
@@ -24,7 +25,10 @@ func upgrade(ctx context.Context, s *suite) error {
 		}
 		return nil
 	}
-	_, err = s.try(ctx, script{queue: "upgrade", rules: graceful, firstBinary: released, during: deploys})
+	_, err = s.try(ctx, script{
+		queue: "upgrade", rules: graceful, firstBinary: released, during: deploys,
+		families: families{ordinary, ordinary, ordinary, ruled}, steered: true, draw: drawSteeredPlan,
+	})
 	return err
 }
 
