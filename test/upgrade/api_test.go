@@ -66,7 +66,8 @@ func TestTheAPICheckPassesOnlyBreaksThatTheChangelogNames(t *testing.T) {
 	skipOnRealKafka(t)
 	needReleases(t)
 	all := []string{
-		"example.com/shareq/tracing", "shareq.Job.Save", "shareq.Message.Header", "shareq.Mux.Periodics", "shareq.Periodic", "worker.Config.Hook",
+		"example.com/shareq/tracing", "shareq.Job.Save", "shareq.Message.Header",
+		"shareq.Mux.Periodics", "shareq.Periodic", "worker.Config.Hook",
 	}
 	quoted := func(names ...string) string { return "`" + strings.Join(names, "`, `") + "`\n" }
 	for name, c := range map[string]struct {

@@ -28,7 +28,8 @@ func main() {
 
 	mux, task := shareq.NewMux(), shareq.NewTask[json.RawMessage]("work")
 	task.Handle(mux, func(ctx context.Context, job shareq.Job[json.RawMessage]) error {
-		output.Printf("%s attempt=%d key=%s args=%s tenant=%s deadline=%d", job.ID, job.Attempt, job.Key, job.Args, job.Header("tenant"), job.Deadline.Year())
+		output.Printf("%s attempt=%d key=%s args=%s tenant=%s deadline=%d",
+			job.ID, job.Attempt, job.Key, job.Args, job.Header("tenant"), job.Deadline.Year())
 		if !failing {
 			return nil
 		}
