@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -87,7 +88,7 @@ func TestOptionsThatAreAppendedToTheVariablesKeepTheirTLS(t *testing.T) {
 	t.Setenv("SHAREQ_TLS_CA_FILE", caFile)
 	cfg, err := worker.ConfigFromEnv()
 	must(t, err)
-	opts := append(cfg.KafkaOptions, kgo.SASL(plain.Auth{User: "app", Pass: password}.AsMechanism()), kgo.Dialer(new(net.Dialer).DialContext))
+	opts := append(slices.Clone(cfg.KafkaOptions), kgo.SASL(plain.Auth{User: "app", Pass: password}.AsMechanism()), kgo.Dialer(new(net.Dialer).DialContext))
 	in, err := inspect.New(inspect.Config{Brokers: cfg.Brokers, KafkaOptions: opts, Queue: cfg.Queue})
 	must(t, err)
 	defer in.Close()

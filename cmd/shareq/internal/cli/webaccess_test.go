@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/shareq-go/shareq/internal/bubble"
 )
 
 const testPassword = "correct horse battery"
@@ -42,7 +44,7 @@ func wantAdmitted(t *testing.T, who string, within time.Duration, ask func() *ht
 }
 
 func TestWrongPasswordsAreSlowedAndLockNoOneOut(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		g, ctx := guard(webAccess{password: testPassword}), t.Context()
 		cookies := g.ask(ctx, "127.0.0.1", "/", testPassword).Result().Cookies()
 
@@ -85,7 +87,7 @@ func TestWrongPasswordsAreSlowedAndLockNoOneOut(t *testing.T) {
 }
 
 func TestWrongTokensAreSlowedAndTheRightOneNever(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		g, ctx := guard(webAccess{token: "RIGHT"}), t.Context()
 		const guesses = 20
 		var guessers sync.WaitGroup
