@@ -11,6 +11,7 @@ import (
 	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/shareqtest"
 )
 
@@ -48,10 +49,10 @@ func TestABatchOfDaysTakesAMomentAndIsForgottenAfterAWeek(t *testing.T) {
 func TestABatchWithoutItsCallbackIsShownAsAbandoned(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		broker := shareqtest.Start(t)
-		tooLarge := greet.Spec(string(make([]byte, 17<<20)))
-		if _, err := broker.Queue("mail").SendBatch(t.Context(), "batch", slices.Values([]shareq.Spec{greet.Spec("a")}), tooLarge); err == nil {
-			t.Fatal("the callback was sent")
-		}
+		member, _, err := greet.Record(t.Context(), broker.Queue("mail"), "a") // of a sender that died before the callback
+		kafkatest.Must(t, err)
+		member.Headers = append(member.Headers, (&wire.BatchRole{Batch: wire.Batch{ID: "batch"}}).MemberHeaders()...)
+		kafkatest.Must(t, broker.Client().ProduceSync(t.Context(), member).FirstErr())
 		mux := shareq.NewMux()
 		greet.Handle(mux, func(context.Context, shareq.Job[string]) error { return nil })
 		cfg := broker.Config("mail")

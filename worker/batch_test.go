@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -143,9 +144,11 @@ func TestACallbackRunsOnce(t *testing.T) {
 
 	// A sender fails after the members, which all end before any callback comes.
 	members := []shareq.Spec{does("succeed"), does("die once"), does("succeed")}
-	_, err := r.queue.SendBatch(t.Context(), "b", slices.Values(members), does("report", shareq.Header("large", string(make([]byte, 1<<20)))))
-	if err == nil {
-		t.Fatal("the callback was sent")
+	for i, member := range []string{"succeed", "die once", "succeed"} {
+		record, _, err := stepTask.Record(t.Context(), r.queue, step{Do: member}, shareq.ID("b/"+strconv.Itoa(i)))
+		kafkatest.Must(t, err)
+		record.Headers = append(record.Headers, (&wire.BatchRole{Batch: wire.Batch{ID: "b"}, Index: i}).MemberHeaders()...)
+		r.Produce(record)
 	}
 	r.drain()
 	awaitBatch(t, in, inspect.BatchOpen, shareq.Batch{ID: "b", Succeeded: 2, Dead: 1})
@@ -154,7 +157,7 @@ func TestACallbackRunsOnce(t *testing.T) {
 	counts := shareq.Batch{ID: "b", Succeeded: 2, Dead: 1}
 	awaitBatch(t, in, inspect.BatchDone, counts)
 	awaitStats(t, in, "the delayed member is a timer", func(s inspect.Stats) bool { return s.WaitingTimers == 1 })
-	_, err = in.CancelTimers(t.Context(), inspect.Filter{All: true}, inspect.ChangeOptions{})
+	_, err := in.CancelTimers(t.Context(), inspect.Filter{All: true}, inspect.ChangeOptions{})
 	kafkatest.Must(t, err)
 	r.drain()
 	runs.wantReports(t, empty, counts)

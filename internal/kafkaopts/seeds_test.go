@@ -31,6 +31,7 @@ func TestAnAddressThatFailedIsTriedAgainOnceTheOthersHaveFailed(t *testing.T) {
 		_, err := kmsg.NewPtrMetadataRequest().RequestWith(t.Context(), client)
 		return err == nil
 	}
+	kafkatest.Must(t, Ping(t.Context(), client)) // any other request begins at an address that kgo picks at random
 	kafkatest.Eventually(t, "the first address is dropped", func() bool { return answers() && len(client.SeedBrokers()) == 1 })
 	second.Close()
 	start(port)

@@ -34,7 +34,7 @@ var defects = map[string]defect{
 	"lost-status":    {"worker/internal/claim/status.go", "func (w *write) writeStatus(", "if w.Job.Source.Offset%100 == 7 { then(); return }", "steering", []error{errFalseStatus}},
 	"lost-permit":    {"worker/internal/claim/permit.go", "func (c *Claim) giveBack(", "if c.Job.Source.Offset%100 == 7 { c.Job.Permits = nil; done(); return }", "gates", []error{errUnfinished}},
 	"lost-member":    {"worker/internal/claim/sequel.go", "func (w *write) writeSequel(", "if w.Job.Batch.IsMember() && w.Job.Batch.Index == 7 { then(); return }", "batches", []error{errNoCallback}},
-	"lost-row":       {"outbox/round.go", "func (r *relay) send(", "rows = rows[min(1, len(rows)):]", "outbox", []error{errLost}},
+	"lost-row":       {"outbox/round.go", "func (r *relay) prepare(", "rows = rows[min(1, len(rows)):]", "outbox", []error{errLost}},
 	"no-order":       {"internal/gate/decide.go", "func (m *machine) takeTurn(", openGate, "ordered", []error{errOutOfOrder}},
 }
 
