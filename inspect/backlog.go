@@ -14,7 +14,6 @@ import (
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkalog"
-	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -97,7 +96,7 @@ func (in *Inspector) findQueued(ctx context.Context, id string) (*queuedSighting
 	}
 	var last *queuedSighting
 	for _, s := range slices.Concat(found...) {
-		if last == nil || cmp.Or(status.CompareBirths(s.job.Born(), last.job.Born()), s.writtenAt.Compare(last.writtenAt)) >= 0 {
+		if last == nil || cmp.Or(s.job.Born().Compare(last.job.Born()), s.writtenAt.Compare(last.writtenAt)) >= 0 {
 			last = s
 		}
 	}

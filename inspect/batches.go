@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/internal/gate"
+	"github.com/shareq-go/shareq/internal/wait"
 )
 
 const (
@@ -86,7 +86,7 @@ func (in *Inspector) eachBatch(ctx context.Context, visit func(BatchStatus)) err
 		return err
 	}
 	return in.readGates(ctx, func() error {
-		return in.gates.EachBatch(ctx, in.client, in.names.Gates, func(b gate.BatchSummary) {
+		return in.gates.EachBatch(ctx, func(b wait.BatchSummary) {
 			s := BatchStatus{Batch: shareq.Batch(b.Batch), State: BatchOpen, Size: b.Size, UpdatedAt: b.LastAt}
 			switch {
 			case b.Done:

@@ -12,13 +12,14 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wait"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
 func TestFilterByHeader(t *testing.T) {
 	r := readyRig(t)
-	writer, err := timer.NewWriter(r.connection, r.names.Timers)
+	writer, err := waitlog.NewWriter(r.connection, r.names.Timers)
 	must(t, err)
 	defer writer.Close()
 	tenant := func(value string) kgo.RecordHeader { return kgo.RecordHeader{Key: "tenant", Value: []byte(value)} }
@@ -34,7 +35,7 @@ func TestFilterByHeader(t *testing.T) {
 			must(t, r.kafka.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner())).ProduceSync(t.Context(), source).FirstErr())
 		}
 		job := wire.Copy{Job: letter.Job}
-		must(t, writer.Set(t.Context(), timer.Timer{Key: timer.NewKey(), Due: time.Now().Add(time.Hour), Record: job.Record("")}))
+		must(t, writer.Write(t.Context(), wait.Timer{Key: wait.NewKey(), Due: time.Now().Add(time.Hour), Record: job.Record("")}))
 	}
 	for _, test := range []struct {
 		headers map[string][]string

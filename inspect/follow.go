@@ -1,9 +1,11 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -62,7 +64,7 @@ func (in *Inspector) readOrdersIfAny(ctx context.Context) (*control.View, error)
 	return view, err
 }
 
-// readStatuses returns the tail that has a job's status, up to date; nil if there is no topic.
+// readStatuses returns the tail that has a job's status, up to date; nil if there is no topic. The orders must have been read.
 func (in *Inspector) readStatuses(ctx context.Context, id string) (*statusTail, error) {
 	if in.cfg.DisableTimers {
 		return nil, nil
@@ -74,7 +76,12 @@ func (in *Inspector) readStatuses(ctx context.Context, id string) (*statusTail, 
 	if err != nil {
 		return nil, err
 	}
-	f, partition := &in.followed, partlog.PartitionOf([]byte(id), partitions)
+	topicID, err := kafkalog.TopicID(ctx, in.client, wire.Position{Topic: in.names.Status})
+	if err != nil {
+		return nil, err
+	}
+	f := &in.followed
+	partition := partlog.PartitionOf([]byte(id), cmp.Or(f.view.Spread(topicID), partitions))
 	f.mu.Lock()
 	t := f.statuses[partition]
 	if t == nil {
@@ -93,7 +100,7 @@ func (in *Inspector) readStatus(ctx context.Context, t *statusTail, id string) (
 	}
 	var raw *kgo.Record
 	for tried := int64(-1); raw == nil; {
-		offset, _, found := t.index.Find(id)
+		offset, _, found := t.index.Find(id, time.Now())
 		if !found || offset == tried {
 			return nil, nil
 		}

@@ -10,9 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/rule"
-	"github.com/shareq-go/shareq/internal/status"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 )
 
 const defaultGates, maxGates = 20, 1000
@@ -45,15 +44,15 @@ func (in *Inspector) Gates(ctx context.Context, limit int) (gates []Gate, err er
 	if err := in.checkGates(ctx); err != nil {
 		return nil, err
 	}
-	var busiest []gate.Summary
+	var busiest []waitlog.Gate
 	err = in.readGates(ctx, func() (err error) {
-		busiest, err = in.gates.Busiest(ctx, in.client, in.names.Gates, cmp.Or(limit, defaultGates))
+		busiest, err = in.gates.Busiest(ctx, cmp.Or(limit, defaultGates))
 		return err
 	})
 	for _, s := range busiest {
 		g := Gate{
 			Type: s.Rule.Type.String(), Rule: s.Rule.Name, Key: s.Key, Limit: s.Rule.Limit, Period: s.Rule.Period,
-			Waiting: s.Waiting, Holding: s.Holding, HeldSince: s.HeldSince, Holders: s.FirstHolders, Waiters: s.FirstWaiters,
+			Waiting: s.Waiting + s.Due, Holding: s.Holding, HeldSince: s.HeldSince, Holders: s.FirstHolders, Waiters: s.FirstWaiters,
 		}
 		if s.Rule.Type == rule.Rate {
 			g.Spent = s.Remembered
@@ -81,39 +80,10 @@ func (in *Inspector) readGates(ctx context.Context, read func() error) error {
 	return readInTurn(ctx, in.gateTurn, read)
 }
 
-func (in *Inspector) countGates(ctx context.Context) (counts gate.Counts, err error) {
+func (in *Inspector) countGates(ctx context.Context) (counts waitlog.Counts, err error) {
 	err = in.readGates(ctx, func() (err error) {
-		counts, err = in.gates.Count(ctx, in.client, in.names.Gates)
+		counts, err = in.gates.Count(ctx)
 		return err
 	})
 	return counts, err
-}
-
-// findAtGates adds to what the timers have shown of a job. A holder that is in no timer has
-// been sent since the backlog was read.
-func (in *Inspector) findAtGates(ctx context.Context, id string, l *look) error {
-	if _, err := admin.CheckTopic(ctx, in.client, in.names.Gates, kmsg.ACLOperationRead); admin.Missing(err) {
-		return nil
-	}
-	for entry, err := range gate.Scan(ctx, in.client, in.names.Gates) {
-		if err != nil {
-			return err
-		}
-		state := JobWaiting
-		if entry.Holding {
-			state = JobQueued
-		}
-		s := sightingOfLink(&entry.Job, id, state)
-		if s == nil {
-			continue
-		}
-		later := 1
-		if l.sighting != nil {
-			later = status.CompareBirths(entry.Job.Born(), l.job.Born())
-		}
-		if later > 0 || (later == 0 && !entry.Holding) {
-			l.sighting = s
-		}
-	}
-	return nil
 }

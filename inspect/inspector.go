@@ -16,11 +16,11 @@ import (
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/control"
-	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/kafkaopts"
 	"github.com/shareq-go/shareq/internal/tail"
-	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wait"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -63,10 +63,10 @@ type Inspector struct {
 	census     census
 	censusTurn *semaphore.Weighted
 
-	timers                     timer.Reader
+	timers                     waitlog.Reader
 	timerTurn, timerChangeTurn *semaphore.Weighted
 
-	gates    gate.Reader
+	gates    waitlog.Reader
 	gateTurn *semaphore.Weighted
 }
 
@@ -125,6 +125,8 @@ func New(cfg Config) (*Inspector, error) {
 		return nil, err
 	}
 	in.followed.statuses, in.timerTurn = map[int32]*statusTail{}, semaphore.NewWeighted(1)
+	in.timers = waitlog.Reader{Client: in.client, Topic: in.names.Timers, Holds: wait.Timers, Orders: &in.followed.view}
+	in.gates = waitlog.Reader{Client: in.client, Topic: in.names.Gates, Holds: wait.Gates}
 	in.gateTurn, in.censusTurn, in.timerChangeTurn = semaphore.NewWeighted(1), semaphore.NewWeighted(1), semaphore.NewWeighted(1)
 	in.backlogIndexes = map[string]*backlogIndex{in.names.Queue: {turn: semaphore.NewWeighted(1)}, in.names.Retry: {turn: semaphore.NewWeighted(1)}}
 	return in, nil

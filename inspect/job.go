@@ -12,8 +12,8 @@ import (
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/control"
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/kafkalog"
-	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/status"
 )
 
@@ -29,8 +29,8 @@ const (
 // Job says what has become of a job. Of several with the id, it takes the last enqueued or replayed.
 //
 // The first call reads the backlog and one partition of the statuses, and later ones only
-// what is new. For a job that is in neither, the same goes for the timers and the dead letters, and
-// each call reads the gates.
+// what is new. The same goes for the timers and the gates, unless the job is queued or has a status that is no end;
+// and for the dead letters, if it has no status. A job that a rule has skipped for another with its id does not hide that one.
 func (in *Inspector) Job(ctx context.Context, id string) (JobStatus, error) {
 	look, err := in.findJob(ctx, id)
 	if err != nil {
@@ -49,7 +49,7 @@ func (in *Inspector) Await(ctx context.Context, id string) (JobStatus, error) {
 	for {
 		start := time.Now()
 		look, err := in.findJob(ctx, id)
-		if last.State != "" && passes(err) && partlog.Sleep(ctx, awaitPoll) {
+		if last.State != "" && passes(err) && idle.Sleep(ctx, awaitPoll) {
 			continue
 		}
 		if err != nil {
@@ -81,19 +81,19 @@ func passes(err error) bool {
 // awaitEnd returns nil if no end of the job is written in time.
 func (in *Inspector) awaitEnd(ctx context.Context, look *look, patience time.Duration) (*sighting, error) {
 	if look.statuses == nil {
-		partlog.Sleep(ctx, patience)
+		idle.Sleep(ctx, patience)
 		return nil, ctx.Err()
 	}
 	timeout := time.After(patience)
 	for tried := int64(-1); ; {
 		changed := look.statuses.Changed()
-		if offset, ended, _ := look.statuses.index.Find(look.ID); ended && offset != tried {
+		if offset, ended, _ := look.statuses.index.Find(look.ID, time.Now()); ended && offset != tried {
 			tried = offset
 			record, err := in.readStatus(ctx, look.statuses, look.ID)
 			if err != nil {
 				return nil, err
 			}
-			if record != nil && record.State.Ended() && status.CompareBirths(record.Birth, look.job.Born()) >= 0 {
+			if record != nil && record.State.Ended() && !record.GaveWay && look.statuses.index.Covers(look.ID, look.job.Born()) {
 				return sightingOfStatus(record), nil
 			}
 		}
@@ -142,9 +142,19 @@ func (in *Inspector) findJob(ctx context.Context, id string) (*look, error) {
 		return nil, err
 	}
 
+	isCovered := record != nil && (queued == nil || statuses.index.Covers(id, queued.job.Born()))
+	var newer *sighting
+	if isCovered && record.State.Ended() {
+		if newer, record, err = in.findNewer(ctx, id, statuses); err != nil {
+			return nil, err
+		}
+	}
+
 	l := &look{statuses: statuses}
 	switch {
-	case record != nil && (queued == nil || status.CompareBirths(record.Birth, queued.job.Born()) >= 0):
+	case newer != nil:
+		l.sighting = newer
+	case isCovered && record != nil:
 		l.sighting, l.recorded = sightingOfStatus(record), true
 		waits := !record.State.Ended() && record.State != status.Running
 		requeued := queued != nil && queued.writtenAt.After(record.UpdatedAt)
@@ -158,12 +168,12 @@ func (in *Inspector) findJob(ctx context.Context, id string) (*look, error) {
 			return nil, err
 		}
 	}
-	l.heed(view)
+	l.applyOrders(view)
 	return l, nil
 }
 
-// heed applies the orders that no worker has acted on yet.
-func (l *look) heed(view *control.View) {
+// applyOrders applies those that no worker has acted on yet.
+func (l *look) applyOrders(view *control.View) {
 	if l.State.Ended() || l.State == JobRunning {
 		return
 	}
@@ -175,25 +185,13 @@ func (l *look) heed(view *control.View) {
 	}
 }
 
-var stateOfTimer = map[TimerState]JobState{TimerWaiting: JobQueued, TimerDue: JobQueued, TimerPaused: JobPaused, TimerRunning: JobRunning, TimerDead: JobDead}
-
 // findWaitingOrDead falls back on a record of the backlog that may have been settled.
 func (in *Inspector) findWaitingOrDead(ctx context.Context, id string, queued *queuedSighting, l *look) error {
-	if !in.cfg.DisableTimers {
-		found, err := in.findInTimers(ctx, id)
-		if err != nil && !admin.Missing(err) {
-			return err
-		}
-		for _, s := range found {
-			if l.sighting == nil || status.CompareBirths(s.job.Born(), l.job.Born()) > 0 {
-				l.sighting = s
-			}
-		}
-		if err := in.findAtGates(ctx, id, l); err != nil {
-			return err
-		}
+	var err error
+	if l.sighting, err = in.findWaiting(ctx, id); err != nil {
+		return err
 	}
-	if l.sighting != nil && (queued == nil || status.CompareBirths(l.job.Born(), queued.job.Born()) >= 0) {
+	if l.sighting != nil && (queued == nil || l.job.Born().Compare(queued.job.Born()) >= 0) {
 		return nil
 	}
 	l.sighting = &sighting{JobStatus: JobStatus{ID: id, State: JobUnknown}}

@@ -6,7 +6,8 @@ import (
 	"slices"
 
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/gate"
+	"github.com/shareq-go/shareq/internal/wait"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -15,15 +16,15 @@ func (in *Inspector) examineGates(ctx context.Context, r *report, paused bool) {
 	if r.fail(err) {
 		return
 	}
-	if r.fail(admin.CheckGroupRead(ctx, in.client, in.names.Gates)) || counts == (gate.Counts{}) {
+	if r.fail(admin.CheckGroupRead(ctx, in.client, in.names.Gates)) || counts == (waitlog.Counts{}) {
 		return
 	}
 	members, err := in.members(ctx, in.names.Retry, in.names.Retry)
 	if r.fail(err) {
 		return
 	}
-	if counts.Waiting > 0 && members.workers == 0 && !paused {
-		r.add(SeverityWarning, fmt.Sprintf("%d jobs wait at gates, and no worker is in the group", counts.Waiting), "start a worker", nil)
+	if waiting := counts.Waiting + counts.Due; waiting > 0 && members.workers == 0 && !paused {
+		r.add(SeverityWarning, fmt.Sprintf("%d jobs wait at gates, and no worker is in the group", waiting), "start a worker", nil)
 	}
 	orphans, err := in.findOrphans(ctx)
 	if r.fail(err) || len(orphans) == 0 {
@@ -41,13 +42,13 @@ func (in *Inspector) resendOrphans(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	writer, err := gate.NewWriter(in.connection, in.names.Gates)
+	writer, err := waitlog.NewWriter(in.connection, in.names.Gates)
 	if err != nil {
 		return err
 	}
 	defer writer.Close()
 	for _, orphan := range orphans {
-		if err := writer.Resend(ctx, orphan); err != nil {
+		if err := writer.Write(ctx, orphan.Resend()); err != nil {
 			return admin.MissingACL(err, "Write", "topic", in.names.Gates)
 		}
 	}
@@ -56,9 +57,9 @@ func (in *Inspector) resendOrphans(ctx context.Context) error {
 
 // findOrphans returns the holders whose permit no job has, oldest first. One that is still
 // there after the search has been there all through it.
-func (in *Inspector) findOrphans(ctx context.Context) (orphans []gate.Stored, err error) {
+func (in *Inspector) findOrphans(ctx context.Context) (orphans []wait.StoredEntry, err error) {
 	unseen := map[wire.EntryKey]bool{}
-	for entry, err := range gate.Scan(ctx, in.client, in.names.Gates) {
+	for entry, err := range waitlog.Entries(ctx, in.client, in.names.Gates) {
 		if err != nil {
 			return nil, err
 		}
@@ -77,7 +78,7 @@ func (in *Inspector) findOrphans(ctx context.Context) (orphans []gate.Stored, er
 	if err != nil || len(unseen) == 0 {
 		return nil, err
 	}
-	for entry, err := range gate.Scan(ctx, in.client, in.names.Gates) {
+	for entry, err := range waitlog.Entries(ctx, in.client, in.names.Gates) {
 		if err != nil {
 			return nil, err
 		}
@@ -86,6 +87,6 @@ func (in *Inspector) findOrphans(ctx context.Context) (orphans []gate.Stored, er
 			orphans = append(orphans, entry)
 		}
 	}
-	slices.SortFunc(orphans, func(a, b gate.Stored) int { return a.Since.Compare(b.Since) })
+	slices.SortFunc(orphans, func(a, b wait.StoredEntry) int { return a.Since.Compare(b.Since) })
 	return orphans, nil
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wait"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -72,7 +73,7 @@ func TestQueuedJobsComeOldestFirstAndEachOnce(t *testing.T) {
 
 func TestLettersComeNewestFirstAndTimersSoonestFirst(t *testing.T) {
 	r := readyRig(t)
-	writer, err := timer.NewWriter(r.connection, r.names.Timers)
+	writer, err := waitlog.NewWriter(r.connection, r.names.Timers)
 	must(t, err)
 	defer writer.Close()
 	soon := time.Now().Add(time.Hour)
@@ -80,7 +81,7 @@ func TestLettersComeNewestFirstAndTimersSoonestFirst(t *testing.T) {
 		letter := r.letter(n, "mail")
 		letter.FailedAt = soon.Add(time.Duration(n) * time.Second)
 		r.kafka.Produce(letter.Record(r.names.DeadLetters))
-		must(t, writer.Set(t.Context(), timer.Timer{Key: jobID(n), Due: letter.FailedAt, Record: (&wire.Copy{Job: letter.Job}).Record("")}))
+		must(t, writer.Write(t.Context(), wait.Timer{Key: jobID(n), Due: letter.FailedAt, Record: (&wire.Copy{Job: letter.Job}).Record("")}))
 	}
 	want := jobIDs(0, 1, 2, 3, 4)
 	var timersCursor string
@@ -103,11 +104,11 @@ func TestLettersComeNewestFirstAndTimersSoonestFirst(t *testing.T) {
 
 func TestStatsFollowTheTimersAsTheyChange(t *testing.T) {
 	r := readyRig(t)
-	writer, err := timer.NewWriter(r.connection, r.names.Timers)
+	writer, err := waitlog.NewWriter(r.connection, r.names.Timers)
 	must(t, err)
 	defer writer.Close()
 	set := func(key string, due time.Time) {
-		must(t, writer.Set(t.Context(), timer.Timer{Key: key, Due: due, Record: new(kgo.Record)}))
+		must(t, writer.Write(t.Context(), wait.Timer{Key: key, Due: due, Record: (&wire.Copy{Job: r.letter(0, "mail").Job}).Record("")}))
 	}
 	want := func(waiting, due, paused int64) {
 		t.Helper()
@@ -115,11 +116,14 @@ func TestStatsFollowTheTimersAsTheyChange(t *testing.T) {
 			t.Errorf("the stats are %+v", s)
 		}
 	}
+	must(t, r.Pause(t.Context(), Match{Kind: "mail"}))
 	set("a", time.Now().Add(time.Hour))
-	set("b", timer.ParkedDue())
+	set("b", wait.PausedDue())
 	want(1, 0, 1)
+	must(t, r.Resume(t.Context(), Match{Kind: "mail"}))
+	want(1, 1, 0)
 	set("b", time.Now().Add(-time.Second))
-	must(t, writer.Delete(t.Context(), "a"))
+	must(t, writer.Write(t.Context(), wait.Deletion("a")))
 	want(0, 1, 0)
 	r.kafka.DeleteTopic(r.names.Timers)
 	r.kafka.CreateTopic(r.names.Timers, 2, "cleanup.policy=compact")

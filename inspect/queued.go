@@ -105,7 +105,7 @@ func (s *queuedSearch) add(ctx context.Context, b *backlog, p admin.Progress, fr
 		latest = max(latest, record.Timestamp.UnixMicro())
 		kept := s.first.add(sortKey{latest, b.topic, p.Partition, record.Offset}, func() QueuedJob {
 			l := look{sighting: sightingOfCopy(&job, stateInBacklog(entry.Outcome))}
-			l.heed(s.view)
+			l.applyOrders(s.view)
 			s.page.keep(&message)
 			message.Attempt = job.Attempts
 			return QueuedJob{

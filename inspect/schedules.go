@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -48,9 +48,9 @@ func (in *Inspector) Schedules(ctx context.Context) ([]Schedule, error) {
 	if err := in.checkTimers(ctx, Filter{}, kmsg.ACLOperationRead); err != nil {
 		return nil, err
 	}
-	var stored []timer.Schedule
+	var stored []wait.Schedule
 	err := in.readTimers(ctx, func() (err error) {
-		stored, err = in.timers.Schedules(ctx, in.client, in.names.Timers)
+		stored, err = in.timers.Schedules(ctx)
 		return err
 	})
 	if err != nil {
@@ -69,9 +69,9 @@ func (in *Inspector) Schedules(ctx context.Context) ([]Schedule, error) {
 	return schedules, nil
 }
 
-func scheduleState(s timer.Schedule) ScheduleState {
+func scheduleState(s wait.Schedule) ScheduleState {
 	switch {
-	case timer.IsAhead(s.Last):
+	case wait.IsAhead(s.Last, time.Now()):
 		return ScheduleAhead
 	case s.Next.IsZero(), time.Since(s.Next) > overdueAfter:
 		return ScheduleOverdue

@@ -16,7 +16,8 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/internal/status"
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wait"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -123,7 +124,7 @@ func TestASearchReportsProgressAndStopsWithItsContext(t *testing.T) {
 
 func TestTimerPagesFollowChangesAndFilters(t *testing.T) {
 	r := readyRig(t)
-	writer, err := timer.NewWriter(r.connection, r.names.Timers)
+	writer, err := waitlog.NewWriter(r.connection, r.names.Timers)
 	must(t, err)
 	defer writer.Close()
 	soon := time.Now().Add(time.Hour)
@@ -132,7 +133,7 @@ func TestTimerPagesFollowChangesAndFilters(t *testing.T) {
 		if attempts > 0 {
 			job.Error = fmt.Sprint("Try ", attempts)
 		}
-		must(t, writer.Set(t.Context(), timer.Timer{Key: jobID(n), Due: soon.Add(time.Duration(n) * time.Second), Record: job.Record("")}))
+		must(t, writer.Write(t.Context(), wait.Timer{Key: jobID(n), Due: soon.Add(time.Duration(n) * time.Second), Record: job.Record("")}))
 	}
 	list := func(filter Filter) func(Page) ([]string, string) {
 		return func(page Page) (ids []string, next string) {
@@ -149,7 +150,7 @@ func TestTimerPagesFollowChangesAndFilters(t *testing.T) {
 	}
 	wantPages(t, jobIDs(1, 3, 5, 7, 9, 11), list(Filter{Kinds: []string{"odd"}, Wait: WaitScheduled}))
 	for n := range 9 {
-		must(t, writer.Delete(t.Context(), jobID(n)))
+		must(t, writer.Write(t.Context(), wait.Deletion(jobID(n))))
 	}
 	set(10, "even", 2)
 	set(0, "even", 1)
@@ -173,7 +174,7 @@ func TestFinishedJobsComeLatestFirst(t *testing.T) {
 			s.State, s.Error = status.Dead, fmt.Sprint("Failure ", n)
 			want = slices.Insert(want, 0, s.ID)
 		}
-		record := s.Encode()
+		record := s.Stored()
 		record.Topic, record.Partition = r.names.Status, int32(n%2)
 		must(t, client.ProduceSync(t.Context(), record).FirstErr())
 	}
@@ -249,14 +250,14 @@ func TestAPurgeSkipsWhatWasReplayedWhileItAsked(t *testing.T) {
 
 func TestChangesToTimersTakeTurns(t *testing.T) {
 	r := readyRig(t)
-	writer, err := timer.NewWriter(r.connection, r.names.Timers)
+	writer, err := waitlog.NewWriter(r.connection, r.names.Timers)
 	must(t, err)
 	defer writer.Close()
 	const timers = 4 * timerWrites
 	var writes errgroup.Group
 	for n := range timers {
 		writes.Go(func() error {
-			return writer.Set(t.Context(), timer.Timer{Key: jobID(n), Due: time.Now().Add(time.Hour), Record: (&wire.Copy{Job: r.letter(n, "mail").Job}).Record("")})
+			return writer.Write(t.Context(), wait.Timer{Key: jobID(n), Due: time.Now().Add(time.Hour), Record: (&wire.Copy{Job: r.letter(n, "mail").Job}).Record("")})
 		})
 	}
 	must(t, writes.Wait())
@@ -270,7 +271,7 @@ func TestChangesToTimersTakeTurns(t *testing.T) {
 	})
 	due, err := r.RunTimersNow(t.Context(), Filter{All: true}, together)
 	must(t, errors.Join(err, writes.Wait()))
-	if left := r.stats().DueTimers; cancelled.Done+due.Done != timers || left != int64(due.Done) {
+	if left := len(r.timerStates(Filter{})); cancelled.Done+due.Done != timers || left != due.Done {
 		t.Errorf("%d were cancelled and %d made due, and %d are due", cancelled.Done, due.Done, left)
 	}
 }

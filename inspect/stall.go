@@ -11,8 +11,8 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -132,7 +132,7 @@ func (in *Inspector) examineTimers(ctx context.Context, r *report, paused bool) 
 		return
 	}
 	var overdue, dead int
-	r.fail(in.eachTimer(ctx, Filter{}, func(t Timer, _ timer.Entry, _ wire.Copy) bool {
+	r.fail(in.eachTimer(ctx, Filter{}, func(t Timer, _ wait.StoredTimer, _ wire.Copy) bool {
 		if t.State != TimerPaused && !paused && time.Since(t.Due) > overdueAfter {
 			overdue++
 		}
@@ -142,7 +142,8 @@ func (in *Inspector) examineTimers(ctx context.Context, r *report, paused bool) 
 		return true
 	}))
 	if overdue > 0 {
-		r.add(SeverityWarning, fmt.Sprintf("%d timers are more than %v overdue", overdue, overdueAfter), "start a worker; if one runs, its log says why it cannot fire them", nil)
+		r.add(SeverityWarning, fmt.Sprintf("%d timers are more than %v overdue", overdue, overdueAfter),
+			"start a worker, or more if all slots are busy; otherwise a worker's log says why it cannot fire them", nil)
 	}
 	if dead > 0 {
 		r.add(SeverityWarning, fmt.Sprintf("%d dead letters wait as timers, because their topic could not be written or HandleDeadLetter failed", dead),

@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 )
 
 // Stats is a queue's state as the brokers have it, with or without workers.
@@ -29,18 +29,21 @@ type Stats struct {
 	// does not say how far its group has come, and OldestAge is then negative too.
 	Backlog, RetryBacklog int64
 
-	// OldestAge is how long the oldest job of either backlog has been in its topic.
+	// OldestAge is how long the oldest job of either backlog has been in its topic, or the
+	// first timer has been due.
 	// Kafka tells how many jobs are done but not which, so a running job that later
 	// ones have overtaken counts as younger than it is.
 	OldestAge time.Duration
 
 	WaitingTimers int64 // delayed, snoozed or backing off
-	DueTimers     int64 // past their time, which lasts only while there is no worker
+	DueTimers     int64 // past their time, resumed or cancelled; they stay among the timers until a worker is about to be free
 	Leases        int64 // long jobs that are running, and are in no backlog
 
 	// WaitingAtGates is the jobs that a rule or the queue's order holds back. They are in no
 	// backlog, since more workers would not help them.
 	WaitingAtGates int64
+	// DueAtGates is the jobs whose turn at a gate has come, so that they wait only for a worker.
+	DueAtGates int64
 
 	// Paused means that the whole queue is, and Pauses counts that pause and all others.
 	Paused      bool
@@ -126,10 +129,11 @@ func (in *Inspector) addOwnTopics(ctx context.Context, stats *Stats) error {
 		stats.OldestAge = max(stats.OldestAge, age)
 	}
 
-	var counts timer.Counts
+	var counts waitlog.Counts
 	if _, err = admin.CheckTopic(ctx, in.client, in.names.Timers, kmsg.ACLOperationRead); err == nil {
 		err = in.readTimers(ctx, func() (err error) {
-			counts, err = in.timers.Count(ctx, in.client, in.names.Timers)
+			in.timers.Review(in.followed.view.TakeChanges())
+			counts, err = in.timers.Count(ctx)
 			return err
 		})
 	}
@@ -137,9 +141,12 @@ func (in *Inspector) addOwnTopics(ctx context.Context, stats *Stats) error {
 		return err
 	}
 	stats.WaitingTimers, stats.DueTimers, stats.Leases = int64(counts.Waiting), int64(counts.Due), int64(counts.Leases)
-	stats.PausedJobs = int64(counts.Parked)
+	stats.PausedJobs = int64(counts.Paused)
+	if stats.OldestAge >= 0 {
+		stats.OldestAge = max(stats.OldestAge, counts.OldestDue)
+	}
 	gates, err := in.countGates(ctx)
-	stats.WaitingAtGates = int64(gates.Waiting)
+	stats.WaitingAtGates, stats.DueAtGates = int64(gates.Waiting), int64(gates.Due)
 	return err
 }
 

@@ -89,6 +89,8 @@ func sightingOfCopy(job *wire.Copy, state JobState) *sighting {
 	switch {
 	case job.Verdict == wire.VerdictCancelled:
 		s.State = JobCancelled
+	case job.SameJob: // the job that it gives way to is what counts
+		s.State = JobWaiting
 	case wire.Skips(job.Verdict):
 		s.State, s.Reason = JobSkipped, shareq.Reason(job.Verdict)
 	case job.Verdict != "":

@@ -7,7 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wait"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -24,20 +25,23 @@ func (in *Inspector) TimerPage(ctx context.Context, filter Filter, page Page) (t
 	if err != nil {
 		return nil, "", err
 	}
-	ids, kinds := namesOf(filter.IDs), namesOf(filter.Kinds)
+	var ids wire.IDSet
+	for _, id := range filter.IDs {
+		ids.Add(id)
+	}
 	return indexed[Timer]{
-		candidates: in.timerCandidates(ctx, func(t timer.Listed) bool {
+		candidates: in.timerCandidates(ctx, func(t waitlog.Listed) bool {
 			return (filter.Wait == WaitAny || (!t.Lease && t.Retrying == (filter.Wait == WaitRetrying))) &&
-				(filter.IDs == nil || slices.ContainsFunc(ids, t.MayHaveID)) &&
-				(filter.Kinds == nil || slices.ContainsFunc(kinds, t.MayHaveKind))
+				(filter.IDs == nil || ids.MayHave(t.Tag)) &&
+				(filter.Kinds == nil || slices.ContainsFunc(filter.Kinds, t.MayHaveKind))
 		}),
 		parse: func(record *kgo.Record) (Timer, bool, error) {
-			entry, ok := timer.EntryOf(record)
+			entry, ok := wait.TimerOf(record)
 			if !ok {
 				return Timer{}, false, nil
 			}
 			t, _ := in.parseTimer(entry)
-			if ok = filter.matchesTimer(&t, entry.Lease); ok {
+			if ok = t.State != timerCancelled && filter.matchesTimer(&t, entry.Lease); ok {
 				opened.keep(&t.Message)
 			}
 			return t, ok, nil
@@ -45,42 +49,14 @@ func (in *Inspector) TimerPage(ctx context.Context, filter Filter, page Page) (t
 	}.read(ctx, in.client, opened)
 }
 
-func namesOf(texts []string) (names []timer.Name) {
-	for _, text := range texts {
-		names = append(names, timer.NameOf(text))
-	}
-	return names
-}
-
-func (in *Inspector) timerCandidates(ctx context.Context, may func(timer.Listed) bool) func(visit func(sortKey)) error {
+func (in *Inspector) timerCandidates(ctx context.Context, may func(waitlog.Listed) bool) func(visit func(sortKey)) error {
 	return func(visit func(sortKey)) error {
 		return in.readTimers(ctx, func() error {
-			return in.timers.List(ctx, in.client, in.names.Timers, func(t timer.Listed) {
+			return in.timers.List(ctx, func(t waitlog.Listed) {
 				if may(t) {
-					visit(sortKey{t.DueMicros, in.names.Timers, t.Partition, t.Offset})
+					visit(sortKey{t.Due, in.names.Timers, t.Partition, t.Ref.Offset()})
 				}
 			})
 		})
 	}
-}
-
-// findInTimers returns the timers' jobs with an id, among them the later links of chains.
-func (in *Inspector) findInTimers(ctx context.Context, id string) ([]*sighting, error) {
-	name := timer.NameOf(id)
-	found, _, err := indexed[*sighting]{
-		candidates: in.timerCandidates(ctx, func(t timer.Listed) bool { return t.Chained || t.MayHaveID(name) }),
-		parse: func(record *kgo.Record) (*sighting, bool, error) {
-			entry, ok := timer.EntryOf(record)
-			if !ok {
-				return nil, false, nil
-			}
-			t, job := in.parseTimer(entry)
-			s := sightingOfLink(&job, id, stateOfTimer[t.State])
-			if s != nil {
-				s.job.Key, s.job.Value, s.job.Headers = wire.Clone(s.job.Key, s.job.Value, s.job.Headers)
-			}
-			return s, s != nil, nil
-		},
-	}.read(ctx, in.client, openPage{limit: maxPageSize})
-	return found, err
 }

@@ -9,12 +9,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/plan"
+	"github.com/shareq-go/shareq/internal/wait"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -32,10 +35,12 @@ type TimerState string
 // The states of a timer. Only a waiting one can be cancelled or run now.
 const (
 	TimerWaiting TimerState = "waiting" // a delay, a backoff or a snooze
-	TimerDue     TimerState = "due"     // past its time; a worker fires it next
+	TimerDue     TimerState = "due"     // past its time, and waits for a worker to be free
 	TimerRunning TimerState = "running" // the lease of a long job, which comes back if its worker dies
 	TimerPaused  TimerState = "paused"  // waits for the end of a pause, and has no Due
 	TimerDead    TimerState = "dead"    // a dead letter whose topic could not be written
+
+	timerCancelled TimerState = "cancelled" // waits only for a worker to count it, and is in no listing
 )
 
 // Timer is a job in the timers topic. Its Attempt is the number of attempts that
@@ -54,7 +59,7 @@ func (in *Inspector) Timers(ctx context.Context, filter Filter) iter.Seq2[Timer,
 	return func(yield func(Timer, error) bool) {
 		err := in.checkTimers(ctx, filter, kmsg.ACLOperationRead)
 		if err == nil {
-			err = in.eachTimer(ctx, filter, func(t Timer, _ timer.Entry, _ wire.Copy) bool { return yield(t, nil) })
+			err = in.eachTimer(ctx, filter, func(t Timer, _ wait.StoredTimer, _ wire.Copy) bool { return yield(t, nil) })
 		}
 		if err != nil {
 			yield(Timer{}, err)
@@ -62,18 +67,32 @@ func (in *Inspector) Timers(ctx context.Context, filter Filter) iter.Seq2[Timer,
 	}
 }
 
-// CancelTimers removes the waiting jobs that pass the filter. They never run and
+// CancelTimers ends the waiting jobs that pass the filter, as cancelled. They never run and
 // leave no dead letter. A timer in another state, or about to be due, is skipped.
 // [Inspector.Cancel] also reaches the jobs that are anywhere else.
 func (in *Inspector) CancelTimers(ctx context.Context, filter Filter, opts ChangeOptions) (ChangeResult, error) {
-	return in.changeTimers(ctx, filter, opts, changeable, func(ctx context.Context, w *timer.Writer, entry timer.Entry, job wire.Copy) error {
-		if job.History == "" && len(job.Permits) == 0 && !job.Batch.IsMember() {
-			return w.Remove(ctx, entry)
+	gates, err := waitlog.NewWriter(in.connection, in.names.Gates)
+	if err != nil {
+		return ChangeResult{}, err
+	}
+	defer gates.Close()
+	return in.changeTimers(ctx, filter, opts, changeable, func(ctx context.Context, w *waitlog.Writer, entry wait.StoredTimer, job wire.Copy) error {
+		if _, err := wire.ParseCopy(entry.Record); err != nil { // a later release's, whose headers this one must not rewrite
+			return w.Write(ctx, plan.Raw{Partition: entry.Partition, Record: &kgo.Record{Key: []byte(entry.Key)}})
 		}
-		// A worker ends the job, and so writes its status, gives back its permit and tells its batch.
+		// A worker ends the job, and so counts it, writes its status and tells its batch.
 		job.Due, job.Verdict = time.Time{}, wire.VerdictCancelled
 		entry.Due, entry.Record = time.Now(), job.Record(in.names.Retry)
-		return w.Replace(ctx, entry)
+		if err := w.Write(ctx, wait.Change(entry)); err != nil {
+			return err
+		}
+		// That may be later. A job that is enqueued from now on must not be skipped for this one.
+		for _, permit := range job.Permits {
+			if err := gates.Write(ctx, wait.Return{Permit: permit, Job: &job}); err != nil {
+				return admin.MissingACL(err, "Write", "topic", in.names.Gates)
+			}
+		}
+		return nil
 	})
 }
 
@@ -82,15 +101,15 @@ func (in *Inspector) CancelTimers(ctx context.Context, filter Filter, opts Chang
 // jobs that a later release has stored in a format of its own.
 func (in *Inspector) RunTimersNow(ctx context.Context, filter Filter, opts ChangeOptions) (ChangeResult, error) {
 	// A copy has its due time in a header too, which only its own release can change.
-	rewritable := func(t Timer, entry timer.Entry) bool {
+	rewritable := func(t Timer, entry wait.StoredTimer) bool {
 		_, err := wire.ParseCopy(entry.Record)
 		return err == nil && changeable(t, entry)
 	}
-	return in.changeTimers(ctx, filter, opts, rewritable, func(ctx context.Context, w *timer.Writer, entry timer.Entry, job wire.Copy) error {
+	return in.changeTimers(ctx, filter, opts, rewritable, func(ctx context.Context, w *waitlog.Writer, entry wait.StoredTimer, job wire.Copy) error {
 		// Replacing the timer is one write, so an interruption neither loses nor doubles the job.
 		job.Due = time.Time{}
 		entry.Due, entry.Record = time.Now(), job.Record(in.names.Retry)
-		return w.Replace(ctx, entry)
+		return w.Write(ctx, wait.Change(entry))
 	})
 }
 
@@ -113,29 +132,29 @@ func (in *Inspector) readTimers(ctx context.Context, read func() error) error {
 	return readInTurn(ctx, in.timerTurn, read)
 }
 
-func (in *Inspector) eachTimer(ctx context.Context, filter Filter, visit func(Timer, timer.Entry, wire.Copy) (more bool)) error {
-	for entry, err := range timer.Scan(ctx, in.client, in.names.Timers) {
+func (in *Inspector) eachTimer(ctx context.Context, filter Filter, visit func(Timer, wait.StoredTimer, wire.Copy) (more bool)) error {
+	for entry, err := range waitlog.Timers(ctx, in.client, in.names.Timers) {
 		if err != nil {
 			return err
 		}
-		if t, job := in.parseTimer(entry); filter.matchesTimer(&t, entry.Lease) && !visit(t, entry, job) {
+		if t, job := in.parseTimer(entry); t.State != timerCancelled && filter.matchesTimer(&t, entry.Lease) && !visit(t, entry, job) {
 			break
 		}
 	}
 	return nil
 }
 
-func (in *Inspector) parseTimer(entry timer.Entry) (Timer, wire.Copy) {
+func (in *Inspector) parseTimer(entry wait.StoredTimer) (Timer, wire.Copy) {
 	job, err := wire.ParseCopy(entry.Record)
 	t := Timer{Message: in.message(job.Job), State: TimerWaiting, Due: entry.Due, Error: job.Error, LastCheckpoint: checkpointOf(job.Job)}
 	t.Attempt = job.Attempts
 	malformed := err != nil && !errors.Is(err, wire.ErrNewerVersion)
 	switch {
 	case job.Verdict == wire.VerdictCancelled:
-		t.State = TimerDue
+		t.State = timerCancelled
 	case job.Verdict != "" || malformed: // a malformed copy becomes a dead letter when it fires
 		t.State = TimerDead
-	case entry.Parked():
+	case entry.IsPaused():
 		t.State, t.Due = TimerPaused, time.Time{}
 	case !entry.Due.After(time.Now()):
 		t.State = TimerDue
@@ -153,13 +172,13 @@ func checkpointOf(job wire.Job) json.RawMessage {
 	return nil
 }
 
-type timerChange func(context.Context, *timer.Writer, timer.Entry, wire.Copy) error
+type timerChange func(context.Context, *waitlog.Writer, wait.StoredTimer, wire.Copy) error
 
-func changeable(t Timer, _ timer.Entry) bool {
+func changeable(t Timer, _ wait.StoredTimer) bool {
 	return t.State == TimerWaiting && time.Until(t.Due) > dueMargin
 }
 
-func (in *Inspector) changeTimers(ctx context.Context, filter Filter, opts ChangeOptions, may func(Timer, timer.Entry) bool, change timerChange) (ChangeResult, error) {
+func (in *Inspector) changeTimers(ctx context.Context, filter Filter, opts ChangeOptions, may func(Timer, wait.StoredTimer) bool, change timerChange) (ChangeResult, error) {
 	if err := filter.checkForChange(); err != nil {
 		return ChangeResult{}, err
 	}
@@ -173,7 +192,7 @@ func (in *Inspector) changeTimers(ctx context.Context, filter Filter, opts Chang
 	}
 	var selection Selection
 	counted := offsetSet{}
-	err := in.eachTimer(ctx, filter, func(t Timer, entry timer.Entry, _ wire.Copy) bool {
+	err := in.eachTimer(ctx, filter, func(t Timer, entry wait.StoredTimer, _ wire.Copy) bool {
 		result.Matched++
 		if may(t, entry) {
 			counted.add(entry.Partition, entry.Offset)
@@ -195,7 +214,7 @@ func (in *Inspector) changeTimers(ctx context.Context, filter Filter, opts Chang
 		return result, err
 	}
 	defer in.timerChangeTurn.Release(1)
-	writer, err := timer.NewWriter(in.connection, in.names.Timers)
+	writer, err := waitlog.NewWriter(in.connection, in.names.Timers)
 	if err != nil {
 		return result, err
 	}
@@ -203,7 +222,7 @@ func (in *Inspector) changeTimers(ctx context.Context, filter Filter, opts Chang
 	var mu sync.Mutex
 	writes, writing := errgroup.WithContext(ctx)
 	writes.SetLimit(timerWrites)
-	scanErr := in.eachTimer(writing, filter, func(t Timer, entry timer.Entry, job wire.Copy) bool {
+	scanErr := in.eachTimer(writing, filter, func(t Timer, entry wait.StoredTimer, job wire.Copy) bool {
 		if counted.has(entry.Partition, entry.Offset) && may(t, entry) {
 			writes.Go(func() error {
 				// A write under way is waited for, so that the count is true after an interruption.

@@ -10,18 +10,19 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/kafkatest"
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wait"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
 func (r *rig) setTimer(n int, in time.Duration, lease bool, verdict string) {
 	r.t.Helper()
-	writer, err := timer.NewWriter(r.connection, r.names.Timers)
+	writer, err := waitlog.NewWriter(r.connection, r.names.Timers)
 	must(r.t, err)
 	defer writer.Close()
 	job := wire.Copy{Job: r.letter(n, rawTask.Kind()).Job, Attempts: 2, Error: "no luck", Verdict: verdict}
 	job.Due = time.Now().Add(in)
-	must(r.t, writer.Set(r.t.Context(), timer.Timer{Key: timer.NewKey(), Due: job.Due, Lease: lease, Record: job.Record(r.names.Retry)}))
+	must(r.t, writer.Write(r.t.Context(), wait.Timer{Key: wait.NewKey(), Due: job.Due, Lease: lease, Record: job.Record(r.names.Retry)}))
 }
 
 func (r *rig) timerStates(filter Filter) map[string]TimerState {
@@ -77,13 +78,13 @@ func TestRunNowKeepsTheAttempts(t *testing.T) {
 
 func TestTimerOfALaterReleaseWaitsAndIsNotRewritten(t *testing.T) {
 	r := readyRig(t)
-	writer, err := timer.NewWriter(r.connection, r.names.Timers)
+	writer, err := waitlog.NewWriter(r.connection, r.names.Timers)
 	must(t, err)
 	defer writer.Close()
 	job := wire.Copy{Job: r.letter(0, rawTask.Kind()).Job}
 	record := job.Record(r.names.Retry)
 	record.Headers[len(job.Headers)].Value = []byte("2") // the marker
-	must(t, writer.Set(t.Context(), timer.Timer{Key: timer.NewKey(), Due: time.Now().Add(time.Hour), Record: record}))
+	must(t, writer.Write(t.Context(), wait.Timer{Key: wait.NewKey(), Due: time.Now().Add(time.Hour), Record: record}))
 
 	result, err := r.RunTimersNow(t.Context(), Filter{All: true}, ChangeOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 1, Skipped: 1})
@@ -112,7 +113,7 @@ func TestTimersAreChangedWhereTheyAreAfterPartitionsWereAdded(t *testing.T) {
 	wantResult(t, result, err, ChangeResult{Matched: n, Done: n})
 	result, err = r.RunTimersNow(t.Context(), Filter{All: true}, ChangeOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: n, Done: n})
-	if counts, err := timer.Count(t.Context(), r.kafka.NewClient(), r.names.Timers); err != nil || counts != (timer.Counts{Due: n}) {
+	if counts, err := waitlog.Count(t.Context(), r.kafka.NewClient(), r.names.Timers, wait.Timers); err != nil || counts != (wait.Counts{Due: 2 * n}) {
 		t.Errorf("the topic has %+v, %v", counts, err)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/internal/gate"
+	"github.com/shareq-go/shareq/internal/wait"
 )
 
 // Waiter is a job that a gate holds back. Its Attempt is the number of attempts that were spent.
@@ -35,13 +35,13 @@ func (in *Inspector) Waiters(ctx context.Context, filter Filter, page Page) (wai
 	return indexed[Waiter]{
 		candidates: func(visit func(sortKey)) error {
 			return in.readGates(ctx, func() error {
-				return in.gates.EachWaiter(ctx, in.client, in.names.Gates, func(partition int32, offset int64) {
+				return in.gates.EachWaiter(ctx, func(partition int32, offset int64) {
 					visit(sortKey{offset, in.names.Gates, partition, offset}) // memory has no time of a waiter
 				})
 			})
 		},
 		parse: func(record *kgo.Record) (Waiter, bool, error) {
-			s := gate.WaiterOf(record)
+			s := wait.EntryOf(record)
 			w := Waiter{Message: in.message(s.Job.Job), GateType: s.Rule.Type.String(), Rule: s.Rule.Name, GateKey: s.Key, Since: s.Since, Error: s.Job.Error}
 			w.Attempt = s.Job.Attempts
 			passes := filter.matchesJob(w.Kind, w.ID, w.Error, w.EnqueuedAt) && filter.matchesHeaders(&w.Message)

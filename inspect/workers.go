@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/control"
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/kafkalog"
-	"github.com/shareq-go/shareq/internal/partlog"
 )
 
 const (
@@ -65,7 +65,7 @@ func (in *Inspector) Workers(ctx context.Context) (Workers, error) {
 	}
 	reports := map[string]control.Report{}
 	for deadline := time.Now().Add(answerPatience); len(reports) < members.workers && time.Now().Before(deadline); unread.Start = unread.End {
-		if !partlog.Sleep(ctx, answerPoll) {
+		if !idle.Sleep(ctx, answerPoll) {
 			return Workers{}, ctx.Err()
 		}
 		if unread.End, err = kafkalog.End(ctx, in.client, in.names.Control, control.Reports); err != nil {

@@ -47,6 +47,7 @@ func SkipDone(store DoneStore, logger *slog.Logger) shareq.Middleware {
 				return fmt.Errorf("ask whether the job is done: %w", err)
 			}
 			if done {
+				runctx.ReportAlreadyDone(ctx)
 				return nil
 			}
 			if err := next.Handle(ctx, msg); err != nil {

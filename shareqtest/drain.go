@@ -11,10 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/kafkalog"
-	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker"
 )
@@ -142,7 +141,7 @@ func (b *Broker) queuedJobs(ctx context.Context, names topology.Set) (jobs []lef
 }
 
 func (b *Broker) timerJobs(ctx context.Context, names topology.Set) (jobs []leftJob, err error) {
-	for entry, err := range timer.Scan(ctx, b.client, names.Timers) {
+	for entry, err := range waitlog.Timers(ctx, b.client, names.Timers) {
 		if errors.Is(err, kerr.UnknownTopicOrPartition) {
 			break
 		}
@@ -151,7 +150,7 @@ func (b *Broker) timerJobs(ctx context.Context, names topology.Set) (jobs []left
 		}
 		job := leftJob{state: "is running"}
 		job.Copy, _ = wire.ParseCopy(entry.Record)
-		if entry.Parked() {
+		if entry.IsPaused() {
 			job.state = "is paused"
 		} else if !entry.Lease {
 			job.state = fmt.Sprintf("waits %v more for attempt %d", max(time.Until(entry.Due), 0).Round(time.Millisecond), job.Attempts+1)
@@ -165,7 +164,7 @@ func (b *Broker) gateJobs(ctx context.Context, names topology.Set) (jobs []leftJ
 	if _, err := admin.CheckTopic(ctx, b.client, names.Gates); admin.Missing(err) {
 		return nil, nil
 	}
-	for entry, err := range gate.Scan(ctx, b.client, names.Gates) {
+	for entry, err := range waitlog.Entries(ctx, b.client, names.Gates) {
 		if err != nil {
 			return jobs, err
 		}

@@ -11,12 +11,12 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/control"
-	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/registry"
 	"github.com/shareq-go/shareq/internal/runctx"
-	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wait"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker"
 )
@@ -175,7 +175,7 @@ func (s *supervisor) idleFor(ctx context.Context) time.Duration {
 }
 
 func (s *supervisor) untilFirstJob(ctx context.Context, names topology.Set) time.Duration {
-	idle := time.Duration(math.MaxInt64)
+	first := time.Duration(math.MaxInt64)
 	for _, group := range names.ShareGroups() {
 		progress, err := admin.ReadProgress(ctx, s.client, group.Name, group.Topic)
 		if err != nil {
@@ -188,24 +188,18 @@ func (s *supervisor) untilFirstJob(ctx context.Context, names topology.Set) time
 		}
 	}
 	if names.DisableTimers {
-		return idle
+		return first
 	}
-	orders := s.readOrders(ctx, names)
-	for entry, err := range timer.Scan(ctx, s.client, names.Timers) {
-		if err != nil || entry.Lease || orders.Releases(entry.Timer) {
+	cfg := wait.Config{Orders: s.readOrders(ctx, names), Rules: wait.NewRules(registry.Of(s.mux).Rules())}
+	for holds, topic := range map[wait.Topic]string{wait.Timers: names.Timers, wait.Gates: names.Gates} {
+		cfg.Topic = holds
+		untilSend, err := waitlog.UntilNextSend(ctx, s.client, topic, cfg)
+		if err != nil {
 			return 0
 		}
-		idle = min(idle, time.Until(entry.Due))
+		first = min(first, untilSend)
 	}
-	if _, err := admin.CheckTopic(ctx, s.client, names.Gates); admin.Missing(err) {
-		return idle
-	}
-	rules := gate.NewRules(registry.Of(s.mux).Rules())
-	untilSend, err := gate.UntilNextSend(ctx, s.client, names.Gates, rules)
-	if err != nil {
-		return 0
-	}
-	return min(idle, untilSend)
+	return first
 }
 
 // readOrders returns an empty view if there is no control topic.

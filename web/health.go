@@ -2,6 +2,7 @@ package web
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -51,7 +52,7 @@ func stateOf(samples []sample, err error) queueState {
 // judge names the worst that is true.
 func judge(samples []sample) health {
 	now := samples[len(samples)-1]
-	waiting := max(now.Queued(), 0) + now.DueTimers + now.WaitingAtGates
+	waiting := max(now.Queued(), 0) + now.DueTimers + now.AtGates()
 	rate, span := throughput(samples, behindAfter)
 	switch died := recentDeaths(samples); {
 	case now.Paused && now.RetentionUsed >= retentionAlarm:
@@ -68,6 +69,8 @@ func judge(samples []sample) health {
 		return health{toneBad, "Stalled", fmt.Sprintf("No job has ended for %s or more. See what the workers are running, and the Doctor page.", duration(span))}
 	case now.OldestAge > behindAfter:
 		return health{toneWarning, "Behind", fmt.Sprintf("The oldest job has waited %s. %s", duration(now.OldestAge), trend(samples))}
+	case staysDue(samples):
+		return health{toneWarning, "Behind", fmt.Sprintf("Workers have not caught up with %s, due among the timers or at gates.", count(now.Due(), "job"))}
 	case died > 0:
 		return health{toneWarning, "Jobs are failing", fmt.Sprintf("Work is flowing, but %s died in the last %s.", count(died, "job"), duration(now.at.Sub(samples[0].at)))}
 	case now.Pauses > 0:
@@ -117,3 +120,23 @@ func trend(samples []sample) string {
 		return fmt.Sprintf("At this pace the backlog is gone in about %s.", duration(time.Duration(left)))
 	}
 }
+
+// staysDue reports whether more jobs have been due than there are workers, in every sample of the last behindAfter.
+func staysDue(samples []sample) bool {
+	now := samples[len(samples)-1]
+	for _, s := range slices.Backward(samples) {
+		if s.Due() <= int64(s.Workers) {
+			return false
+		}
+		if now.at.Sub(s.at) >= behindAfter {
+			return true
+		}
+	}
+	return false
+}
+
+// AtGates is the jobs that the list of waiting ones has.
+func (s sample) AtGates() int64 { return s.WaitingAtGates + s.DueAtGates }
+
+// Due is the jobs that wait only for a worker, and are in no backlog.
+func (s sample) Due() int64 { return s.DueTimers + s.DueAtGates }

@@ -44,7 +44,7 @@ var listings = []*listing{
 	},
 	{
 		Name: "waiting", Label: "At a gate", TimeLabel: "Came", Empty: "No job is held back by a limit, by debouncing or by the queue's order.",
-		Actions: []*action{cancelAction}, needsTimers: true, read: readWaiters, count: func(s *sample) int64 { return s.WaitingAtGates },
+		Actions: []*action{cancelAction}, needsTimers: true, read: readWaiters, count: func(s *sample) int64 { return s.AtGates() },
 	},
 	{
 		Name: "dead", Label: "Dead", TimeLabel: "Died", Empty: "There are no dead jobs. One that runs out of attempts or fails for good will show here.",

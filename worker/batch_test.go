@@ -205,14 +205,16 @@ func TestAUniqueMemberThatIsSentTwiceDoesNotEndItself(t *testing.T) {
 	runs.wantReports(t, shareq.Batch{ID: "b", Succeeded: 1})
 }
 
-func TestTheStatusOfACallbackThatIsSentAgainTooLateIsSkipped(t *testing.T) {
+func TestABatchThatIsSentAgainKeepsItsCallbacksSuccess(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1)
 	in, runs := r.readyInspector(), newBatchRuns()
-	r.start(ruledMux(runs.handle, shareq.WithStatus(time.Hour)))
+	w := r.start(ruledMux(runs.handle, shareq.WithStatus(time.Hour)))
 	awaitJob(t, in, r.sendBatch("b", does("succeed")), inspect.JobSucceeded)
-	awaitState(t, in, r.sendBatch("b", does("succeed")), inspect.JobSkipped)
+	id := r.sendBatch("b", does("succeed"))
+	w.awaitMetric(1, "shareq_skipped_jobs_total", wire.VerdictDuplicate)
 	r.drain()
+	awaitJob(t, in, id, inspect.JobSucceeded)
 	runs.wantReports(t, shareq.Batch{ID: "b", Succeeded: 1})
 }
 

@@ -43,6 +43,8 @@ const (
 
 	// childLimits gives a worker process's steps the rule oneAtOnce.
 	childLimits = "SHAREQ_TEST_LIMITS"
+	// childIsUnique makes a worker process's steps unique by their keys, and keeps them out of the ledger.
+	childIsUnique = "SHAREQ_TEST_UNIQUE"
 
 	childCheckpoint = 42
 )
@@ -100,6 +102,9 @@ func childMain() {
 	mux := blobMux(handle)
 	if os.Getenv(childLimits) != "" {
 		mux = ruledMux(handle, oneAtOnce)
+	}
+	if os.Getenv(childIsUnique) != "" {
+		mux = ruledMux(func(context.Context, stepJob) error { return nil }, shareq.WithUnique(keyOf, time.Hour))
 	}
 	if os.Getenv(childBulk) != "" {
 		mux = shareq.NewMux()

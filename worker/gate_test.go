@@ -466,8 +466,8 @@ func TestAPausedQueueLetsNoJobThrough(t *testing.T) {
 	close(open)
 	kafkatest.Eventually(t, "the permit is back", func() bool { return w.metric("shareq_gate_holding") == 0 })
 	awaitHeard(t, in)
-	if waiting := w.metric("shareq_gate_waiting", "concurrency", "key"); waiting != 3 {
-		t.Errorf("%d jobs wait", waiting)
+	if waiting, due := w.metric("shareq_gate_waiting", "concurrency", "key"), w.metric("shareq_gates_due"); waiting != 2 || due != 1 {
+		t.Errorf("%d jobs wait, and %d are due", waiting, due)
 	}
 	kafkatest.Must(t, in.Resume(t.Context(), inspect.Match{All: true}))
 	r.drain()

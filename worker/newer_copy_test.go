@@ -13,7 +13,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkatest"
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 )
 
 // unknownHeaders are what a later release might add after a marker.
@@ -42,7 +42,7 @@ func (r *rig) newerCopy(id, version string) *kgo.Record {
 func (r *rig) liveTimers() []*kgo.Record {
 	r.t.Helper()
 	var records []*kgo.Record
-	for entry, err := range timer.Scan(r.t.Context(), r.Client, r.names().Timers) {
+	for entry, err := range waitlog.Timers(r.t.Context(), r.Client, r.names().Timers) {
 		kafkatest.Must(r.t, err)
 		records = append(records, entry.Record)
 	}

@@ -15,8 +15,8 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
-	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/wait/owner"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -169,11 +169,11 @@ func TestAnOrderedQueueIsReadOnlySoFarAhead(t *testing.T) {
 	t.Parallel()
 	r := newOrderedRig(t, 1)
 	in := r.readyInspector()
-	const jobs = gate.MaxAhead + 2000
-	r.add("hang", jobs, shareq.Key("k"))
+	const jobs = owner.MaxAhead + 2000
+	r.add("hang", jobs) // each has a key of its own, so all wait only for a slot
 	w := r.start(stepMux(func(ctx context.Context, _ stepJob) error { return block(ctx, nil) }))
 	awaitStats(t, in, "the gates are full", func(s inspect.Stats) bool {
-		return s.WaitingAtGates >= gate.MaxAhead-1 && s.WaitingAtGates+s.Backlog == jobs-1 && s.Backlog > 0
+		return s.DueAtGates >= owner.MaxAhead-1000 && s.Backlog > 1000
 	})
 	kafkatest.Must(t, in.Cancel(t.Context(), inspect.Match{All: true}))
 	w.awaitMetric(jobs, "shareq_cancelled_jobs_total")

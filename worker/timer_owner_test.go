@@ -16,7 +16,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shareq-go/shareq/internal/kafkatest"
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wait"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker"
 )
@@ -79,7 +80,7 @@ func (d *deployment) startAndStop(after time.Duration) {
 // worstLateness sets a hundred timers a second, each a second ahead, while change
 // runs and for two seconds more. It returns how late the latest reached the retry topic.
 func (d *deployment) worstLateness(change func()) (worst time.Duration) {
-	writer, err := timer.NewWriter([]kgo.Opt{kgo.SeedBrokers(d.Brokers...)}, d.queue+".timers")
+	writer, err := waitlog.NewWriter([]kgo.Opt{kgo.SeedBrokers(d.Brokers...)}, d.queue+".timers")
 	kafkatest.Must(d.b, err)
 	defer writer.Close()
 	feeding, stopFeeding := context.WithCancel(d.b.Context())
@@ -92,7 +93,7 @@ func (d *deployment) worstLateness(change func()) (worst time.Duration) {
 			dues[key] = due
 			headers := []kgo.RecordHeader{{Key: wire.HeaderKind, Value: []byte(stepTask.Kind())}}
 			job := wire.Copy{Job: wire.Job{Key: []byte(key), Value: []byte("{}"), Headers: headers, Source: wire.Position{Topic: d.queue}, EnqueuedAt: due}}
-			if err := writer.Set(d.b.Context(), timer.Timer{Key: timer.NewKey(), Due: due, Record: job.Record("")}); err != nil {
+			if err := writer.Write(d.b.Context(), wait.Timer{Key: wait.NewKey(), Due: due, Record: job.Record("")}); err != nil {
 				return err
 			}
 		}

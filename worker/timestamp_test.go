@@ -44,7 +44,7 @@ func (r *rig) produceStamped(id string, timestamp int64) {
 
 func TestAJobWhoseTimestampIsInMicrosecondsIsRetriedAsUsual(t *testing.T) {
 	t.Parallel()
-	for name, ordered := range map[string]bool{"in no order": false} {
+	for name, ordered := range map[string]bool{"in no order": false, "ordered": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, 1)

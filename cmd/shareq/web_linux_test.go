@@ -16,7 +16,8 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wait"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -24,7 +25,7 @@ import (
 func (s site) fillWith(n int) {
 	queue, err := shareq.NewQueue(s.kafka.Client, s.queue)
 	must(s.t, err)
-	timers, err := timer.NewWriter([]kgo.Opt{kgo.SeedBrokers(s.kafka.Brokers...)}, s.queue+".timers")
+	timers, err := waitlog.NewWriter([]kgo.Opt{kgo.SeedBrokers(s.kafka.Brokers...)}, s.queue+".timers")
 	must(s.t, err)
 	defer timers.Close()
 	const step = 10_000
@@ -43,7 +44,7 @@ func (s site) fillWith(n int) {
 				Headers: []kgo.RecordHeader{{Key: wire.HeaderKind, Value: []byte("raw")}, {Key: wire.HeaderID, Value: []byte(id)}},
 			}}
 			writes.Go(func() error {
-				return timers.Set(s.t.Context(), timer.Timer{Key: id, Due: job.Due, Record: job.Record(s.queue + ".retry")})
+				return timers.Write(s.t.Context(), wait.Timer{Key: id, Due: job.Due, Record: job.Record(s.queue + ".retry")})
 			})
 		}
 		_, err := queue.Send(s.t.Context(), jobs...)

@@ -6,10 +6,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/kafkalog"
-	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -29,7 +28,7 @@ func EachMovingJob(ctx context.Context, client *kgo.Client, of topology.Set, vis
 		visit(&job)
 	}
 	for range 2 {
-		for entry, err := range timer.Scan(ctx, client, of.Timers) {
+		for entry, err := range waitlog.Timers(ctx, client, of.Timers) {
 			if err != nil {
 				return err
 			}
@@ -37,7 +36,7 @@ func EachMovingJob(ctx context.Context, client *kgo.Client, of topology.Set, vis
 		}
 	}
 	if _, err := CheckTopic(ctx, client, of.Gates, kmsg.ACLOperationRead); !Missing(err) { // or else no job uses them
-		for entry, err := range gate.Scan(ctx, client, of.Gates) {
+		for entry, err := range waitlog.Entries(ctx, client, of.Gates) {
 			if err != nil {
 				return err
 			}

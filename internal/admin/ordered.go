@@ -42,7 +42,7 @@ func CheckOrder(ctx context.Context, client *kgo.Client, of topology.Set) error 
 		if ordered, err := IsOrdered(ctx, client, of); err != nil || !ordered {
 			return err
 		}
-		return Remedy(nil, fmt.Sprintf("group %q has read queue %q in order", of.Group, of.Queue), "set Ordered for the queue; "+changeOrder)
+		return WasOrdered(of)
 	}
 	progress, err := readShareProgress(ctx, client, of.Group, of.Queue)
 	if err != nil {
@@ -81,4 +81,9 @@ func PrepareOrder(ctx context.Context, client *kgo.Client, of topology.Set) (isN
 		return err
 	})
 	return isNew, MissingACL(err, "Read", "group", of.Gates)
+}
+
+// WasOrdered is the error for a set without Ordered, whose queue has been read in order.
+func WasOrdered(of topology.Set) error {
+	return Remedy(nil, fmt.Sprintf("group %q has read queue %q in order", of.Group, of.Queue), "set Ordered for the queue; "+changeOrder)
 }

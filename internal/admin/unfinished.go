@@ -6,10 +6,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/kafkalog"
-	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wait"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 )
 
 // CheckDrained returns nil if no job of a group is queued, running or waiting.
@@ -35,21 +35,21 @@ func CheckDrained(ctx context.Context, client *kgo.Client, of topology.Set) erro
 		}
 	}
 	if before[of.Timers] > 0 {
-		timers, err := timer.Count(ctx, client, of.Timers)
+		timers, err := waitlog.Count(ctx, client, of.Timers, wait.Timers)
 		if err != nil {
 			return err
 		}
-		if timers != (timer.Counts{}) {
-			return fmt.Errorf("%d jobs are waiting and %d are running under a lease", timers.Waiting+timers.Parked+timers.Due, timers.Leases)
+		if timers != (wait.Counts{}) {
+			return fmt.Errorf("%d jobs are waiting and %d are running under a lease", timers.Waiting+timers.Paused+timers.Due, timers.Leases)
 		}
 	}
 	if before[of.Gates] > 0 {
-		gates, err := new(gate.Reader).Count(ctx, client, of.Gates)
+		gates, err := waitlog.Count(ctx, client, of.Gates, wait.Gates)
 		if err != nil {
 			return err
 		}
-		if gates != (gate.Counts{}) {
-			return fmt.Errorf("%d jobs wait at gates and %d hold a permit", gates.Waiting, gates.Holding)
+		if gates != (wait.Counts{}) {
+			return fmt.Errorf("%d jobs wait at gates and %d hold a permit", gates.Waiting+gates.Due, gates.Holding)
 		}
 	}
 	// A job that moved between the looks was missed, but it cannot move without a write.

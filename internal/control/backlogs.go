@@ -8,10 +8,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/kafkalog"
-	"github.com/shareq-go/shareq/internal/partlog"
-	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wait"
 )
 
 // Purpose says what a [BacklogWait] is for. Each has one stored wait.
@@ -79,7 +79,7 @@ func (w *BacklogWait) await(ctx context.Context) (waitState, error) {
 			// After a failure the next poll tries again. The wait itself needs no write.
 			_ = w.Writer.Write(ctx, Orders, &kgo.Record{Key: w.key(), Value: encode(state)})
 		}
-		if !partlog.Sleep(ctx, w.Poll) {
+		if !idle.Sleep(ctx, w.Poll) {
 			return waitState{}, ctx.Err()
 		}
 	}
@@ -90,7 +90,7 @@ func (w *BacklogWait) key() []byte { return []byte(waitPrefix + w.Purpose) }
 // stored passes over a wait that has ended here, or that a wrong clock has begun.
 func (w *BacklogWait) stored() (waitState, bool) {
 	state := w.View.storedWait(w.Purpose)
-	return state, state.Since.After(w.finished) && !timer.IsAhead(state.Since)
+	return state, state.Since.After(w.finished) && !wait.IsAhead(state.Since, time.Now())
 }
 
 // isWorthStoring prefers the oldest of several workers' waits, which ends first.

@@ -65,13 +65,11 @@ func removeMarks(ctx context.Context, w *BacklogWait, before int64, needed map[u
 func (v *View) noteMarksOf(job *wire.Copy, set map[uint64]bool) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	for _, s := range v.shapes {
-		if values, ok := s.appendValues(nil, &job.Job); ok {
-			if m, found := s.findMark(values); found && m.covers(job.Born(), v.topics) {
-				set[m.check] = true
-			}
+	v.eachMatch(&job.Job, func(s *shape, values []byte) {
+		if m, found := s.findMark(values); found && m.covers(job.Born(), v.topics) {
+			set[m.check] = true
 		}
-	}
+	})
 }
 
 func (v *View) canDrop(match Match, needed map[uint64]bool) bool {

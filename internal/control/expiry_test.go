@@ -11,13 +11,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/tail"
-	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wait"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -146,16 +147,19 @@ func (r *expiryRig) jobWithID(id string) *wire.Copy {
 func TestAMarkStaysUntilNoJobThatItCoversCanTurnUp(t *testing.T) {
 	r, ctx := newExpiryRig(t), t.Context()
 	r.Produce(&kgo.Record{Topic: r.names.Queue, Value: []byte("queued")}, &kgo.Record{Topic: r.names.Retry, Value: []byte("retried")})
-	timers, err := timer.NewWriter(r.seeds, r.names.Timers)
+	timers, err := waitlog.NewWriter(r.seeds, r.names.Timers)
 	kafkatest.Must(t, err)
 	defer timers.Close()
-	lease := timer.Timer{Key: "lease", Due: time.Now().Add(time.Hour), Lease: true, Record: r.jobWithID("leased").Record("")}
-	kafkatest.Must(t, timers.Set(ctx, lease))
-	gates, err := gate.NewWriter(r.seeds, r.names.Gates)
+	lease := wait.Timer{Key: "lease", Due: time.Now().Add(time.Hour), Lease: true, Record: r.jobWithID("leased").Record("")}
+	kafkatest.Must(t, timers.Write(ctx, lease))
+	gates, err := partlog.NewWriter(r.seeds, r.names.Gates)
 	kafkatest.Must(t, err)
 	defer gates.Close()
 	entered := make(chan error)
-	gates.Enter(ctx, gate.Entry{Rule: rule.Order(), Job: r.jobWithID("at a gate")}, 1, func(err error) { entered <- err })
+	entry, err := wait.Entry{Rule: rule.Order(), Job: r.jobWithID("at a gate")}.Encode(1)
+	kafkatest.Must(t, err)
+	entry.Done = func(err error) { entered <- err }
+	gates.Start(ctx, entry)
 	kafkatest.Must(t, <-entered)
 	r.cancel("queued", "leased", "at a gate", "again")
 	r.wantMarks("queued", "leased", "at a gate", "again")
@@ -168,7 +172,7 @@ func TestAMarkStaysUntilNoJobThatItCoversCanTurnUp(t *testing.T) {
 	expiry.finish()
 	r.wantMarks("leased", "at a gate", "again", "late")
 
-	kafkatest.Must(t, timers.Delete(ctx, "lease"))
+	kafkatest.Must(t, timers.Write(ctx, wait.Deletion("lease")))
 	r.start(0).finish()
 	r.wantMarks("at a gate")
 }

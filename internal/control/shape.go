@@ -32,9 +32,9 @@ func (s *shape) equal(other *shape) bool {
 }
 
 // appendValues appends what a job has in the shape's fields, or reports that it lacks one.
-func (s *shape) appendValues(values []byte, job *wire.Job) (_ []byte, ok bool) {
+func (s *shape) appendValues(values []byte, id string, job *wire.Job) (_ []byte, ok bool) {
 	if s.id {
-		values = appendValue(values, job.ID)
+		values = appendValue(values, id)
 	}
 	if s.kind {
 		values = appendValue(values, job.Kind)
@@ -59,11 +59,11 @@ func (s *shape) appendValues(values []byte, job *wire.Job) (_ []byte, ok bool) {
 }
 
 func (s *shape) valuesOf(m Match) []byte {
-	job := wire.Job{ID: m.ID, Kind: m.Kind, Batch: &wire.BatchRole{Batch: wire.Batch{ID: m.Batch}}}
+	job := wire.Job{Kind: m.Kind, Batch: &wire.BatchRole{Batch: wire.Batch{ID: m.Batch}}}
 	for name, value := range m.Header {
 		job.Headers = append(job.Headers, kgo.RecordHeader{Key: name, Value: []byte(value)})
 	}
-	values, _ := s.appendValues(nil, &job)
+	values, _ := s.appendValues(nil, m.ID, &job)
 	return values
 }
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -26,13 +26,16 @@ type View struct {
 	shapes   []*shape
 	topics   []topic
 	waits    map[Purpose]waitState
+	layout   layout
 	progress Progress
+
+	changes    wait.Changes // since TakeChanges
+	changedIDs int
 }
 
 // Progress says what a view has read, in offsets that are one past the record's.
 type Progress struct {
 	End      int64
-	Release  int64 // of the last order that may end a timer's wait
 	RollCall int64
 }
 
@@ -49,6 +52,9 @@ func (v *View) Apply(record *kgo.Record) {
 	v.progress.End = record.Offset + 1
 	if purpose, ok := bytes.CutPrefix(record.Key, []byte(waitPrefix)); ok {
 		v.applyWait(Purpose(purpose), record.Value)
+		return
+	}
+	if v.layout.apply(record) {
 		return
 	}
 	var value order
@@ -90,7 +96,7 @@ func (v *View) applyMark(match Match, record *kgo.Record, value order) {
 		m.absorb(earlier)
 	}
 	s.putMark(values, m)
-	v.progress.Release = v.progress.End
+	v.noteChange(match, &v.changes.Cancels)
 }
 
 func (v *View) applyPause(m Match, record *kgo.Record, value order) {
@@ -99,11 +105,33 @@ func (v *View) applyPause(m Match, record *kgo.Record, value order) {
 		s.pauses[values] = Paused{m, value.At}
 	} else {
 		delete(s.pauses, values)
-		v.progress.Release = v.progress.End
 	}
 	if m.All() {
 		v.queuePaused.Store(record.Value != nil)
+	} else {
+		v.noteChange(m, &v.changes.Pauses)
 	}
+}
+
+// mostChangedIDs bounds the changes of a view from which nobody takes them.
+const mostChangedIDs = 10_000
+
+// noteChange notes the id of a new order, or else sets the flag for orders of its sort.
+func (v *View) noteChange(m Match, withoutID *bool) {
+	if m.ID == "" || v.changedIDs == mostChangedIDs {
+		*withoutID = true
+		return
+	}
+	v.changedIDs++
+	v.changes.IDs.Add(m.ID)
+}
+
+// TakeChanges returns which jobs the orders since its last call may be about.
+func (v *View) TakeChanges() (changes wait.Changes) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	changes, v.changes, v.changedIDs = v.changes, changes, 0
+	return changes
 }
 
 func (v *View) applyWait(purpose Purpose, value []byte) {
@@ -147,6 +175,7 @@ func (v *View) Reset() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.shapes, v.topics, v.waits, v.progress = nil, nil, nil, Progress{}
+	v.layout, v.changes.Pauses = layout{}, true // a resume may have been missed
 	v.ordered.Store(false)
 	v.queuePaused.Store(false)
 }
@@ -161,34 +190,40 @@ func (v *View) Check(job *wire.Copy) (cancelled, paused bool) {
 	}
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	var buffer [128]byte
-	for _, s := range v.shapes {
-		values, ok := s.appendValues(buffer[:0], &job.Job)
-		if !ok {
-			continue
-		}
+	v.eachMatch(&job.Job, func(s *shape, values []byte) {
 		if m, found := s.findMark(values); found && m.covers(job.Born(), v.topics) {
 			cancelled = true
 		}
 		if _, found := s.pauses[string(values)]; found && len(values) > 0 {
 			paused = true
 		}
-	}
+	})
 	return cancelled, paused
 }
 
+// eachMatch shows visit what a job has in the fields of each shape. A later link of a chain also
+// answers to the id of the first, which is the one that its sender was given. It needs the view's lock.
+func (v *View) eachMatch(job *wire.Job, visit func(s *shape, values []byte)) {
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	for _, s := range v.shapes {
+		var ok bool
+		if *buffer, ok = s.appendValues((*buffer)[:0], job.ID, job); ok {
+			visit(s, *buffer)
+		}
+		if s.id && job.ChainID != "" {
+			if *buffer, ok = s.appendValues((*buffer)[:0], job.ChainID, job); ok {
+				visit(s, *buffer)
+			}
+		}
+	}
+}
+
+// buffers keeps a check, which each job makes, from allocating.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // Cancels reports whether the view has any mark.
 func (v *View) Cancels() bool { return v.ordered.Load() && v.Counts().Marks > 0 }
-
-// Releases reports whether a timer is to fire at once: its job is cancelled, or paused no longer.
-func (v *View) Releases(t timer.Timer) bool {
-	job, err := wire.ParseCopy(t.Record)
-	cancelled, paused := v.Check(&job)
-	if t.Parked() {
-		return cancelled || !paused
-	}
-	return cancelled && err == nil && job.Verdict == "" // the others would only wait again
-}
 
 // Progress returns what the view has read.
 func (v *View) Progress() Progress {

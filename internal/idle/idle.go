@@ -1,4 +1,4 @@
-// Package idle makes the periodic work of an idle process happen together. Waking a
+// Package idle is how goroutines sleep and wake. The periodic work of an idle process happens together. Waking a
 // process costs several times as much as a small request, and each queue has a few a second.
 package idle
 

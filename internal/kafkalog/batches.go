@@ -34,6 +34,9 @@ type Batches struct {
 	decompressor kgo.Decompressor
 }
 
+// NoBatches returns none, at a position.
+func NoBatches(at wire.Position) *Batches { return &Batches{next: at} }
+
 // More reports whether a whole batch is left. A broker may cut the last one short.
 func (b *Batches) More() bool { return b.firstBytes() > 0 }
 
@@ -46,6 +49,19 @@ func (b *Batches) SkipTo(offset int64) { b.next.Offset = max(b.next.Offset, offs
 // Decode returns the records of the next batch, which may be none. They share
 // memory with each other, and perhaps with the whole response.
 func (b *Batches) Decode() ([]*kgo.Record, error) { return b.decode(false) }
+
+// DecodeCommitted is [Batches.Decode] for the answer to a request for committed records. It passes
+// over the batch of an aborted transaction.
+func (b *Batches) DecodeCommitted() ([]*kgo.Record, error) {
+	if b.isAborted() {
+		b.skip()
+		return nil, nil
+	}
+	return b.Decode()
+}
+
+// Partition returns the partition that the batches are from.
+func (b *Batches) Partition() int32 { return b.next.Partition }
 
 func (b *Batches) decode(keepMarkers bool) ([]*kgo.Record, error) {
 	size := b.firstBytes()

@@ -16,9 +16,12 @@ type Mirror[S any] struct {
 	next      []int64
 }
 
-// CatchUp applies what is new, and returns the states by partition. Each begins as the zero
-// value. After an error, the next call goes on from there.
-func (m *Mirror[S]) CatchUp(ctx context.Context, client *kgo.Client, topic string, apply func(*S, *kgo.Record)) ([]*S, error) {
+// CatchUp applies what is new, and returns the states by partition. Each begins as what
+// empty returns. After an error, the next call goes on from there.
+func (m *Mirror[S]) CatchUp(
+	ctx context.Context, client *kgo.Client, topic string,
+	empty func(partition int32) *S, apply func(*S, *kgo.Record),
+) ([]*S, error) {
 	now := time.Now().Round(0)
 	ends, err := ReadEnds(ctx, client, topic)
 	if err != nil {
@@ -29,10 +32,10 @@ func (m *Mirror[S]) CatchUp(ctx context.Context, client *kgo.Client, topic strin
 	}
 	for number, end := range ends.Offsets {
 		if number == len(m.states) {
-			m.states, m.next = append(m.states, new(S)), append(m.next, 0)
+			m.states, m.next = append(m.states, empty(int32(number))), append(m.next, 0)
 		}
 		if m.next[number] > end { // the log has lost its end
-			m.states[number], m.next[number] = new(S), 0
+			m.states[number], m.next[number] = empty(int32(number)), 0
 		}
 		for record, err := range Read(ctx, client, topic, Span{Partition: int32(number), Start: m.next[number], End: end}) {
 			if err != nil {

@@ -22,6 +22,9 @@ const scanBytes = 512 << 10
 // ErrGone means that retention or compaction has removed a record.
 var ErrGone = errors.New("the record is no longer in its topic")
 
+// ErrRecreated means that a topic has another id than it had.
+var ErrRecreated = errors.New("the topic was deleted and created again")
+
 // Topic yields what the topic held at the call, one partition after another.
 // An error ends the sequence.
 func Topic(ctx context.Context, client *kgo.Client, topic string) iter.Seq2[*kgo.Record, error] {

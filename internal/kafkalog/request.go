@@ -31,6 +31,19 @@ type Part struct {
 	From     wire.Position
 	Leader   Leader
 	MaxBytes int32
+
+	// AfterEpoch, if set, is the leader's epoch in which the record before From was written. If the
+	// log has since lost that record, the answer is a [*TruncatedError].
+	AfterEpoch *int32
+}
+
+// TruncatedError means that a new leader lacks the end of what was read, as after an unclean election.
+type TruncatedError struct {
+	End int64 // from which the log has other records than it had
+}
+
+func (e *TruncatedError) Error() string {
+	return fmt.Sprintf("the log was cut off at offset %d", e.End)
 }
 
 // Answer is what a [Request] got for one [Part]. If it has an error, it has nothing else.
@@ -78,6 +91,9 @@ func (r Request) encode() *kmsg.FetchRequest {
 		wanted.FetchOffset = part.From.Offset
 		wanted.CurrentLeaderEpoch = part.Leader.Epoch
 		wanted.PartitionMaxBytes = part.MaxBytes
+		if part.AfterEpoch != nil {
+			wanted.LastFetchedEpoch = *part.AfterEpoch
+		}
 		req.Topics[i].Partitions = append(req.Topics[i].Partitions, wanted)
 	}
 	return req
@@ -94,6 +110,9 @@ func (p Part) answerIn(resp *kmsg.FetchResponse, client *kgo.Client) Answer {
 			}
 			if err := kerr.ErrorForCode(fetched.ErrorCode); err != nil {
 				return Answer{Err: err}
+			}
+			if end := fetched.DivergingEpoch.EndOffset; p.AfterEpoch != nil && end >= 0 {
+				return Answer{Err: &TruncatedError{End: end}}
 			}
 			batches := &Batches{
 				next: p.From, stored: fetched.RecordBatches, aborted: fetched.AbortedTransactions, decompressor: Decompressor(client),

@@ -18,6 +18,15 @@ func TopicID(ctx context.Context, client *kgo.Client, of wire.Position) (string,
 	return wire.FormatTopicID(leaders[0].TopicID), nil
 }
 
+// Describe returns a topic's id and the number of its partitions, as they are now.
+func Describe(ctx context.Context, client *kgo.Client, topic string) (id string, partitions int, err error) {
+	leaders, err := findLeaders(ctx, client, topic, fresh)
+	if err != nil {
+		return "", 0, fmt.Errorf("look up topic %q: %w", topic, err)
+	}
+	return wire.FormatTopicID(leaders[0].TopicID), len(leaders), nil
+}
+
 // IsSource reports whether the record that was just read at a job's source is that
 // job. A recreated topic has another there.
 func IsSource(ctx context.Context, client *kgo.Client, record *kgo.Record, of wire.Job) (bool, error) {

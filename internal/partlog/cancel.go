@@ -26,7 +26,9 @@ func (w *Writer) watchContext(p *pending) {
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			for _, p := range slices.Clone(g.writes) {
-				w.end(p, p.ctx.Err())
+				if inFlight := p.queue == nil; !inFlight || !p.AwaitsAnswer {
+					w.end(p, p.ctx.Err())
+				}
 			}
 		})
 	}

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -41,6 +42,8 @@ func (s *table) Reset() {
 	clear(s.values)
 	s.resets++
 }
+
+func (s *table) Restore(context.Context) (int64, time.Time) { return 0, time.Time{} }
 
 func (s *table) Run(ctx context.Context) { <-ctx.Done() }
 

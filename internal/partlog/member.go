@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 )
 
@@ -111,7 +112,7 @@ func (o *Owner) leave(ctx context.Context) {
 		_ = o.member.LeaveGroupContext(ctx)
 	}()
 	var removed string
-	for Sleep(ctx, leaveCheck) {
+	for idle.Sleep(ctx, leaveCheck) {
 		id, _ := o.member.GroupMetadata()
 		if id == "" || id == removed {
 			continue

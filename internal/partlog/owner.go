@@ -15,18 +15,21 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/idle"
+	"github.com/shareq-go/shareq/internal/tail"
 )
+
+// fetchWait is long, since each fetch is work for a process that is otherwise idle.
+const fetchWait = 10 * time.Second
 
 // State is what an owner keeps of one partition, for as long as it has it.
 type State interface {
-	// Apply takes in the partition's next record. It must not block, and may keep
-	// only a [Clone] of the record.
-	Apply(*kgo.Record)
+	// State has Reset called after Run too.
+	tail.State
 
-	// Reset forgets all that was applied. It is called before the partition is read
-	// from its start again, and after Run.
-	Reset()
+	// Restore may fill the empty state from what an earlier owner has stored. It returns the offset
+	// that the log goes on from, and when the state was that of the log; or else 0.
+	Restore(ctx context.Context) (next int64, asOf time.Time)
 
 	// Run acts on the state until ctx ends. It then finishes its writes, which have
 	// until [Partition.Writes] ends. The next owner starts once Run has returned.
@@ -46,8 +49,7 @@ type Config struct {
 	// default is 10 s, and a broker refuses less than 6 s unless told otherwise.
 	Session time.Duration
 
-	// FetchBytes bounds the followers' responses together. A broker sends a batch
-	// that is larger than its share all the same.
+	// FetchBytes bounds what is being fetched, as tail.Config.MaxBytes does.
 	FetchBytes int
 
 	// WriteBytes bounds what each of the owner's two writers has in flight.
@@ -65,27 +67,25 @@ type Owner struct {
 	cfg         Config
 	log, target *Writer
 	joined      atomic.Bool
-	refresh     chan struct{} // asks the watcher for fresh metadata
-	reviews     chan struct{}
+	reviews     idle.Signal
 	halt        halt
-	decoding    sync.Mutex // held while a decoded batch is in use
 	scanning    *semaphore.Weighted
-	following   sync.WaitGroup
 
 	topicProblem, groupProblem problem
+	troubledAt                 atomic.Int64 // see [Partition.TroubledAt]
 
 	// Run sets these before it starts a goroutine that reads them.
 	client    *kgo.Client // writes, and makes the requests that are answered at once
 	member    *kgo.Client // takes part in the group, and makes the fetches that wait
+	follower  *tail.Follower
 	retention time.Duration
 	stop      context.CancelFunc
 
 	mu         sync.Mutex
 	topics     [2]watchedTopic // the log, and the target
-	leaders    kafkalog.Leaders
-	grown      chan struct{} // closed when partitions are added
+	count      int             // of the log's partitions
+	grown      chan struct{}   // closed when partitions are added
 	partitions map[int32]*Partition
-	followers  map[int32]*follower // by broker
 }
 
 // NewOwner returns an owner that holds no connection or goroutine until it runs.
@@ -102,15 +102,13 @@ func NewOwner(cfg Config) (*Owner, error) {
 		cfg:          cfg,
 		log:          newWriter(nil, cfg.Topic, cfg.WriteBytes),
 		target:       newWriter(nil, cfg.Target, cfg.WriteBytes),
-		refresh:      make(chan struct{}, 1),
-		reviews:      make(chan struct{}, 1),
+		reviews:      idle.NewSignal(),
 		scanning:     semaphore.NewWeighted(1),
 		topicProblem: problem{log: cfg.Logger},
 		groupProblem: problem{log: cfg.Logger},
 		topics:       [2]watchedTopic{{name: cfg.Topic}, {name: cfg.Target}},
 		grown:        make(chan struct{}),
 		partitions:   map[int32]*Partition{},
-		followers:    map[int32]*follower{},
 	}, nil
 }
 
@@ -147,6 +145,11 @@ func (o *Owner) run(ctx context.Context) (err error) {
 
 	o.mu.Lock() // kgo may assign partitions before NewClient returns
 	o.member, err = kgo.NewClient(slices.Concat(kafka, o.memberOptions(ctx))...)
+	if err == nil {
+		o.follower = tail.New(tail.Config{
+			Client: o.member, Requests: cmp.Or(o.cfg.Control, o.client), MaxWait: fetchWait, MaxBytes: o.cfg.FetchBytes,
+		})
+	}
 	o.mu.Unlock()
 	if err != nil {
 		return fmt.Errorf("create the owner's group member: %w", err)
@@ -159,10 +162,12 @@ func (o *Owner) run(ctx context.Context) (err error) {
 	o.stop()
 	watcher.Wait()
 	o.release(func(int32) bool { return true })
+	var stopFollowing sync.WaitGroup
+	stopFollowing.Go(o.follower.Close) // a fetch from a broker that does not answer ends only with the client
+	defer stopFollowing.Wait()
 	o.leave(connected)
 	disconnect()
 	o.member.Close()
-	o.following.Wait()
 	return err
 }
 
@@ -173,7 +178,7 @@ func (o *Owner) Problem() error {
 	for _, p := range o.owned() {
 		problem = cmp.Or(problem, p.fetchProblem.get(), p.endProblem.get(), p.stateProblem.get())
 	}
-	return cmp.Or(problem, o.log.problem(), o.target.problem())
+	return cmp.Or(problem, o.log.Problem(), o.target.Problem())
 }
 
 // States returns the states of the partitions that the owner has now, by partition.
@@ -207,7 +212,6 @@ func (o *Owner) acquire(ctx context.Context, numbers []int32) {
 			o.partitions[number] = o.startPartition(ctx, number)
 		}
 	}
-	o.route()
 }
 
 // release returns once the states of the chosen partitions have finished.
@@ -225,7 +229,7 @@ func (o *Owner) release(chosen func(number int32) bool) {
 func (o *Owner) remove(p *Partition) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	p.release()
+	p.tail.Close()
+	p.state.Reset()
 	delete(o.partitions, p.Number)
-	o.route()
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/shareq-go/shareq/internal/kafkalog"
 )
 
+// RetryPause is the time between tries of something that keeps failing.
+const RetryPause = time.Second
+
 // ErrNeedsRestart marks a problem that lasts until the process is restarted.
 var ErrNeedsRestart = errors.New("restart the worker")
 

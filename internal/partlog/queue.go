@@ -17,6 +17,10 @@ const (
 
 	// skipSilence is how long a partition may owe an answer and still be chosen for AnyPartition.
 	skipSilence = time.Second
+
+	// holdSilence is how long a partition may owe an answer and still be sent more. What kgo has been
+	// given lands whenever the partition is back, so later writes wait where they can still be dropped.
+	holdSilence = 3 * time.Second
 )
 
 // pending is a write that has not been confirmed.
@@ -150,7 +154,7 @@ func (q *queues) oldest(shared *budget) (oldest *pending, to *partitionQueue) {
 	}
 	for _, pq := range q.byPartition {
 		p := first(&pq.waiting)
-		if p == nil || q.budgetFor(p.bytes()) != shared || !pq.inFlight.fits(p.bytes()) {
+		if p == nil || q.budgetFor(p.bytes()) != shared || !pq.inFlight.fits(p.bytes()) || pq.silence() >= holdSilence {
 			continue
 		}
 		if oldest == nil || p.sequence < oldest.sequence {

@@ -10,6 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq/internal/idle"
 )
 
 const (
@@ -63,7 +65,7 @@ func describe(ctx context.Context, client *kgo.Client, name string) (kmsg.Metada
 				return topic, nil
 			}
 		}
-		if try == 5 || !kerr.IsRetriable(err) || !Sleep(ctx, time.Duration(try)*100*time.Millisecond) {
+		if try == 5 || !kerr.IsRetriable(err) || !idle.Sleep(ctx, time.Duration(try)*100*time.Millisecond) {
 			return kmsg.MetadataResponseTopic{}, err
 		}
 	}

@@ -68,7 +68,7 @@ func (t *watchedTopic) needsRestart() error {
 func (o *Owner) Partitions() (int, <-chan struct{}) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return len(o.leaders), o.grown
+	return o.count, o.grown
 }
 
 // Refresh looks for new partitions now, and gives up if no broker answers soon.
@@ -95,7 +95,7 @@ func (o *Owner) awaitTopics(ctx context.Context) (ready bool, err error) {
 		if err == nil {
 			return true, nil
 		}
-		if !Sleep(ctx, RetryPause) {
+		if !idle.Sleep(ctx, RetryPause) {
 			return false, nil
 		}
 	}
@@ -120,18 +120,12 @@ func checkACLs(ctx context.Context, w *Writer, needed ...kmsg.ACLOperation) erro
 // watch keeps the metadata fresh until ctx ends. It reports no error of its own:
 // the reads and writes that fail do that.
 func (o *Owner) watch(ctx context.Context) {
-	interval := watchInterval
-	for Sleep(ctx, metadataAge) {
-		select {
-		case <-o.refresh:
-		case <-time.After(idle.Pause(interval)):
-		case <-ctx.Done():
-			return
-		}
+	for interval := watchInterval; idle.Sleep(ctx, idle.Pause(interval)); {
 		attempt, cancel := context.WithTimeout(ctx, watchInterval)
 		interval = watchInterval
 		if o.lookUp(attempt) != nil {
 			interval = RetryPause
+			o.troubledAt.Store(time.Now().UnixNano())
 		}
 		cancel()
 	}
@@ -156,7 +150,10 @@ func (o *Owner) lookUp(ctx context.Context) error {
 	if log.recreated || target.recreated {
 		o.stop() // so that the partitions go to workers that have restarted
 	} else if leaders, err := kafkalog.LeadersIn(resp, log.name); err == nil {
-		o.setLeaders(leaders)
+		o.noteCount(len(leaders))
+	}
+	if o.follower != nil {
+		o.follower.NoteLeaders(resp)
 	}
 	return cmp.Or(logErr, targetErr)
 }
@@ -170,26 +167,16 @@ func answerFor(resp *kmsg.MetadataResponse, name string) kmsg.MetadataResponseTo
 	return kmsg.MetadataResponseTopic{ErrorCode: kerr.UnknownTopicOrPartition.Code}
 }
 
-// setLeaders never forgets a partition, nor goes back from a leader that answers to an earlier
-// one, because a broker's metadata can be behind. The caller holds mu.
-func (o *Owner) setLeaders(leaders kafkalog.Leaders) {
-	known := len(o.leaders)
-	for number, leader := range leaders {
-		p := o.partitions[int32(number)]
-		failing := p != nil && p.fetchProblem.get() != nil
-		switch {
-		case number >= known:
-			o.leaders = append(o.leaders, leader)
-		case failing || !o.leaders[number].Succeeds(leader):
-			o.leaders[number] = leader
-		}
+// noteCount never forgets a partition, because a broker's metadata can be behind. The caller holds mu.
+func (o *Owner) noteCount(partitions int) {
+	if partitions <= o.count {
+		return
 	}
-	if o.member != nil && len(o.leaders) > known {
-		o.cfg.Logger.Info("partitions were added to the topic", "partitions", len(o.leaders))
+	if o.count = partitions; o.member != nil {
+		o.cfg.Logger.Info("partitions were added to the topic", "partitions", partitions)
 		o.client.ForceMetadataRefresh()
 		o.member.ForceMetadataRefresh() // the group's leader then rebalances
 		close(o.grown)
 		o.grown = make(chan struct{})
 	}
-	o.route()
 }

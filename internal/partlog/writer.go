@@ -47,6 +47,13 @@ type Write struct {
 	// retried, and never after Done. Without it the record is a tombstone.
 	Body func() ([]byte, []kgo.RecordHeader)
 
+	// AwaitsAnswer means that the write's context ends it only while it is queued. So after that
+	// error the record is sure not to arrive, and another try cannot double it.
+	AwaitsAnswer bool
+
+	// At, if set, gets the record's position before Done is called with nil.
+	At *wire.Position
+
 	// Done is called once: when all replicas have the record, it has failed, or the
 	// write's context ends. It may start other writes, and must not block.
 	Done func(error)
@@ -120,6 +127,14 @@ func (w *Writer) Start(ctx context.Context, write Write) {
 	w.wake()
 }
 
+// Write is [Writer.Start] that waits for the result, in place of calling Done.
+func (w *Writer) Write(ctx context.Context, write Write) error {
+	result := make(chan error, 1)
+	write.Done = func(err error) { result <- err }
+	w.Start(ctx, write)
+	return <-result
+}
+
 // Refuse calls done with err as a write's Done would be called.
 func (w *Writer) Refuse(err error, done func(error)) {
 	w.mu.Lock()
@@ -138,8 +153,8 @@ func (w *Writer) Close() {
 	w.client.Close()
 }
 
-// problem reports a partition that has long owed an answer.
-func (w *Writer) problem() error {
+// Problem reports a partition that has long owed an answer.
+func (w *Writer) Problem() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, pq := range w.queues.byPartition {
@@ -238,9 +253,12 @@ func (w *Writer) send(p *pending, to *partitionQueue) {
 		record.Headers = slices.Clone(record.Headers) // hooks may change them
 	}
 	// kgo fails a partition's other records along with one whose context has ended.
-	w.client.Produce(context.Background(), record, func(_ *kgo.Record, err error) {
+	w.client.Produce(context.Background(), record, func(written *kgo.Record, err error) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
+		if err == nil && p.At != nil && !p.ended {
+			*p.At = wire.PositionOf(written)
+		}
 		w.answered(p, to, err)
 	})
 }
@@ -248,10 +266,10 @@ func (w *Writer) send(p *pending, to *partitionQueue) {
 // answered takes in kgo's result for a write. The caller holds mu.
 func (w *Writer) answered(p *pending, from *partitionQueue, err error) {
 	w.queues.answered(p, from)
+	w.wake() // the partition has room again
 	mayHaveShared := p.bytes() < BatchBytes
 	if produce.TooLarge(err) && mayHaveShared && !p.ended && !w.closed {
 		from.retryAlone(p)
-		w.wake()
 		return
 	}
 	if err == nil {

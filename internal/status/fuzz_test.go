@@ -14,7 +14,7 @@ func FuzzDecode(f *testing.F) {
 		if err != nil {
 			return
 		}
-		second, err := Decode(first.Encode())
+		second, err := Decode(first.Stored())
 		if err != nil || second.ID != first.ID || second.State != first.State || second.Birth != first.Birth || second.Runs != first.Runs {
 			t.Errorf("%+v is written and read as %+v: %v", first, second, err)
 		}

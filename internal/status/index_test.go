@@ -29,10 +29,10 @@ func TestTheSameStatusCountsInAnyOrderOfWrites(t *testing.T) {
 		var index Index
 		best := 0
 		for _, i := range random.Perm(len(ascending)) {
-			raw := ascending[i].Encode()
+			raw := ascending[i].Stored()
 			raw.Offset, best = int64(i), max(best, i)
 			index.Apply(raw)
-			if offset, ended, _ := index.Find("a b"); offset != int64(best) || ended != ascending[best].State.Ended() {
+			if offset, ended, _ := index.Find("a b", time.Now()); offset != int64(best) || ended != ascending[best].State.Ended() {
 				t.Fatalf("%+v counts, and not %+v", ascending[offset], ascending[best])
 			}
 		}
@@ -42,13 +42,13 @@ func TestTheSameStatusCountsInAnyOrderOfWrites(t *testing.T) {
 func TestExpiredStatusesAreHiddenAndTakeNoMemory(t *testing.T) {
 	var index Index
 	r := record(1, Succeeded, 1)
-	index.Apply(r.Encode())
+	index.Apply(r.Stored())
 	for n := range 10_000 {
 		r.ID, r.Expires = fmt.Sprint(n), time.Now().Add(-2*time.Second)
-		index.Apply(r.Encode())
+		index.Apply(r.Stored())
 	}
-	_, _, hasExpired := index.Find(r.ID)
-	if _, _, hasLive := index.Find("a b"); hasExpired || !hasLive || len(index.entries) > 2000 {
+	_, _, hasExpired := index.Find(r.ID, time.Now())
+	if _, _, hasLive := index.Find("a b", time.Now()); hasExpired || !hasLive || len(index.entries) > 2000 {
 		t.Errorf("found the expired: %t; the live: %t; %d entries", hasExpired, hasLive, len(index.entries))
 	}
 }
@@ -71,7 +71,7 @@ func TestFormat(t *testing.T) {
 	r.Kind, r.UpdatedAt, r.Outputs = "k", noon, Outputs{Done: 1, Total: 2, Result: []byte(`"<9007199254740993>"`)}
 	r.Start(1, "w", noon)
 	r.End("succeeded", "", noon)
-	raw := r.Encode()
+	raw := r.Stored()
 	const want = `succeeded mail/0/1,id,999 a b [{shareq-runs 1} {shareq-expires 4294967295}] {"kind":"k","updated_at":"2130-01-01T12:00:00Z","runs":1,` +
 		`"attempts":[{"number":1,"worker":"w","started_at":"2130-01-01T12:00:00Z","ended_at":"2130-01-01T12:00:00Z","outcome":"succeeded"}],"done":1,"total":2,"result":"<9007199254740993>"}`
 	if got := fmt.Sprintf("%s %s %s", raw.Key, raw.Headers, raw.Value); got != want {
@@ -80,5 +80,23 @@ func TestFormat(t *testing.T) {
 	decoded, err := Decode(raw)
 	if diff := cmp.Diff(r, decoded); diff != "" || err != nil {
 		t.Errorf("%v; -want +got:\n%s", err, diff)
+	}
+}
+
+func TestAJobThatGivesWayHidesNoOtherInAnyOrderOfWrites(t *testing.T) {
+	skipped, alreadyDone := record(2, Skipped, 0), record(3, Succeeded, 1)
+	skipped.GaveWay, alreadyDone.GaveWay = true, true
+	records := []Record{record(1, Succeeded, 1), record(0, Dead, 1), record(2, Waiting, 0), skipped, record(3, Running, 1), alreadyDone}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		var index Index
+		for _, i := range random.Perm(len(records)) {
+			raw := records[i].Stored()
+			raw.Offset = int64(i)
+			index.Apply(raw)
+		}
+		if offset, _, _ := index.Find("a b", time.Now()); offset != 0 {
+			t.Fatalf("%+v counts", records[offset])
+		}
 	}
 }

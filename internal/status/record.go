@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -40,6 +41,7 @@ func (s State) Ended() bool { return s == Succeeded || s == Dead || s == Cancell
 const (
 	headerRuns    = "shareq-runs"
 	headerExpires = "shareq-expires" // in Unix seconds
+	headerGaveWay = "shareq-gave-way"
 )
 
 // Record is a job's status at one moment.
@@ -48,6 +50,8 @@ type Record struct {
 	Birth   wire.Birth `json:"-"`
 	State   State      `json:"-"`
 	Expires time.Time  `json:"-"`
+	// GaveWay means that the job was skipped for another that may have its id, whose status it must not hide.
+	GaveWay bool `json:"-"`
 
 	Kind       string    `json:"kind"`
 	EnqueuedAt time.Time `json:"enqueued_at,omitzero"`
@@ -66,8 +70,13 @@ type Outputs struct {
 	Result json.RawMessage `json:"result,omitempty"`
 }
 
-// Encode returns the key, value and headers.
-func (r Record) Encode() *kgo.Record {
+// Encode returns the write of the status, to the partition that its id leads to.
+func (r Record) Encode(partitions int) (partlog.Write, error) {
+	return partlog.WriteOf(partlog.PartitionOf([]byte(r.ID), partitions), r.Stored(), nil), nil
+}
+
+// Stored returns the key, value and headers.
+func (r Record) Stored() *kgo.Record {
 	for _, t := range []*time.Time{&r.EnqueuedAt, &r.Due} {
 		if *t = t.UTC(); t.Year() < 0 || t.Year() > 9999 { // JSON has no other years
 			*t = time.Time{}
@@ -77,13 +86,17 @@ func (r Record) Encode() *kgo.Record {
 	encoder := json.NewEncoder(&value)
 	encoder.SetEscapeHTML(false) // which could make a result six times as long
 	_ = encoder.Encode(&r)       // the result is JSON already
-	return &kgo.Record{
+	record := &kgo.Record{
 		Key: []byte(string(r.State) + " " + r.Birth.String() + " " + r.ID), Value: bytes.TrimSpace(value.Bytes()),
 		Headers: []kgo.RecordHeader{
 			{Key: headerRuns, Value: strconv.AppendInt(nil, int64(r.Runs), 10)},
 			{Key: headerExpires, Value: strconv.AppendInt(nil, r.Expires.Unix(), 10)},
 		},
 	}
+	if r.GaveWay {
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: headerGaveWay})
+	}
+	return record
 }
 
 // Decode reads a record of the topic.
@@ -109,6 +122,8 @@ func decodeHead(record *kgo.Record) (r Record, err error) {
 			r.Runs = int(number)
 		case headerExpires:
 			r.Expires = time.Unix(number, 0)
+		case headerGaveWay:
+			r.GaveWay = true
 		}
 	}
 	r.Birth, err = wire.ParseBirth(birth)

@@ -8,89 +8,95 @@ import (
 
 	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
-const (
-	// maxWait is how long a fetch waits for a record. A tail is current for several of these.
-	maxWait        = 2 * time.Second
-	requestTimeout = maxWait + 3*time.Second
+// partitionBytes is the most that one of several partitions takes of a response, so that one which is far behind leaves room for the others.
+const partitionBytes = 256 << 10
 
-	fetchBytes = 512 << 10
-)
-
-// broker is the tails whose partitions one broker leads. It is under the follower's lock.
+// broker is the partitions that one broker leads. It is under the follower's lock.
 type broker struct {
-	tails     []*Tail
-	interrupt context.CancelFunc // the fetch that is waiting
+	subscriptions []*subscription
+	interrupt     context.CancelFunc // the fetch that is waiting
 }
 
-// assign needs mu.
-func (f *Follower) assign(t *Tail, leader int32) {
-	b := f.brokers[leader]
+// assign gives a partition to its leader's goroutine. It needs mu.
+func (f *Follower) assign(s *subscription) {
+	id := s.leader.Broker
+	b := f.brokers[id]
 	if b == nil {
 		b = &broker{interrupt: func() {}}
-		f.brokers[leader] = b
+		f.brokers[id] = b
 		f.running.Go(func() {
-			for f.fetch(leader, b) {
+			for f.fetch(id, b) {
 			}
 		})
 	}
-	b.tails = append(b.tails, t)
+	b.subscriptions = append(b.subscriptions, s)
 	b.interrupt()
 }
 
 // fetch makes one request, and reports whether the broker is still needed.
-func (f *Follower) fetch(leader int32, b *broker) bool {
-	ctx, cancel := context.WithTimeout(f.ctx, requestTimeout)
+func (f *Follower) fetch(id int32, b *broker) bool {
+	ctx, cancel := context.WithTimeout(f.ctx, f.cfg.MaxWait+lookUpTimeout)
 	defer cancel()
 	f.mu.Lock()
-	req := f.request(leader, b)
-	if len(b.tails) == 0 || ctx.Err() != nil {
-		delete(f.brokers, leader)
+	req := f.request(id, b)
+	if len(b.subscriptions) == 0 || ctx.Err() != nil {
+		delete(f.brokers, id)
 		f.mu.Unlock()
 		return false
 	}
 	b.interrupt = cancel
-	tails := slices.Clone(b.tails)
+	asked := slices.Clone(b.subscriptions)
 	f.mu.Unlock()
 
 	sentAt := time.Now()
-	answers := req.Send(ctx, f.client)
+	answers := req.Send(ctx, f.cfg.Client)
 	if answers[0].Err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		return true
 	}
-	for i, t := range tails {
-		if err := t.take(answers[i], sentAt); err != nil {
-			t.fail(err)
-			f.mu.Lock()
-			b.tails = slices.DeleteFunc(b.tails, func(other *Tail) bool { return other == t })
-			f.unroute(t)
-			f.mu.Unlock()
-		}
+	for i, s := range asked {
+		f.settle(b, s, s.reader.take(f.ctx, req.Parts[i], answers[i], sentAt))
 	}
 	return true
 }
 
-// request has a part for each of the broker's tails, after it has dropped those that are closed
+// settle takes in the result of a partition's fetch.
+func (f *Follower) settle(b *broker, s *subscription, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if s.fetchErr = err; err == nil {
+		s.pause = 0
+		return
+	}
+	b.subscriptions = slices.DeleteFunc(b.subscriptions, func(other *subscription) bool { return other == s })
+	f.fail(s, err)
+}
+
+// request has a part for each of the broker's partitions, after it has dropped those that are closed
 // and handed over those that have another leader by now. It needs mu.
-func (f *Follower) request(leader int32, b *broker) kafkalog.Request {
-	req := kafkalog.Request{MaxBytes: fetchBytes, MaxWait: idle.Pause(maxWait)}
-	first := min(1, len(b.tails)) // each has its turn to be served first
-	tails := slices.Concat(b.tails[first:], b.tails[:first])
-	b.tails = nil
-	for _, t := range tails {
-		if t.closed.Load() {
-			continue
-		}
-		part, behind := t.next()
-		if part.Leader.Broker != leader {
-			f.assign(t, part.Leader.Broker)
-			continue
-		}
-		b.tails = append(b.tails, t)
-		req.Parts = append(req.Parts, part)
-		if behind {
-			req.MaxWait = 0
+func (f *Follower) request(id int32, b *broker) kafkalog.Request {
+	req := kafkalog.Request{
+		MaxBytes: int32(f.cfg.MaxBytes / len(f.brokers)), MaxWait: idle.Pause(f.cfg.MaxWait), Committed: f.cfg.Committed,
+	}
+	first := min(1, len(b.subscriptions)) // each has its turn to be served first
+	all := slices.Concat(b.subscriptions[first:], b.subscriptions[:first])
+	b.subscriptions = nil
+	for _, s := range all {
+		switch {
+		case s.closed.Load():
+		case s.leader.Broker != id:
+			f.assign(s)
+		default:
+			part := kafkalog.Part{From: wire.Position{Topic: s.topic, Partition: s.partition}, Leader: s.leader, MaxBytes: req.MaxBytes}
+			if len(all) > 1 {
+				part.MaxBytes = partitionBytes
+			}
+			if s.reader.next(&part) {
+				req.MaxWait = 0
+			}
+			b.subscriptions, req.Parts = append(b.subscriptions, s), append(req.Parts, part)
 		}
 	}
 	return req

@@ -20,49 +20,81 @@ const (
 	// StaleAfter is how long a state counts as current after it was last seen to be whole.
 	StaleAfter = 8 * time.Second
 
-	firstRetry, lastRetry, lastRetryIfMissing = 20 * time.Millisecond, 500 * time.Millisecond, 10 * time.Second
+	lastRetryIfMissing = 10 * time.Second
 )
 
 // State is what is kept of a partition. Its methods are called one at a time, and must not block.
 type State interface {
 	// Apply takes in the next record, and may keep none of its bytes.
 	Apply(*kgo.Record)
-
 	// Reset forgets all that was applied, before the partition is read from its start again.
 	Reset()
 }
 
-// Tail is one partition that is being followed.
-type Tail struct {
-	follower  *Follower
-	topic     string
-	partition int32
-	state     State
+// Options are those of one [Tail]. Its functions may be nil, and must not block.
+type Options struct {
+	// MaxGap is half of the time for which the topic keeps tombstones. The default is kafkalog.MaxGap.
+	MaxGap time.Duration
+	// OnFetch is told the result of each try at reading.
+	OnFetch  func(error)
+	OnReread func(why error)
+}
 
-	closed       atomic.Bool
+// Tail keeps a state up to date with one partition.
+type Tail struct {
+	follower     *Follower
+	subscription subscription
+	state        State
+	opts         Options
+
 	lost         atomic.Bool
 	currentUntil atomic.Int64 // Unix nanoseconds, since the monotonic clock stands still in a suspended machine
 
 	mu      sync.Mutex
-	leader  kafkalog.Leader
-	offset  int64     // the next to apply
-	wholeAt time.Time // zero until the partition has been read to its end
+	topicID [16]byte
+	offset  int64 // the next to apply
+	resets  int
 	behind  bool      // the next fetch must not wait
-	problem error
-	pause   time.Duration
-	retryAt time.Time
-	goneAt  time.Time // since when the topic has been missing
-	changed chan struct{}
+	wholeAt time.Time // the state has every record that was confirmed before then; zero until it has been at the end
+	// A record that has been applied can lose its tombstone to compaction, but no sooner than delete.retention.ms
+	// after trustedAt. That is wholeAt, or else when the first batch was applied; zero before that.
+	trustedAt time.Time
+	maxGap    time.Duration // how long after trustedAt a compacted log is still believed
+	problem   error
+	goneAt    time.Time     // since when the topic has been missing
+	changed   chan struct{} // nil if nobody waits
 }
 
-// Close ends the following. The state may be called once more.
-func (t *Tail) Close() { t.closed.Store(true) }
+// Follow reads a partition into a state, from its start.
+func (f *Follower) Follow(topic string, partition int32, state State) *Tail {
+	t := f.NewTail(topic, partition, state, Options{})
+	t.Start(0, time.Time{})
+	return t
+}
 
-// Current reports whether the state was whole within [StaleAfter] before now.
-func (t *Tail) Current(now time.Time) bool { return now.UnixNano() < t.currentUntil.Load() }
+// NewTail returns a tail that reads nothing until it is started.
+func (f *Follower) NewTail(topic string, partition int32, state State, opts Options) *Tail {
+	opts.MaxGap = cmp.Or(opts.MaxGap, kafkalog.MaxGap)
+	t := &Tail{follower: f, state: state, opts: opts, maxGap: opts.MaxGap}
+	t.subscription.topic, t.subscription.partition, t.subscription.reader = topic, partition, t
+	return t
+}
 
-// UntilStale returns how long the state stays current without news.
-func (t *Tail) UntilStale() time.Duration { return time.Until(time.Unix(0, t.currentUntil.Load())) }
+// Start begins to read at an offset. If that is not 0, the state must be what the log had up to there at a time.
+func (t *Tail) Start(offset int64, asOf time.Time) {
+	t.mu.Lock()
+	t.offset, t.trustedAt = offset, asOf
+	t.announce()
+	t.mu.Unlock()
+	t.follower.subscribe(&t.subscription)
+}
+
+// Close ends the following. The state is not called again.
+func (t *Tail) Close() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.subscription.closed.Store(true)
+}
 
 // Lost reports whether the topic has been deleted or recreated since it was first read. The tail
 // follows a recreated topic, but its state then lacks all that the old one held.
@@ -75,162 +107,155 @@ func (t *Tail) Problem() error {
 	return t.problem
 }
 
-// Changed returns a channel that is closed when the state has next changed, or become current.
-func (t *Tail) Changed() <-chan struct{} {
+// Reread resets the state and reads the partition from its start, because the log
+// is not the one that was applied. A broker can lose the end of a log.
+func (t *Tail) Reread(why error) {
 	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.changed
-}
-
-// Sync returns once the state has every record that was confirmed before the call. It
-// fails if the tail cannot read for [StaleAfter].
-func (t *Tail) Sync(ctx context.Context, client *kgo.Client) error {
-	end, err := kafkalog.End(ctx, client, t.topic, t.partition)
-	if err != nil {
-		return err
-	}
-	for stalled := false; ; {
-		t.mu.Lock()
-		reached, problem, changed := t.offset >= end && !t.wholeAt.IsZero(), t.problem, t.changed
-		if !t.goneAt.IsZero() { // the topic is there now
-			t.retryAt, t.pause = time.Time{}, 0
-			t.follower.wake()
-		}
-		t.mu.Unlock()
-		if reached {
-			return nil
-		}
-		if stalled {
-			return cmp.Or(problem, fmt.Errorf("read topic %q: the broker does not answer", t.topic))
-		}
-		select {
-		case <-changed:
-		case <-time.After(StaleAfter):
-			stalled = true
-		case <-t.follower.ctx.Done():
-			return kgo.ErrClientClosed
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-func (t *Tail) untilRetry() time.Duration {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return time.Until(t.retryAt)
+	t.restartAt(0, why)
+	t.mu.Unlock()
+	t.follower.refetch(&t.subscription)
 }
 
 func (t *Tail) routed(leader kafkalog.Leader) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.leader.TopicID != leader.TopicID && (t.offset > 0 || !t.wholeAt.IsZero()) {
+	if t.topicID != [16]byte{} && t.topicID != leader.TopicID && (t.offset > 0 || !t.wholeAt.IsZero()) {
 		t.lost.Store(true)
-		t.restartAt(0)
+		t.restartAt(0, kafkalog.ErrRecreated)
 	}
-	t.leader, t.behind, t.goneAt = leader, true, time.Time{}
+	t.topicID, t.behind, t.goneAt = leader.TopicID, true, time.Time{}
 }
 
-// noteLeader passes over the word of a broker whose metadata is behind.
-func (t *Tail) noteLeader(leader kafkalog.Leader) {
+func (t *Tail) next(part *kafkalog.Part) (behind bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if leader.Succeeds(t.leader) {
-		t.leader = leader
-	}
+	part.From.Offset = t.offset
+	staysCurrent := t.follower.cfg.MaxWait <= currentWait
+	return t.behind || (staysCurrent && t.UntilStale() < StaleAfter/2)
 }
 
-// next returns what to fetch.
-func (t *Tail) next() (part kafkalog.Part, behind bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.wholeAt.IsZero() && time.Since(t.wholeAt) > kafkalog.MaxGap {
-		t.restartAt(0)
+func (t *Tail) take(ctx context.Context, asked kafkalog.Part, answer kafkalog.Answer, sentAt time.Time) error {
+	if errors.Is(answer.Err, kerr.OffsetOutOfRange) {
+		return t.findStart(ctx, asked.From)
 	}
-	from := wire.Position{Topic: t.topic, Partition: t.partition, Offset: t.offset}
-	return kafkalog.Part{From: from, Leader: t.leader, MaxBytes: fetchBytes}, t.behind || t.UntilStale() < StaleAfter/2
-}
-
-// take applies the tail's part of a response.
-func (t *Tail) take(answer kafkalog.Answer, sentAt time.Time) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	batches, err := answer.Batches, answer.Err
-	if errors.Is(err, kerr.OffsetOutOfRange) {
-		return t.findStart(err)
+	if answer.Err != nil {
+		return answer.Err
 	}
-	if err != nil {
-		return err
-	}
-	from, renewed := t.offset, false
-	for err == nil && batches.More() {
-		var records []*kgo.Record
-		records, err = batches.Decode()
-		for _, record := range records {
-			t.state.Apply(record)
+	batches := answer.Batches
+	for batches.More() {
+		from, applied := batches.Offset(), false
+		err := t.follower.Decode(batches, func(records []*kgo.Record) { applied = t.apply(from, records, batches.Offset(), sentAt) })
+		if !applied {
+			return err
 		}
-		t.offset = batches.Offset()
 	}
-	if t.behind = false; t.offset >= answer.End {
-		t.wholeAt = sentAt.Round(0)
-		// The clock is read last, so that whoever has seen the state stale hears of this.
-		renewed = t.currentUntil.Swap(sentAt.Add(StaleAfter).UnixNano()) <= time.Now().UnixNano()
+	t.noteEnd(batches.Offset(), answer.End, sentAt)
+	return nil
+}
+
+// apply takes in a batch that goes from one offset up to the next, and reports whether it did.
+func (t *Tail) apply(from int64, records []*kgo.Record, next int64, sentAt time.Time) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.subscription.closed.Load() || t.offset != from {
+		return false
 	}
-	if err == nil {
-		t.problem, t.pause = nil, 0
+	if t.trustedAt.IsZero() {
+		t.trustedAt = sentAt.Round(0)
 	}
-	if t.offset != from || renewed {
+	compacted := int64(len(records)) < next-from
+	if gap := time.Since(t.trustedAt); compacted && gap > t.maxGap {
+		t.maxGap *= 2 // or a partition that takes longer to read would never be finished
+		t.restartAt(0, fmt.Errorf("the reader was behind for %v, and compaction may have removed a tombstone", gap.Round(time.Second)))
+		return false
+	}
+	for _, record := range records {
+		t.state.Apply(record)
+	}
+	t.offset = next
+	t.announce()
+	return true
+}
+
+// noteEnd takes in the end that the log had after a request was sent, which has been read up to an offset.
+func (t *Tail) noteEnd(readTo, end int64, sentAt time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.offset != readTo {
+		return
+	}
+	t.behind, t.problem = false, nil
+	if t.opts.OnFetch != nil {
+		t.opts.OnFetch(nil)
+	}
+	if t.offset < end {
+		return
+	}
+	t.wholeAt, t.trustedAt, t.maxGap = sentAt.Round(0), sentAt.Round(0), t.opts.MaxGap
+	// The clock is read last, so that whoever has seen the state stale hears of this.
+	if wasStale := t.currentUntil.Swap(sentAt.Add(StaleAfter).UnixNano()) <= time.Now().UnixNano(); wasStale {
 		t.announce()
 	}
-	return err
 }
 
-// findStart handles an offset that retention has passed, or that the log has lost. It needs mu.
-func (t *Tail) findStart(outOfRange error) error {
-	t.mu.Unlock()
-	ctx, cancel := context.WithTimeout(t.follower.ctx, requestTimeout)
+// findStart handles an offset that retention has passed, or that the log has lost.
+func (t *Tail) findStart(ctx context.Context, from wire.Position) error {
+	ctx, cancel := context.WithTimeout(ctx, currentWait+lookUpTimeout)
 	defer cancel()
-	spans, err := kafkalog.Spans(ctx, t.follower.client, t.topic)
-	t.mu.Lock()
-	if err != nil || int(t.partition) >= len(spans) {
-		return cmp.Or(err, outOfRange)
+	start, startErr := kafkalog.Start(ctx, t.follower.cfg.Requests, from.Topic, from.Partition)
+	end, endErr := kafkalog.End(ctx, t.follower.cfg.Requests, from.Topic, from.Partition)
+	if err := cmp.Or(startErr, endErr); err != nil {
+		return err
 	}
-	if span := spans[t.partition]; t.offset < span.Start || t.offset > span.End {
-		t.restartAt(span.Start)
-		return nil
+	if start <= from.Offset && from.Offset <= end { // the broker contradicts itself
+		return kerr.OffsetOutOfRange
 	}
-	return outOfRange
-}
-
-func (t *Tail) fail(err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.problem = fmt.Errorf("read topic %q: %w", t.topic, err)
-	missing := errors.Is(err, kerr.UnknownTopicOrPartition)
-	if missing && t.goneAt.IsZero() {
+	switch {
+	case t.offset != from.Offset:
+	case t.offset == 0: // nothing has been applied
+		t.offset = start
+		t.announce()
+	default:
+		t.restartAt(start, fmt.Errorf("%s is outside the log", from))
+	}
+	return nil
+}
+
+func (t *Tail) failed(err error) (longestPause time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.problem = fmt.Errorf("read partition %d of topic %q: %w", t.subscription.partition, t.subscription.topic, err)
+	if t.opts.OnFetch != nil && !t.subscription.closed.Load() && t.follower.ctx.Err() == nil {
+		t.opts.OnFetch(t.problem)
+	}
+	if !errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return lastRetry
+	}
+	if t.goneAt.IsZero() {
 		t.goneAt = time.Now()
 	}
-	most := lastRetry
-	if missing && time.Since(t.goneAt) > StaleAfter { // one broker's word is not enough
-		most = lastRetryIfMissing
-		if !t.wholeAt.IsZero() {
-			t.lost.Store(true)
-		}
+	if time.Since(t.goneAt) <= StaleAfter { // one broker's word is not enough
+		return lastRetry
 	}
-	t.pause = min(max(2*t.pause, firstRetry), most)
-	t.retryAt = time.Now().Add(t.pause)
+	if !t.wholeAt.IsZero() {
+		t.lost.Store(true)
+	}
+	return lastRetryIfMissing
 }
 
-// The caller of restartAt and announce holds mu.
-
-func (t *Tail) restartAt(offset int64) {
+// restartAt needs mu.
+func (t *Tail) restartAt(offset int64, why error) {
+	if t.subscription.closed.Load() {
+		return
+	}
+	if t.opts.OnReread != nil {
+		t.opts.OnReread(why)
+	}
 	t.currentUntil.Store(0)
 	t.state.Reset()
-	t.offset, t.wholeAt, t.behind = offset, time.Time{}, true
+	t.resets++
+	t.offset, t.behind, t.wholeAt, t.trustedAt = offset, true, time.Time{}, time.Time{}
 	t.announce()
-}
-
-func (t *Tail) announce() {
-	close(t.changed)
-	t.changed = make(chan struct{})
 }

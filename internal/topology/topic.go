@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -73,7 +73,7 @@ func (s Set) Topics() []Topic {
 	}
 	return append(topics,
 		workerTopic(s.Retry, WorkerTopic, "waiting jobs", withRoomForAnyJob(keptFor(14*day))),
-		workerTopic(s.Timers, WorkerTopic, "waiting jobs", timer.TopicSettings()),
+		workerTopic(s.Timers, WorkerTopic, "waiting jobs", partlog.TopicSettings()),
 		s.ControlTopic(), s.StatusTopic(), s.GatesTopic(),
 	)
 }
@@ -88,7 +88,7 @@ func (s Set) DeadLetterTopic() Topic {
 
 // ControlTopic returns the topic of cancellations and pauses.
 func (s Set) ControlTopic() Topic {
-	settings := timer.TopicSettings()
+	settings := partlog.TopicSettings()
 	delete(settings, "max.message.bytes")
 	return workerTopic(s.Control, ControlTopic, "cancellations and pauses", settings)
 }
@@ -106,7 +106,7 @@ func (s Set) StatusTopic() Topic {
 
 // GatesTopic returns the topic in which jobs wait for their permits.
 func (s Set) GatesTopic() Topic {
-	return workerTopic(s.Gates, GatesTopic, "jobs at gates", timer.TopicSettings())
+	return workerTopic(s.Gates, GatesTopic, "jobs at gates", partlog.TopicSettings())
 }
 
 // WorkerTopics returns the topics that only a worker with timers has, and that it cannot do without.

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"iter"
@@ -84,7 +85,8 @@ func (c *Copy) NextLink(now time.Time) *Copy {
 	if c.Batch.IsMember() {
 		next.Headers = append(next.Headers, c.Batch.MemberHeaders()...)
 	}
-	next.Source, next.EnqueuedAt = c.Source, c.EnqueuedAt
+	next.Source, next.EnqueuedAt, next.ChainID = c.Source, c.EnqueuedAt, cmp.Or(c.ChainID, c.ID)
+	next.Rekeyed = c.Rekeyed || !bytes.Equal(next.Key, c.Key)
 	_ = next.readHeaders(nil, "") // the worker that gets it finds the error again
 	if due := now.Add(after); after > 0 && due.After(next.Due) {
 		next.Due = due

@@ -14,9 +14,13 @@ const (
 	headerDue          = "shareq-due"
 	headerSuspicion    = "shareq-suspicion"
 	headerSuspectLimit = "shareq-suspect-limit"
+	headerWasPaused    = "shareq-was-paused"
+	headerSameJob      = "shareq-same-job"
 )
 
-var copyFormat = format{markerCopy, []string{headerDue, headerSuspicion, headerSuspectLimit, headerLetter, headerFailedAt}}
+var copyFormat = format{markerCopy, []string{
+	headerDue, headerSuspicion, headerSuspectLimit, headerLetter, headerFailedAt, headerWasPaused, headerSameJob,
+}}
 
 // The verdicts that leave no letter.
 const (
@@ -47,6 +51,11 @@ type Copy struct {
 
 	// AtSource means that the job could not be copied. It has a verdict, and its letter points to its source.
 	AtSource bool
+
+	// WasPaused means that the copy was written to wait for the end of a pause.
+	WasPaused bool
+	// SameJob means that a rule skips the job for another with its id, or with its place in a batch.
+	SameJob bool
 
 	// Birth is zero in a copy of format version 1. Ask [Copy.Born].
 	Birth Birth
@@ -90,6 +99,12 @@ func (c *Copy) Record(topic string) *kgo.Record {
 	if c.AtSource {
 		more = append(more, header(headerPointer, "true"))
 	}
+	if c.WasPaused {
+		more = append(more, header(headerWasPaused, "true"))
+	}
+	if c.SameJob {
+		more = append(more, SameJobHeader())
+	}
 	if c.Suspicion > 0 {
 		more = append(more, header(headerSuspicion, strconv.Itoa(c.Suspicion)))
 	}
@@ -130,6 +145,8 @@ func ParseCopyIn(r *kgo.Record, topicID string) (Copy, error) {
 		ReadyAt:      t.time(headerReadyAt),
 		Permits:      t.permits(),
 		AtSource:     t.text(headerPointer) != "",
+		WasPaused:    t.text(headerWasPaused) != "",
+		SameJob:      t.text(headerSameJob) != "",
 		Unknown:      copyFormat.unknown(t.headers),
 	}
 	if text := t.text(headerLetter); text != "" && c.Verdict != "" {

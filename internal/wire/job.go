@@ -79,6 +79,11 @@ type Job struct {
 	// Checkpoint is the JSON that a handler last stored, or "". It follows a marker.
 	Checkpoint string
 
+	// ChainID is the id of the first link, in a later link of a chain; "" in any other job. It follows a marker.
+	ChainID string
+	// Rekeyed means that the job is a later link whose key is not that of the record at its source. It follows a marker.
+	Rekeyed bool
+
 	Batch   *BatchRole // nil unless it has a part in one
 	Chained bool       // it has later links, and all can be read
 }

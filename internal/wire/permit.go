@@ -76,3 +76,6 @@ func (t *trailer) permits() (permits []Permit) {
 
 // VerdictHeader returns a header that gives a verdict to a copy that has none.
 func VerdictHeader(verdict string) kgo.RecordHeader { return header(headerReason, verdict) }
+
+// SameJobHeader returns the header that sets [Copy.SameJob].
+func SameJobHeader() kgo.RecordHeader { return header(headerSameJob, "true") }

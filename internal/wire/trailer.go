@@ -27,6 +27,8 @@ const (
 	headerError    = "shareq-error"
 
 	headerCheckpoint = "shareq-checkpoint"
+	headerChain      = "shareq-chain"
+	headerRekeyed    = "shareq-rekeyed"
 
 	// A letter has neither of these, since its replay is a job of its own.
 	headerBirth   = "shareq-birth"
@@ -50,8 +52,8 @@ type format struct {
 // because a marker that was carried on would hide the trailer before it.
 func (f format) knows(key string) bool {
 	switch key {
-	case markerCopy, markerLetter, headerSource, headerEnqueued, headerAttempts, headerReason, headerError, headerCheckpoint,
-		headerBirth, headerHistory, headerReadyAt, headerPermit, headerPointer, HeaderReplayOf, HeaderTopicID:
+	case markerCopy, markerLetter, headerSource, headerEnqueued, headerAttempts, headerReason, headerError, headerCheckpoint, headerChain,
+		headerRekeyed, headerBirth, headerHistory, headerReadyAt, headerPermit, headerPointer, HeaderReplayOf, HeaderTopicID:
 		return true
 	}
 	return slices.Contains(f.headers, key)
@@ -92,6 +94,12 @@ func (j *Job) record(topic string, f format, own, carried []kgo.RecordHeader) *k
 	if j.Checkpoint != "" {
 		origin = append(origin, header(headerCheckpoint, j.Checkpoint))
 	}
+	if j.ChainID != "" {
+		origin = append(origin, header(headerChain, j.ChainID))
+	}
+	if j.Rekeyed {
+		origin = append(origin, header(headerRekeyed, "true"))
+	}
 	return &kgo.Record{Topic: topic, Key: j.Key, Value: j.Value, Headers: slices.Concat(j.Headers, origin, own, f.unknown(carried))}
 }
 
@@ -113,7 +121,8 @@ func splitTrailer(r *kgo.Record, marker string) (Job, *trailer) {
 			return job, &trailer{err: t.err}
 		}
 		job.Headers = r.Headers[:i:i]
-		job.Checkpoint = t.text(headerCheckpoint)
+		job.Checkpoint, job.ChainID = t.text(headerCheckpoint), t.text(headerChain)
+		job.Rekeyed = t.text(headerRekeyed) != ""
 		// Format version 2 could hold a year past 9999 here, which is no reason to give up the job.
 		if enqueuedAt, err := ParseTime(t.value(headerEnqueued)); err == nil {
 			job.EnqueuedAt = enqueuedAt

@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/shareq-go/shareq/test/checker"
+	"github.com/shareq-go/shareq/test/workload"
 )
 
 const (
@@ -32,7 +35,7 @@ var fastKinds = []kind{
 // fast strikes workers that are quick enough to fetch and acknowledge whole batches.
 // Each fault waits for such a fetch, so the scenario cannot pass without reaching that path.
 func fast(ctx context.Context, s *suite) error {
-	_, err := s.try(ctx, script{queue: "fast", rules: atLeastOnce, during: func(ctx context.Context, t *trial) error {
+	_, err := s.try(ctx, script{queue: "fast", rules: checker.AtLeastOnce, during: func(ctx context.Context, t *trial) error {
 		random := rand.New(rand.NewPCG(s.seed, 2))
 		left := s.series(fastKinds)
 		for vain := 0; len(left) > 0; vain++ {
@@ -67,11 +70,11 @@ func (t *trial) surge(ctx context.Context, random *rand.Rand) error {
 			stalls.Go(func() { p.stall(stalled, patience) })
 		}
 	}
-	return t.load.burst(ctx, surgeJobs, func() plan {
+	return t.load.burst(ctx, surgeJobs, func() workload.Plan {
 		if random.IntN(surgeDilution) > 0 {
-			return plan{Behaviour: quick}
+			return workload.Plan{Behaviour: workload.Quick}
 		}
-		return drawPlan(random)
+		return workload.DrawPlan(random)
 	})
 }
 
@@ -87,7 +90,7 @@ func (t *trial) strikeBatchFetches(ctx context.Context, series []kind, random *r
 	for _, k := range series {
 		select {
 		case victim := <-t.batchFetcher:
-			sleep(ctx, between(random, 0, 50*time.Millisecond))
+			sleep(ctx, workload.Between(random, 0, 50*time.Millisecond))
 			if err := t.newFault(k, victim, random).strike(ctx); err != nil {
 				return struck, errors.Join(err, watch.Wait())
 			}

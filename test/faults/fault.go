@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -14,6 +15,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq/test/checker"
+	"github.com/shareq-go/shareq/test/workload"
 )
 
 // target is what a fault strikes. Faults that overlap have different targets.
@@ -41,7 +45,7 @@ type fault struct {
 	number int
 	node   *node // if it strikes a worker
 
-	began, healed moment
+	began, healed workload.Moment
 	killed        int32 // the process, if it was by SIGKILL
 	partitions    int   // of the queue, once it was healed
 }
@@ -62,9 +66,9 @@ func (f *fault) strike(ctx context.Context) error {
 	if f.node != nil {
 		label = fmt.Sprintf("%s %d", f.name, f.node.spec.Worker)
 	}
-	f.began = now()
+	f.began = workload.Now()
 	err := f.inject(ctx, f)
-	f.healed = now()
+	f.healed = workload.Now()
 	log.Printf("fault %d: %s, from %v to %v", f.number, label, f.began, f.healed)
 	if err != nil {
 		return fmt.Errorf("%s: %w", label, err)
@@ -128,14 +132,14 @@ func pauseWorker(ctx context.Context, f *fault) error {
 	if err != nil {
 		return err
 	}
-	sleep(ctx, pastLease)
+	sleep(ctx, workload.PastLease)
 	_ = l.Signal(syscall.SIGCONT) // it may have been exiting already
 	return nil
 }
 
 func cutConnections(ctx context.Context, f *fault) error {
 	for range 1 + f.random.IntN(4) {
-		sleep(ctx, between(f.random, 0, time.Second))
+		sleep(ctx, workload.Between(f.random, 0, time.Second))
 		for _, p := range f.someProxies() {
 			p.cut()
 		}
@@ -152,7 +156,7 @@ func cutOnce(_ context.Context, f *fault) error {
 
 func stallConnections(ctx context.Context, f *fault) error {
 	var stalls sync.WaitGroup
-	d := between(f.random, 2*time.Second, pastLease+3*time.Second)
+	d := workload.Between(f.random, 2*time.Second, workload.PastLease+3*time.Second)
 	for _, p := range f.someProxies() {
 		stalls.Go(func() { p.stall(ctx, d) })
 	}
@@ -238,7 +242,7 @@ func denyWrites(ctx context.Context, f *fault, topics ...string) error {
 	if err := f.trial.cluster.createACLs(ctx, denial); err != nil {
 		return err
 	}
-	sleep(ctx, between(f.random, pastLease, 2*lease))
+	sleep(ctx, workload.Between(f.random, workload.PastLease, 2*workload.Lease))
 	return f.trial.cluster.deleteACLs(ctx, denial)
 }
 
@@ -247,11 +251,19 @@ func limitFetches(ctx context.Context, f *fault) error {
 	if err := f.trial.cluster.setFetchQuota(ctx, kadm.AlterClientQuotaOp{Value: batchBytes}); err != nil {
 		return err
 	}
-	sleep(ctx, 3*lockDuration)
+	sleep(ctx, 3*workload.LockDuration)
 	return f.trial.cluster.setFetchQuota(ctx, kadm.AlterClientQuotaOp{Remove: true})
 }
 
 func sendCrashingJob(ctx context.Context, f *fault) error {
 	l := f.trial.load
-	return l.send(ctx, l.assign(plan{Behaviour: crashing}, l.families[0]))
+	return l.send(ctx, l.assign(workload.Plan{Behaviour: workload.Crashing}, l.families[0]))
+}
+
+// checkFaultsBit guards against a quota too generous to be a fault.
+func checkFaultsBit(events []workload.Event, injected []*fault) error {
+	if slices.ContainsFunc(injected, func(f *fault) bool { return f.name == quotaFault }) && checker.Count(events, workload.Throttled) == 0 {
+		return errors.New("the quota throttled no response; raise -rate")
+	}
+	return nil
 }

@@ -5,20 +5,23 @@ import (
 	"errors"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/shareq-go/shareq/test/checker"
+	"github.com/shareq-go/shareq/test/workload"
 )
 
 // featureScripts are the scenario faults again, each with some features in its load. The last has
 // all but order, since a worker with an ordered queue may have no unique or debounced task.
 var featureScripts = []script{
-	{queue: "queues", families: families{ordinary, gathered}, twoQueues: true},
+	{queue: "queues", families: workload.Families{workload.Ordinary, workload.Gathered}, twoQueues: true},
 	{queue: "steering", steered: true},
-	{queue: "gates", families: families{ruled}},
-	{queue: "ordered", families: families{ordered}},
+	{queue: "gates", families: workload.Families{workload.Ruled}},
+	{queue: "ordered", families: workload.Families{workload.Ordered}},
 	{queue: "batches", batches: true},
-	{queue: "outbox", families: families{ordinary, committed, committed, committed, rolledBack}},
+	{queue: "outbox", families: workload.Families{workload.Ordinary, workload.Committed, workload.Committed, workload.Committed, workload.RolledBack}},
 	{
 		queue: everything, twoQueues: true, steered: true, batches: true,
-		families: families{ordinary, gathered, ruled, committed, ordinary, gathered, ruled, ordinary, gathered, committed, rolledBack},
+		families: workload.Families{workload.Ordinary, workload.Gathered, workload.Ruled, workload.Committed, workload.Ordinary, workload.Gathered, workload.Ruled, workload.Ordinary, workload.Gathered, workload.Committed, workload.RolledBack},
 	},
 }
 
@@ -30,7 +33,7 @@ func underFaults(sc script) scenario {
 		if sc.queue == everything {
 			faults, jobs, sc.bystanders = s.faults, s.jobs, s.bystanders
 		}
-		if sc.rules = atLeastOnce; sc.steered {
+		if sc.rules = checker.AtLeastOnce; sc.steered {
 			sc.draw = drawSteeredPlan
 		}
 		sc.during = func(ctx context.Context, t *trial) error { return t.strikeAmidFeatures(ctx, faults, jobs) }
@@ -54,7 +57,7 @@ func (t *trial) strikeAmidFeatures(ctx context.Context, faults, jobs int) error 
 		err = t.awaitJobs(ctx, jobs)
 	}
 	end()
-	if err == nil && t.script.families.have(ruled, ordered) {
+	if err == nil && t.script.families.Have(workload.Ruled, workload.Ordered) {
 		err = persist(ctx, t.checkCompacted)
 	}
 	return errors.Join(err, beside.Wait())

@@ -9,6 +9,9 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/shareq-go/shareq/test/checker"
+	"github.com/shareq-go/shareq/test/workload"
 )
 
 const (
@@ -25,18 +28,18 @@ const (
 func large(ctx context.Context, s *suite) error {
 	padding := strings.Repeat("x", largeJobBytes)
 	events, err := s.try(ctx, script{
-		queue: "large", rules: atLeastOnce, backlog: s.largeJobs,
+		queue: "large", rules: checker.AtLeastOnce, backlog: s.largeJobs,
 		slots: largeSlots, batchBytes: 1_000_000, memoryCap: memoryCap,
-		draw: func(random *rand.Rand) plan {
-			p := drawPlan(random)
-			if p.Behaviour == quick {
-				p = plan{Behaviour: slow, Duration: between(random, time.Second, 2*time.Second)} // so that many run at once
+		draw: func(random *rand.Rand) workload.Plan {
+			p := workload.DrawPlan(random)
+			if p.Behaviour == workload.Quick {
+				p = workload.Plan{Behaviour: workload.Slow, Duration: workload.Between(random, time.Second, 2*time.Second)} // so that many run at once
 			}
 			p.Padding = padding
 			return p
 		},
 	})
-	kills := count(events, overCap)
+	kills := checker.Count(events, workload.OverCap)
 	log.Printf("%d workers were killed for passing %d MiB", kills, memoryCap>>20)
 	if err == nil && kills == 0 {
 		return errors.New("no worker passed the cap; raise -large-jobs")
@@ -52,7 +55,7 @@ func (t *trial) enforceCap(ctx context.Context, n *node) {
 			continue
 		}
 		<-l.ended
-		t.ledger.record(event{Type: overCap, Worker: n.spec.Worker, Process: int32(l.Pid)})
+		t.ledger.record(workload.Event{Type: workload.OverCap, Worker: n.spec.Worker, Process: int32(l.Pid)})
 	}
 }
 

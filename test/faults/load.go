@@ -11,6 +11,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/test/workload"
 )
 
 const batchBytes = 16 << 10
@@ -23,46 +24,43 @@ type load struct {
 	inspector *inspect.Inspector // nil unless the script is steered
 	database  *database
 	ledger    ledger
-	tasks     tasks
-	families  families    // which the jobs that flow have in turn
-	draw      func() plan // of the next job that flows
+	tasks     workload.Tasks
+	families  workload.Families    // which the jobs that flow have in turn
+	draw      func() workload.Plan // of the next job that flows
 
 	bystanders int // for each other job that flows
 
 	sent     atomic.Uint32
-	numbered [familyCount]atomic.Uint32
+	numbered [workload.FamilyCount]atomic.Uint32
 	pending  sync.WaitGroup
 }
 
 // number returns the last of so many new job numbers.
-func (l *load) number(of family, jobs uint32) uint32 {
-	if of != rolledBack {
+func (l *load) number(of workload.Family, jobs uint32) uint32 {
+	if of != workload.RolledBack {
 		l.sent.Add(jobs)
 	}
-	return uint32(of)<<familyShift | l.numbered[of].Add(jobs)
+	return uint32(of)<<workload.FamilyShift | l.numbered[of].Add(jobs)
 }
 
-// isUrgent reports whether a job goes to the second queue, if there is one.
-func isUrgent(job uint32) bool { return familyOf(job) <= gathered && job%3 == 1 }
-
 // assign gives a plan its number, in the family if that can have it.
-func (l *load) assign(p plan, to family) plan {
-	if to == gathered && (p.Behaviour == slow || p.Behaviour == long || p.Behaviour == resuming) {
-		to = ordinary // or it would hold up the rest of its call
+func (l *load) assign(p workload.Plan, to workload.Family) workload.Plan {
+	if to == workload.Gathered && (p.Behaviour == workload.Slow || p.Behaviour == workload.Long || p.Behaviour == workload.Resuming) {
+		to = workload.Ordinary // or it would hold up the rest of its call
 	}
-	if p.Job = l.number(to, 1); p.Behaviour == unwanted && !mayCancel(p.Job) {
-		p.Behaviour, p.Duration = quick, 0
+	if p.Job = l.number(to, 1); p.Behaviour == workload.Unwanted && !workload.MayCancel(p.Job) {
+		p.Behaviour, p.Duration = workload.Quick, 0
 	}
 	return p
 }
 
-func (l *load) send(ctx context.Context, p plan) error {
+func (l *load) send(ctx context.Context, p workload.Plan) error {
 	e, opts := l.describe(p)
 	queue := l.queue
-	if l.urgent != nil && isUrgent(p.Job) {
+	if l.urgent != nil && workload.IsUrgent(p.Job) {
 		queue = l.urgent
 	}
-	record, _, err := l.tasks.of(p.Job).Record(ctx, queue, p, opts...)
+	record, _, err := l.tasks.Of(p.Job).Record(ctx, queue, p, opts...)
 	if err != nil {
 		return err
 	}
@@ -72,7 +70,7 @@ func (l *load) send(ctx context.Context, p plan) error {
 		if e.Partition = int16(record.Partition); err == nil {
 			l.ledger.record(e)
 		}
-		if p.Behaviour == unwanted {
+		if p.Behaviour == workload.Unwanted {
 			l.pending.Go(func() { l.cancel(ctx, p.Job) })
 		}
 	})
@@ -80,34 +78,34 @@ func (l *load) send(ctx context.Context, p plan) error {
 }
 
 // describe returns a job's entry for the ledger, and its options, of which the first is its id.
-func (l *load) describe(p plan) (event, []shareq.EnqueueOption) {
-	e := event{Type: enqueued, Job: p.Job, Behaviour: p.Behaviour}
+func (l *load) describe(p workload.Plan) (workload.Event, []shareq.EnqueueOption) {
+	e := workload.Event{Type: workload.Enqueued, Job: p.Job, Behaviour: p.Behaviour}
 	opts := []shareq.EnqueueOption{shareq.ID(strconv.Itoa(int(p.Job)))}
-	if l.inspector != nil && isPausedTenants(p.Job) {
+	if l.inspector != nil && workload.IsPausedTenants(p.Job) {
 		opts = append(opts, shareq.Header(tenantHeader, pausedTenant))
 	}
-	if p.Behaviour == delayed || p.Behaviour == unwanted {
+	if p.Behaviour == workload.Delayed || p.Behaviour == workload.Unwanted {
 		due := time.Now().Add(p.Duration).Truncate(time.Millisecond)
 		e.Value, opts = due.UnixNano(), append(opts, shareq.At(due))
 	}
-	if familyOf(p.Job) == ordered {
-		opts = append(opts, shareq.Key(limitKey(p)))
+	if workload.FamilyOf(p.Job) == workload.Ordered {
+		opts = append(opts, shareq.Key(workload.LimitKey(p)))
 	}
 	return e, opts
 }
 
-func (l *load) burst(ctx context.Context, jobs int, draw func() plan) error {
-	transactions := map[family][]plan{}
+func (l *load) burst(ctx context.Context, jobs int, draw func() workload.Plan) error {
+	transactions := map[workload.Family][]workload.Plan{}
 	for i := range jobs {
 		of := l.families[i%len(l.families)]
-		if p := l.assign(draw(), of); of >= committed {
+		if p := l.assign(draw(), of); of >= workload.Committed {
 			transactions[of] = append(transactions[of], p)
 		} else if err := l.send(ctx, p); err != nil {
 			return err
 		}
 	}
 	for range jobs * l.bystanders {
-		if err := l.send(ctx, l.assign(draw(), bystander)); err != nil {
+		if err := l.send(ctx, l.assign(draw(), workload.Bystander)); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/shareq-go/shareq/test/workload"
 )
 
 // exitAllowance is how long after its shutdown timeout a worker may still be running.
@@ -69,7 +71,7 @@ func (n *node) run(ctx context.Context) (problems error) {
 		switch cmd.ProcessState.ExitCode() {
 		case 0, -1, exitCrashingJob, exitNotStarted: // -1 is by a signal
 		default:
-			problems = errors.Join(problems, fmt.Errorf("at %v process %d ended by itself (%w); see %s", now(), l.Pid, err, n.logPath))
+			problems = errors.Join(problems, fmt.Errorf("at %v process %d ended by itself (%w); see %s", workload.Now(), l.Pid, err, n.logPath))
 		}
 	}
 	return problems
@@ -95,7 +97,7 @@ func (n *node) end(ctx context.Context, sig syscall.Signal) (*life, error) {
 	select {
 	case <-l.ended:
 		return l, nil
-	case <-time.After(shutdownTimeout + exitAllowance):
+	case <-time.After(workload.ShutdownTimeout + exitAllowance):
 		_ = l.Signal(syscall.SIGQUIT) // its goroutines go to the log
 		return l, fmt.Errorf("process %d outlasted its shutdown timeout by %v; see %s", l.Pid, exitAllowance, n.logPath)
 	}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/test/checker"
+	"github.com/shareq-go/shareq/test/workload"
 )
 
 // Without timers a job is lost if its worker is killed or cut off on the record's last
@@ -26,18 +28,18 @@ var noTimersKinds = []kind{
 
 // noTimers strikes workers without timers while many jobs are one delivery from their last.
 func noTimers(ctx context.Context, s *suite) error {
-	draw := func(random *rand.Rand) plan {
+	draw := func(random *rand.Rand) workload.Plan {
 		if random.IntN(20) == 0 {
-			return plan{Behaviour: lastChance, Duration: time.Second}
+			return workload.Plan{Behaviour: workload.LastChance, Duration: time.Second}
 		}
-		return drawPlan(random)
+		return workload.DrawPlan(random)
 	}
-	_, err := s.try(ctx, script{queue: "no-timers", rules: withoutTimers, draw: draw, during: func(ctx context.Context, t *trial) error {
+	_, err := s.try(ctx, script{queue: "no-timers", rules: checker.WithoutTimers, draw: draw, during: func(ctx context.Context, t *trial) error {
 		random := rand.New(rand.NewPCG(s.seed, 3))
-		if err := t.awaitSuccess(ctx, lastChance); err != nil {
+		if err := t.awaitSuccess(ctx, workload.LastChance); err != nil {
 			return err
 		}
-		var letters []letter
+		var letters []checker.Letter
 		for _, k := range s.series(noTimersKinds) {
 			f := t.newFault(k, t.nodes[random.IntN(workers)], random)
 			err := f.strike(ctx)
@@ -51,7 +53,7 @@ func noTimers(ctx context.Context, s *suite) error {
 				return err
 			}
 		}
-		if !slices.ContainsFunc(letters, func(l letter) bool { return l.reason == shareq.ReasonDeliveryLimit }) {
+		if !slices.ContainsFunc(letters, func(l checker.Letter) bool { return l.Reason == shareq.ReasonDeliveryLimit }) {
 			return errors.New("no fault brought a job to its last delivery; raise -rate")
 		}
 		return nil
@@ -70,10 +72,10 @@ func deployAll(ctx context.Context, f *fault) error {
 }
 
 // awaitSuccess returns once a job of the behaviour has succeeded, so that others are at every stage.
-func (t *trial) awaitSuccess(ctx context.Context, of behaviour) error {
+func (t *trial) awaitSuccess(ctx context.Context, of workload.Behaviour) error {
 	return persist(ctx, func(context.Context) error {
 		events, err := t.ledger.read(0)
-		if err == nil && !slices.ContainsFunc(events, func(e event) bool { return e.Type == succeeded && e.Behaviour == of }) {
+		if err == nil && !slices.ContainsFunc(events, func(e workload.Event) bool { return e.Type == workload.Succeeded && e.Behaviour == of }) {
 			return fmt.Errorf("no %v job has succeeded", of)
 		}
 		return err
@@ -81,7 +83,7 @@ func (t *trial) awaitSuccess(ctx context.Context, of behaviour) error {
 }
 
 // awaitEnds returns the dead letters once each job that was confirmed by a moment has succeeded or is one.
-func (t *trial) awaitEnds(ctx context.Context, by moment) (letters []letter, err error) {
+func (t *trial) awaitEnds(ctx context.Context, by workload.Moment) (letters []checker.Letter, err error) {
 	err = persist(ctx, func(ctx context.Context) error {
 		events, err := t.ledger.read(0)
 		if err == nil {
@@ -90,9 +92,9 @@ func (t *trial) awaitEnds(ctx context.Context, by moment) (letters []letter, err
 		if err != nil {
 			return err
 		}
-		found := check(events, letters, t.script.rules)
-		for _, job := range found.broken[errLost] {
-			if found.jobs[job].enqueue.At <= by {
+		found := checker.Check(events, letters, t.script.rules)
+		for _, job := range found.Broken[checker.ErrLost] {
+			if found.Jobs[job].Enqueue.At <= by {
 				return fmt.Errorf("job %d has not ended since %v", job, by)
 			}
 		}

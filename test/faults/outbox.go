@@ -14,6 +14,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/outbox"
+	"github.com/shareq-go/shareq/test/workload"
 	"github.com/shareq-go/shareq/worker"
 )
 
@@ -66,18 +67,18 @@ func (d *database) checkOutboxEmpty(ctx context.Context) error {
 }
 
 // transact adds jobs of one family to the outbox, and enters them in the ledger if that commits.
-func (l *load) transact(ctx context.Context, plans []plan) error {
+func (l *load) transact(ctx context.Context, plans []workload.Plan) error {
 	var specs []shareq.Spec
-	var entries []event
+	var entries []workload.Event
 	for _, p := range plans {
 		e, opts := l.describe(p)
-		specs, entries = append(specs, l.tasks.of(p.Job).Spec(p, opts...)), append(entries, e)
+		specs, entries = append(specs, l.tasks.Of(p.Job).Spec(p, opts...)), append(entries, e)
 	}
 	tx, err := l.database.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
-	if _, err := outbox.PostgreSQL.Add(ctx, tx, l.queue, specs...); err != nil || familyOf(plans[0].Job) == rolledBack {
+	if _, err := outbox.PostgreSQL.Add(ctx, tx, l.queue, specs...); err != nil || workload.FamilyOf(plans[0].Job) == workload.RolledBack {
 		return errors.Join(err, tx.Rollback())
 	}
 	if err := tx.Commit(); err != nil {

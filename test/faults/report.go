@@ -10,51 +10,53 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/test/checker"
+	"github.com/shareq-go/shareq/test/workload"
 )
 
-func report(events []event, found findings, injected []*fault) {
+func report(events []workload.Event, found checker.Findings, injected []*fault) {
 	var confirmed, successes, letters, cutOff, resumed int
-	var repeated []run
+	var repeated []checker.Run
 	reasons := map[shareq.Reason]int{}
-	for _, h := range found.jobs {
+	for _, h := range found.Jobs {
 		switch {
-		case !h.confirmed():
+		case !h.Confirmed():
 			continue
-		case h.has(succeeded):
+		case h.Has(workload.Succeeded):
 			successes++
-		case len(h.letters) > 0:
+		case len(h.Letters) > 0:
 			letters++
-			reasons[h.letters[0]]++
+			reasons[h.Letters[0]]++
 		}
 		confirmed++
-		repeated = append(repeated, h.repeated()...)
-		for _, r := range h.runs {
-			if r.cutOff() {
+		repeated = append(repeated, h.Repeated()...)
+		for _, r := range h.Runs {
+			if r.CutOff() {
 				cutOff++
 			}
-			if r.restored > 0 {
+			if r.Restored > 0 {
 				resumed++
 			}
 		}
 	}
 	log.Printf("%d jobs confirmed: %d succeeded, %d dead letters, %d lost; %d duplicates, %d runs cut off, %d resumed at a checkpoint",
-		confirmed, successes, letters, len(found.broken[errLost]), len(repeated), cutOff, resumed)
-	if cancellations := count(events, withdrawn); cancellations > 0 {
-		log.Printf("%d cancellations, %d pauses of a tenant and as many of the queue", cancellations, count(events, tenantPaused))
+		confirmed, successes, letters, len(found.Broken[checker.ErrLost]), len(repeated), cutOff, resumed)
+	if cancellations := checker.Count(events, workload.Withdrawn); cancellations > 0 {
+		log.Printf("%d cancellations, %d pauses of a tenant and as many of the queue", cancellations, checker.Count(events, workload.TenantPaused))
 	}
-	if found.skipped > 0 {
-		log.Printf("%d jobs were skipped for another of their key", found.skipped)
+	if found.Skipped > 0 {
+		log.Printf("%d jobs were skipped for another of their key", found.Skipped)
 	}
 	log.Printf("dead letters by reason: %v", reasons)
 	log.Printf("%d faults, about %d re-authentications, %d throttled responses",
-		len(injected), max(count(events, authenticated)-count(events, connected), 0), count(events, throttled))
+		len(injected), max(checker.Count(events, workload.Authenticated)-checker.Count(events, workload.Connected), 0), checker.Count(events, workload.Throttled))
 	if len(injected) > 0 {
 		reportFaults(events, repeated, injected)
-		reportRestarts(found, injected, count(events, tenantPaused) > 0)
+		reportRestarts(found, injected, checker.Count(events, workload.TenantPaused) > 0)
 	}
 }
 
-func reportFaults(events []event, repeated []run, injected []*fault) {
+func reportFaults(events []workload.Event, repeated []checker.Run, injected []*fault) {
 	duplicates := map[string]int{}
 	for _, r := range repeated {
 		if f := blame(r, injected); f != nil {
@@ -65,7 +67,7 @@ func reportFaults(events []event, repeated []run, injected []*fault) {
 	for _, f := range injected {
 		r := newResumption(f.healed, f.partitions)
 		r.observe(events)
-		recoveries[f.name] = append(recoveries[f.name], max(r.at.sub(f.healed), 0).Round(100*time.Millisecond))
+		recoveries[f.name] = append(recoveries[f.name], max(r.at.Sub(f.healed), 0).Round(100*time.Millisecond))
 	}
 	table := tabwriter.NewWriter(os.Stderr, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "fault\ttimes\tduplicates\tmedian recovery\tlongest")
@@ -78,10 +80,10 @@ func reportFaults(events []event, repeated []run, injected []*fault) {
 
 // blame returns the last fault to reach a run's worker before its result could
 // have been confirmed. Where faults overlap, that is a guess.
-func blame(r run, injected []*fault) (culprit *fault) {
+func blame(r checker.Run, injected []*fault) (culprit *fault) {
 	for _, f := range injected {
-		reaches := f.node == nil || f.node.spec.Worker == r.end.Worker
-		if reaches && f.began < r.end.At.add(500*time.Millisecond) && (culprit == nil || f.began > culprit.began) {
+		reaches := f.node == nil || f.node.spec.Worker == r.End.Worker
+		if reaches && f.began < r.End.At.Add(500*time.Millisecond) && (culprit == nil || f.began > culprit.began) {
 			culprit = f
 		}
 	}
@@ -89,25 +91,25 @@ func blame(r run, injected []*fault) (culprit *fault) {
 }
 
 // reportRestarts says how soon the jobs that a killed worker was running started again.
-func reportRestarts(found findings, injected []*fault, withPauses bool) {
-	killedAt := map[int32]moment{}
+func reportRestarts(found checker.Findings, injected []*fault, withPauses bool) {
+	killedAt := map[int32]workload.Moment{}
 	for _, f := range injected {
 		if f.killed != 0 {
 			killedAt[f.killed] = f.began
 		}
 	}
-	waits := map[behaviour][]time.Duration{}
-	for job, h := range found.jobs {
-		if withPauses && isPausedTenants(job) {
+	waits := map[workload.Behaviour][]time.Duration{}
+	for job, h := range found.Jobs {
+		if withPauses && workload.IsPausedTenants(job) {
 			continue // it waits for the operator, and not for the kill
 		}
-		for i, r := range h.runs {
-			if at, killed := killedAt[r.start.Process]; killed && !r.ended() && i+1 < len(h.runs) && h.runs[i+1].start.At > at {
-				waits[r.start.Behaviour] = append(waits[r.start.Behaviour], h.runs[i+1].start.At.sub(at).Round(100*time.Millisecond))
+		for i, r := range h.Runs {
+			if at, killed := killedAt[r.Start.Process]; killed && !r.Ended() && i+1 < len(h.Runs) && h.Runs[i+1].Start.At > at {
+				waits[r.Start.Behaviour] = append(waits[r.Start.Behaviour], h.Runs[i+1].Start.At.Sub(at).Round(100*time.Millisecond))
 			}
 		}
 	}
-	for _, b := range []behaviour{slow, long} {
+	for _, b := range []workload.Behaviour{workload.Slow, workload.Long} {
 		if len(waits[b]) > 0 {
 			log.Printf("%d %v jobs of killed workers started again after %v at the median, %v at most", len(waits[b]), b, percentile(waits[b], 50), slices.Max(waits[b]))
 		}

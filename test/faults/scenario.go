@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/shareq-go/shareq/test/checker"
+	"github.com/shareq-go/shareq/test/workload"
 )
 
 type scenario struct {
@@ -40,7 +43,7 @@ func findScenario(name string) (scenario, bool) {
 
 // calm has no fault but re-authentication.
 func calm(ctx context.Context, s *suite) error {
-	_, err := s.try(ctx, script{queue: "calm", rules: undisturbed, during: func(ctx context.Context, t *trial) error {
+	_, err := s.try(ctx, script{queue: "calm", rules: checker.Undisturbed, during: func(ctx context.Context, t *trial) error {
 		return t.awaitJobs(ctx, s.jobs/10)
 	}})
 	return err
@@ -48,7 +51,7 @@ func calm(ctx context.Context, s *suite) error {
 
 // deploy replaces the workers gracefully, one after another.
 func deploy(ctx context.Context, s *suite) error {
-	_, err := s.try(ctx, script{queue: "deploy", rules: graceful, during: func(ctx context.Context, t *trial) error {
+	_, err := s.try(ctx, script{queue: "deploy", rules: checker.Graceful, during: func(ctx context.Context, t *trial) error {
 		for i := range max(s.faults/5, 2) {
 			if _, err := t.nodes[i%workers].end(ctx, syscall.SIGTERM); err != nil {
 				return err
@@ -63,14 +66,14 @@ func deploy(ctx context.Context, s *suite) error {
 }
 
 func faults(ctx context.Context, s *suite) error {
-	_, err := s.try(ctx, script{queue: "faults", rules: atLeastOnce, during: func(ctx context.Context, t *trial) error {
+	_, err := s.try(ctx, script{queue: "faults", rules: checker.AtLeastOnce, during: func(ctx context.Context, t *trial) error {
 		return t.strikeAmidFeatures(ctx, s.faults, s.jobs)
 	}})
 	return err
 }
 
 func soak(ctx context.Context, s *suite) error {
-	events, err := s.try(ctx, script{queue: "soak", rules: undisturbed, during: func(ctx context.Context, _ *trial) error {
+	events, err := s.try(ctx, script{queue: "soak", rules: checker.Undisturbed, during: func(ctx context.Context, _ *trial) error {
 		sleep(ctx, s.soak)
 		return ctx.Err()
 	}})
@@ -82,11 +85,11 @@ func soak(ctx context.Context, s *suite) error {
 }
 
 func backlog(ctx context.Context, s *suite) error {
-	usual, err := s.try(ctx, script{queue: "backlog", rules: undisturbed, backlog: s.jobs / 10})
+	usual, err := s.try(ctx, script{queue: "backlog", rules: checker.Undisturbed, backlog: s.jobs / 10})
 	if err != nil {
 		return err
 	}
-	tenfold, err := s.try(ctx, script{queue: "tenfold", rules: undisturbed, backlog: s.jobs})
+	tenfold, err := s.try(ctx, script{queue: "tenfold", rules: checker.Undisturbed, backlog: s.jobs})
 	if err != nil {
 		return err
 	}
@@ -103,7 +106,7 @@ func (t *trial) awaitJobs(ctx context.Context, jobs int) error {
 // rounds injects at least so many faults. Work must resume after each round before the next begins.
 func (t *trial) rounds(ctx context.Context, faults int) error {
 	d := newDealer(t.seed, t.only, t.overlap)
-	if t.script.families.have(ordered) { // a new partition moves keys, and Kafka has no order across that
+	if t.script.families.Have(workload.Ordered) { // a new partition moves keys, and Kafka has no order across that
 		d.kinds = slices.DeleteFunc(d.kinds, func(k kind) bool { return k.name == partitionFault })
 	}
 	for len(t.injected) < faults {
@@ -124,7 +127,7 @@ func (t *trial) round(ctx context.Context, hand []kind, random *rand.Rand) error
 			victims = victims[1:]
 		}
 		injections.Go(func() error {
-			sleep(ctx, between(f.random, 0, 3*time.Second))
+			sleep(ctx, workload.Between(f.random, 0, 3*time.Second))
 			return f.strike(ctx)
 		})
 	}

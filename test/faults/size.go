@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log"
 	"slices"
+
+	"github.com/shareq-go/shareq/test/workload"
 )
 
 // size is that of a worker's process.
@@ -15,15 +17,15 @@ func (s size) String() string {
 }
 
 // sizeOf returns a percentile of the samples, for the worker where that is highest.
-func sizeOf(events []event, percent int) (s size) {
+func sizeOf(events []workload.Event, percent int) (s size) {
 	for worker := range uint8(workers) {
-		samples := map[eventType][]int64{}
+		samples := map[workload.EventType][]int64{}
 		for _, e := range events {
-			if e.Worker == worker && (e.Type == heapSample || e.Type == goroutineSample) {
+			if e.Worker == worker && (e.Type == workload.HeapSample || e.Type == workload.GoroutineSample) {
 				samples[e.Type] = append(samples[e.Type], e.Value)
 			}
 		}
-		s = size{max(s.heap, percentile(samples[heapSample], percent)), max(s.goroutines, percentile(samples[goroutineSample], percent))}
+		s = size{max(s.heap, percentile(samples[workload.HeapSample], percent)), max(s.goroutines, percentile(samples[workload.GoroutineSample], percent))}
 	}
 	return s
 }

@@ -19,6 +19,8 @@ import (
 	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/test/checker"
+	"github.com/shareq-go/shareq/test/workload"
 )
 
 const (
@@ -48,7 +50,7 @@ type trial struct {
 // script is what happens in a trial.
 type script struct {
 	queue   string
-	rules   strictness
+	rules   checker.Strictness
 	backlog int                                 // jobs enqueued before the first worker starts
 	during  func(context.Context, *trial) error // if set, jobs flow until it returns
 
@@ -59,25 +61,25 @@ type script struct {
 	bystanders int // for each other job that flows
 
 	// Each of these has a default.
-	families    families
+	families    workload.Families
 	firstBinary string // of the workers
-	draw        func(*rand.Rand) plan
+	draw        func(*rand.Rand) workload.Plan
 	slots       int
 	batchBytes  int32 // of the producer
 	memoryCap   int   // in bytes; a worker that passes it is killed
 }
 
 // try runs a script, lets the workers finish, and checks and reports what they did.
-func (s *suite) try(ctx context.Context, sc script) ([]event, error) {
+func (s *suite) try(ctx context.Context, sc script) ([]workload.Event, error) {
 	if sc.draw == nil {
-		sc.draw = drawPlan
+		sc.draw = workload.DrawPlan
 	}
 	if sc.families == nil {
-		sc.families = families{ordinary}
+		sc.families = workload.Families{workload.Ordinary}
 	}
 	sc.queue += s.defect // so that several can share a cluster
 	t := &trial{suite: s, script: sc, names: topology.For(sc.queue, ""), partitions: firstPartitions, batchFetcher: make(chan *node)}
-	t.names.DisableTimers = sc.rules == withoutTimers
+	t.names.DisableTimers = sc.rules == checker.WithoutTimers
 	if sc.twoQueues {
 		t.urgent = sc.queue + "-urgent"
 	}
@@ -96,30 +98,30 @@ func (s *suite) try(ctx context.Context, sc script) ([]event, error) {
 	if err := errors.Join(err, readErr); err != nil {
 		return nil, errors.Join(problems, err)
 	}
-	found := check(events, letters, sc.rules)
+	found := checker.Check(events, letters, sc.rules)
 	if sc.steered {
 		outcomes, err := t.readStatuses(ctx)
-		found.checkSteering(events, outcomes)
+		found.CheckSteering(events, outcomes)
 		problems = errors.Join(problems, err)
 	}
-	found.checkGates()
+	found.CheckGates()
 	for _, callback := range t.callbacks {
-		found.checkBatch(callback)
+		found.CheckBatch(callback)
 	}
 	report(events, found, t.injected)
-	return events, errors.Join(problems, found.err(), checkFaultsBit(events, t.injected))
+	return events, errors.Join(problems, found.Err(), checkFaultsBit(events, t.injected))
 }
 
 func (t *trial) prepare(ctx context.Context) (err error) {
 	client, queue := t.cluster.client, t.names.Queue
 	settings := map[string]string{
-		"share.record.lock.duration.ms": strconv.FormatInt(lockDuration.Milliseconds(), 10),
+		"share.record.lock.duration.ms": strconv.FormatInt(workload.LockDuration.Milliseconds(), 10),
 		"share.session.timeout.ms":      strconv.FormatInt(t.session.Milliseconds(), 10),
 		"share.heartbeat.interval.ms":   strconv.FormatInt(t.session.Milliseconds()/9, 10), // as Kafka's defaults are to each other
 	}
 	err = persist(ctx, func(ctx context.Context) error {
 		err := admin.CreateTopic(ctx, client, t.names.DeadLetters, 3, nil)
-		if t.script.families.have(ruled, ordered) {
+		if t.script.families.Have(workload.Ruled, workload.Ordered) {
 			err = errors.Join(err, t.createGates(ctx))
 		}
 		for _, names := range t.allQueues() {
@@ -144,10 +146,10 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 	random := rand.New(rand.NewPCG(t.seed, 0))
 	t.load = &load{
 		client: producer, ledger: t.ledger, database: &t.database, bystanders: t.script.bystanders,
-		tasks: newTasks(t.script.steered), families: t.script.families, draw: func() plan { return t.script.draw(random) },
+		tasks: workload.NewTasks(t.script.steered), families: t.script.families, draw: func() workload.Plan { return t.script.draw(random) },
 	}
 	var source string
-	if t.script.families.have(committed) {
+	if t.script.families.Have(workload.Committed) {
 		if source, err = t.database.source(), t.database.resetOutbox(ctx); err != nil {
 			return err
 		}
@@ -194,7 +196,7 @@ func (t *trial) allQueues() []topology.Set {
 }
 
 func (t *trial) checkDrained(ctx context.Context) (err error) {
-	if t.script.families.have(committed) {
+	if t.script.families.Have(workload.Committed) {
 		err = t.database.checkOutboxEmpty(ctx)
 	}
 	for _, names := range t.allQueues() {
@@ -274,7 +276,7 @@ func (t *trial) awaitDrain(ctx context.Context) (err error) {
 			return nil
 		}
 		events, readErr := t.ledger.read(seen)
-		if err = errors.Join(err, lengthErr, readErr); count(events[len(events)/2:], started) == 0 {
+		if err = errors.Join(err, lengthErr, readErr); checker.Count(events[len(events)/2:], workload.Started) == 0 {
 			break
 		}
 	}
@@ -288,7 +290,7 @@ func (t *trial) awaitResumption(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r := newResumption(now(), t.partitions)
+	r := newResumption(workload.Now(), t.partitions)
 	for deadline := time.Now().Add(patience); !r.complete(); {
 		if time.Now().After(deadline) || !sleep(ctx, 100*time.Millisecond) {
 			return errors.Join(ctx.Err(), fmt.Errorf("work has not resumed since %v: %v", r.since, r))
@@ -303,20 +305,20 @@ func (t *trial) awaitResumption(ctx context.Context) error {
 	return nil
 }
 
-func (t *trial) readLetters(ctx context.Context) (letters []letter, err error) {
+func (t *trial) readLetters(ctx context.Context) (letters []checker.Letter, err error) {
 	err = persist(ctx, func(ctx context.Context) error {
 		letters = nil
 		for l, err := range shareq.ReadDeadLetters(ctx, t.cluster.client, t.names.DeadLetters) {
 			if err != nil {
 				return err
 			}
-			task := t.load.tasks.plain
+			task := t.load.tasks.Plain
 			l.Kind = task.Kind() // the other tasks have the same arguments
 			p, err := task.Decode(&l.Message)
 			if err != nil || l.ID != strconv.Itoa(int(p.Job)) {
 				return errors.Join(fmt.Errorf("the dead letter at %v does not hold job %q", l.Position, l.ID), err)
 			}
-			letters = append(letters, letter{p.Job, l.Reason})
+			letters = append(letters, checker.Letter{Job: p.Job, Reason: l.Reason})
 		}
 		return nil
 	})

@@ -8,6 +8,9 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/shareq-go/shareq/test/checker"
+	"github.com/shareq-go/shareq/test/workload"
 )
 
 // upgrade is a rolling deploy from the last release to this code, and back. Its jobs have statuses, and
@@ -26,8 +29,8 @@ func upgrade(ctx context.Context, s *suite) error {
 		return nil
 	}
 	_, err = s.try(ctx, script{
-		queue: "upgrade", rules: graceful, firstBinary: released, during: deploys,
-		families: families{ordinary, ordinary, ordinary, ruled}, steered: true, draw: drawSteeredPlan,
+		queue: "upgrade", rules: checker.Graceful, firstBinary: released, during: deploys,
+		families: workload.Families{workload.Ordinary, workload.Ordinary, workload.Ordinary, workload.Ruled}, steered: true, draw: drawSteeredPlan,
 	})
 	return err
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/test/workload"
 	"github.com/shareq-go/shareq/worker"
 )
 
@@ -39,7 +40,7 @@ type workerSpec struct {
 	Slots         int
 	DisableTimers bool
 	Tracked       bool
-	Families      families
+	Families      workload.Families
 	Queue         string
 	Urgent        string // a second queue, if any
 	DeadLetters   string
@@ -88,15 +89,15 @@ func (p *process) open(ctx context.Context, spec string) (_ *worker.Worker, err 
 	}
 	cfg := worker.Config{
 		Queue: p.Queue, DeadLetterTopic: p.DeadLetters, Concurrency: p.Slots, DisableTimers: p.DisableTimers,
-		Retry:           shareq.RetryPolicy{MaxAttempts: maxAttempts, Backoff: backoff},
-		ShutdownTimeout: shutdownTimeout, Lease: lease,
+		Retry:           shareq.RetryPolicy{MaxAttempts: workload.MaxAttempts, Backoff: workload.Backoff},
+		ShutdownTimeout: workload.ShutdownTimeout, Lease: workload.Lease,
 		Logger:       slog.New(slog.NewTextHandler(os.Stderr, nil)).With("process", os.Getpid()),
 		KafkaOptions: []kgo.Opt{kgo.Dialer(p.dial), kgo.SASL(plain.Plain(p.authenticate)), kgo.WithHooks(p)},
 	}
 	for broker := range p.Proxies {
 		cfg.Brokers = append(cfg.Brokers, broker)
 	}
-	if p.Families.have(ordered) {
+	if p.Families.Have(workload.Ordered) {
 		cfg.Queue, cfg.Queues = "", []worker.Queue{{Name: p.Queue, Ordered: true}}
 	}
 	if p.Urgent != "" {
@@ -112,33 +113,33 @@ func (p *process) open(ctx context.Context, spec string) (_ *worker.Worker, err 
 	return worker.New(cfg, p.mux())
 }
 
-func (p *process) record(e event) {
+func (p *process) record(e workload.Event) {
 	e.Worker, e.Process = p.Worker, int32(os.Getpid())
 	p.ledger.record(e)
 }
 
-func (p *process) handle(ctx context.Context, job shareq.Job[plan]) error {
-	e := event{
-		Type: started, Job: job.Args.Job, Behaviour: job.Args.Behaviour, Attempt: uint8(job.Attempt),
-		Partition: int16(job.Source.Partition), Run: uint16(p.runs.Add(1)), Value: countsValue(job.Batch),
+func (p *process) handle(ctx context.Context, job shareq.Job[workload.Plan]) error {
+	e := workload.Event{
+		Type: workload.Started, Job: job.Args.Job, Behaviour: job.Args.Behaviour, Attempt: uint8(job.Attempt),
+		Partition: int16(job.Source.Partition), Run: uint16(p.runs.Add(1)), Value: workload.CountsValue(job.Batch),
 	}
 	p.record(e)
-	if job.Args.Behaviour == crashing {
+	if job.Args.Behaviour == workload.Crashing {
 		os.Exit(exitCrashingJob)
 	}
-	if p.Tracked && familyOf(job.Args.Job) != bystander {
+	if p.Tracked && workload.FamilyOf(job.Args.Job) != workload.Bystander {
 		if err := job.SetResult(job.Args.Job); err != nil {
 			return err
 		}
 	}
-	before := now()
-	end, wait, err := perform(ctx, job, func(how eventType, steps int64) {
+	before := workload.Now()
+	end, wait, err := workload.Perform(ctx, job, func(how workload.EventType, steps int64) {
 		progress := e
 		progress.Type, progress.Value = how, steps
 		p.record(progress)
 	})
 	if e.Type = end; wait > 0 {
-		e.Value = int64(before.add(wait))
+		e.Value = int64(before.Add(wait))
 	}
 	p.record(e)
 	return err
@@ -149,20 +150,20 @@ func (p *process) dial(ctx context.Context, network, broker string) (net.Conn, e
 }
 
 func (p *process) authenticate(context.Context) (plain.Auth, error) {
-	p.record(event{Type: authenticated})
+	p.record(workload.Event{Type: workload.Authenticated})
 	return plain.Auth{User: workerUser, Pass: workerUser}, nil
 }
 
 // OnBrokerConnect is a kgo hook, called after a connection's first authentication.
 func (p *process) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
 	if err == nil {
-		p.record(event{Type: connected})
+		p.record(workload.Event{Type: workload.Connected})
 	}
 }
 
 // OnBrokerThrottle is a kgo hook.
 func (p *process) OnBrokerThrottle(kgo.BrokerMetadata, time.Duration, bool) {
-	p.record(event{Type: throttled})
+	p.record(workload.Event{Type: workload.Throttled})
 }
 
 // watch records when the worker is first ready, and from then on its size.
@@ -174,11 +175,35 @@ func (p *process) watch(w *worker.Worker, wasReady chan<- struct{}) {
 		}
 	}
 	close(wasReady)
-	p.record(event{Type: ready})
+	p.record(workload.Event{Type: workload.Ready})
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	for range time.Tick(100 * time.Millisecond) {
 		metrics.Read(heap)
-		p.record(event{Type: heapSample, Value: int64(heap[0].Value.Uint64())})
-		p.record(event{Type: goroutineSample, Value: int64(runtime.NumGoroutine())})
+		p.record(workload.Event{Type: workload.HeapSample, Value: int64(heap[0].Value.Uint64())})
+		p.record(workload.Event{Type: workload.GoroutineSample, Value: int64(runtime.NumGoroutine())})
 	}
+}
+
+// mux has only the tasks of the families, since a rule or a bulk handler changes how a worker runs.
+func (p *process) mux() *shareq.Mux {
+	mux, t := shareq.NewMux(), workload.NewTasks(p.Tracked)
+	t.Plain.Handle(mux, p.handle)
+	t.Bystander.Handle(mux, p.handle)
+	if p.Families.Have(workload.Ruled) {
+		for _, task := range []shareq.Task[workload.Plan]{t.Limited, t.Unique, t.Debounced} {
+			task.Handle(mux, p.handle)
+		}
+	}
+	if p.Families.Have(workload.Gathered) {
+		t.Bulk.HandleMany(mux, shareq.Bulk{Size: 50, Wait: 300 * time.Millisecond}, p.handleMany)
+	}
+	return mux
+}
+
+func (p *process) handleMany(ctx context.Context, jobs []shareq.Job[workload.Plan]) error {
+	errs := make(shareq.JobErrors, len(jobs))
+	for i, job := range jobs {
+		errs[i] = p.handle(ctx, job)
+	}
+	return errs
 }

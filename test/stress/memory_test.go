@@ -105,6 +105,13 @@ func BenchmarkLargeCompressedJobs(b *testing.B) {
 	}
 }
 
+func BenchmarkLargeCompressedJobsInOrder(b *testing.B) {
+	q := newQueue(b, 8)
+	all := q.producer(compressible(largeJob), zstd).enqueue(1000)
+	q.measureWorker("SHAREQ_QUEUE=", "SHAREQ_QUEUES="+q.name+":ordered")
+	q.wantStarts(all, 1)
+}
+
 // BenchmarkSlowJobsAmongSmallOnes has a slow job in about every producer batch.
 func BenchmarkSlowJobsAmongSmallOnes(b *testing.B) {
 	const oneIn = 1000

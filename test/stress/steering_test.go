@@ -19,8 +19,9 @@ import (
 	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/kafkatest"
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker"
 )
@@ -266,13 +267,15 @@ func BenchmarkTrackedJobs(b *testing.B) {
 func BenchmarkStatsOfTimers(b *testing.B) {
 	const timers = 1_000_000
 	s := newSteered(b)
-	writer, err := timer.NewWriter([]kgo.Opt{kgo.SeedBrokers(s.Brokers...)}, topology.For(s.name, "").Timers)
+	writer, err := partlog.NewWriter([]kgo.Opt{kgo.SeedBrokers(s.Brokers...)}, topology.For(s.name, "").Timers)
 	kafkatest.Must(b, err)
 	defer writer.Close()
 	job, results := (&wire.Copy{Job: wire.Job{Value: make([]byte, 100)}}).Record(""), make(chan error, 10_000)
 	for range timers / cap(results) {
 		for range cap(results) {
-			writer.SetAsync(b.Context(), timer.Timer{Key: timer.NewKey(), Due: time.Now().Add(time.Hour), Record: job}, func(err error) { results <- err })
+			write, _ := wait.Timer{Key: wait.NewKey(), Due: time.Now().Add(time.Hour), Record: job}.Encode(0)
+			write.Done = func(err error) { results <- err }
+			writer.Start(b.Context(), write)
 		}
 		for range cap(results) {
 			kafkatest.Must(b, <-results)

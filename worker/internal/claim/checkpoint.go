@@ -27,6 +27,10 @@ func (c *Claim) Checkpoint(data string, done func(error)) {
 		done(c.lease.stopped)
 		return
 	}
+	if data != c.Job.Checkpoint { // a job that gets on is not what has been killing processes
+		c.Facts.Suspicion, c.Facts.SuspectLimit = 0, 0
+		callOnce(&c.OnLeave)
+	}
 	c.Job.Checkpoint = data
 	c.lease.checkpoints.unsent = append(c.lease.checkpoints.unsent, done)
 	c.extendLease()

@@ -1,13 +1,17 @@
 package claim
 
 import (
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/policy"
 )
@@ -15,7 +19,7 @@ import (
 // Claim is a worker's hold on one delivery of a job.
 type Claim struct {
 	// Job and Facts are filled in before [Manager.Open]. The caller may read them while
-	// the claim is open, except Facts.Leased, Job.Checkpoint and Job.Permits.
+	// the claim is open, except Facts.Leased, its suspicion, Job.Checkpoint and Job.Permits.
 	Job   wire.Copy
 	Facts policy.Job
 
@@ -35,7 +39,7 @@ type Claim struct {
 	// OnRescued, if set, is called once a crash can no longer make the broker archive the job.
 	OnRescued func()
 
-	// OnLeave, if set, is called when the job will not run here, or not any more.
+	// OnLeave, if set, is called once a crash would no longer count against the job: its claim has ended, or it has got on.
 	OnLeave func()
 
 	m    *Manager
@@ -44,10 +48,10 @@ type Claim struct {
 	mu      sync.Mutex
 	state   state
 	charged int
-	since   time.Time       // of the hook's start
+	since   time.Time       // when the hook or the key function was called
 	pending policy.Decision // what is being carried out
 	settled bool            // the lock has its acknowledgement
-	hold    *time.Timer
+	hold    Timer
 	lease   *lease
 	report  *report
 	rates   rateState
@@ -57,6 +61,7 @@ type Claim struct {
 func (m *Manager) Open(c *Claim, lock Lock) {
 	c.m, c.lock = m, lock
 	c.Facts.HasPermits, c.Facts.NeedsTopics = len(c.Job.Permits) > 0, c.Job.Batch != nil || c.Job.Chained
+	c.Facts.HoldsDebounce = c.holdsDebounce()
 	if next := c.nextRule(); next != nil {
 		c.Facts.NeedsLifePermit = next.Type.ForLife() || next.Type == rule.Batch
 		c.Facts.NeedsRunPermit = !c.Facts.NeedsLifePermit
@@ -88,7 +93,9 @@ func (c *Claim) step(e policy.Event) policy.Action {
 	}
 
 	c.pending = d
-	callOnce(&c.OnLeave)
+	if d.Action == policy.Requeue && c.m.cfg.Policy.Late(c.Facts.Deliveries) {
+		c.markAsSent()
+	}
 	if c.tracked() {
 		c.noteEnd(&e)
 	}
@@ -101,7 +108,7 @@ func (c *Claim) step(e policy.Event) policy.Action {
 	switch d.Action {
 	case policy.Accept, policy.Cancel, policy.Skip:
 		if c.tracked() || len(c.Job.Permits) > 0 || c.Facts.NeedsTopics {
-			c.writeNextRecord()
+			c.writeThenAcknowledge(policy.Place{})
 		} else {
 			c.acknowledge(share.Accept)
 		}
@@ -111,8 +118,10 @@ func (c *Claim) step(e policy.Event) policy.Action {
 		c.acknowledge(share.Renew)
 	case policy.Hold, policy.HoldThenRelease:
 		c.holdUntilDue()
-	case policy.SetTimer, policy.Requeue, policy.DeadLetter:
-		c.writeNextRecord()
+	case policy.SetTimer:
+		c.writeThenAcknowledge(policy.Place{Key: wait.NewKey()})
+	case policy.Requeue, policy.DeadLetter:
+		c.writeThenAcknowledge(policy.Place{})
 	case policy.EnterGate:
 		c.enterGate()
 	default:
@@ -141,7 +150,7 @@ func (c *Claim) acknowledge(ack share.Ack) {
 // forget lets go of a job that will come back, by its record or else by its lease.
 func (c *Claim) forget() {
 	if c.settled {
-		c.end()
+		c.releaseLease()
 		return
 	}
 	// A lock that seemed lost may yet be confirmed, and would be renewed for ever.
@@ -154,6 +163,7 @@ func (c *Claim) end() {
 	c.lease.stop(errLeaseEnded)
 	c.enter(ended)
 	callOnce(&c.OnRescued)
+	callOnce(&c.OnLeave)
 }
 
 // check asks whether a job that is neither running nor being written holds up its partition.
@@ -163,7 +173,7 @@ func (c *Claim) check(now time.Time, behind func(*Claim, time.Duration) int64) {
 	switch c.state {
 	case holding:
 		c.step(policy.Event{Kind: policy.StillHeld, Now: now, Pending: &c.pending, Behind: behind(c, 0)})
-	case callingHook, awaitingHook:
+	case findingKey, callingHook, awaitingHook:
 		age := now.Sub(c.since)
 		c.step(policy.Event{Kind: policy.StillBusy, Now: now, Age: age, Behind: behind(c, age)})
 	}
@@ -175,9 +185,9 @@ func (c *Claim) stop() {
 	defer c.mu.Unlock()
 	switch c.state {
 	case holding:
-		c.step(policy.Event{Kind: policy.HoldCut, Now: time.Now(), Pending: &c.pending})
+		c.step(policy.Event{Kind: policy.HoldCut, Now: c.now(), Pending: &c.pending})
 	case leasing:
-		c.step(policy.Event{Kind: policy.NotStarted, Now: time.Now()})
+		c.step(policy.Event{Kind: policy.NotStarted, Now: c.now()})
 	case awaitingHook:
 		c.leaveHook()
 	}
@@ -198,7 +208,8 @@ func (c *Claim) owned(now time.Time) bool {
 func (c *Claim) Reusable() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.state == ended && c.pending.Action == policy.Accept && c.lease == nil && c.hold == nil && !c.tracked() && !c.Facts.HasPermits && !c.Facts.NeedsTopics
+	hadWrites := c.lease != nil || c.tracked() || c.Facts.HasPermits || c.Facts.NeedsTopics
+	return c.state == ended && c.pending.Action == policy.Accept && c.hold == nil && !hadWrites
 }
 
 // Lock returns the claim's lock, to be read and not settled.
@@ -209,11 +220,33 @@ func (c *Claim) Bytes() int {
 	return wire.Size(c.Job.Key, c.Job.Value, c.Job.Headers) + len(c.Job.Checkpoint) + len(c.Job.History)
 }
 
+// Read fills in a claim's job from a record of the queue's topic or, if it is a copy, the retry topic. unreadable
+// is why not even the record's bytes could be had, or nil.
+func (c *Claim) Read(raw *kgo.Record, topicID string, isCopy bool, known wire.Kinds, unreadable error) {
+	var malformed error
+	job := &c.Job
+	if isCopy {
+		*job, malformed = wire.ParseCopyIn(raw, topicID)
+	} else {
+		job.Job, malformed = known.ParseJob(raw, topicID)
+		job.Birth = wire.BirthAt(raw, topicID)
+	}
+	if unreadable != nil {
+		malformed = unreadable
+	}
+	c.WrittenAt = raw.Timestamp
+	c.Facts = policy.Job{
+		Attempts: job.Attempts, Suspicion: job.Suspicion, SuspectLimit: job.SuspectLimit,
+		Due: job.Due, Deadline: job.Deadline, Error: job.Error, Verdict: job.Verdict, WasPaused: job.WasPaused,
+		Malformed: malformed, Unreadable: unreadable != nil || job.AtSource, Newer: errors.Is(malformed, wire.ErrNewerVersion),
+	}
+}
+
 // Message returns the job as a handler sees it.
 func (c *Claim) Message() shareq.Message {
 	j := &c.Job
 	return shareq.Message{
-		ID: j.ID, Kind: j.Kind, Queue: c.m.cfg.Queue, Key: j.Key, Value: j.Value, Headers: j.Headers,
+		ID: j.ID, Kind: j.Kind, Queue: c.m.cfg.Policy.Queue, Key: j.Key, Value: j.Value, Headers: j.Headers,
 		Attempt: c.Facts.Attempt(), MaxAttempts: c.Facts.MaxAttempts,
 		EnqueuedAt: j.EnqueuedAt, Deadline: j.Deadline, Source: shareq.Position(j.Source), TopicID: j.TopicID,
 		Batch: shareq.Batch(j.Batch.View()),
@@ -222,7 +255,10 @@ func (c *Claim) Message() shareq.Message {
 
 // LogValue names the job, and leaves out its key and payload.
 func (c *Claim) LogValue() slog.Value {
-	return slog.GroupValue(slog.String("id", c.Job.ID), slog.String("kind", c.Job.Kind), slog.Int("attempt", c.Facts.Attempt()), slog.String("source", c.Job.Source.String()))
+	return slog.GroupValue(
+		slog.String("id", c.Job.ID), slog.String("kind", c.Job.Kind),
+		slog.Int("attempt", c.Facts.Attempt()), slog.String("source", c.Job.Source.String()),
+	)
 }
 
 // locked runs a callback's work under the claim's lock.

@@ -13,7 +13,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/rule"
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/policy"
 )
@@ -124,28 +124,6 @@ func live(s scenario, choices []int) (w *world, next []int, more bool) {
 	return w, nil, false
 }
 
-// timerLog is a store that keeps the timers and leases that it is given.
-type timerLog struct {
-	*world
-	timers []timer.Timer
-}
-
-func (l *timerLog) SetLease(t timer.Timer, done func(error)) {
-	l.timers = append(l.timers, t)
-	l.world.SetLease(t, done)
-}
-
-func (l *timerLog) SetTimer(t timer.Timer, done func(error)) {
-	l.timers = append(l.timers, t)
-	l.world.SetTimer(t, done)
-}
-
-func logTimers(s scenario) *timerLog {
-	l := &timerLog{world: newWorld(s)}
-	l.manager.cfg.Store = l
-	return l
-}
-
 func (w *world) do(t *testing.T, names ...string) {
 	t.Helper()
 next:
@@ -162,12 +140,12 @@ next:
 
 func TestALeaseLastsThroughTheHookAndThenBringsBackOnlyTheLetter(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
-		l := logTimers(scenario{timers: true, letters: true, hook: true, facts: policy.Job{Deliveries: 1}, result: policy.Result{Outcome: shareq.Rejected}})
+		l := newWorld(scenario{timers: true, letters: true, hook: true, facts: policy.Job{Deliveries: 1}, result: policy.Result{Outcome: shareq.Rejected}})
 		l.do(t, "it gets a slot", "it fills the window", "lease is done", "ack is done", "it returns", "letter is done")
 		for range 8 {
 			l.do(t, "time passes", "lease is done")
 		}
-		last := l.timers[len(l.timers)-1]
+		last := l.timerLog[len(l.timerLog)-1]
 		job, err := wire.ParseCopy(last.Record)
 		if owned, _ := l.claim.Owned(time.Now()); !owned || err != nil || job.Verdict != "permanent" || job.Attempts != 1 {
 			t.Errorf("owned: %t; the lease has %+v: %v", owned, job, err)
@@ -181,10 +159,10 @@ func TestALeaseLastsThroughTheHookAndThenBringsBackOnlyTheLetter(t *testing.T) {
 
 func TestANewerRecordIsWrittenAsItCame(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
-		l := logTimers(scenario{timers: true, facts: policy.Job{Deliveries: 3, Malformed: wire.ErrNewerVersion, Newer: true}})
+		l := newWorld(scenario{timers: true, facts: policy.Job{Deliveries: 3, Malformed: wire.ErrNewerVersion, Newer: true}})
 		l.claim.Job.Headers = []kgo.RecordHeader{{Key: "shareq-copy", Value: []byte("2")}}
 		l.do(t, "it gets a slot")
-		if headers := l.timers[0].Record.Headers; len(headers) != 1 || string(headers[0].Value) != "2" {
+		if headers := l.timerLog[0].Record.Headers; len(headers) != 1 || string(headers[0].Value) != "2" {
 			t.Errorf("the timer has the headers %q", headers)
 		}
 	})
@@ -209,4 +187,43 @@ func TestHoldsAndWritesKeepToTheirSharesOfTheBudget(t *testing.T) {
 			t.Error("one write is still too much")
 		}
 	})
+}
+
+func TestALeaseThatRunsOutWhileItsWorkerLivesCountsNoCrash(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		w := newWorld(scenario{timers: true, facts: policy.Job{Deliveries: 1}, result: policy.Result{Outcome: shareq.Failed}})
+		w.do(t, "it gets a slot", "it fills the window", "lease is done", "ack is done", "a whole lease passes", "it returns")
+		first, last := w.timerLog[0], w.timerLog[len(w.timerLog)-1]
+		crashed, _ := wire.ParseCopy(first.Record)
+		lived, _ := wire.ParseCopy(last.Record)
+		if last.Key != first.Key || last.Due.After(time.Now()) || crashed.Suspicion != 1 || lived.Suspicion != 0 || lived.Attempts != 0 {
+			t.Errorf("the lease had %+v, and is replaced by %+v, due at %v", crashed, lived, last.Due)
+		}
+	})
+}
+
+func TestASuccessCountsAlthoughItsLeaseHasRunOut(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		w := newWorld(scenario{timers: true, tracked: true, facts: policy.Job{Deliveries: 1}})
+		w.do(t, "it gets a slot", "it fills the window", "lease is done", "ack is done", "a whole lease passes", "it returns")
+		w.do(t, "lease is done", "status is done", "tombstone is done")
+		if w.end != status.Succeeded || w.leased() {
+			t.Errorf("the status is %q, and the lease is left: %t", w.end, w.leased())
+		}
+	})
+}
+
+func TestOnlyANewCheckpointClearsSuspicion(t *testing.T) {
+	for checkpoint, want := range map[string]int{"": 1, "1": 5} {
+		bubble.Test(t, func(t *testing.T) {
+			w := newWorld(scenario{timers: true, checkpoints: 1, facts: policy.Job{Deliveries: 1, Suspicion: 4}})
+			w.claim.Job.Checkpoint = checkpoint
+			w.do(t, "it gets a slot", "lease is done", "ack is done", "it gets a slot", "it stores a checkpoint")
+			job, _ := wire.ParseCopy(w.timerLog[len(w.timerLog)-1].Record)
+			if turnEnded := w.left == 1; job.Suspicion != want || turnEnded != (checkpoint == "") {
+				t.Errorf("from checkpoint %q, a crash would leave the suspicion %d; its turn has ended: %t", checkpoint, job.Suspicion, turnEnded)
+			}
+			w.manager.Close()
+		})
+	}
 }

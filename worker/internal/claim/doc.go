@@ -1,11 +1,11 @@
 // Package claim keeps a worker's hold on each job, by lock or by lease, from its
 // fetch to its acknowledgement. It is the only code that ends a job, and always in
-// this order: the record that follows the job, the return of its permits, its
-// status, its chain's next link or its batch's record, the acknowledgement, the end of the lease.
+// this order: the writes of the policy's plan, the acknowledgement, the end of the lease.
 //
 //	open ──────────────────────────────────────┐
 //	 ↑↓ leasing (a suspect, before it starts)  │
-//	 ↑↓ holding (a wait under the lock)        ↓
+//	 ↑↓ holding (a wait under the lock)        │
+//	 ↓  finding a key (for its next gate)      ↓
 //	 └─ writing ─ calling the hook ─ acknowledging ─ ending the lease ─ ended
 //
 // A hook that fails leads back to writing, of a timer, or else to a wait for its next call.

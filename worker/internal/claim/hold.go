@@ -1,8 +1,6 @@
 package claim
 
 import (
-	"time"
-
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/worker/internal/policy"
 )
@@ -18,10 +16,10 @@ func (c *Claim) holdUntilDue() {
 	}
 	c.enter(holding)
 	if c.m.stopping.Load() { // read after the claim is among the watched, so that Stop cannot miss it
-		c.step(policy.Event{Kind: policy.HoldCut, Now: time.Now(), Pending: &c.pending})
+		c.step(policy.Event{Kind: policy.HoldCut, Now: c.now(), Pending: &c.pending})
 		return
 	}
-	c.hold = time.AfterFunc(time.Until(c.pending.Due), func() { c.m.reopen(c, c.endHold) })
+	c.hold = c.m.cfg.Clock.AfterFunc(c.pending.Due.Sub(c.now()), func() { c.m.reopen(c, c.endHold) })
 }
 
 func (c *Claim) endHold() (reopens bool) {

@@ -1,8 +1,6 @@
 package claim
 
 import (
-	"time"
-
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -18,13 +16,16 @@ func (c *Claim) callHook() {
 		return
 	}
 	letter := shareq.DeadLetter{
-		Message: c.Message(), Group: c.m.cfg.Group, Reason: c.pending.Reason, Error: wire.ClipError(c.pending.Message),
+		Message: c.Message(), Group: c.m.cfg.Policy.Group, Reason: c.pending.Reason, Error: wire.ClipError(c.pending.Message),
 		FailedAt: c.Job.Written.FailedAt, Position: shareq.Position(c.Job.Written.At), PayloadAtSource: c.Facts.Unreadable,
 	}
 	letter.Attempt = c.pending.Attempts
-	c.since = time.Now()
+	c.since = c.now()
 	c.enter(callingHook)
 	callOnce(&c.OnRescued)
+	if c.lease != nil { // as it stands, it would have the job run again
+		c.extendLease()
+	}
 	hook(c, letter, c.hookReturned)
 }
 
@@ -35,7 +36,7 @@ func (c *Claim) hookReturned(failed bool) {
 		c.acknowledge(share.Reject)
 		return
 	}
-	if c.step(policy.Event{Kind: policy.HookFailed, Now: time.Now(), Pending: &c.pending}) == policy.Continue {
+	if c.step(policy.Event{Kind: policy.HookFailed, Now: c.now(), Pending: &c.pending}) == policy.Continue {
 		c.awaitHook()
 	}
 }
@@ -47,13 +48,13 @@ func (c *Claim) awaitHook() {
 		c.leaveHook()
 		return
 	}
-	c.hold = time.AfterFunc(policy.LetterRetry, func() { c.locked(c.callHookAgain) })
+	c.hold = c.after(policy.LetterRetry, c.callHookAgain)
 }
 
 func (c *Claim) callHookAgain() {
 	switch {
 	case c.state != awaitingHook:
-	case c.isLast() || c.owned(time.Now()):
+	case c.isLast() || c.owned(c.now()):
 		c.callHook()
 	default:
 		c.forget()

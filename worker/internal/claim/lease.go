@@ -5,11 +5,13 @@ import (
 	"errors"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/plan"
+	"github.com/shareq-go/shareq/internal/produce"
+	"github.com/shareq-go/shareq/internal/rare"
 	"github.com/shareq-go/shareq/internal/share"
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wait"
+	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/policy"
 )
 
@@ -17,14 +19,17 @@ import (
 // connection. It is a timer that is pushed back for as long as the claim lasts.
 type lease struct {
 	key      string
+	began    time.Time
 	ends     time.Time // zero until the first write is confirmed
-	next     *time.Timer
+	next     Timer
 	writing  bool
 	replaced bool  // the ACCEPT of the job's record has its answer
 	stopped  error // why it is extended no more
 
 	checkpoints checkpoints
 }
+
+var leaseRanOut = rare.Mark("a lease runs out while its worker lives")
 
 var errLeaseEnded = errors.New("the job's run has ended")
 
@@ -54,7 +59,7 @@ func (c *Claim) Lease() {
 	defer c.mu.Unlock()
 	c.enter(leasing)
 	// A lease that began without the lock would only lapse, and count against the job.
-	if now := time.Now(); c.m.stopping.Load() || !c.owned(now) {
+	if now := c.now(); c.m.stopping.Load() || !c.owned(now) {
 		c.step(policy.Event{Kind: policy.NotStarted, Now: now})
 		return
 	}
@@ -67,7 +72,7 @@ func (c *Claim) takeLease() {
 }
 
 func (c *Claim) beginLease() {
-	c.lease = &lease{key: timer.NewKey(), checkpoints: checkpoints{stored: c.Job.Checkpoint}}
+	c.lease = &lease{key: wait.NewKey(), began: c.now(), checkpoints: checkpoints{stored: c.Job.Checkpoint}}
 	c.Facts.Leased = true
 }
 
@@ -77,12 +82,12 @@ func (c *Claim) extendLease() {
 		return
 	}
 	l.cancelNext() // a checkpoint brings the write forward
-	now := time.Now()
+	now := c.now()
 	if !c.owned(now) {
 		c.leaseFailed(policy.Event{Kind: policy.Lost, Now: now})
 		return
 	}
-	e := policy.Event{Kind: policy.LeaseDue, Now: now, Suspects: c.m.cfg.Suspects()}
+	e := policy.Event{Kind: policy.LeaseDue, Now: now, Age: now.Sub(l.began), Suspects: c.m.cfg.Suspects()}
 	if c.Job.Written != nil {
 		e.Pending = &c.pending
 	}
@@ -90,26 +95,25 @@ func (c *Claim) extendLease() {
 	checkpoint := c.Job.Checkpoint
 	l.writing = true
 	l.checkpoints.send()
-	c.m.cfg.Store.SetLease(c.timer(l.key, &d, c.Job.Permits), func(err error) {
-		c.locked(func() { c.leaseWritten(now, checkpoint, err) })
-	})
+	state := c.stateAt(now)
+	c.write(plan.Leases, state.Timer(l.key, &d, c.Job.Permits), func(err error) { c.leaseWritten(now, checkpoint, err) })
 }
 
 func (c *Claim) leaseWritten(sentAt time.Time, checkpoint string, err error) {
-	l, term, now := c.lease, c.m.cfg.Policy.Lease, time.Now()
-	pause := writePause
+	l, term, now := c.lease, c.m.cfg.Policy.Lease, c.now()
+	pause := plan.Pause(1)
 	l.writing = false
 	switch {
 	case l.stopped != nil:
 		return
-	case errors.Is(err, kerr.MessageTooLarge) && checkpoint != l.checkpoints.stored:
+	case produce.TooLarge(err) && checkpoint != l.checkpoints.stored:
 		// The job goes on without the checkpoint, which would also keep its retries from being written.
 		if len(l.checkpoints.unsent) == 0 {
 			c.Job.Checkpoint = l.checkpoints.stored
 		}
 		answer(&l.checkpoints.sent, err)
 		pause = 0
-	case errors.Is(err, kerr.MessageTooLarge):
+	case produce.TooLarge(err):
 		c.leaseFailed(policy.Event{Kind: policy.TooLarge, Now: now, Err: err})
 		return
 	case !c.owned(now):
@@ -124,7 +128,7 @@ func (c *Claim) leaseWritten(sentAt time.Time, checkpoint string, err error) {
 			pause = 0
 		}
 	}
-	l.next = time.AfterFunc(pause, func() { c.locked(c.extendLease) })
+	l.next = c.after(pause, c.extendLease)
 }
 
 // leaseFailed extends the lease no more. A running job goes on for as long as it is owned.
@@ -159,22 +163,44 @@ func (c *Claim) endLease() {
 		c.end()
 		return
 	}
-	c.lease.stop(errLeaseEnded)
-	c.enter(endingLease)
-	c.deleteLease(time.Now().Add(c.m.cfg.Policy.Lease))
+	c.writeLastOfLease(wait.Deletion(c.lease.key))
 }
 
-func (c *Claim) deleteLease(giveUp time.Time) {
-	c.m.cfg.Store.DeleteLease(c.lease.key, func(err error) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if err != nil && time.Now().Before(giveUp) && !c.m.closed.Load() {
-			time.AfterFunc(writePause, func() { c.locked(func() { c.deleteLease(giveUp) }) })
+// releaseLease ends a claim whose lease has run out. That lease counts a crash against the job, so the
+// worker replaces it, to say that it lives. An owner that has fired the lease meanwhile deletes this one.
+func (c *Claim) releaseLease() {
+	if !c.lease.confirmed() || c.Job.Written != nil || c.m.closed.Load() {
+		c.end()
+		return
+	}
+	leaseRanOut.Reach()
+	state := c.stateAt(c.now())
+	d := c.m.cfg.Policy.Step(&c.Facts, policy.Event{Kind: policy.LeaseLapsed, Now: state.Now})
+	c.writeLastOfLease(state.Timer(c.lease.key, &d, c.Job.Permits))
+}
+
+func (c *Claim) writeLastOfLease(last plan.Record) {
+	c.lease.stop(errLeaseEnded)
+	c.enter(endingLease)
+	c.tryLastOfLease(last, c.now().Add(wait.MaxLateness))
+}
+
+func (c *Claim) tryLastOfLease(last plan.Record, giveUp time.Time) {
+	c.write(plan.Leases, last, func(err error) {
+		if err != nil && !produce.TooLarge(err) && c.now().Before(giveUp) && !c.m.closed.Load() {
+			c.after(plan.Pause(1), func() { c.tryLastOfLease(last, giveUp) })
 			return
 		}
 		if err != nil {
 			c.m.cfg.Log.Warn("cannot end a job's lease, so the job may run again", "job", c, "error", err)
 		}
 		c.end()
+	})
+}
+
+// write makes one try at a record that is no part of a plan. It calls done under the claim's lock.
+func (c *Claim) write(target plan.Target, record plan.Record, done func(error)) {
+	c.m.cfg.Store.Write(&plan.Write{Target: target, Record: record}, func(_ wire.Position, err error) {
+		c.locked(func() { done(err) })
 	})
 }

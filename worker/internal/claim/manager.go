@@ -1,6 +1,7 @@
 package claim
 
 import (
+	"cmp"
 	"log/slog"
 	"maps"
 	"slices"
@@ -9,10 +10,10 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/internal/gate"
+	"github.com/shareq-go/shareq/internal/plan"
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/status"
-	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/policy"
 	"github.com/shareq-go/shareq/worker/internal/pool"
@@ -27,27 +28,15 @@ type Lock interface {
 	SettleThen(ack share.Ack, done func(confirmed bool))
 }
 
-// Store writes what follows jobs. No method blocks, and each calls done once, on another
-// goroutine and in bounded time. A write that reports an error may arrive all the same.
-// A record that can never fit gives an error that matches kerr.MessageTooLarge.
+// Store writes what follows jobs. No method blocks.
 type Store interface {
-	SetTimer(t timer.Timer, done func(error))
-	Requeue(job *wire.Copy, done func(error))
-	EnterGate(entry gate.Entry, done func(error))
-	EndMember(end gate.MemberEnd, done func(error))
-	WriteLetter(letter *wire.Letter, done func(wire.Position, error))
+	// Write makes one try, and reads the record before it returns. It calls done once, on another goroutine.
+	// A record whose try has failed does not arrive later, but for a dead letter. One that can never fit
+	// gives an error that matches kerr.MessageTooLarge. The writes of one lease, and of one job's statuses, arrive in order.
+	Write(w *plan.Write, done func(wire.Position, error))
 
-	// The writes of one lease arrive in order, and wait behind none of the above.
-	SetLease(t timer.Timer, done func(error))
-	DeleteLease(key string, done func(error))
-
-	// It reads the job before it returns, and waits behind no entry.
-	ReturnPermit(r gate.Return, done func(error))
-
-	// These two read the record before they return, and one job's arrive in order.
-	// An offer is dropped if too many are on their way.
-	WriteStatus(record *status.Record, done func(error))
-	OfferStatus(record *status.Record) (taken bool)
+	// OfferStatus writes a status that nothing waits for, unless too many are on their way.
+	OfferStatus(record status.Record) (taken bool)
 }
 
 // Orders is the queue's cancellations and pauses.
@@ -67,19 +56,22 @@ type Events interface {
 
 // Config is what the claims of one queue share. Its functions must not block.
 type Config struct {
-	Policy       *policy.Policy
-	Store        Store
-	Orders       Orders
-	Budget       *pool.Budget
-	Events       Events
-	Log          *slog.Logger
-	Queue, Group string
-	Worker       string
-	KeepsLetters bool // there is a dead-letter topic
+	Policy *policy.Policy
+	Store  Store
+	Orders Orders
+	Budget *pool.Budget
+	Events Events
+	Log    *slog.Logger
+	Worker string
+	Clock  Clock // the default is the system's
 
 	// CallHook, if set, starts the user's hook, and calls done on another goroutine when that is over.
 	CallHook func(c *Claim, letter shareq.DeadLetter, done func(failed bool))
 
+	// CallKey starts a rule's key function on a job's value, and calls done on another goroutine when that is over.
+	CallKey func(r *rule.Keyed, value []byte, done func(r *rule.Keyed, key string, err error))
+	// QueuePartitions returns how many an ordered queue has.
+	QueuePartitions func() int
 	// Reopened takes back a claim that is open again, after a hold or a suspect's lease.
 	Reopened func(*Claim)
 
@@ -102,11 +94,17 @@ type Manager struct {
 
 	mu      sync.Mutex
 	count   int
-	watched map[*Claim]struct{} // those whose state ends only with time, or when the worker stops
+	watched map[*Claim]uint64 // those whose state ends only with time, or when the worker stops; numbered as they came
+	watches uint64
 }
 
 // NewManager returns a manager with no claims.
-func NewManager(cfg Config) *Manager { return &Manager{cfg: cfg, watched: map[*Claim]struct{}{}} }
+func NewManager(cfg Config) *Manager {
+	if cfg.Clock == nil {
+		cfg.Clock = systemClock{}
+	}
+	return &Manager{cfg: cfg, watched: map[*Claim]uint64{}}
+}
 
 // Idle reports whether every claim is open or has ended.
 func (m *Manager) Idle() bool {
@@ -178,7 +176,7 @@ func (m *Manager) addCount(change int) {
 func (m *Manager) watchedClaims() []*Claim {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.Collect(maps.Keys(m.watched))
+	return slices.SortedFunc(maps.Keys(m.watched), func(a, b *Claim) int { return cmp.Compare(m.watched[a], m.watched[b]) })
 }
 
 // move accounts for a claim's change of state.
@@ -193,7 +191,8 @@ func (m *Manager) move(c *Claim, from, to state, oldBytes, newBytes int) {
 		m.count++
 	}
 	if to.watched() {
-		m.watched[c] = struct{}{}
+		m.watches++
+		m.watched[c] = m.watches
 	} else if from.watched() {
 		delete(m.watched, c)
 	}

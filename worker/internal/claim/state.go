@@ -6,6 +6,7 @@ const (
 	open          state = iota // the caller's: waiting for a slot, or running
 	leasing                    // a suspect's lease and ACCEPT are on their way
 	holding                    // waiting for its time under the lock
+	findingKey                 // the key function of its next gate has been called
 	writing                    // the record that follows it is on its way
 	callingHook                // its letter is written, and the user's hook runs
 	awaitingHook               // the hook has failed, and its next call is due under the lock
@@ -16,8 +17,11 @@ const (
 
 func (s state) managed() bool { return s != open && s != ended }
 func (s state) watched() bool {
-	return s == leasing || s == holding || s == callingHook || s == awaitingHook
+	return s == leasing || s == holding || s == findingKey || s == callingHook || s == awaitingHook
 }
+
+// WaitingBytes is what an open claim costs beside its job's bytes, while it waits for a slot or a turn.
+const WaitingBytes = claimBytes
 
 // What a claim costs in each state, beside its job's bytes.
 const (

@@ -4,10 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/policy"
@@ -27,6 +24,7 @@ type report struct {
 	outputs status.Outputs
 	running bool // the history's last run is this claim's, and has not ended
 	unsent  bool
+	gaveWay bool // its handler was left out, since another job with its id has succeeded
 
 	startedAt, sentAt time.Time
 }
@@ -86,6 +84,13 @@ func (c *Claim) SetResult(data []byte) error {
 	return nil
 }
 
+// GiveWay keeps the status that follows the run from hiding that of an earlier job with its id.
+func (c *Claim) GiveWay() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.ownReport().gaveWay = true
+}
+
 // ReportProgress writes a running job's status, if that has changed or is half way to its expiry.
 func (c *Claim) ReportProgress(now time.Time) {
 	if !c.tracked() {
@@ -98,7 +103,8 @@ func (c *Claim) ReportProgress(now time.Time) {
 	changed := r.unsent && since >= progressPause(now.Sub(r.startedAt))
 	expiring := since > max(c.KeepStatus/2, progressPause(0))
 	if r.running && c.owned(now) && (changed || expiring) {
-		record := c.status(status.Running, now)
+		state := c.stateAt(now)
+		record := state.Status(status.Running)
 		record.Result = nil // or each report of progress would repeat it
 		r.unsent, r.sentAt = !c.m.cfg.Store.OfferStatus(record), now
 	}
@@ -121,29 +127,21 @@ func (c *Claim) noteEnd(e *policy.Event) {
 	}
 }
 
-func (c *Claim) status(state status.State, now time.Time) *status.Record {
-	r := c.ownReport()
-	return &status.Record{
-		ID: c.Job.ID, Kind: c.Job.Kind, Birth: c.Job.Born(), EnqueuedAt: c.Job.EnqueuedAt,
-		State: state, UpdatedAt: now.UTC(), Expires: now.Add(c.KeepStatus),
-		History: r.history, Outputs: r.outputs,
-	}
-}
-
 // reportWait says what the job waits for. The job does not depend on it.
 func (c *Claim) reportWait() {
 	d := &c.pending
 	if !c.tracked() || d.Reason != "" || c.Facts.Newer {
 		return
 	}
-	record := c.status(status.Queued, time.Now())
+	state := c.stateAt(c.now())
+	record := state.Status(status.Queued)
 	record.Error = wire.ClipError(d.Message)
 	switch {
-	case d.Action == policy.EnterGate:
+	case d.Action == policy.EnterGate && !(d.Reenters && d.Due.After(state.Now)):
 		record.State = status.Waiting
 	case d.Parked:
 		record.State = status.Paused
-	case d.Action == policy.SetTimer:
+	case d.Action == policy.SetTimer, d.Reenters:
 		record.State, record.Due, record.Expires = status.Scheduled, d.Due, d.Due.Add(c.KeepStatus)
 		if d.Message != "" {
 			record.State = status.Retrying
@@ -152,52 +150,4 @@ func (c *Claim) reportWait() {
 		return
 	}
 	c.m.cfg.Store.OfferStatus(record)
-}
-
-// tryEnd accepts a job that has succeeded, is cancelled or is skipped. Its status comes after its
-// permits, so that whoever has awaited a unique job can enqueue the next.
-func (w *write) tryEnd() {
-	if len(w.Job.Permits) > 0 {
-		w.returnPermits(nil, w.tryEnd)
-		return
-	}
-	accept := func() {
-		w.writeSequel(func() {
-			w.finish()
-			w.acknowledge(share.Accept)
-		})
-	}
-	if !w.tracked() {
-		accept()
-		return
-	}
-	record := w.status(status.Succeeded, time.Now())
-	switch w.pending.Action {
-	case policy.Cancel:
-		record.State = status.Cancelled
-	case policy.Skip:
-		record.State, record.Reason = status.Skipped, w.Facts.Verdict
-	}
-	w.writeStatus(record, accept)
-}
-
-// writeStatus calls then, under the claim's lock, once a job's end is written.
-func (w *write) writeStatus(record *status.Record, then func()) {
-	w.m.cfg.Store.WriteStatus(record, func(err error) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		switch {
-		case err == nil:
-			then()
-		case !errors.Is(err, kerr.MessageTooLarge):
-			w.retry(err)
-		case record.Result != nil || record.Attempts != nil:
-			bare := *record
-			bare.Result, bare.Attempts, bare.Error = nil, nil, "the status does not fit its topic; raise max.message.bytes"
-			w.writeStatus(&bare, then)
-		default: // a job must not stay for ever for the sake of its status
-			w.m.cfg.Log.Error("a job's status does not fit its topic; raise max.message.bytes", "job", w.Claim, "error", err)
-			then()
-		}
-	})
 }

@@ -2,6 +2,7 @@ package claim
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
 	"strconv"
@@ -13,11 +14,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/internal/gate"
+	"github.com/shareq-go/shareq/internal/plan"
 	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/status"
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/policy"
 	"github.com/shareq-go/shareq/worker/internal/pool"
@@ -52,6 +53,7 @@ type world struct {
 	requests []*request
 	history  []string
 	faults   int
+	timerLog []wait.Timer // and leases, as they were sent
 
 	// In Kafka.
 	ack             share.Ack // Gap for none
@@ -93,9 +95,10 @@ type request struct {
 func newWorld(s scenario) *world {
 	w := &world{scenario: s, budget: pool.NewBudget(1 << 20), timerKeys: map[string]bool{}, leaseKeys: map[string]bool{}, offered: true}
 	cfg := Config{
-		Policy: &policy.Policy{Timers: s.timers, DeliveryLimit: 5, Window: 2000, Lease: term},
-		Store:  w, Orders: w, Budget: w.budget, Events: w, Log: slog.New(slog.DiscardHandler), KeepsLetters: s.letters,
+		Policy: &policy.Policy{Timers: s.timers, DeliveryLimit: 5, Window: 2000, Lease: term, KeepsLetters: s.letters},
+		Store:  w, Orders: w, Budget: w.budget, Events: w, Log: slog.New(slog.DiscardHandler),
 		Reopened: func(*Claim) { w.offered = true }, Changed: func() {}, Suspects: func() int { return 1 },
+		QueuePartitions: func() int { return 1 },
 	}
 	if s.hook {
 		cfg.CallHook = func(_ *Claim, _ shareq.DeadLetter, done func(failed bool)) {
@@ -175,7 +178,7 @@ func (w *world) requirePayload(value []byte) {
 	w.require(string(value) == "payload", "the job is written without its payload")
 }
 
-func checkpointOf(t timer.Timer) string {
+func checkpointOf(t wait.Timer) string {
 	job, _ := wire.ParseCopy(t.Record)
 	return job.Checkpoint
 }
@@ -198,12 +201,42 @@ func (w *world) checkpoint() {
 }
 
 // requireOnlyHook looks at a timer or lease that is written once the hook has been called.
-func (w *world) requireOnlyHook(t timer.Timer) {
+func (w *world) requireOnlyHook(t wait.Timer) {
 	job, err := wire.ParseCopy(t.Record)
 	w.require(w.hookCalls == 0 || (err == nil && job.Written != nil), "the job or its letter would be repeated with the hook")
 }
 
-func (w *world) SetTimer(t timer.Timer, done func(error)) {
+// Write implements [Store].
+func (w *world) Write(write *plan.Write, answer func(wire.Position, error)) {
+	done := func(err error) { answer(wire.Position{}, err) }
+	switch record := write.Record.(type) {
+	case wait.Timer:
+		w.timerLog = append(w.timerLog, record)
+		if write.Target == plan.Leases {
+			w.SetLease(record, done)
+		} else {
+			w.SetTimer(record, done)
+		}
+	case wait.Deletion:
+		w.DeleteLease(string(record), done)
+	case plan.Copy:
+		w.Requeue(record.Copy, done)
+	case plan.Letter:
+		w.WriteLetter(record.Letter, answer)
+	case wait.Entry:
+		w.EnterGate(record, done)
+	case wait.Return:
+		w.ReturnPermit(record, done)
+	case wait.MemberEnd:
+		w.EndMember(record, done)
+	case status.Record:
+		w.WriteStatus(&record, done)
+	default:
+		panic(fmt.Sprintf("a claim writes a %T", record))
+	}
+}
+
+func (w *world) SetTimer(t wait.Timer, done func(error)) {
 	w.requireOnlyHook(t)
 	w.requirePayload(t.Record.Value)
 	w.requireCheckpoint(checkpointOf(t))
@@ -211,10 +244,10 @@ func (w *world) SetTimer(t timer.Timer, done func(error)) {
 	w.write("timer", false, func() { w.timerKeys[t.Key], w.carried = true, append(w.carried, permitsOf(t)...) }, done)
 }
 
-func (w *world) EndMember(end gate.MemberEnd, done func(error)) {
-	w.require((end.Outcome == gate.Succeeded) == w.succeeded || w.cancelled, "a batch is told of an end that is not true")
-	w.require(end.Outcome != gate.Succeeded || !w.chained, "a batch counts a chain that goes on")
-	w.require(end.Outcome != gate.Dead || w.written > 0 || !w.letters, "a batch is told of a death before the letter is written")
+func (w *world) EndMember(end wait.MemberEnd, done func(error)) {
+	w.require((end.Outcome == wait.Succeeded) == w.succeeded || w.cancelled, "a batch is told of an end that is not true")
+	w.require(end.Outcome != wait.Succeeded || !w.chained, "a batch counts a chain that goes on")
+	w.require(end.Outcome != wait.Dead || w.written > 0 || !w.letters, "a batch is told of a death before the letter is written")
 	w.require(!w.tracked || w.end != "", "a callback could run before its member has a status")
 	w.write("member", false, func() { w.counted = true }, done)
 }
@@ -238,7 +271,7 @@ func (w *world) WriteLetter(l *wire.Letter, done func(wire.Position, error)) {
 	w.write("letter", false, func() { w.written++ }, func(err error) { done(wire.Position{}, err) })
 }
 
-func (w *world) SetLease(t timer.Timer, done func(error)) {
+func (w *world) SetLease(t wait.Timer, done func(error)) {
 	w.requireOnlyHook(t)
 	w.requirePayload(t.Record.Value)
 	_, deleted := w.leaseKeys["deleted "+t.Key]
@@ -289,12 +322,12 @@ func (w *world) WriteStatus(r *status.Record, done func(error)) {
 	w.write("status", false, func() { w.end = r.State }, done)
 }
 
-func (w *world) OfferStatus(r *status.Record) bool {
+func (w *world) OfferStatus(r status.Record) bool {
 	w.require(!r.State.Ended(), "a job's end may go unwritten")
 	return true
 }
 
-func (w *world) EnterGate(e gate.Entry, done func(error)) {
+func (w *world) EnterGate(e wait.Entry, done func(error)) {
 	w.requirePayload(e.Job.Value)
 	w.require(!slices.ContainsFunc(e.Job.Permits, func(p wire.Permit) bool { return p.Rule.Compare(e.Rule.ID) >= 0 }), "a job waits with a later gate's permit")
 	w.write("entry", false, func() {
@@ -303,7 +336,7 @@ func (w *world) EnterGate(e gate.Entry, done func(error)) {
 	}, done)
 }
 
-func (w *world) ReturnPermit(r gate.Return, done func(error)) {
+func (w *world) ReturnPermit(r wait.Return, done func(error)) {
 	isRate := r.Permit.Rule.Type == rule.Rate
 	ended := w.succeeded || w.cancelled || w.facts.Verdict != "" || w.written > 0 || (!w.letters && w.claim.pending.Action == policy.DeadLetter)
 	w.require(ended || w.hasFollower() || (isRate && w.runs > 0), "a permit is given back before the job's successor is written")
@@ -314,7 +347,7 @@ func (w *world) ReturnPermit(r gate.Return, done func(error)) {
 	w.write("return", false, func() { w.returned = append(w.returned, r.Permit) }, done)
 }
 
-func permitsOf(t timer.Timer) []wire.Permit {
+func permitsOf(t wait.Timer) []wire.Permit {
 	job, _ := wire.ParseCopy(t.Record)
 	return job.Permits
 }

@@ -1,148 +1,202 @@
 package claim
 
 import (
-	"errors"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/shareq-go/shareq/internal/gate"
+	"github.com/shareq-go/shareq/internal/plan"
+	"github.com/shareq-go/shareq/internal/produce"
+	"github.com/shareq-go/shareq/internal/rare"
 	"github.com/shareq-go/shareq/internal/share"
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/policy"
 )
 
-const writePause = 250 * time.Millisecond
+var letterWasParked = rare.Mark("a dead letter waits as a timer for its topic")
 
-// write is the tries at one decision's record.
-type write struct {
-	*Claim
-	timerKey string // the same in each try, so that tries which all arrive make one timer
+// writes is the [plan.Host] of a claim's pending decision. Its methods run under the claim's lock.
+// Meanwhile the job's lock is renewed and its lease extended.
+type writes struct {
+	claim    *Claim
+	place    policy.Place
 	failures int
-	letter   *wire.WrittenLetter // set while the letter is written and the status is not
-	entry    *gate.Entry         // if that is what follows the job
 
-	// replaced means that a copy of the job is written, which has the permits kept.
-	replaced bool
-	kept     []wire.Permit
+	letter   *wire.WrittenLetter // of a job that dies; At is set once that is written
+	parking  bool                // the letter's topic has failed, so a timer is to bring it back
+	replaced bool                // the record that takes the job's place is written
 }
 
-// writeNextRecord writes what the pending decision calls for, and then acknowledges.
-// Meanwhile the lock is renewed and the lease extended.
-func (c *Claim) writeNextRecord() {
+// writeThenAcknowledge carries out the pending decision.
+func (c *Claim) writeThenAcknowledge(place policy.Place) {
 	c.enter(writing)
-	(&write{Claim: c, timerKey: timer.NewKey()}).try()
-}
-
-func (w *write) try() {
-	// Another delivery will bring the job back, unless this one is its last.
-	if now := time.Now(); !w.isLast() && !w.owned(now) {
-		w.finish()
-		w.step(policy.Event{Kind: policy.Lost, Now: now})
-		return
-	}
-	store := w.m.cfg.Store
-	if w.replaced {
-		w.acceptReplaced(w.kept)
-		return
-	}
-	switch w.pending.Action {
-	case policy.SetTimer:
-		w.kept = w.permitsKeptBy(&w.pending)
-		store.SetTimer(w.timer(w.timerKey, &w.pending, w.kept), w.copyWritten)
-	case policy.Requeue:
-		w.kept = w.permitsKeptBy(&w.pending)
-		store.Requeue(w.nextCopy(&w.pending, w.kept), w.copyWritten)
-	case policy.EnterGate:
-		store.EnterGate(*w.entry, w.copyWritten)
-	case policy.Accept, policy.Cancel, policy.Skip:
-		w.tryEnd()
-	default:
-		w.tryLetter()
+	w := &writes{claim: c, place: place}
+	if w.mayWrite() {
+		w.start()
 	}
 }
 
-func (w *write) copyWritten(err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	switch {
-	case err == nil:
-		if w.pending.Action == policy.Requeue {
-			w.m.cfg.Events.Requeued(w.m.cfg.Policy.Late(w.Facts.Deliveries))
+// mayWrite gives up a job that is no longer the worker's, unless the writes can still be of use.
+func (w *writes) mayWrite() bool {
+	c, now := w.claim, w.claim.now()
+	// No other delivery follows a last one. And a lease that has run out may not have fired yet,
+	// in which case a success can still end the job.
+	if c.owned(now) || c.isLast() || (c.settled && c.pending.Action == policy.Accept) {
+		return true
+	}
+	w.finish()
+	c.step(policy.Event{Kind: policy.Lost, Now: now})
+	return false
+}
+
+func (w *writes) start() {
+	c := w.claim
+	cfg, state := &c.m.cfg, c.stateAt(c.now())
+	if c.pending.Action == policy.DeadLetter && c.Job.Written == nil {
+		w.letter = &wire.WrittenLetter{FailedAt: state.Now}
+		if !cfg.Policy.KeepsLetters {
+			cfg.Log.Error("a job failed for good, and there is no dead-letter topic to keep it",
+				"job", c, "reason", c.pending.Reason, "error", wire.ClipError(c.pending.Message))
+			cfg.Events.DeadLettered(c.pending.Reason)
 		}
-		if w.entry == nil {
-			w.reportWait()
-		}
-		w.acceptReplaced(w.kept)
-	case errors.Is(err, kerr.MessageTooLarge) && w.Job.Written != nil:
-		w.finish()
-		w.awaitHook()
-	case errors.Is(err, kerr.MessageTooLarge):
-		w.finish()
-		w.step(policy.Event{Kind: policy.TooLarge, Now: time.Now(), Pending: &w.pending, Err: err})
-	default:
-		w.retry(err)
 	}
+	plan.Execute(cfg.Policy.Plan(&state, &c.pending, w.place), w)
 }
 
-// acceptReplaced follows a copy that is written, and has some of the job's permits.
-func (w *write) acceptReplaced(kept []wire.Permit) {
-	w.replaced, w.kept = true, kept
-	w.returnPermits(kept, func() {
-		w.finish()
-		w.acknowledge(share.Accept)
+// Start implements [plan.Host].
+func (w *writes) Start(write *plan.Write, done func(wire.Position, error)) {
+	w.claim.m.cfg.Store.Write(write, func(at wire.Position, err error) {
+		w.claim.mu.Lock()
+		defer w.claim.mu.Unlock()
+		done(at, err)
 	})
 }
 
-// retry tries again after a pause. While any write does so, the worker fetches nothing.
-func (w *write) retry(err error) {
-	if w.m.closed.Load() {
-		if w.isLast() {
-			w.m.cfg.Log.Error("stopping with a job unwritten on its last delivery; the broker will archive it, and only its source has it", "job", w.Claim, "error", err)
-		}
-		w.finish()
-		w.forget()
-		return
+// Finished implements [plan.Host].
+func (w *writes) Finished(write *plan.Write, at wire.Position, err error) {
+	c := w.claim
+	cfg, d := &c.m.cfg, &c.pending
+	w.replaced = w.replaced || write.Target != plan.Permits // by this write, or by one of an earlier stage
+	switch {
+	case err != nil:
+		cfg.Log.Error("a job's status does not fit its topic; raise max.message.bytes", "job", c, "error", err)
+	case write.Target == plan.Permits:
+		c.dropPermit(write.Record.(wait.Return).Permit)
+	case write.Target == plan.DeadLetters:
+		w.letter.At = at
+		cfg.Log.Warn("a job became a dead letter", "job", c, "reason", d.Reason, "error", wire.ClipError(d.Message), "letter", at.String())
+		cfg.Events.DeadLettered(d.Reason)
+	case write.Target == plan.Timers:
+		c.reportWait()
+	case write.Target == plan.Retry && d.Action == policy.Requeue:
+		cfg.Events.Requeued(cfg.Policy.Late(c.Facts.Deliveries))
+		c.reportWait()
 	}
-	if w.failures == 0 {
-		w.m.unwritable.Add(1)
-		w.m.cfg.Changed()
-	}
-	time.AfterFunc(writePause<<min(w.failures, 2), func() { w.locked(w.try) })
-	w.failures++
 }
 
-func (w *write) finish() {
+// Retries implements [plan.Host].
+func (w *writes) Retries(write *plan.Write, err error, again func()) bool {
+	switch {
+	case w.claim.m.closed.Load():
+		return false
+	case w.replaced || !w.claim.pending.Replaces():
+	case w.parking, write.Target == plan.DeadLetters:
+		return false
+	case produce.TooLarge(err) && w.claim.pending.Action != policy.DeadLetter:
+		return false
+	}
+	w.afterPause(again)
+	return true
+}
+
+// afterPause tries again later. While any claim waits to do so, the worker fetches nothing.
+func (w *writes) afterPause(again func()) {
+	m := w.claim.m
+	if w.failures++; w.failures == 1 {
+		m.unwritable.Add(1)
+		m.cfg.Changed()
+	}
+	w.claim.after(plan.Pause(w.failures), func() {
+		if w.mayWrite() {
+			again()
+		}
+	})
+}
+
+// Done implements [plan.Host].
+func (w *writes) Done(failed *plan.Write, err error) {
+	c := w.claim
+	switch {
+	case failed == nil:
+		w.finish()
+		w.acknowledge()
+	case c.m.closed.Load():
+		if c.isLast() {
+			c.m.cfg.Log.Error("stopping with a job unwritten on its last delivery; the broker will archive it, and only its source has it",
+				"job", c, "error", err)
+		}
+		w.finish()
+		c.forget()
+	case failed.Target == plan.DeadLetters:
+		w.parkLetter()
+	case w.parking: // so whichever of the two topics is back first takes the job
+		w.parking = false
+		w.afterPause(w.start)
+	case c.Job.Written != nil: // no timer has room for the job, and only its hook is left
+		w.finish()
+		c.awaitHook()
+	default:
+		w.finish()
+		c.step(policy.Event{Kind: policy.TooLarge, Now: c.now(), Pending: &c.pending, Err: err})
+	}
+}
+
+// parkLetter lets the worker go on while the dead-letter topic takes no letter.
+func (w *writes) parkLetter() {
+	c, now := w.claim, w.claim.now()
+	d := c.m.cfg.Policy.Step(&c.Facts, policy.Event{Kind: policy.LetterStuck, Now: now, Pending: &c.pending})
+	if d.Action != policy.SetTimer {
+		w.afterPause(w.start)
+		return
+	}
+	if w.place.Key == "" {
+		w.place.Key = wait.NewKey()
+	}
+	letterWasParked.Reach()
+	w.parking = true
+	state := c.stateAt(now)
+	plan.Execute(c.m.cfg.Policy.Plan(&state, &d, w.place), w)
+}
+
+func (w *writes) acknowledge() {
+	c := w.claim
+	if c.pending.Action != policy.DeadLetter || w.parking {
+		c.acknowledge(share.Accept)
+		return
+	}
+	if c.Job.Written == nil {
+		c.Job.Written = w.letter
+	}
+	c.callHook()
+}
+
+func (w *writes) finish() {
 	if w.failures > 0 {
-		w.m.unwritable.Add(-1)
+		w.claim.m.unwritable.Add(-1)
 	}
 }
 
 func (c *Claim) isLast() bool { return c.m.cfg.Policy.Last(c.Facts.Deliveries) }
 
-// nextCopy returns the job as a decision leaves it.
-func (c *Claim) nextCopy(d *policy.Decision, permits []wire.Permit) *wire.Copy {
-	next := c.Job
-	next.Permits = permits
-	next.Attempts, next.Suspicion, next.SuspectLimit = d.Attempts, d.Suspicion, d.SuspectLimit
-	next.Due, next.Error, next.Verdict = d.Due, d.Message, string(d.Reason)
+// stateAt returns what the job's next records are made from.
+func (c *Claim) stateAt(now time.Time) policy.State {
+	s := policy.State{Job: &c.Job, Facts: &c.Facts, At: c.lock.Position(), Now: now, KeepStatus: c.KeepStatus}
+	s.Started = c.rates != ratesUnused
 	if c.tracked() {
-		next.History = c.ownReport().history.String()
+		r := c.ownReport()
+		s.History, s.Outputs, s.GaveWay = r.history, r.outputs, r.gaveWay
 	}
-	return &next
-}
-
-func (c *Claim) timer(key string, d *policy.Decision, permits []wire.Permit) timer.Timer {
-	t := timer.Timer{Key: key, Due: d.Due, Lease: d.Running}
-	if d.Parked {
-		t.Due = timer.ParkedDue()
+	if len(c.Job.Permits) > 0 && c.Job.Permits[0].Rule.Type.ForLife() {
+		s.Cancelled, _ = c.m.cfg.Orders.Check(&c.Job)
 	}
-	if c.Facts.Newer && d.Reason == "" { // only a newer worker can tell what its headers mean
-		t.Record = &kgo.Record{Key: c.Job.Key, Value: c.Job.Value, Headers: c.Job.Headers}
-	} else {
-		t.Record = c.nextCopy(d, permits).Record("")
-	}
-	return t
+	return s
 }

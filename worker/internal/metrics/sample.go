@@ -5,9 +5,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/shareq-go/shareq/internal/gate"
 	"github.com/shareq-go/shareq/internal/rule"
-	"github.com/shareq-go/shareq/internal/timer"
+	"github.com/shareq-go/shareq/internal/wait"
+	"github.com/shareq-go/shareq/internal/wait/owner"
 )
 
 // Sample is a worker's state at one scrape.
@@ -16,8 +16,8 @@ type Sample struct {
 	Budget, BudgetUsed int
 	Ready, Paused      bool
 	CancelMarks        int
-	Timers             timer.Counts
-	Gates              map[rule.ID]gate.Load
+	Timers             wait.Counts
+	Gates              map[rule.ID]owner.Load
 	Backlog            *Backlog // nil if it cannot be read
 }
 
@@ -61,9 +61,10 @@ func newGauges(labels prometheus.Labels, sample func() Sample) *gauges {
 			{desc("memory_budget_used_bytes", "Bytes of jobs that are fetched, waiting, held or being written."), func(s *Sample) int { return s.BudgetUsed }},
 			{desc("worker_ready", "1 if the worker can take jobs and write what follows them."), func(s *Sample) int { return oneIf(s.Ready) }},
 			{desc("timers_waiting", "Jobs that wait for their time, in the timer partitions that this worker owns."), func(s *Sample) int { return s.Timers.Waiting }},
-			{desc("timers_due", "Timers past their time and not yet fired, in the timer partitions that this worker owns."), func(s *Sample) int { return s.Timers.Due }},
+			{desc("timers_due", "Timers past their time, resumed or cancelled that have not been sent to a worker yet, in the timer partitions that this worker owns."), func(s *Sample) int { return s.Timers.Due }},
 			{desc("timers_leases", "Long jobs that run under a lease on any worker, in the timer partitions that this worker owns."), func(s *Sample) int { return s.Timers.Leases }},
-			{desc("timers_paused", "Jobs that wait for the end of a pause, in the timer partitions that this worker owns."), func(s *Sample) int { return s.Timers.Parked }},
+			{desc("timers_paused", "Jobs that wait for the end of a pause, in the timer partitions that this worker owns."), func(s *Sample) int { return s.Timers.Paused }},
+			{desc("gates_due", "Jobs whose turn at a gate has come and that wait only for a worker, in the gate partitions that this worker owns."), (*Sample).dueAtGates},
 			{desc("stats_paused", "1 if the whole queue is paused."), func(s *Sample) int { return oneIf(s.Paused) }},
 			{desc("stats_cancel_marks", "Cancellations that may still cover a job."), func(s *Sample) int { return s.CancelMarks }},
 			{desc("stats_up", "Whether this scrape could read the queue."), func(s *Sample) int { return oneIf(s.Backlog != nil) }},
@@ -78,6 +79,13 @@ func newGauges(labels prometheus.Labels, sample func() Sample) *gauges {
 		holding:     desc("gate_holding", "Jobs that hold a rule's permit, in the gate partitions that this worker owns.", "type", "rule"),
 		longestHold: desc("gate_longest_hold_seconds", "How long a permit has been held at a gate that keeps other jobs out, in the gate partitions that this worker owns.", "type", "rule"),
 	}
+}
+
+func (s *Sample) dueAtGates() (due int) {
+	for _, load := range s.Gates {
+		due += load.Due
+	}
+	return due
 }
 
 func oneIf(holds bool) int {

@@ -35,6 +35,7 @@ type Decision struct {
 	Running      bool // the timer stands for a run, as a lease does
 	Parked       bool // the timer waits for the end of a pause, and not for Due
 	KeepsPermits bool // while the timer waits
+	Reenters     bool // the gate is that of the debounce whose permit it has
 	Attempts     int
 	Suspicion    int
 	SuspectLimit int
@@ -55,5 +56,16 @@ func (d Decision) timerAt(due time.Time) Decision {
 
 func (d Decision) deadLetter(reason shareq.Reason, message string) Decision {
 	d.Action, d.Reason, d.Message = DeadLetter, reason, message
+	return d
+}
+
+// Replaces reports whether the decision begins with a record that takes the job's place.
+func (d Decision) Replaces() bool {
+	return d.Action == SetTimer || d.Action == Requeue || d.Action == EnterGate || d.Action == DeadLetter
+}
+
+// reenter has a debounced job wait at its gate again, where a newer one can replace it.
+func (d Decision) reenter() Decision {
+	d.Action, d.Reenters = EnterGate, true
 	return d
 }

@@ -20,7 +20,8 @@ const (
 	Lost                         // neither a lock nor a lease covers it
 	StillHeld                    // it is being held: Pending, Behind
 	HoldCut                      // the worker is stopping while it is held: Pending
-	LeaseDue                     // its lease is to be written: Suspects, and Pending once its letter is written
+	LeaseDue                     // its lease is to be written: Suspects, Age of the lease, and Pending once its letter is written
+	LeaseLapsed                  // its lease has run out while the worker lived, so no crash is to be counted
 	TooLarge                     // what follows it does not fit its topic: Pending, Err
 	HookFailed                   // its letter is written, and the hook must be called again: Pending
 	BadKey                       // the key of its next gate cannot be had: Pending, Err

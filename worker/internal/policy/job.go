@@ -11,6 +11,7 @@ type Job struct {
 	Due, Deadline time.Time
 	Error         string
 	Verdict       string // if set, how it is to end
+	WasPaused     bool
 
 	Deliveries  int // of the record, this one included
 	MaxAttempts int
@@ -19,7 +20,8 @@ type Job struct {
 	Newer       bool // a newer release wrote the record
 	Leased      bool // a lease has been begun, so there may be no lock to release
 
-	HasPermits bool // as its record had it
+	HasPermits    bool // as its record had it
+	HoldsDebounce bool // one of those is for a debounce that the worker knows
 
 	NeedsTopics bool // it is part of a batch or a chain
 

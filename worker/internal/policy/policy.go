@@ -39,6 +39,9 @@ type Policy struct {
 	DeliveryLimit int
 	Window        int // offsets that a partition delivers past its oldest unsettled record
 	Lease         time.Duration
+
+	Queue, Group string // as dead letters name them
+	KeepsLetters bool   // there is a dead-letter topic
 }
 
 // Step decides what follows an event.
@@ -76,6 +79,10 @@ func (p *Policy) Step(job *Job, e Event) Decision {
 		return p.cutHold(e.Pending, e.Now)
 	case LeaseDue:
 		return p.lease(job, e)
+	case LeaseLapsed:
+		d := p.unchanged(job).timerAt(e.Now)
+		d.Running = true
+		return d
 	case TooLarge:
 		d := p.unchanged(job)
 		if e.Pending != nil {
@@ -143,7 +150,7 @@ func (p *Policy) admit(job *Job, e *Event) Decision {
 	case job.NeedsTopics && !p.Timers:
 		return d.deadLetter(shareq.ReasonMalformed, "batches and chains need the worker's own topics; turn off DisableTimers (SHAREQ_DISABLE_TIMERS)")
 	case job.Suspicion >= crashed:
-		return d.deadLetter(shareq.ReasonCrashed, "the job's worker died or lost touch with Kafka each time that it ran, the last time with no other job beside it")
+		return d.deadLetter(shareq.ReasonCrashed, "the job's worker died or lost touch with Kafka each time that it ran, even after it had started with no other job beside it")
 	case late && !p.Timers:
 		d.Attempts = job.Deliveries - 1
 		return d.deadLetter(shareq.ReasonDeliveryLimit, fmt.Sprintf("delivered %d times without a result, as happens when processes crash or restart", d.Attempts))
@@ -157,7 +164,7 @@ func (p *Policy) admit(job *Job, e *Event) Decision {
 		d.Suspicion = suspect - 1
 		return d.with(Requeue)
 	case job.Due.After(now):
-		return p.postpone(job, d.with(Hold), job.Due.Sub(now), now)
+		return p.atGateIfDebounced(job, p.postpone(job, d.with(Hold), job.Due.Sub(now), now), now)
 	case e.Paused:
 		d.Parked = true
 		return d.with(SetTimer)
@@ -165,6 +172,8 @@ func (p *Policy) admit(job *Job, e *Event) Decision {
 		return d.with(Requeue)
 	case job.Suspicion >= suspect && !job.Leased:
 		return d.with(AwaitTurn)
+	case job.WasPaused && job.HoldsDebounce && !job.Leased:
+		return d.reenter()
 	case job.NeedsRunPermit:
 		return d.with(EnterGate)
 	}
@@ -187,7 +196,7 @@ func (p *Policy) conclude(job *Job, e *Event) Decision {
 		return p.passOn(p.unchanged(job))
 	case res.Outcome == shareq.Snoozed:
 		// The suspicion stays: a limiter may have snoozed the job before its handler ran.
-		return p.postpone(job, p.unchanged(job).with(Hold), res.Wait, now)
+		return p.atGateIfDebounced(job, p.postpone(job, p.unchanged(job).with(Hold), res.Wait, now), now)
 	}
 
 	// The suspicion goes: the process has survived a run, and attempts are bounded.
@@ -205,6 +214,15 @@ func (p *Policy) conclude(job *Job, e *Event) Decision {
 	if p.Timers && keepsLock && res.Wait <= quickRetry {
 		return d.with(HoldThenRelease)
 	}
+	return p.atGateIfDebounced(job, d, now)
+}
+
+// atGateIfDebounced takes a decision to set a timer. A debounced job that kept its permit in a long wait
+// would hold up the newer jobs that should replace it. A suspect does so anyway, as its key function may be what crashes.
+func (p *Policy) atGateIfDebounced(job *Job, d Decision, now time.Time) Decision {
+	if job.HoldsDebounce && d.Due.Sub(now) > quickRetry && d.Suspicion < suspect {
+		return d.reenter()
+	}
 	return d
 }
 
@@ -212,6 +230,8 @@ func (p *Policy) conclude(job *Job, e *Event) Decision {
 func (p *Policy) withoutKey(job *Job, e *Event) Decision {
 	outcome, wait := shareq.OutcomeOf(e.Err)
 	switch {
+	case e.Pending.Reenters: // it has passed that gate before, and can wait with its permit
+		return e.Pending.with(SetTimer)
 	case errors.Is(e.Err, shareq.ErrUndecodable):
 		return e.Pending.deadLetter(shareq.ReasonUndecodable, e.Err.Error())
 	case wait == 0:
@@ -277,7 +297,7 @@ func (p *Policy) lease(job *Job, e Event) Decision {
 	if e.Pending != nil { // the letter is written, so all that a crash can leave undone is the hook
 		d = *e.Pending
 	} else {
-		d = p.lapsed(job, e.Suspects)
+		d = p.lapsed(job, e.Suspects, e.Age)
 	}
 	d.Running = true
 	return d.timerAt(e.Now.Add(p.Lease + p.Lease/10)) // the timers' owner has a clock of its own

@@ -19,6 +19,9 @@ const (
 	// a crowd must not be taken for a lone one.
 	leastSuspects = 8
 
+	// lateCrashes make a dead letter of a job that has had its worker to itself only at the start of each run, so that
+	// any of them may have been another's doing. At the level alone, Job.SuspectLimit counts them.
+	lateCrashes = 5
 	// turnRetry is about how long a suspect that got no turn stays away.
 	turnRetry = 5 * time.Second
 )
@@ -48,17 +51,20 @@ func (p *Policy) suspicion(job *Job) int {
 	return max(job.Suspicion, min(job.Suspicion+job.Deliveries-1, suspect))
 }
 
-// lapsed returns the job as it is to be if its process dies among so many suspects.
-func (p *Policy) lapsed(job *Job, suspects int) Decision {
+// lapsed returns the job as it is to be if its process dies among so many suspects, under a lease that is renewed at an age.
+func (p *Policy) lapsed(job *Job, suspects int, age time.Duration) Decision {
 	d := p.unchanged(job)
-	if most := job.MostSuspects(); job.Suspicion >= suspect && most > 1 {
-		d.Suspicion, d.SuspectLimit = halving, min(most, max(suspects, leastSuspects))/2
-		return d
-	}
 	d.SuspectLimit = 0
-	if job.Suspicion < suspect { // it did not run as a suspect, so it can only become one
+	// The next renewal may be late, and by then other jobs run beside it.
+	mayHaveCompany := job.RunsAlone() && age > p.Lease/2
+	switch most := job.MostSuspects(); {
+	case job.Suspicion < suspect: // it did not run as a suspect, so it can only become one
 		d.Suspicion = min(d.Suspicion+1, suspect)
-	} else {
+	case most > 1:
+		d.Suspicion, d.SuspectLimit = halving, min(most, max(suspects, leastSuspects))/2
+	case mayHaveCompany && job.SuspectLimit < lateCrashes-1:
+		d.SuspectLimit = job.SuspectLimit + 1
+	default:
 		d.Suspicion++
 	}
 	return d

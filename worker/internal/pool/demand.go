@@ -126,3 +126,14 @@ func (q *Queue[T]) Measure(elapsed, roundTrip, oldest time.Duration) (_ Load, fu
 	load := q.load()
 	return load, finished == 0 && load.Busy == load.Slots && load.Standby == 0
 }
+
+// Idle returns how many slots the queue could fill, while it has looked for jobs and found none.
+func (q *Queue[T]) Idle() int {
+	q.pool.mu.Lock()
+	defer q.pool.mu.Unlock()
+	if q.supply != Drained || !q.mayFetch() {
+		return 0
+	}
+	load := q.load()
+	return max(load.Slots-load.Busy-load.Ready, 0)
+}

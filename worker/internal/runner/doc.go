@@ -1,10 +1,5 @@
-// Package runner works one queue in a pool: it fetches records, gives them to slots,
-// and reports what happens to each job to its claim. It decides no job's fate.
+// Package runner wires the parts that work one queue, and owns their goroutines. It decides no job's fate.
 //
-// Beside the consumers and the owners of timers and gates, a runner has a few goroutines. The intake
-// alone opens batches. The monitor alone times running jobs and gives suspects their
-// turns. The others read emptied jobs again, read the ends of the logs and the group's
-// progress, watch retention, and log problems. Handlers run on the pool's goroutines, and each job of a bulk
-// handler passes through its middleware, if it has any, on one of its own. The monitor and the
-// drain reach a running job only under its slot's lock.
+// A job goes from a share.Consumer to the intake, and from there to a list, a slot and its claim's last writes.
+// On the way it may wait in the quarantine. The monitor alone times running jobs and gives suspects their turns.
 package runner

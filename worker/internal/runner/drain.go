@@ -1,12 +1,6 @@
 package runner
 
-import (
-	"time"
-
-	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/worker/internal/claim"
-	"github.com/shareq-go/shareq/worker/internal/policy"
-)
+import "time"
 
 const (
 	cancelGrace   = time.Second     // for a cancelled handler to return
@@ -16,39 +10,43 @@ const (
 // drain ends every job or passes it on to another worker, within the time allowed.
 func (r *Runner) drain() {
 	r.draining.Store(true)
-	r.setAbsent(true)
+	r.executor.Drain()
+	r.consumers.setAbsent(true)
 	r.claims.Stop()
-	r.handingOver.Lock()
-	r.closeSuspects()
-	r.passOn(r.suspectList.Close())
-	r.passOn(r.readyList.Close())
-	r.handingOver.Unlock()
-	r.submitOpenGroups()
+	r.monitor.handingOver.Lock()
+	r.suspects.Close(time.Now())
+	r.lists.Close()
+	r.monitor.handingOver.Unlock()
 
 	// Jobs move from fetches to the intake, from there or from slots to the manager,
 	// so they are looked for in that order.
-	idle := func() bool { return r.queue.Running() == 0 && !r.bulks.hasMembers() }
+	noneRuns := func() bool { return r.queue.Running()+r.executor.Members() == 0 }
 	settled := func() bool {
 		if r.scheduler.Fetching() {
 			return false
 		}
-		unopened, _ := r.intake.state()
+		unopened, _ := r.intake.State()
 		return !unopened && r.claims.Idle()
 	}
-	if await(r.cfg.ShutdownTimeout, func() bool { return idle() && settled() }) {
+	if await(r.cfg.ShutdownTimeout, func() bool { return noneRuns() && settled() }) {
 		return
 	}
-
-	r.eachRunning(func(s *slot, _ *claim.Claim) { s.run.interrupt(shareq.ErrShutdown) })
-	await(cancelGrace, idle)
-	var outlived []*claim.Claim
-	r.eachRunning(func(s *slot, c *claim.Claim) {
-		s.claim.Store(nil)
-		outlived = append(outlived, c)
-	})
-	for _, c := range outlived {
-		r.cfg.Log.Error("a handler ignores its context and outlives the worker; its job will start again", "job", c)
-		c.Step(policy.Event{Kind: policy.Outlived, Now: time.Now()})
-	}
+	r.executor.Interrupt()
+	await(cancelGrace, noneRuns)
+	r.executor.Abandon()
+	r.claims.AbandonKeys()
 	await(finishTimeout, settled)
+}
+
+// await polls, and reports whether the condition held in time.
+func await(timeout time.Duration, holds func() bool) bool {
+	deadline := time.Now().Add(timeout)
+	for !holds() {
+		left := time.Until(deadline)
+		if left <= 0 {
+			return false
+		}
+		time.Sleep(min(busyTick, left))
+	}
+	return true
 }

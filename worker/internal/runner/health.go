@@ -13,7 +13,6 @@ import (
 	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/share"
-	"github.com/shareq-go/shareq/worker/internal/claim"
 )
 
 // logInterval is how often something that lasts is logged again.
@@ -64,11 +63,8 @@ func (r *Runner) Ready() error {
 	if !r.consumers[0].Started() || slices.ContainsFunc(r.consumers, (*share.Consumer).Joining) {
 		return errors.New("the worker is waiting for its first partitions")
 	}
-	if r.owner != nil && !r.owner.InGroup() {
-		return errors.New("the worker is joining the timers' group")
-	}
-	if r.hasRules() && !r.gateOwner.InGroup() {
-		return errors.New("the worker is joining the gates' group")
+	if r.owners != nil {
+		return r.owners.joining()
 	}
 	return nil
 }
@@ -78,26 +74,25 @@ func (r *Runner) Problem() error {
 	if r.phase.Load() != working {
 		return nil
 	}
-	problems := []error{r.cfg.Pool.Stuck(), r.store.problem(), r.orders.problem()}
+	problems := []error{r.cfg.Pool.Stuck(), r.store.Problem(), r.orders.Problem()}
 	if r.claims.FullOfHolds() {
-		problems = append(problems, errors.New("jobs that wait for their time fill the memory budget, so others wait for them; turn timers on, or raise MemoryBudget (SHAREQ_MEMORY_BUDGET)"))
+		problems = append(problems, errors.New("jobs that wait for their time fill the memory budget, so others wait for them; "+
+			"turn timers on, or raise MemoryBudget (SHAREQ_MEMORY_BUDGET)"))
 	}
 	for _, c := range r.consumers {
 		problems = append(problems, c.Problem())
 	}
-	if r.owner != nil {
-		problems = append(problems, r.owner.Problem(), r.gateOwner.Problem())
+	if r.owners != nil {
+		problems = append(problems, r.owners.timers.Problem(), r.owners.gates.Problem())
 	}
 	return errors.Join(problems...)
 }
-
-func (r *Runner) setStuck(slots int) { r.cfg.Pool.stuck.Add(int64(slots) - r.stuck.Swap(int64(slots))) }
 
 // logProblems logs trouble when it begins, each minute while it lasts, and when it ends.
 func (r *Runner) logProblems(ctx context.Context) {
 	var loggedAt time.Time
 	refused := false
-	for sleep(ctx, idle.Pause(time.Second)) {
+	for idle.Sleep(ctx, idle.Pause(time.Second)) {
 		switch err := r.Problem(); {
 		case err != nil && time.Since(loggedAt) >= logInterval:
 			r.cfg.Log.Error("the worker is unhealthy", "error", err)
@@ -116,11 +111,4 @@ func (r *Runner) logProblems(ctx context.Context) {
 		}
 		refused = refusal != nil
 	}
-}
-
-// warnOfNewer logs once a minute at most, since such jobs come by the thousand and come back.
-func (r *Runner) warnOfNewer(c *claim.Claim) {
-	r.newerWarning.Do(func() {
-		r.cfg.Log.Warn("a newer release wrote a job, which waits for a worker of that release; finish the upgrade", "job", c)
-	})
 }

@@ -4,27 +4,31 @@ import (
 	"context"
 	"log/slog"
 	"maps"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/time/rate"
 
 	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/internal/gate"
+	"github.com/shareq-go/shareq/internal/control"
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/kafkaopts"
 	"github.com/shareq-go/shareq/internal/registry"
-	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/tail"
-	"github.com/shareq-go/shareq/internal/timer"
 	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/worker/internal/backlog"
 	"github.com/shareq-go/shareq/worker/internal/claim"
+	"github.com/shareq-go/shareq/worker/internal/intake"
+	"github.com/shareq-go/shareq/worker/internal/kinds"
 	"github.com/shareq-go/shareq/worker/internal/metrics"
+	"github.com/shareq-go/shareq/worker/internal/orders"
 	"github.com/shareq-go/shareq/worker/internal/policy"
 	"github.com/shareq-go/shareq/worker/internal/pool"
+	"github.com/shareq-go/shareq/worker/internal/quarantine"
+	"github.com/shareq-go/shareq/worker/internal/slots"
+	"github.com/shareq-go/shareq/worker/internal/store"
 )
 
 // Config is a checked worker.Config for one queue, whose comments apply.
@@ -62,52 +66,33 @@ type Clients struct {
 type Runner struct {
 	cfg       Config
 	policy    policy.Policy // whole once the phase is working
-	queue     *pool.Queue[Job]
-	budget    *pool.Budget
+	kinds     kinds.Table
 	metrics   *metrics.Metrics
-	kinds     kinds
+	queue     *pool.Queue[intake.Job]
 	scheduler *share.Scheduler
-
-	// Calls of bulk handlers go first, since their jobs are running already. Suspects come
-	// next, so that few are blamed for a crash that came before their start.
-	callList, suspectList, readyList *pool.List[Job]
-
-	orders   orders
-	intake   intake
-	rereads  rereads
-	suspects suspects
-	bulks    bulks
-	logEnds  logEnds
-	rivalry  rivalry
-	nudge    signal // the monitor has something to watch
+	scanner   *intake.Scanner
+	orders    orders.Orders
+	watch     idle.Signal // the monitor has something to look at
 
 	// Set before the phase becomes working.
-	startedAt time.Time
-	runs      *runSettings
-	control   *kgo.Client // the worker's
-	store     *store
-	claims    *claim.Manager
-	backlog   *backlog
-	consumers []*share.Consumer
-	owner     *timer.Owner      // nil without timers
-	gateOwner *gate.Owner       // likewise
-	retention []*retentionWatch // likewise
-
-	transactions *transactionFilter // nil if the broker leaves aborted ones out
+	startedAt   time.Time
+	lasting     context.Context // ends when a drain is over
+	stopLasting context.CancelFunc
+	loops       []func(context.Context) // that run until then
+	store       *store.Store
+	claims      *claim.Manager
+	lists       *intake.Lists
+	suspects    *quarantine.Quarantine
+	intake      *intake.Intake
+	executor    *slots.Executor
+	backlog     *backlog.Meter
+	consumers   consumers
+	monitor     *monitor
+	owners      *owners // nil without timers
 
 	phase    atomic.Int32
 	draining atomic.Bool
-	stuck    atomic.Int64 // slots whose handlers are long overdue
-
-	// handingOver is held while the monitor has jobs that a drain would find nowhere.
-	handingOver sync.Mutex
-
-	newerWarning rate.Sometimes
-
-	congestion struct {
-		sync.Mutex
-		resume func() // set while the ready list waits for writes
-	}
+	resume   func() // of the lists, while the queue is halted
 }
 
 // The phases of a runner's life.
@@ -117,30 +102,22 @@ const (
 	stopped
 )
 
+// maxReported keeps a report, of ids and kinds at their longest, within a topic's default limit.
+const maxReported = 1000
+
 // New returns a runner that has not reached Kafka yet. It can be connected and served
 // once, and must be closed in any case.
 func New(cfg Config) *Runner {
-	r := &Runner{
-		cfg:     cfg,
-		policy:  policy.Policy{Timers: !cfg.Names.DisableTimers, Lease: cfg.Lease},
-		intake:  intake{wake: newSignal()},
-		bulks:   bulks{open: map[*runctx.Bulk]*group{}, waiting: map[*group]struct{}{}},
-		rivalry: rivalry{wanted: newSignal()},
-		logEnds: logEnds{wanted: newSignal()},
-		rereads: rereads{wake: newSignal()},
-		nudge:   newSignal(),
-
-		newerWarning: rate.Sometimes{Interval: logInterval},
-	}
+	r := &Runner{cfg: cfg, watch: idle.NewSignal(), policy: policy.Policy{
+		Timers: !cfg.Names.DisableTimers, Lease: cfg.Lease,
+		Queue: cfg.Names.Queue, Group: cfg.Names.Group, KeepsLetters: !cfg.DisableDeadLetters,
+	}}
 	r.metrics = metrics.New(cfg.Names.Queue, cfg.Names.Group, r.sample)
-	r.kinds = newKinds(cfg.Mux, cfg.Retry, cfg.Names.Ordered, r.metrics)
-	r.scheduler = share.NewScheduler(r.demand, r.setOutlook)
-	r.queue = cfg.Pool.NewQueue(cfg.Rank, r.work, r.scheduler.Wake)
-	r.callList, r.suspectList, r.readyList = r.queue.NewList(), r.queue.NewList(), r.queue.NewList()
-	r.budget = r.queue.Budget()
-	// An idle queue keeps its cache, which must leave it room to fetch.
-	r.intake.cache = share.NewCache(func() int { return min(r.budget.Limit()/8, r.budget.Guaranteed()/2) })
-	cfg.Pool.joinScan(r)
+	r.kinds = kinds.New(cfg.Mux, cfg.Retry, cfg.Names.Ordered, r.metrics)
+	// These are called only once there are consumers.
+	r.scheduler = share.NewScheduler(func() share.Demand { return r.intake.Demand() }, func(o share.Outlook) { r.intake.SetOutlook(o) })
+	r.queue = cfg.Pool.NewQueue(cfg.Rank, func(slot int, job intake.Job) pool.Result { return r.executor.Work(slot, job) }, r.scheduler.Wake)
+	r.scanner = cfg.Pool.scan.Join(r.scheduler.Wake)
 	return r
 }
 
@@ -154,98 +131,33 @@ func (r *Runner) ExpectStart() { r.queue.ExpectStart() }
 func (r *Runner) Close() {
 	r.phase.Store(stopped)
 	if r.store != nil {
-		r.store.close()
+		r.stopLasting()
+		r.store.Close()
+		r.executor.SetStuck(0)
 	}
-	if r.orders.tail != nil {
-		r.orders.tail.Close()
-	}
-	r.setStuck(0)
-	r.cfg.Pool.leaveScan(r)
+	r.orders.Close()
+	r.scanner.Leave()
 	r.queue.Remove()
 	r.metrics.Stopped()
-}
-
-// Connect prepares Kafka, and makes all that depends on its answers. Handlers get the values of ctx.
-func (r *Runner) Connect(ctx context.Context, clients Clients) (err error) {
-	r.control, r.startedAt = clients.Control, time.Now()
-	r.runs = &runSettings{values: context.WithoutCancel(ctx), group: r.cfg.Names.Group}
-	if !r.policy.Timers {
-		r.runs.maxSnooze = policy.MaxHold
-	}
-	if r.store, err = r.openStore(r.runs.values); err != nil {
-		return err
-	}
-	if err := r.prepare(ctx); err != nil {
-		return err
-	}
-	r.backlog = r.newBacklog()
-	r.backlog.lookForLosses(ctx)
-
-	claims := claim.Config{
-		Policy: &r.policy, Store: r.store, Orders: &r.orders.view, Budget: r.budget, Events: r.metrics, Log: r.cfg.Log,
-		Queue: r.cfg.Names.Queue, Group: r.cfg.Names.Group, Worker: r.cfg.Worker, KeepsLetters: !r.cfg.DisableDeadLetters,
-		Reopened: r.reopened, Changed: r.claimsChanged,
-		Suspects: func() int { return min(int(r.suspects.count.Load()), r.queue.Slots()) },
-	}
-	if r.cfg.HandleDeadLetter != nil {
-		claims.CallHook = r.callHook
-	}
-	r.claims = claim.NewManager(claims)
-
-	for _, group := range r.cfg.Names.JoinedGroups() {
-		deliver := r.deliver
-		if r.transactions != nil && group.Topic == r.transactions.topic {
-			deliver = r.transactions.take
-		}
-		r.consumers = append(r.consumers, share.NewConsumer(share.Config{
-			Kafka: r.cfg.Kafka.Shared, Control: r.control, Group: group.Name, Topic: group.Topic,
-			Window: r.policy.Window, AssignedOnly: r.cfg.AssignedOnly,
-			Scheduler: r.scheduler, Late: r.policy.Late, Deliver: deliver, Report: r.metrics.Acknowledged,
-		}))
-	}
-	if !r.policy.Timers {
-		return nil
-	}
-	if r.owner, err = r.newOwner(); err != nil {
-		return err
-	}
-	if r.gateOwner, err = r.newGateOwner(); err != nil {
-		return err
-	}
-	r.retention = r.newRetentionWatches()
-	return r.readOrders(ctx, clients.Follower)
 }
 
 // Serve works until ctx ends, and then drains. It owns the runner's goroutines, of
 // which those that a drain needs outlive ctx. The pool must be started.
 func (r *Runner) Serve(ctx context.Context) error {
-	lasting := r.store.writes
 	r.phase.Store(working)
 	r.cfg.Log.Info("the worker has started", "concurrency", r.queue.Slots(), "timers", r.policy.Timers)
 
-	loops, untilStop := errgroup.WithContext(ctx)
-	own := []func(context.Context){r.openBatches, r.rereadJobs, r.monitor, r.watchLogEnds, r.watchRivalry, r.logProblems}
-	if r.policy.Timers {
-		r.applyHalt()
-		loops.Go(func() error { return r.owner.Run(untilStop) })
-		loops.Go(func() error { return r.ownGates(untilStop) })
-		own = append(own, r.followOrders, r.expireMarks)
-		for _, watch := range r.retention {
-			loops.Go(func() error {
-				watch.run(untilStop)
-				return nil
-			})
-		}
-	}
-	if r.transactions != nil {
-		own = append(own, r.transactions.run)
+	running, untilStop := errgroup.WithContext(ctx)
+	if r.owners != nil {
+		r.setHalted(r.orders.Halted(time.Now()))
+		r.owners.start(untilStop, running)
 	}
 	for _, c := range r.consumers {
-		loops.Go(func() error { return c.Run(lasting) })
+		running.Go(func() error { return c.Run(r.lasting) })
 	}
-	for _, loop := range own {
-		loops.Go(func() error {
-			loop(lasting)
+	for _, loop := range r.loops {
+		running.Go(func() error {
+			loop(r.lasting)
 			return nil
 		})
 	}
@@ -253,45 +165,63 @@ func (r *Runner) Serve(ctx context.Context) error {
 	<-untilStop.Done()
 	r.drain()
 	r.claims.Close()
-	r.store.giveUp()
-	err := loops.Wait()
-	r.logUnrescued()
-	r.store.close()
+	r.stopLasting()
+	err := running.Wait()
+	r.intake.LogUnrescued()
+	r.store.Close()
 	await(finishTimeout, r.claims.Idle) // their writes have failed and their locks have ended
 	r.cfg.Log.Info("the worker has stopped")
 	return err
 }
 
-// claimsChanged starts no job while writes have their share of the budget, since any may add one.
-func (r *Runner) claimsChanged() {
-	c := &r.congestion
-	c.Lock()
-	switch congested := r.claims.Congested(); {
-	case congested && c.resume == nil:
-		c.resume = r.readyList.Pause()
-	case !congested && c.resume != nil:
-		c.resume()
-		c.resume = nil
-		r.intake.wake.send()
+// setHalted stops or resumes the lists, and so the fetches, and the owners. One goroutine at a time calls it.
+func (r *Runner) setHalted(halted bool) {
+	if halted == (r.resume != nil) {
+		return
 	}
-	c.Unlock()
+	r.owners.setHalted(halted)
+	if halted {
+		r.resume = r.lists.Pause()
+		r.scanner.Leave()
+		r.watch.Send()
+		return
+	}
+	r.resume()
+	r.resume = nil
 	r.scheduler.Wake()
-	r.nudge.send()
+}
+
+func (r *Runner) report() *control.Report {
+	jobs := r.executor.Running()
+	return &control.Report{
+		Worker: r.cfg.Worker, StartedAt: r.startedAt.UTC(), Slots: r.queue.Slots(), Draining: r.draining.Load(),
+		Running: len(jobs), Jobs: jobs[:min(len(jobs), maxReported)],
+	}
 }
 
 func (r *Runner) sample() metrics.Sample {
+	budget := r.queue.Budget()
 	s := metrics.Sample{
-		Slots: r.queue.Slots(), Busy: r.queue.Running(), Stuck: int(r.stuck.Load()),
-		Budget: r.budget.Limit(), BudgetUsed: r.budget.Used(), Ready: r.Ready() == nil, Gates: r.kinds.emptyGates(),
+		Slots: r.queue.Slots(), Busy: r.queue.Running(), Budget: budget.Limit(), BudgetUsed: budget.Used(),
+		Ready: r.Ready() == nil, Gates: r.kinds.EmptyGates(),
 	}
 	if r.phase.Load() != working {
 		return s
 	}
-	if r.owner != nil {
-		s.Timers = r.owner.Counts()
-		maps.Copy(s.Gates, r.gateOwner.Loads())
+	if r.owners != nil {
+		s.Timers = r.owners.timers.Counts()
+		maps.Copy(s.Gates, r.owners.gates.Loads())
 	}
-	s.Paused, s.CancelMarks = r.orders.view.QueuePaused(), r.orders.view.Counts().Marks
-	s.Backlog = r.backlog.current().Backlog
+	s.Stuck, s.Paused, s.CancelMarks = r.executor.Stuck(), r.orders.QueuePaused(), r.orders.Counts().Marks
+	s.Backlog = r.backlog.Current().Backlog
 	return s
+}
+
+// consumers is those of the queue's topic and the retry topic.
+type consumers []*share.Consumer
+
+func (all consumers) setAbsent(absent bool) {
+	for _, c := range all {
+		c.SetAbsent(absent)
+	}
 }

@@ -24,6 +24,7 @@ type statsJSON struct {
 	DueTimers        int64     `json:"due_timers"`
 	Leases           int64     `json:"leases"`
 	WaitingAtGates   int64     `json:"waiting_at_gates"`
+	DueAtGates       int64     `json:"due_at_gates"`
 	DeadLetters      *int64    `json:"dead_letters"`
 	Paused           bool      `json:"paused"`
 	Pauses           int       `json:"pauses"`
@@ -80,7 +81,8 @@ func newStatsJSON(s inspect.Stats) statsJSON {
 	}
 	return statsJSON{
 		time.Now().UTC().Truncate(time.Millisecond), s.Queue, s.Group, s.Workers, nilIfUnknown(s.Backlog), nilIfUnknown(s.RetryBacklog),
-		age, s.WaitingTimers, s.DueTimers, s.Leases, s.WaitingAtGates, nilIfUnknown(s.DeadLetters), s.Paused, s.Pauses, s.PausedJobs, s.CancelMarks,
+		age, s.WaitingTimers, s.DueTimers, s.Leases, s.WaitingAtGates, s.DueAtGates,
+		nilIfUnknown(s.DeadLetters), s.Paused, s.Pauses, s.PausedJobs, s.CancelMarks,
 	}
 }
 
@@ -123,6 +125,9 @@ func (a *app) printStats(s inspect.Stats, pauses []inspect.Pause) error {
 	if s.WaitingAtGates > 0 {
 		number("Waiting at gates", s.WaitingAtGates)
 	}
+	if s.DueAtGates > 0 {
+		number("Due at gates", s.DueAtGates)
+	}
 	if s.DeadLetters < 0 {
 		t.row("Dead letters", "unknown; `shareq dlq list` names the ACL that is missing")
 	} else {
@@ -142,8 +147,8 @@ func (a *app) printStats(s inspect.Stats, pauses []inspect.Pause) error {
 
 // watchNote is what most queues have none of, and so has no column.
 func watchNote(s inspect.Stats) (note string) {
-	if s.WaitingAtGates > 0 {
-		note = fmt.Sprintf("  %d at gates", s.WaitingAtGates)
+	if atGates := s.WaitingAtGates + s.DueAtGates; atGates > 0 {
+		note = fmt.Sprintf("  %d at gates", atGates)
 	}
 	switch {
 	case s.Paused:

@@ -1,0 +1,219 @@
+package wait
+
+import (
+	"cmp"
+	"iter"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/rule"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+// Counts divides waits into groups that do not overlap.
+type Counts struct {
+	Waiting int // for a time, a permit or members
+	Paused  int
+	Due     int // their conditions hold, so they wait only for workers
+	Leases  int // that have not run out
+	Holding int // permits, whose jobs are elsewhere
+}
+
+// Add takes in those of another partition.
+func (c *Counts) Add(other Counts) {
+	c.Waiting += other.Waiting
+	c.Paused += other.Paused
+	c.Due += other.Due
+	c.Leases += other.Leases
+	c.Holding += other.Holding
+}
+
+// Counts counts a wait in a newer format as waiting, and a malformed timer as due.
+func (m *Machine) Counts(now time.Time) Counts {
+	c := m.timers.counts(now.UnixMicro())
+	for _, g := range m.gates.byID {
+		c.Add(g.counts(now.UnixMicro()))
+	}
+	return c
+}
+
+func (t *timers) counts(now int64) Counts {
+	c := Counts{Paused: len(t.lanes[pausedLane]), Leases: t.leases}
+	c.Due = len(t.lanes[resumedLane]) + len(t.lanes[cancelledLane]) + len(t.lanes[firingLane])
+	for _, l := range []lane{timedLane, urgentLane} {
+		t.eachDue(l, now, func(e *timerEntry) {
+			c.Due++
+			if e.flags&isLease != 0 {
+				c.Leases--
+			}
+		})
+	}
+	c.Waiting = len(t.places) - c.Paused - c.Leases - c.Due
+	return c
+}
+
+// OldestDue returns how long the first timer that waits only for workers has done so, or 0.
+func (m *Machine) OldestDue(now time.Time) time.Duration {
+	return time.Duration(max(now.UnixMicro()-m.timers.firstDue(timedLane), 0)) * time.Microsecond
+}
+
+func (g *gate) counts(now int64) Counts {
+	var c Counts
+	taken := 0 // of the limit
+	for e := range g.held.all() {
+		if e.state != ended {
+			c.Holding++
+		}
+		if e.state != ended || (g.rule.Type == rule.Rate && e.at > now) {
+			taken++
+		}
+	}
+	c.Due = min(g.waiting.len(), max(max(g.rule.Limit, 1)-taken, 0))
+	if c.Due > 0 && g.rule.Limit != unlimited && !g.holdsBeyondLimit(now) {
+		c.Due = 0
+	}
+	c.Waiting = g.waiting.len() - c.Due
+	return c
+}
+
+// holdsBeyondLimit reports whether the rest of a gate's condition holds. The gate has a waiter.
+func (g *gate) holdsBeyondLimit(now int64) bool {
+	switch {
+	case g.batch != nil:
+		return g.batch.isWhole() || g.isDone()
+	case g.rule.Type == rule.Debounce:
+		first := g.waiting.front()
+		newest := first
+		for e := range g.waiting.all() {
+			if e.job.Compare(newest.job) >= 0 {
+				newest = e
+			}
+		}
+		return g.quietEnds(first, newest) <= now
+	}
+	return true
+}
+
+// Gate is what there is to see of one gate.
+type Gate struct {
+	ID   [12]byte
+	Rule rule.Rule
+	Counts
+	Remembered int       // jobs that have ended, and still count
+	HeldSince  time.Time // of its oldest holder
+	Contended  bool      // it has had to keep a job out
+}
+
+// Gates yields the gates that have a job, in no order. Those of batches are among them.
+func (m *Machine) Gates(now time.Time) iter.Seq[Gate] {
+	return func(yield func(Gate) bool) {
+		for _, g := range m.gates.byID {
+			if s := g.summary(now.UnixMicro()); s.Counts != (Counts{}) && !yield(s) {
+				return
+			}
+		}
+	}
+}
+
+func (g *gate) summary(now int64) Gate {
+	s := Gate{ID: g.id, Rule: *g.rule, Counts: g.counts(now)}
+	s.Contended = s.Waiting > 0
+	since := int64(Never)
+	for e := range g.held.all() {
+		if e.state == ended {
+			s.Remembered++
+			continue
+		}
+		since = min(since, e.at)
+		s.Contended = s.Contended || e.checkedTo > 0
+	}
+	if s.Holding > 0 {
+		s.HeldSince = time.UnixMicro(since)
+	}
+	return s
+}
+
+// FirstAt returns the records of up to most of a gate's holders, and of its waiters, in their order.
+func (m *Machine) FirstAt(gate [12]byte, most int) (holders, waiters []Ref) {
+	first := func(l *list) (refs []Ref) {
+		for e := range l.all() {
+			if len(refs) == most {
+				break
+			}
+			if e.state != ended {
+				refs = append(refs, e.ref)
+			}
+		}
+		return refs
+	}
+	g := m.gates.byID[gate]
+	return first(&g.held), first(&g.waiting)
+}
+
+// Batches yields the batches that an observing machine knows, in no order.
+func (m *Machine) Batches() iter.Seq[BatchSummary] {
+	return func(yield func(BatchSummary) bool) {
+		for _, g := range m.gates.byID {
+			if g.batch != nil && !yield(g.batchSummary()) {
+				return
+			}
+		}
+	}
+}
+
+// Indexed is a job's record as memory has it.
+type Indexed struct {
+	Ref Ref
+	Tag wire.Tag
+	Due int64 // of a timer, in Unix microseconds
+
+	Lease, Holding, Callback bool
+}
+
+// All yields the timers, or the waiters and holders of the gates, in no order.
+func (m *Machine) All() iter.Seq[Indexed] {
+	return func(yield func(Indexed) bool) {
+		for _, e := range m.timers.all() {
+			if !yield(Indexed{Ref: e.ref, Tag: e.tag, Due: e.due, Lease: e.flags&isLease != 0}) {
+				return
+			}
+		}
+		for _, g := range m.gates.byID {
+			for _, l := range [...]*list{&g.waiting, &g.held} {
+				for e := range l.all() {
+					if e.state != ended && !yield(Indexed{Ref: e.ref, Tag: e.tag, Holding: !e.state.waits(), Callback: g.batch != nil}) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// Entry reads the record of a waiter or a holder, and reports false for any other.
+func (m *Machine) Entry(raw *kgo.Record) (StoredEntry, bool) {
+	key, _ := entryKeyOf(raw)
+	e := cmp.Or(m.gates.waiter(key), m.gates.holder(key))
+	if e == nil || e.ref != RefOf(raw) {
+		return StoredEntry{}, false
+	}
+	s := EntryOf(raw)
+	if !e.state.waits() {
+		s.Holding, s.Since = true, time.UnixMicro(e.at)
+	}
+	return s, true
+}
+
+// TakeTimer reports whether a record is a timer of the machine's or has replaced one, and has the machine forget that timer.
+func (m *Machine) TakeTimer(raw *kgo.Record) bool {
+	e, _ := m.timers.find(idOf(raw.Key))
+	if e == nil || raw.Offset < e.ref.Offset() {
+		return false
+	}
+	m.timers.remove(e.id)
+	return true
+}
+
+// Len returns how many records [Machine.All] yields.
+func (m *Machine) Len() int { return len(m.timers.places) + m.gates.waiting + m.gates.holding }

@@ -1,0 +1,310 @@
+package wait
+
+import (
+	linked "container/list"
+	"errors"
+	"maps"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/rare"
+	"github.com/shareq-go/shareq/internal/rule"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+var (
+	markWasStale  = rare.Mark("a mark lands after its job has ended")
+	jobMovedTwice = rare.Mark("two owners move one job of an ordered queue")
+)
+
+// gates is the waits of a partition of the gates topic.
+type gates struct {
+	rules    Rules
+	observes bool
+
+	byID      map[[12]byte]*gate
+	mostGates int // since the map was made
+	inForce   map[rule.Rule]*rule.Rule
+	memory
+
+	waiting, holding int
+	contended        int             // gates that have a waiter
+	ordered          int             // waiters and holders of an ordered queue
+	cursors          map[int64]int64 // by source: all of an ordered queue's records before it have had an entry
+
+	// What decide has yet to look at.
+	changed   linked.List // of gates
+	due       linked.List // of the gates that have a job to send, in the order of their turns
+	alarms    alarms
+	cancelled []wire.EntryKey
+	resends   []wire.EntryKey
+	cleanups  map[recordID]Step
+
+	unmarked   []alarm          // the jobs that were sent, oldest first
+	dismissing map[[12]byte]int // by gate: the waiters that have their verdict, and are still in the log
+}
+
+// recordID is a record's key.
+type recordID struct {
+	prefix byte
+	key    wire.EntryKey
+}
+
+// gate is a rule and a key, for as long as it has an entry.
+type gate struct {
+	id      [12]byte
+	rule    *rule.Rule
+	waiting list
+	held    list // holders and ends
+	alarmAt int64
+	batch   *batch // nil unless the gate is one's
+
+	changed, due *linked.Element // its places in those lists, or nil
+}
+
+func (g *gate) keyOf(e *entry) wire.EntryKey { return wire.EntryKey{Gate: g.id, Wait: e.wait} }
+
+func (gs *gates) apply(raw *kgo.Record) (replaced Ref, isNewer bool) {
+	var h gateHead
+	var rest wire.Fields
+	if raw.Value != nil {
+		h, rest = decodeGateHead(raw.Value)
+	}
+	key, hasKey := wire.ParseEntryKey(raw.Key[1:])
+	switch prefix := raw.Key[0]; {
+	case errors.Is(rest.Err, errNewerFormat), h.rule.Type > rule.Batch:
+		return 0, true
+	case prefix == cursorPrefix && h.form == formCursor && rest.Err == nil:
+		gs.setCursor(h.job.Source, h.job.Offset)
+	case prefix == memberPrefix && hasKey && rest.Err == nil:
+		gs.applyMember(key, &h)
+	case prefix == markPrefix && hasKey && raw.Value == nil:
+		gs.applyUnmark(key)
+	case prefix == markPrefix && hasKey:
+		gs.applyMark(key, h.at)
+		gs.observeLimit(key, h.rule.Limit)
+	case prefix == entryPrefix && hasKey:
+		replaced = gs.applyEntry(key, raw, &h, &rest)
+	}
+	return replaced, false
+}
+
+func (gs *gates) applyEntry(key wire.EntryKey, raw *kgo.Record, h *gateHead, job *wire.Fields) (replaced Ref) {
+	delete(gs.cleanups, recordID{entryPrefix, key})
+	g := gs.find(key.Gate)
+	if g != nil {
+		old := gs.remove(g, key.Wait)
+		if replaced = old.ref; old.state == marked {
+			gs.addCleanup(markPrefix, Step{action: deleteMark, key: key})
+		}
+	}
+	e := entry{wait: key.Wait, state: waiting, ref: RefOf(raw)}
+	switch {
+	case raw.Value == nil:
+	case job.Err != nil || !h.rule.Type.Known() || (h.form != formEntry && h.form != formEnd):
+		gs.addCleanup(entryPrefix, Step{action: dismiss, key: key, Ref: e.ref}) // as a dead letter
+	case h.form == formEnd:
+		g = gs.gateFor(key, h)
+		gs.addEnd(g, e, h)
+	case !gs.noteMoved(h):
+		jobMovedTwice.Reach()
+		gs.addCleanup(entryPrefix, Step{action: deleteEntry, key: key, Ref: e.ref})
+	default:
+		g = gs.gateFor(key, h)
+		e.tag, _ = job.Peek()
+		if t := g.rule.Type; t == rule.Unique || t == rule.Debounce || t == rule.Batch {
+			e.details = &details{job: h.job, at: h.at, members: int32(h.members)}
+		}
+		g.batch.noteCallback(h)
+		gs.add(g, e)
+	}
+	if g != nil {
+		gs.noteChange(g)
+	}
+	return replaced
+}
+
+// gateFor returns a record's gate. Its numbers are those of its last entry.
+func (gs *gates) gateFor(key wire.EntryKey, h *gateHead) *gate {
+	g := gs.find(key.Gate)
+	if g == nil {
+		g = gs.newGate(key.Gate, gs.rules.inForce(h))
+	} else if h.form == formEntry && h.rule.Type == g.rule.Type {
+		g.rule = gs.share(gs.rules.inForce(h))
+	}
+	if g.batch != nil && g.batch.id == "" {
+		g.batch.id = strings.Clone(h.key)
+	}
+	return g
+}
+
+func (gs *gates) newGate(id [12]byte, r rule.Rule) *gate {
+	if gs.byID == nil {
+		gs.byID, gs.inForce = map[[12]byte]*gate{}, map[rule.Rule]*rule.Rule{}
+	}
+	g := &gate{id: id, rule: gs.share(r)}
+	if r.Type == rule.Batch {
+		g.batch = &batch{members: newMembers()}
+	}
+	gs.byID[id] = g
+	gs.mostGates = max(gs.mostGates, len(gs.byID))
+	return g
+}
+
+// share returns the one copy of a rule that all its gates point to.
+func (gs *gates) share(r rule.Rule) *rule.Rule {
+	shared := gs.inForce[r]
+	if shared == nil {
+		shared = new(r)
+		shared.Name = strings.Clone(r.Name)
+		gs.inForce[*shared] = shared
+	}
+	return shared
+}
+
+func (gs *gates) addEnd(g *gate, e entry, h *gateHead) {
+	e.state, e.details = ended, &details{job: h.job, at: h.at + gs.rules.inForce(h).Period.Microseconds()}
+	gs.add(g, e)
+	g.batch.noteEnd(h)
+	switch {
+	case gs.observes:
+	case g.rule.Type == rule.Rate:
+		gs.alarms.set(e.at, g.keyOf(&e))
+	default:
+		gs.rememberUntil(e.at)
+	}
+}
+
+// applyMark relies on the log's order, in which an entry comes before its mark.
+func (gs *gates) applyMark(key wire.EntryKey, sentAt int64) {
+	if gs.waiter(key) != nil {
+		g := gs.byID[key.Gate]
+		gs.hold(g, key.Wait, sentAt)
+		gs.noteChange(g)
+	}
+	if e := gs.holder(key); e != nil {
+		e.state = marked
+		return
+	}
+	markWasStale.Reach()
+	gs.addCleanup(markPrefix, Step{action: deleteMark, key: key})
+}
+
+// observeLimit takes a mark's limit. A machine that only looks has no rules, and would take jobs for due that a lowered limit holds back.
+func (gs *gates) observeLimit(key wire.EntryKey, limit int) {
+	if g := gs.byID[key.Gate]; gs.observes && g != nil && limit > 0 && limit != unlimited {
+		inForce := *g.rule
+		inForce.Limit = limit
+		g.rule = gs.share(inForce)
+	}
+}
+
+// applyUnmark sends a holder's job again. Only an operator deletes a holder's mark.
+func (gs *gates) applyUnmark(key wire.EntryKey) {
+	delete(gs.cleanups, recordID{markPrefix, key})
+	if e := gs.holder(key); e != nil && e.state == marked {
+		e.state = sending
+		gs.resends = append(gs.resends, key)
+	}
+}
+
+// addCleanup notes a record that must go, unless the log shows that it has.
+func (gs *gates) addCleanup(prefix byte, s Step) {
+	if gs.cleanups == nil {
+		gs.cleanups = map[recordID]Step{}
+	}
+	gs.cleanups[recordID{prefix, s.key}] = s
+}
+
+func (gs *gates) holder(key wire.EntryKey) *entry {
+	if g := gs.byID[key.Gate]; g != nil {
+		if e := g.held.find(key.Wait); e != nil && e.state != ended {
+			return e
+		}
+	}
+	return nil
+}
+
+func (gs *gates) waiter(key wire.EntryKey) *entry {
+	if g := gs.byID[key.Gate]; g != nil {
+		return g.waiting.find(key.Wait)
+	}
+	return nil
+}
+
+// hold makes a waiter a holder.
+func (gs *gates) hold(g *gate, wait [12]byte, now int64) entry {
+	e := gs.remove(g, wait)
+	if e.details == nil {
+		e.details = new(details)
+	}
+	e.holderCancelled = e.state == cancelled
+	e.state, e.at = sending, now
+	gs.add(g, e)
+	return e
+}
+
+func (gs *gates) add(g *gate, e entry) {
+	if e.state.waits() {
+		g.waiting.add(e)
+	} else {
+		g.held.add(e)
+	}
+	gs.count(g, e, +1)
+}
+
+// remove returns an entry in the state removed if the gate does not have it.
+func (gs *gates) remove(g *gate, wait [12]byte) entry {
+	e, found := g.held.remove(wait)
+	if !found {
+		e, _ = g.waiting.remove(wait)
+	}
+	gs.count(g, e, -1)
+	return e
+}
+
+func (gs *gates) count(g *gate, e entry, change int) {
+	switch {
+	case e.state == removed, e.state == ended:
+		return
+	case e.state.waits():
+		gs.waiting += change
+		if g.waiting.len() == max(change, 0) { // the first has come, or the last has gone
+			gs.contended += change
+		}
+	default:
+		gs.holding += change
+	}
+	if g.rule.Type == rule.Ordered {
+		gs.ordered += change
+	}
+}
+
+// noteChange has decide look at a gate, unless there is nothing left in it to decide about.
+func (gs *gates) noteChange(g *gate) {
+	if !gs.dropIfIdle(g) && g.changed == nil && !gs.observes {
+		g.changed = gs.changed.PushBack(g)
+	}
+}
+
+// dropIfIdle forgets a gate that is empty, or keeps only the end that is all it has.
+func (gs *gates) dropIfIdle(g *gate) (dropped bool) {
+	if g.waiting.len() > 0 || g.batch.hasMembers() || (g.held.len() > 0 && !gs.keepOnlyEnd(g)) {
+		return false
+	}
+	leave(&gs.changed, &g.changed)
+	leave(&gs.due, &g.due)
+	delete(gs.byID, g.id)
+	if gs.mostGates > shrinkFrom && len(gs.byID) < gs.mostGates/4 {
+		gs.byID, gs.mostGates = maps.Collect(maps.All(gs.byID)), len(gs.byID)
+	}
+	return true
+}
+
+func leave(l *linked.List, place **linked.Element) {
+	if *place != nil {
+		l.Remove(*place)
+		*place = nil
+	}
+}

@@ -1,0 +1,187 @@
+package wait
+
+import (
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	// Never is the time of what is not to happen, in Unix microseconds like every time that a machine keeps.
+	Never = math.MaxInt64
+
+	// roundSteps is about how many steps of each sort one call of Decide returns.
+	roundSteps = 1024
+
+	// shrinkFrom is the size from which a container is made anew once it is mostly empty.
+	shrinkFrom = 4096
+)
+
+// Topic is one of the two topics that hold waits.
+type Topic uint8
+
+// The topics.
+const (
+	Timers Topic = iota
+	Gates
+)
+
+// Config is what a [Machine] is made with.
+type Config struct {
+	Topic     Topic
+	Partition int32
+	Rules     Rules
+	Orders    Orders // may be nil
+	// Observes means that the machine is only looked at, and never asked to decide.
+	Observes bool
+}
+
+// Machine is the waits of one partition. It takes in the partition's records with Apply, and gives
+// out what is to be done as steps. It is not safe for concurrent use.
+type Machine struct {
+	cfg    Config
+	timers timers
+	gates  gates
+
+	end           int64 // the offset after the last record
+	sinceSnapshot int   // records
+	hasNewer      bool
+
+	unfinished int // steps that are neither done nor postponed
+	postponed  []postponedStep
+}
+
+type postponedStep struct {
+	Step
+	until int64
+}
+
+// New returns an empty machine.
+func New(cfg Config) *Machine {
+	return &Machine{cfg: cfg, gates: gates{rules: cfg.Rules, observes: cfg.Observes, memory: memory{earliestEnd: Never}}}
+}
+
+// Apply takes in the partition's next record, and keeps none of its bytes. It returns the
+// record that this one has replaced, or 0.
+func (m *Machine) Apply(raw *kgo.Record) (replaced Ref) {
+	m.end = raw.Offset + 1
+	m.sinceSnapshot++
+	var isNewer bool
+	switch {
+	case len(raw.Key) == 0: // no tombstone could remove it, and a compacted topic refuses it
+		return 0
+	case string(raw.Key) == snapshotKey:
+		m.sinceSnapshot = 0
+		return 0
+	case m.cfg.Topic == Timers:
+		replaced, isNewer = m.timers.apply(raw)
+	default:
+		replaced, isNewer = m.gates.apply(raw)
+	}
+	m.hasNewer = m.hasNewer || isNewer
+	m.Reconsider(raw)
+	return replaced
+}
+
+// HasNewer reports whether some record is in the format of a later release, for which it is left.
+func (m *Machine) HasNewer() bool { return m.hasNewer }
+
+// ComesSoon reports whether a record is that of a wait which is about to be due, so that it pays
+// to keep it in memory. There is room for about so many.
+func (m *Machine) ComesSoon(raw *kgo.Record, now time.Time, room int) bool {
+	if m.cfg.Topic == Timers {
+		return m.timers.comesSoon(raw, now.UnixMicro())
+	}
+	return m.gates.comesSoon(raw, room)
+}
+
+// Room is how many more jobs the retry topic may be given.
+type Room interface {
+	// Take reports whether there is room for one more, and uses that up.
+	Take() bool
+}
+
+// Next returns when Decide has something to do, in Unix microseconds. Without room, it leaves out the jobs that need some.
+func (m *Machine) Next(hasRoom bool) int64 {
+	next := min(m.timers.next(hasRoom), m.gates.next(hasRoom))
+	if len(m.postponed) > 0 {
+		next = min(next, m.postponed[0].until)
+	}
+	return next
+}
+
+// Decide returns what is to be done now. Each step must come back through Done or Postpone.
+//
+// The machine must have all of the log but the last moment's records, or it would repeat what an earlier
+// owner has done. For timers it must have every record that was confirmed before now, since any may extend a lease.
+func (m *Machine) Decide(now time.Time, room Room) []Step {
+	r := &round{now: now.UnixMicro(), end: m.end, partition: m.cfg.Partition, room: room}
+	for len(m.postponed) > 0 && m.postponed[0].until <= r.now {
+		r.add(m.postponed[0].Step)
+		m.postponed = m.postponed[1:]
+	}
+	m.timers.decide(r)
+	m.gates.decide(r)
+	m.unfinished += len(r.steps)
+	return r.steps
+}
+
+// Stands reports whether a step is still to be carried out. The log may have overtaken it since it was decided.
+func (m *Machine) Stands(s *Step) bool {
+	switch s.action {
+	case fire, discard:
+		return m.timers.has(s.key.Wait, s.Ref)
+	case send:
+		holder := m.gates.holder(s.key)
+		return holder != nil && holder.state == sending
+	}
+	return true
+}
+
+// Done ends a step. written is false if it no longer stood, or its record was gone.
+func (m *Machine) Done(s *Step, written bool, now time.Time) {
+	switch s.action {
+	case writeMark:
+		return
+	case fire, discard:
+		m.timers.done(s, written, now.UnixMicro())
+	case send:
+		if written {
+			m.gates.noteSent(s.key, now.UnixMicro())
+		}
+	case dismiss:
+		if s.verdict != "" { // one that cannot be read was in no gate
+			m.gates.noteDismissed(s.key.Gate)
+		}
+	}
+	m.unfinished--
+}
+
+// Postpone takes back a step whose job could not be written, and has Decide return it again.
+func (m *Machine) Postpone(s *Step, until time.Time) {
+	m.unfinished--
+	again := *s
+	again.paced = false // it has had its turn
+	m.postponed = append(m.postponed, postponedStep{Step: again, until: until.UnixMicro()})
+}
+
+// round collects the steps of one call of Decide.
+type round struct {
+	now       int64
+	end       int64 // the machine's
+	partition int32
+	room      Room
+	steps     []Step
+}
+
+func (r *round) add(s Step) {
+	s.partition = r.partition
+	r.steps = append(r.steps, s)
+}
+
+// repeat calls next until that reports false, or has added roundSteps. So no sort of work holds up the others.
+func (r *round) repeat(next func() bool) {
+	for most := len(r.steps) + roundSteps; len(r.steps) < most && next(); {
+	}
+}

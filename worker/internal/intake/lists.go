@@ -1,0 +1,209 @@
+// Package intake takes a queue's jobs from their fetch to their slot. An [Intake] says how much to fetch and
+// opens the batches, on one goroutine. [Lists] turns records into claims, and has those that wait for a slot.
+package intake
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/time/rate"
+
+	"github.com/shareq-go/shareq/internal/idle"
+	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/worker/internal/claim"
+	"github.com/shareq-go/shareq/worker/internal/kinds"
+	"github.com/shareq-go/shareq/worker/internal/policy"
+	"github.com/shareq-go/shareq/worker/internal/pool"
+)
+
+const (
+	// PassOnAfter is how long a job waits for a slot before it goes to another worker.
+	PassOnAfter  = time.Second
+	passOnAtOnce = 64 // between looks at whether writes are congested
+
+	// unreadJobBytes is what a record costs in a list beside its bytes: its place and its lock.
+	unreadJobBytes = 256
+)
+
+// Job is a job that waits for a slot. Most wait as unread records: a slot reads them
+// into a claim that it uses again, so that thousands fetched ahead add little garbage.
+type Job struct {
+	Record share.Record
+	Claim  *claim.Claim       // nil while the record is unread
+	Call   func() pool.Result // if set, this is no job but the call of a bulk handler
+}
+
+func unreadItem(record share.Record, since time.Time) pool.Item[Job] {
+	return pool.Item[Job]{Job: Job{Record: record}, Bytes: record.Size() + unreadJobBytes, Since: since}
+}
+
+func readItem(c *claim.Claim, since time.Time) pool.Item[Job] {
+	return pool.Item[Job]{Job: Job{Claim: c}, Bytes: c.Bytes() + claim.WaitingBytes, Since: since}
+}
+
+// ListsConfig is what [Lists] needs. Its functions must not block.
+type ListsConfig struct {
+	Policy     *policy.Policy
+	RetryTopic string
+	Kinds      kinds.Table
+	Queue      *pool.Queue[Job]
+	Claims     *claim.Manager
+	Client     *kgo.Client
+	Log        *slog.Logger
+
+	AddSuspect func(*claim.Claim, time.Time)
+	Changed    func() // there is a job for the monitor to watch
+}
+
+// Lists is the jobs of one queue that wait for a slot. It is safe for concurrent use.
+type Lists struct {
+	cfg ListsConfig
+	// Calls of bulk handlers go first, since their jobs are running already. Suspects come
+	// next, so that few are blamed for a crash that came before their start.
+	calls, suspects, ready *pool.List[Job]
+
+	rereads      *rereads
+	newerWarning rate.Sometimes
+	closed       atomic.Bool
+
+	mu        sync.Mutex
+	congested func() // resumes the ready list; set while that waits for writes
+}
+
+// NewLists adds its lists to the queue.
+func NewLists(cfg ListsConfig) *Lists {
+	l := &Lists{cfg: cfg, newerWarning: rate.Sometimes{Interval: time.Minute}}
+	l.calls, l.suspects, l.ready = cfg.Queue.NewList(), cfg.Queue.NewList(), cfg.Queue.NewList()
+	l.rereads = &rereads{lists: l, wake: idle.NewSignal()}
+	return l
+}
+
+// Read opens a zero claim on a record.
+func (l *Lists) Read(c *claim.Claim, record *share.Record) *kinds.Kind {
+	var raw kgo.Record
+	unreadable := record.Read(&raw)
+	c.Read(&raw, record.TopicID(), raw.Topic == l.cfg.RetryTopic, l.cfg.Kinds.Names, unreadable)
+	kind := l.cfg.Kinds.Find(c.Job.Kind)
+	c.Facts.Deliveries, c.Facts.MaxAttempts = record.Deliveries(), kind.Retry.MaxAttempts
+	c.KeepStatus, c.Rules = kind.KeepStatus, kind.Rules
+	l.cfg.Claims.Open(c, record.Lock)
+	return kind
+}
+
+func (l *Lists) newClaim(record *share.Record) *claim.Claim {
+	c := new(claim.Claim)
+	l.Read(c, record)
+	return c
+}
+
+// Admit reports whether a job may have a slot. If not, it is on its way elsewhere.
+func (l *Lists) Admit(c *claim.Claim, now time.Time) bool {
+	if c.Facts.Newer { // such jobs come by the thousand, and come back
+		l.newerWarning.Do(func() {
+			l.cfg.Log.Warn("a newer release wrote a job, which waits for a worker of that release; finish the upgrade", "job", c)
+		})
+	}
+	action := c.Step(policy.Event{Kind: policy.CanStart, Now: now})
+	if action == policy.AwaitTurn {
+		l.cfg.AddSuspect(c, now)
+		l.cfg.Changed()
+	}
+	return action == policy.Run
+}
+
+// Reopened takes back a job whose hold has ended, or a suspect that has its lease.
+func (l *Lists) Reopened(c *claim.Claim) {
+	if c.Emptied {
+		l.rereads.add(c)
+		return
+	}
+	list, now := l.ready, time.Now()
+	if l.cfg.Policy.Timers { // only suspects come back where there are timers
+		list = l.suspects
+	}
+	if l.Admit(c, now) {
+		l.push(list, []pool.Item[Job]{readItem(c, now)}, 0)
+	}
+}
+
+// Call has a bulk handler's call wait for a slot.
+func (l *Lists) Call(call func() pool.Result) {
+	l.push(l.calls, []pool.Item[Job]{{Job: Job{Call: call}}}, 0)
+}
+
+func (l *Lists) push(list *pool.List[Job], items []pool.Item[Job], expected int) {
+	if !list.Push(items, expected) {
+		l.passOn(items)
+	}
+	l.cfg.Changed()
+}
+
+// passOn gives up jobs that have not started.
+func (l *Lists) passOn(items []pool.Item[Job]) {
+	for _, item := range items {
+		c := item.Job.Claim
+		if c == nil {
+			c = l.newClaim(&item.Job.Record)
+		}
+		c.Step(policy.Event{Kind: policy.NotStarted, Now: time.Now()})
+	}
+}
+
+// PassOnWaiting gives up the jobs that have found no slot. Fetched ones may wait for readyPatience.
+func (l *Lists) PassOnWaiting(now time.Time, readyPatience time.Duration) {
+	for list, patience := range map[*pool.List[Job]]time.Duration{l.suspects: PassOnAfter, l.ready: readyPatience} {
+		for !l.cfg.Claims.Congested() {
+			items := list.TakeOldest(now.Add(-patience), passOnAtOnce)
+			if len(items) == 0 {
+				break
+			}
+			l.passOn(items)
+		}
+	}
+}
+
+// Ready returns how many fetched jobs wait.
+func (l *Lists) Ready() int { return l.ready.Len() }
+
+// Pause starts no job until resume is called. Calls of bulk handlers go on.
+func (l *Lists) Pause() (resume func()) {
+	suspects, ready := l.suspects.Pause(), l.ready.Pause()
+	return func() {
+		suspects()
+		ready()
+	}
+}
+
+// ReserveForSuspects is as pool.List.Reserve.
+func (l *Lists) ReserveForSuspects(longestRun time.Duration) (release func()) {
+	return l.suspects.Reserve(longestRun)
+}
+
+// CheckCongestion starts no job while writes have their share of the budget, since any may add one. It reports whether that has just ended.
+func (l *Lists) CheckCongestion() (hasEnded bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch congested := l.cfg.Claims.Congested(); {
+	case congested && l.congested == nil:
+		l.congested = l.ready.Pause()
+	case !congested && l.congested != nil:
+		l.congested()
+		l.congested = nil
+		return true
+	}
+	return false
+}
+
+// Close passes on the jobs that wait, now and from now on.
+func (l *Lists) Close() {
+	l.closed.Store(true)
+	l.passOn(l.suspects.Close())
+	l.passOn(l.ready.Close())
+}
+
+// Run reads the jobs again that have lost their bytes in a hold, until ctx ends.
+func (l *Lists) Run(ctx context.Context) { l.rereads.run(ctx) }

@@ -1,0 +1,109 @@
+package usercode
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/shareq-go/shareq/internal/rule"
+)
+
+const (
+	// Calls that find no goroutine free get another after helpAfter. Once there is one for each
+	// slot they get another only if no call has returned for stuckAfter.
+	helpAfter  = time.Millisecond
+	stuckAfter = 100 * time.Millisecond
+)
+
+// Keys calls key functions. Quick ones run on one goroutine, so that jobs come to their gates in the order of their fetching.
+// It has no goroutine while there is no call, and is safe for concurrent use.
+type Keys struct {
+	Slots int
+
+	mu         sync.Mutex
+	waiting    []keyCall
+	goroutines int
+	help       *time.Timer // set while calls wait
+	started    int         // calls, since help was set
+}
+
+type keyCall struct {
+	rule  *rule.Keyed
+	value []byte
+	done  func(*rule.Keyed, string, error)
+}
+
+// Call is for claim.Config.CallKey.
+func (k *Keys) Call(r *rule.Keyed, value []byte, done func(r *rule.Keyed, key string, err error)) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.waiting = append(k.waiting, keyCall{rule: r, value: value, done: done})
+	if k.goroutines == 0 {
+		k.goroutines++
+		go k.work()
+	}
+	k.planHelp()
+}
+
+// planHelp needs mu.
+func (k *Keys) planHelp() {
+	if k.help != nil || len(k.waiting) == 0 {
+		return
+	}
+	pause, waiting := helpAfter, len(k.waiting)
+	if k.goroutines >= k.Slots {
+		pause = stuckAfter
+	}
+	k.started = 0
+	k.help = time.AfterFunc(pause, func() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		isSlow := k.goroutines < k.Slots && k.started < min(waiting, k.goroutines+1)
+		if len(k.waiting) > 0 && (isSlow || k.started == 0) {
+			k.goroutines++
+			go k.work()
+		}
+		k.help = nil
+		k.planHelp()
+	})
+}
+
+func (k *Keys) work() {
+	for call, found := k.next(); found; call, found = k.next() {
+		k.run(call)
+	}
+}
+
+// next ends the caller's count if there is no call.
+func (k *Keys) next() (call keyCall, found bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if len(k.waiting) == 0 {
+		k.goroutines--
+		return call, false
+	}
+	call, k.waiting[0] = k.waiting[0], call
+	k.waiting = k.waiting[1:]
+	k.started++
+	return call, true
+}
+
+func (k *Keys) run(call keyCall) {
+	var key string
+	var err error
+	returned := false
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			err = fmt.Errorf("the key function of %v panicked: %v", call.rule.ID, panicked)
+		} else if !returned {
+			err = fmt.Errorf("the key function of %v called runtime.Goexit", call.rule.ID)
+			go k.work() // in place of this goroutine
+		}
+		call.done(call.rule, key, err)
+	}()
+	key, err = call.rule.Key(call.value)
+	if returned = true; len(key) > rule.MaxKeyBytes {
+		const format = "the key for %v is %d bytes long, over the limit of %d; return a hash of it"
+		key, err = "", fmt.Errorf(format, call.rule.ID, len(key), rule.MaxKeyBytes)
+	}
+}
