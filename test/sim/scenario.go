@@ -1,0 +1,116 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/test/checker"
+	"github.com/shareq-go/shareq/test/workload"
+)
+
+// Partitions of the queue, and of the topics that its workers keep.
+const (
+	QueuePartitions = 3
+	OwnPartitions   = 2
+)
+
+// Scenario is all that a seed decides. Each feature and each kind of fault is on or off by
+// chance, so that mixtures come up which nobody would have thought of.
+type Scenario struct {
+	Seed    uint64
+	Workers int
+	Slots   int // of each worker
+
+	Ordered     bool // the queue is
+	Tracked     bool // every job has a status
+	SharedIDs   bool // the jobs of a unique or debounced key have one id
+	Hook        bool // workers have a HandleDeadLetter, which fails now and then
+	SmallWindow bool // so that a slow job soon holds up its partition
+	Snapshots   bool // owners take one every few seconds; only the exact layer can make them
+	Compaction  bool
+
+	Requests []Request // by time
+	Faults   []Fault   // by time
+	// Strictness is what the checker can ask in spite of the faults.
+	Strictness checker.Strictness
+
+	before map[uint32]uint32 // the job before each later link of a chain
+	uses   []string          // the features of the load, for a reader
+}
+
+// roomySlots are more than any load needs.
+const roomySlots = 200
+
+// Draw returns the scenario of a seed.
+func Draw(seed uint64) *Scenario {
+	random := rand.New(rand.NewPCG(seed, 0))
+	oneIn := func(n int) bool { return random.IntN(n) == 0 }
+	s := &Scenario{
+		Seed: seed, Workers: 2 + random.IntN(2), Slots: []int{2, 6, roomySlots, roomySlots}[random.IntN(4)],
+		Ordered: oneIn(4), Tracked: oneIn(2), SharedIDs: oneIn(2), Hook: oneIn(3),
+		SmallWindow: oneIn(3), Snapshots: oneIn(2), Compaction: oneIn(2),
+		Strictness: []checker.Strictness{checker.Undisturbed, checker.Undisturbed, checker.Graceful}[random.IntN(3)],
+		before:     map[uint32]uint32{},
+	}
+	if random.IntN(5) < 3 {
+		s.Strictness = checker.AtLeastOnce
+	}
+	span := []time.Duration{3 * time.Second, 12 * time.Second, 40 * time.Second}[random.IntN(3)]
+	(&load{Scenario: s, random: random, span: span}).draw()
+	s.drawFaults(random, span)
+	return s
+}
+
+// String describes the scenario, but for its jobs.
+func (s *Scenario) String() string {
+	features := slices.Clone(s.uses)
+	for name, isOn := range map[string]bool{
+		"order": s.Ordered, "statuses": s.Tracked, "shared ids": s.SharedIDs, "a hook": s.Hook,
+		"a small window": s.SmallWindow, "snapshots": s.Snapshots, "compaction": s.Compaction,
+	} {
+		if isOn {
+			features = append(features, name)
+		}
+	}
+	slices.Sort(features)
+	var text strings.Builder
+	fmt.Fprintf(&text, "seed %d: %d workers of %d slots, with %s", s.Seed, s.Workers, s.Slots, strings.Join(features, ", "))
+	for _, f := range s.Faults {
+		fmt.Fprintf(&text, "\n\t%v", f)
+	}
+	return text.String()
+}
+
+// Mux returns the scenario's tasks, all with one handler.
+func (s *Scenario) Mux(handle func(context.Context, shareq.Job[workload.Plan]) error) *shareq.Mux {
+	mux, tasks := shareq.NewMux(), workload.NewTasks(s.Tracked)
+	tasks.Plain.Handle(mux, handle)
+	tasks.Limited.Handle(mux, handle)
+	if !s.Ordered { // which no worker can have beside these
+		tasks.Unique.Handle(mux, handle)
+		tasks.Debounced.Handle(mux, handle)
+	}
+	tasks.Bulk.HandleMany(mux, shareq.Bulk{Size: 5, Wait: 300 * time.Millisecond}, func(ctx context.Context, jobs []shareq.Job[workload.Plan]) error {
+		errs := make(shareq.JobErrors, len(jobs))
+		for i, job := range jobs {
+			errs[i] = handle(ctx, job)
+		}
+		return errs
+	})
+	return mux
+}
+
+// ID returns the number that is a job's id, and its result.
+func (s *Scenario) ID(job uint32) uint32 {
+	if s.SharedIDs && hasLifeRule(job) {
+		return workload.BurstOf(job) * workload.BurstJobs
+	}
+	return job
+}
+
+func hasLifeRule(job uint32) bool { return workload.IsUnique(job) || workload.IsDebounced(job) }

@@ -1,0 +1,77 @@
+package exact
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/control"
+	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/test/sim"
+	"github.com/shareq-go/shareq/test/workload"
+)
+
+// request is a producer or an operator, whom no fault reaches.
+func (w *world) request(r sim.Request, queue *shareq.Queue) {
+	tenant, ends := control.Match{Header: sim.Tenant}, []kafkalog.Ends{w.topics[w.names.Queue].ends()}
+	switch r.Kind {
+	case sim.Enqueue, sim.SendBatch:
+		w.enqueue(r, queue)
+	case sim.Cancel:
+		w.order(control.Cancel(control.Match{ID: strconv.Itoa(int(w.ID(r.Jobs[0].Job)))}, ends, w.now))
+		for _, p := range r.Jobs {
+			w.record(workload.Event{Type: workload.Withdrawn, Job: p.Job})
+		}
+	case sim.PauseTenant:
+		w.order(control.Pause(tenant, w.now))
+		w.record(workload.Event{Type: workload.TenantPaused})
+	case sim.ResumeTenant:
+		w.record(workload.Event{Type: workload.TenantResumed})
+		w.order(control.Resume(tenant))
+	case sim.PauseQueue:
+		w.order(control.Pause(control.Match{}, w.now))
+	case sim.ResumeQueue:
+		w.order(control.Resume(control.Match{}))
+	}
+}
+
+func (w *world) order(record *kgo.Record) {
+	record.Partition, record.Timestamp = control.Orders, w.now.Truncate(time.Millisecond)
+	w.append(w.topics[w.names.Control], record)
+}
+
+func (w *world) enqueue(r sim.Request, queue *shareq.Queue) {
+	specs, entries := w.Specs(r, w.now)
+	for i, spec := range specs {
+		record, _, err := spec.Record(context.Background(), queue)
+		if err != nil {
+			w.fail("cannot build a job's record: %v", err)
+			return
+		}
+		if r.Kind == sim.SendBatch {
+			placeInBatch(record, strconv.Itoa(int(r.Jobs[len(r.Jobs)-1].Job)), i)
+		}
+		record.Timestamp = w.now.Truncate(time.Millisecond)
+		record.Partition = int32(kgo.StickyKeyPartitioner(nil).ForTopic("").Partition(record, sim.QueuePartitions))
+		w.append(w.topics[w.names.Queue], record)
+	}
+	for _, e := range entries {
+		w.record(e)
+	}
+}
+
+// placeInBatch does to a member's or the callback's record what SendBatch does.
+func placeInBatch(record *kgo.Record, batch string, index int) {
+	place := kgo.RecordHeader{Key: wire.HeaderBatchIndex, Value: []byte(strconv.Itoa(index))}
+	if index == workload.BatchMembers {
+		place.Key, record.Key = wire.HeaderBatchSize, []byte(batch+"/callback")
+		id := slices.IndexFunc(record.Headers, func(h kgo.RecordHeader) bool { return h.Key == wire.HeaderID })
+		record.Headers[id].Value = record.Key
+	}
+	record.Headers = append(record.Headers, kgo.RecordHeader{Key: wire.HeaderBatch, Value: []byte(batch)}, place)
+}
