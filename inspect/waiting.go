@@ -51,11 +51,12 @@ func (in *Inspector) findWaiting(ctx context.Context, id string) (newest *sighti
 	}
 	err = in.readGates(ctx, func() error {
 		return in.gates.FindEntries(ctx, id, func(e wait.StoredEntry) {
-			if e.Holding {
+			switch {
+			case e.Holding:
 				consider(&e.Job, JobQueued, false)
-			} else if e.Rule.Type == rule.Debounce && e.Job.Due.After(time.Now()) {
+			case e.Rule.Type == rule.Debounce && e.Job.Due.After(time.Now()):
 				consider(&e.Job, JobQueued, true) // which shows as scheduled or retrying
-			} else {
+			default:
 				consider(&e.Job, JobWaiting, true)
 			}
 		})

@@ -182,6 +182,9 @@ func (r *round) add(s Step) {
 
 // repeat calls next until that reports false, or has added roundSteps. So no sort of work holds up the others.
 func (r *round) repeat(next func() bool) {
-	for most := len(r.steps) + roundSteps; len(r.steps) < most && next(); {
+	for most := len(r.steps) + roundSteps; len(r.steps) < most; {
+		if !next() {
+			return
+		}
 	}
 }

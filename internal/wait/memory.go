@@ -121,7 +121,8 @@ func (gs *gates) reviewExpired(r *round) bool {
 
 // forgetEnds keeps an end until the jobs that it may cover have been decided, and a batch's until its members are deleted.
 func (gs *gates) forgetEnds(g *gate, r *round) {
-	if g.waiting.len() > 0 || g.batch.hasMembers() || !(g.rule.Type.ForLife() || g.batch != nil) {
+	keepsEnds := g.rule.Type.ForLife() || g.batch != nil
+	if g.waiting.len() > 0 || g.batch.hasMembers() || !keepsEnds {
 		return
 	}
 	var expired []entry

@@ -70,7 +70,8 @@ func (t *timers) reconsider(raw *kgo.Record, orders Orders) {
 	}
 	e, from := t.find(idOf(raw.Key))
 	isPaused := from == pausedLane || from == resumedLane
-	if e == nil || e.ref != RefOf(raw) || !(isPaused || (from == timedLane && orders.Cancels())) {
+	mayBeCancelled := from == timedLane && orders.Cancels()
+	if e == nil || e.ref != RefOf(raw) || (!isPaused && !mayBeCancelled) {
 		return
 	}
 	timer, err := DecodeTimer(raw)

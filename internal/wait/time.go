@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// Timers fire at multiples of TimerStep, so that close ones share their requests.
+	// TimerStep has timers fire at its multiples, so that close ones share their requests.
 	TimerStep = 20 * time.Millisecond
 
 	// soon is how far ahead the record of a timer is worth keeping in memory.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/test/checker"
 	"github.com/shareq-go/shareq/test/workload"
 )
 
@@ -43,7 +44,8 @@ func (t *trial) sendBatches(ctx, over context.Context) error {
 		for _, e := range entries {
 			t.ledger.record(e)
 		}
-		if t.callbacks = append(t.callbacks, callback); workload.IsResentCallback(callback) {
+		t.callbacks = append(t.callbacks, callback)
+		if mayRepeat := t.script.rules == checker.AtLeastOnce; mayRepeat && workload.IsResentCallback(callback) {
 			if err := persist(ctx, send); err != nil {
 				return err
 			}

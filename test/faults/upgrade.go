@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -9,28 +10,34 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/shareq-go/shareq/test/checker"
 	"github.com/shareq-go/shareq/test/workload"
 )
 
 // upgrade is a rolling deploy from the last release to this code, and back. Its jobs have statuses, and
-// some have rules or are cancelled, so each version's workers go on from what the other's have just written.
+// some have rules, are in batches or are cancelled, so each version's workers go on from what the other's have just written.
 func upgrade(ctx context.Context, s *suite) error {
 	released, err := releasedWorker(ctx, s.dir)
 	if err != nil {
 		return err
 	}
 	deploys := func(ctx context.Context, t *trial) error {
-		for _, binary := range []string{s.binary, released} {
-			if err := t.roll(ctx, binary); err != nil {
-				return err
-			}
+		over, end := context.WithCancel(ctx)
+		var beside errgroup.Group
+		beside.Go(func() error { return t.sendBatches(ctx, over) })
+		err := t.roll(ctx, s.binary)
+		if err == nil {
+			err = t.roll(ctx, released)
 		}
-		return nil
+		end()
+		return errors.Join(err, beside.Wait())
 	}
 	_, err = s.try(ctx, script{
 		queue: "upgrade", rules: checker.Graceful, firstBinary: released, during: deploys,
-		families: workload.Families{workload.Ordinary, workload.Ordinary, workload.Ordinary, workload.Ruled}, steered: true, draw: drawSteeredPlan,
+		families: workload.Families{workload.Ordinary, workload.Ordinary, workload.Ordinary, workload.Ruled},
+		steered:  true, batches: true, draw: drawSteeredPlan,
 	})
 	return err
 }

@@ -113,6 +113,8 @@ func (s *Scenario) checkKeys(found checker.Findings, repeats func(job uint32) in
 		if workload.IsDebounced(jobs[0]) && s.Strictness == checker.AtLeastOnce {
 			excuseDoubled(found, jobs, repeats)
 		}
+		// One copy of a doubled job may be skipped, and the other reach the gate only when that has forgotten why.
+		found.Excuse(checker.ErrRanDuplicate, func(job uint32) bool { return slices.Contains(jobs, job) && repeats(job) > 0 })
 		_, areLinks := s.before[jobs[0]]
 		switch {
 		case slices.ContainsFunc(jobs, s.isCancelled): // a job that is enqueued in place of a cancelled one runs, whatever became of that

@@ -81,10 +81,13 @@ func (t Tasks) Of(job uint32) shareq.Task[Plan] {
 }
 
 // Jobs come in runs of BurstJobs with one key, so that the limits bind at any rate.
-const (
-	BurstJobs, keys = 8, 1000
+const BurstJobs, keys = 8, 1000
 
-	MostAtOnce, MostInPeriod, Period = 2, 3, 200 * time.Millisecond
+// The limits of the jobs that have rules.
+const (
+	MostAtOnce   = 2
+	MostInPeriod = 3
+	Period       = 200 * time.Millisecond
 )
 
 // BurstOf returns the number of the run of jobs that a job is in.

@@ -136,8 +136,9 @@ func (c *Claim) reportWait() {
 	state := c.stateAt(c.now())
 	record := state.Status(status.Queued)
 	record.Error = wire.ClipError(d.Message)
+	backsOffAtGate := d.Reenters && d.Due.After(state.Now)
 	switch {
-	case d.Action == policy.EnterGate && !(d.Reenters && d.Due.After(state.Now)):
+	case d.Action == policy.EnterGate && !backsOffAtGate:
 		record.State = status.Waiting
 	case d.Parked:
 		record.State = status.Paused

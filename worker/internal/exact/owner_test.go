@@ -34,7 +34,7 @@ func (o *owner) look() {
 		o.takeOver()
 	}
 	o.follow()
-	if o.waits.owner != o && !o.isLeaving {
+	if o.owner != o && !o.isLeaving {
 		o.graceRounds--
 		o.isLeaving = o.graceRounds < 0
 	}
@@ -158,8 +158,8 @@ func (o *owner) leave() {
 		return
 	}
 	o.owners = slices.DeleteFunc(o.owners, func(other *owner) bool { return other == o })
-	if o.waits.owner == o {
-		o.waits.owner = nil
+	if o.owner == o {
+		o.owner = nil
 	}
 }
 

@@ -44,7 +44,7 @@ func (s *slots) add(c *claim.Claim, isCopy bool) {
 		s.rescues++
 		c.OnRescued = func() { s.rescues-- }
 	}
-	if !(isLate || isCopy) || s.admit(c) {
+	if (!isLate && !isCopy) || s.admit(c) {
 		s.ready = append(s.ready, waiting{c, s.now})
 	}
 }

@@ -374,3 +374,15 @@ func TestAJobKillsABoundedNumberOfProcesses(t *testing.T) {
 		}
 	}
 }
+
+func TestAJobThatCrashesOnlyAfterItsTimeAloneIsALetterInTheEnd(t *testing.T) {
+	p := &Policy{Timers: true, DeliveryLimit: 5, Window: window, Lease: term}
+	job, crashes := Job{Deliveries: 1, MaxAttempts: 20, Suspicion: alone}, 0
+	for ; p.Step(&job, Event{Kind: CanStart, Now: noon}).is(AwaitTurn) && crashes < 100; crashes++ {
+		d := p.Step(&job, Event{Kind: LeaseDue, Now: noon, Age: 2 * term, Suspects: 1})
+		job.Suspicion, job.SuspectLimit = d.Suspicion, d.SuspectLimit
+	}
+	if d := p.Step(&job, Event{Kind: CanStart, Now: noon}); crashes != 5 || !d.is(DeadLetter) || d.Reason != shareq.ReasonCrashed {
+		t.Errorf("after %d crashes it gets %+v, want a letter after 5", crashes, d)
+	}
+}

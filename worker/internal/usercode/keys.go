@@ -24,7 +24,7 @@ type Keys struct {
 	waiting    []keyCall
 	goroutines int
 	help       *time.Timer // set while calls wait
-	started    int         // calls, since help was set
+	returned   int         // calls, since help was set
 }
 
 type keyCall struct {
@@ -54,12 +54,12 @@ func (k *Keys) planHelp() {
 	if k.goroutines >= k.Slots {
 		pause = stuckAfter
 	}
-	k.started = 0
+	k.returned = 0
 	k.help = time.AfterFunc(pause, func() {
 		k.mu.Lock()
 		defer k.mu.Unlock()
-		isSlow := k.goroutines < k.Slots && k.started < min(waiting, k.goroutines+1)
-		if len(k.waiting) > 0 && (isSlow || k.started == 0) {
+		isSlow := k.goroutines < k.Slots && k.returned < min(waiting, k.goroutines)
+		if len(k.waiting) > 0 && (isSlow || k.returned == 0) {
 			k.goroutines++
 			go k.work()
 		}
@@ -69,22 +69,22 @@ func (k *Keys) planHelp() {
 }
 
 func (k *Keys) work() {
-	for call, found := k.next(); found; call, found = k.next() {
+	for call, found := k.next(0); found; call, found = k.next(1) {
 		k.run(call)
 	}
 }
 
-// next ends the caller's count if there is no call.
-func (k *Keys) next() (call keyCall, found bool) {
+// next takes how many calls its caller has just finished. It ends the caller's count if there is no other.
+func (k *Keys) next(finished int) (call keyCall, found bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	k.returned += finished
 	if len(k.waiting) == 0 {
 		k.goroutines--
 		return call, false
 	}
 	call, k.waiting[0] = k.waiting[0], call
 	k.waiting = k.waiting[1:]
-	k.started++
 	return call, true
 }
 
