@@ -17,7 +17,7 @@ import (
 )
 
 func TestTheBacklogIsRightBeforeTheFirstAcknowledgement(t *testing.T) {
-	inBothModes(t, 3, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 3, func(t *testing.T, r *rig) {
 		r.cfg.Concurrency, r.cfg.Lease = 40, time.Hour // room for all, so that none moves to another topic
 		r.add("slow", 40)
 		var runs journal

@@ -47,18 +47,18 @@ func TestEachErrorGoesToItsJobAfterTheHandlerHasSortedThem(t *testing.T) {
 }
 
 func TestNilJobErrorsMeanThatAllHaveSucceeded(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	r.cfg.Retry.MaxAttempts = 3
-	ids := r.add("row", 4)
-	insert := func([]stepJob) []error { return nil }
-	var c calls
-	r.start(c.mux(shareq.Bulk{Size: 4, Wait: time.Second}, func(_ context.Context, jobs []stepJob) error {
-		return shareq.JobErrors(insert(jobs))
-	}))
-	r.drain()
-	c.want(t, ids, 1)
-	r.noLetters()
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		r.cfg.Retry.MaxAttempts = 3
+		ids := r.add("row", 4)
+		insert := func([]stepJob) []error { return nil }
+		var c calls
+		r.start(c.mux(shareq.Bulk{Size: 4, Wait: time.Second}, func(_ context.Context, jobs []stepJob) error {
+			return shareq.JobErrors(insert(jobs))
+		}))
+		r.drain()
+		c.want(t, ids, 1)
+		r.noLetters()
+	})
 }
 
 func TestAGatheringJobStartsBeforeItsDeadline(t *testing.T) {
@@ -78,7 +78,7 @@ func TestAGatheringJobStartsBeforeItsDeadline(t *testing.T) {
 }
 
 func TestAJobWhoseCallFindsNoSlotUntilItsDeadlineExpires(t *testing.T) {
-	inBothModes(t, 1, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 1, func(t *testing.T, r *rig) {
 		r.cfg.Concurrency = 1
 		var c calls
 		mux := c.mux(shareq.Bulk{Size: 100, Wait: 30 * time.Second}, succeedAll)

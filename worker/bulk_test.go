@@ -64,7 +64,7 @@ func countEntries(count *atomic.Int64) shareq.Middleware {
 }
 
 func TestJobsGatherInFullGroupsThatEachTakeOneSlot(t *testing.T) {
-	inBothModes(t, 2, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 2, func(t *testing.T, r *rig) {
 		r.cfg.Concurrency = 2
 		ids := r.add("row", 2000)
 		var c calls
@@ -85,7 +85,7 @@ func TestJobsGatherInFullGroupsThatEachTakeOneSlot(t *testing.T) {
 }
 
 func TestOnlyTheMemberThatFailsSuffers(t *testing.T) {
-	inBothModes(t, 1, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 1, func(t *testing.T, r *rig) {
 		fine, flaky, bad := r.add("fine", 3), r.add("flaky", 1), r.add("bad", 1)
 		r.Produce(&kgo.Record{Topic: r.cfg.Queue, Value: []byte("{"), Headers: []kgo.RecordHeader{{Key: "shareq-kind", Value: []byte("step")}}})
 		var c calls
@@ -116,25 +116,25 @@ func TestOnlyTheMemberThatFailsSuffers(t *testing.T) {
 }
 
 func TestABulkHandlerThatDoesNotReturnFailsAllItsJobs(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	r.cfg.Concurrency, r.cfg.Retry.MaxAttempts = 1, 3
-	ids := r.add("row", 4)
-	var c calls
-	r.start(c.mux(shareq.Bulk{Size: 4, Wait: time.Hour}, func(_ context.Context, jobs []stepJob) error {
-		switch jobs[0].Attempt {
-		case 1:
-			runtime.Goexit()
-		case 2:
-			return shareq.JobErrors{nil}
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		r.cfg.Concurrency, r.cfg.Retry.MaxAttempts = 1, 3
+		ids := r.add("row", 4)
+		var c calls
+		r.start(c.mux(shareq.Bulk{Size: 4, Wait: time.Hour}, func(_ context.Context, jobs []stepJob) error {
+			switch jobs[0].Attempt {
+			case 1:
+				runtime.Goexit()
+			case 2:
+				return shareq.JobErrors{nil}
+			}
+			panic("out of range")
+		}))
+		r.drain()
+		c.want(t, ids, 1, 2, 3)
+		if letters := r.letters(); len(letters) != 4 || !strings.HasPrefix(letters[3].Error, "panic: out of range") {
+			t.Errorf("letters: %+v", letters)
 		}
-		panic("out of range")
-	}))
-	r.drain()
-	c.want(t, ids, 1, 2, 3)
-	if letters := r.letters(); len(letters) != 4 || !strings.HasPrefix(letters[3].Error, "panic: out of range") {
-		t.Errorf("letters: %+v", letters)
-	}
+	})
 }
 
 func TestAMemberThatKillsItsProcessIsTheOnlyDeadLetter(t *testing.T) {
@@ -154,7 +154,7 @@ func TestAMemberThatKillsItsProcessIsTheOnlyDeadLetter(t *testing.T) {
 }
 
 func TestAShutdownRunsTheJobsThatHaveGathered(t *testing.T) {
-	inBothModes(t, 1, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 1, func(t *testing.T, r *rig) {
 		ids := r.add("row", 3)
 		var c calls
 		var entered atomic.Int64
@@ -167,70 +167,70 @@ func TestAShutdownRunsTheJobsThatHaveGathered(t *testing.T) {
 }
 
 func TestAShutdownThatCutsOffACallCostsNoAttempt(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	r.cfg.ShutdownTimeout = time.Millisecond
-	ids := r.add("row", 3)
-	var c calls
-	w := r.start(c.mux(shareq.Bulk{Size: 3, Wait: time.Hour}, func(ctx context.Context, _ []stepJob) error {
-		if <-ctx.Done(); !shareq.Interrupted(ctx) {
-			t.Errorf("the call ended for %v", context.Cause(ctx))
-		}
-		return ctx.Err()
-	}))
-	c.await(t, 3)
-	w.stop()
-	r.start(c.mux(shareq.Bulk{Size: 3, Wait: time.Hour}, succeedAll))
-	r.drain()
-	c.want(t, ids, 1, 1)
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		r.cfg.ShutdownTimeout = time.Millisecond
+		ids := r.add("row", 3)
+		var c calls
+		w := r.start(c.mux(shareq.Bulk{Size: 3, Wait: time.Hour}, func(ctx context.Context, _ []stepJob) error {
+			if <-ctx.Done(); !shareq.Interrupted(ctx) {
+				t.Errorf("the call ended for %v", context.Cause(ctx))
+			}
+			return ctx.Err()
+		}))
+		c.await(t, 3)
+		w.stop()
+		r.start(c.mux(shareq.Bulk{Size: 3, Wait: time.Hour}, succeedAll))
+		r.drain()
+		c.want(t, ids, 1, 1)
+	})
 }
 
 func TestACallLastsUntilTheContextsOfAllItsJobsHaveEnded(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	r.cfg.Retry.MaxAttempts = 1
-	r.add("row", 3)
-	cancels, started, ended := make(chan context.CancelFunc, 4), make(chan struct{}), make(chan struct{})
-	var c calls
-	r.start(c.mux(shareq.Bulk{Size: 4, Wait: 5 * time.Second}, func(ctx context.Context, _ []stepJob) error {
-		close(started)
-		defer close(ended)
-		return block(ctx, nil)
-	}, func(next shareq.Handler) shareq.Handler {
-		return shareq.HandlerFunc(func(ctx context.Context, msg *shareq.Message) error {
-			ctx, cancel := context.WithCancel(ctx)
-			defer cancel()
-			cancels <- cancel
-			return next.Handle(ctx, msg)
-		})
-	}))
-	kafkatest.Receive(t, "the job that leaves its group", cancels)()
-	kafkatest.Receive(t, "the call", started)
-	kafkatest.Receive(t, "the second job", cancels)()
-	select {
-	case <-ended:
-		t.Fatal("the call has ended with one job's context")
-	case <-time.After(200 * time.Millisecond):
-	}
-	kafkatest.Receive(t, "the third job", cancels)()
-	r.drain()
-	c.wantSizes(t, 2)
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		r.cfg.Retry.MaxAttempts = 1
+		r.add("row", 3)
+		cancels, started, ended := make(chan context.CancelFunc, 4), make(chan struct{}), make(chan struct{})
+		var c calls
+		r.start(c.mux(shareq.Bulk{Size: 4, Wait: 5 * time.Second}, func(ctx context.Context, _ []stepJob) error {
+			close(started)
+			defer close(ended)
+			return block(ctx, nil)
+		}, func(next shareq.Handler) shareq.Handler {
+			return shareq.HandlerFunc(func(ctx context.Context, msg *shareq.Message) error {
+				ctx, cancel := context.WithCancel(ctx)
+				defer cancel()
+				cancels <- cancel
+				return next.Handle(ctx, msg)
+			})
+		}))
+		kafkatest.Receive(t, "the job that leaves its group", cancels)()
+		kafkatest.Receive(t, "the call", started)
+		kafkatest.Receive(t, "the second job", cancels)()
+		select {
+		case <-ended:
+			t.Fatal("the call has ended with one job's context")
+		case <-time.After(200 * time.Millisecond):
+		}
+		kafkatest.Receive(t, "the third job", cancels)()
+		r.drain()
+		c.wantSizes(t, 2)
+	})
 }
 
 func TestMiddlewareThatEndsAJobKeepsItOutOfTheCall(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	var c calls
-	r.start(c.mux(shareq.Bulk{Size: 1}, succeedAll, middleware.SkipDone(middleware.NewMemoryStore(10), nil), middleware.Timeout(time.Minute)))
-	for range 2 {
-		r.add("row", 1, shareq.ID("a"))
-		r.drain()
-	}
-	c.wantSizes(t, 1)
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		var c calls
+		r.start(c.mux(shareq.Bulk{Size: 1}, succeedAll, middleware.SkipDone(middleware.NewMemoryStore(10), nil), middleware.Timeout(time.Minute)))
+		for range 2 {
+			r.add("row", 1, shareq.ID("a"))
+			r.drain()
+		}
+		c.wantSizes(t, 1)
+	})
 }
 
 func TestAGroupLargerThanTheWindowFillsWithTimersAndIsRefusedWithout(t *testing.T) {
-	inBothModes(t, 1, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 1, func(t *testing.T, r *rig) {
 		ids := r.add("row", 3000)
 		var c calls
 		mux := c.mux(shareq.Bulk{Size: 3000, Wait: time.Hour}, succeedAll)

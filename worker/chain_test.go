@@ -19,76 +19,76 @@ func (r *rig) send(spec shareq.Spec) (id string) {
 }
 
 func TestAChainGoesOnOnlyAfterASuccess(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 2)
-	in, runs := r.readyInspector(), newBatchRuns()
-	r.start(ruledMux(runs.handle, oneAtOnce, shareq.WithStatus(time.Hour)))
-	id := r.send(does("block").Then(does("fail once").Then(does("die once"))).Then(does("succeed", shareq.ID("last"))))
-	runs.await(t, 1)
-	awaitState(t, in, "last", inspect.JobWaiting)
-	runs.want(t, []string{id + "/then/1"})
+	withRig(t, 2, func(t *testing.T, r *rig) {
+		in, runs := r.readyInspector(), newBatchRuns()
+		r.start(ruledMux(runs.handle, oneAtOnce, shareq.WithStatus(time.Hour)))
+		id := r.send(does("block").Then(does("fail once").Then(does("die once"))).Then(does("succeed", shareq.ID("last"))))
+		runs.await(t, 1)
+		awaitState(t, in, "last", inspect.JobWaiting)
+		runs.want(t, []string{id + "/then/1"})
 
-	close(runs.release)
-	r.drain()
-	runs.want(t, []string{id + "/then/1"}, 1, 2)
-	runs.want(t, []string{"last"})
-	if letter := r.onlyLetter(shareq.ReasonPermanent); letter.ID != id+"/then/2" {
-		t.Errorf("the letter is of %s", letter.ID)
-	}
-	_, err := in.Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{})
-	kafkatest.Must(t, err)
-	awaitState(t, in, "last", inspect.JobSucceeded)
-	r.drain()
-	runs.want(t, []string{id, "last"}, 1)
+		close(runs.release)
+		r.drain()
+		runs.want(t, []string{id + "/then/1"}, 1, 2)
+		runs.want(t, []string{"last"})
+		if letter := r.onlyLetter(shareq.ReasonPermanent); letter.ID != id+"/then/2" {
+			t.Errorf("the letter is of %s", letter.ID)
+		}
+		_, err := in.Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{})
+		kafkatest.Must(t, err)
+		awaitState(t, in, "last", inspect.JobSucceeded)
+		r.drain()
+		runs.want(t, []string{id, "last"}, 1)
+	})
 }
 
 func TestALinksDelayCountsFromTheLinkBefore(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	in, runs := r.readyInspector(), newBatchRuns()
-	r.start(stepMux(runs.handle))
-	r.send(does("block").Then(does("succeed", shareq.ID("later"), shareq.After(time.Hour))))
-	runs.await(t, 1)
-	released := time.Now()
-	close(runs.release)
-	s := awaitStatus(t, in, "later", "the link has a time", func(s inspect.JobStatus) bool { return !s.Due.IsZero() })
-	if wait := s.Due.Sub(released); wait < time.Hour-time.Millisecond || wait > time.Hour+kafkatest.Patience {
-		t.Errorf("the link waits for %v", wait)
-	}
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		in, runs := r.readyInspector(), newBatchRuns()
+		r.start(stepMux(runs.handle))
+		r.send(does("block").Then(does("succeed", shareq.ID("later"), shareq.After(time.Hour))))
+		runs.await(t, 1)
+		released := time.Now()
+		close(runs.release)
+		s := awaitStatus(t, in, "later", "the link has a time", func(s inspect.JobStatus) bool { return !s.Due.IsZero() })
+		if wait := s.Due.Sub(released); wait < time.Hour-time.Millisecond || wait > time.Hour+kafkatest.Patience {
+			t.Errorf("the link waits for %v", wait)
+		}
+	})
 }
 
 func TestALinkCanBeCancelledBeforeItIsEnqueued(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	in, runs := r.readyInspector(), newBatchRuns()
-	r.start(stepMux(runs.handle))
-	r.sendBatch("b", does("block").Then(does("succeed", shareq.ID("unwanted"))).Then(does("succeed", shareq.ID("last"))))
-	runs.await(t, 1)
-	kafkatest.Must(t, in.Cancel(t.Context(), inspect.Match{ID: "unwanted"}))
-	awaitHeard(t, in)
-	close(runs.release)
-	r.drain()
-	runs.want(t, []string{"unwanted", "last"})
-	runs.wantReports(t, shareq.Batch{ID: "b", Cancelled: 1})
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		in, runs := r.readyInspector(), newBatchRuns()
+		r.start(stepMux(runs.handle))
+		r.sendBatch("b", does("block").Then(does("succeed", shareq.ID("unwanted"))).Then(does("succeed", shareq.ID("last"))))
+		runs.await(t, 1)
+		kafkatest.Must(t, in.Cancel(t.Context(), inspect.Match{ID: "unwanted"}))
+		awaitHeard(t, in)
+		close(runs.release)
+		r.drain()
+		runs.want(t, []string{"unwanted", "last"})
+		runs.wantReports(t, shareq.Batch{ID: "b", Cancelled: 1})
+	})
 }
 
 func TestACallbackStartsAChainAndAnotherBatch(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 2)
-	runs := newBatchRuns()
-	// A link with its predecessor's unique key is no duplicate of it.
-	r.start(ruledMux(func(ctx context.Context, job stepJob) error {
-		if job.Args.Do != "fan out" {
-			return runs.handle(ctx, job)
-		}
-		_, err := r.queue.SendBatch(ctx, "second", slices.Values([]shareq.Spec{stepTask.Spec(step{Key: "a"}), stepTask.Spec(step{Key: "b"})}), report)
-		return err
-	}, shareq.WithUnique(keyOf, 0)))
-	_, err := r.queue.SendBatch(t.Context(), "first", slices.Values([]shareq.Spec{does("succeed").Then(does("fail once"))}), report.Then(does("fan out")))
-	kafkatest.Must(t, err)
-	r.drain()
-	runs.wantReports(t, shareq.Batch{ID: "first", Succeeded: 1}, shareq.Batch{ID: "second", Succeeded: 2})
-	runs.want(t, []string{"first/0/then/1"}, 1, 2)
+	withRig(t, 2, func(t *testing.T, r *rig) {
+		runs := newBatchRuns()
+		// A link with its predecessor's unique key is no duplicate of it.
+		r.start(ruledMux(func(ctx context.Context, job stepJob) error {
+			if job.Args.Do != "fan out" {
+				return runs.handle(ctx, job)
+			}
+			_, err := r.queue.SendBatch(ctx, "second", slices.Values([]shareq.Spec{stepTask.Spec(step{Key: "a"}), stepTask.Spec(step{Key: "b"})}), report)
+			return err
+		}, shareq.WithUnique(keyOf, 0)))
+		_, err := r.queue.SendBatch(t.Context(), "first", slices.Values([]shareq.Spec{does("succeed").Then(does("fail once"))}), report.Then(does("fan out")))
+		kafkatest.Must(t, err)
+		r.drain()
+		runs.wantReports(t, shareq.Batch{ID: "first", Succeeded: 1}, shareq.Batch{ID: "second", Succeeded: 2})
+		runs.want(t, []string{"first/0/then/1"}, 1, 2)
+	})
 }
 
 func TestAJobThatRanEarlierDoesNotStandInForALinkOrACallback(t *testing.T) {

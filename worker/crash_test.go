@@ -11,7 +11,8 @@ import (
 )
 
 func TestAKilledWorkersJobRunsAgain(t *testing.T) {
-	inBothModes(t, 1, func(t *testing.T, r *rig) {
+	t.Parallel()
+	inBothModes(t, withRealTime, 1, func(t *testing.T, r *rig) {
 		ids := r.add("hang", 1)
 		c := r.children()
 		process := c.spawn()
@@ -67,7 +68,8 @@ func (c *children) respawnUntilDrained() child {
 }
 
 func TestAJobThatKillsItsProcessIsADeadLetter(t *testing.T) {
-	inBothModes(t, 1, func(t *testing.T, r *rig) {
+	t.Parallel()
+	inBothModes(t, withRealTime, 1, func(t *testing.T, r *rig) {
 		r.cfg.Lease = 4 * time.Second
 		healthy := r.add("work", 4)
 		killer := r.add("exit", 1)[0]

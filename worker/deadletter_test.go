@@ -20,7 +20,7 @@ import (
 func rejectAll(context.Context, stepJob) error { return shareq.Permanent(errors.New("no")) }
 
 func TestWithoutATopicAFinalFailureIsLoggedCountedAndHooked(t *testing.T) {
-	inBothModes(t, 1, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 1, func(t *testing.T, r *rig) {
 		id := r.add("s3cret", 1)[0]
 		hooked := make(chan shareq.DeadLetter, 1)
 		r.cfg.DeadLetterTopic, r.cfg.DisableDeadLetters = "", true
@@ -49,7 +49,7 @@ func (r *rig) setTopic(topic, name, value string) {
 }
 
 func TestALetterOutwaitsAnUnwritableTopic(t *testing.T) {
-	inBothModes(t, 1, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 1, func(t *testing.T, r *rig) {
 		r.cfg.DeadLetterTopic = r.Topic(1, "max.message.bytes=70")
 		ids := r.add("bad", 1)
 		var runs journal
@@ -72,7 +72,7 @@ func TestALetterOutwaitsAnUnwritableTopic(t *testing.T) {
 }
 
 func TestLargeJobsAreRetriedAndTheirLettersHaveThePayload(t *testing.T) {
-	inBothModes(t, 1, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 1, func(t *testing.T, r *rig) {
 		const limit = 1048588 // of the queue and of the dead-letter topic
 		nearLimit := make([]byte, limit-100-130)
 		_, _ = rand.Read(nearLimit)
@@ -124,40 +124,40 @@ func TestABatchThatDecompressesPastTheLimitIsADeadLetter(t *testing.T) {
 }
 
 func TestAMalformedTimerIsSetAside(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	var runs journal
-	r.start(stepMux(runs.succeed)).awaitReady()
-	r.Produce(&kgo.Record{Topic: r.names().Timers, Key: []byte("stray"), Value: []byte("not a timer")})
-	ids := r.add("later", 1, shareq.After(500*time.Millisecond))
-	r.drain()
-	runs.want(t, ids, 1)
-	if l := r.onlyLetter(shareq.ReasonMalformed); string(l.Value) != "not a timer" {
-		t.Errorf("the letter has %q", l.Value)
-	}
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		var runs journal
+		r.start(stepMux(runs.succeed)).awaitReady()
+		r.Produce(&kgo.Record{Topic: r.names().Timers, Key: []byte("stray"), Value: []byte("not a timer")})
+		ids := r.add("later", 1, shareq.After(500*time.Millisecond))
+		r.drain()
+		runs.want(t, ids, 1)
+		if l := r.onlyLetter(shareq.ReasonMalformed); string(l.Value) != "not a timer" {
+			t.Errorf("the letter has %q", l.Value)
+		}
+	})
 }
 
 func TestATopicThatIsMadeAnewAsksForARestart(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	r.cfg.DisableTimers, r.cfg.ShutdownTimeout = true, time.Millisecond
-	r.add("bad", 1)
-	w := r.start(stepMux(rejectAll))
-	r.drain()
-	_, err := r.Admin.DeleteTopic(t.Context(), r.cfg.DeadLetterTopic)
-	kafkatest.Must(t, err)
-	kafkatest.Eventually(t, "the topic is gone", func() bool {
-		_, err := admin.CheckTopic(t.Context(), r.Client, r.cfg.DeadLetterTopic)
-		return err != nil
-	})
-	r.CreateTopic(r.cfg.DeadLetterTopic, 1)
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		r.cfg.DisableTimers, r.cfg.ShutdownTimeout = true, time.Millisecond
+		r.add("bad", 1)
+		w := r.start(stepMux(rejectAll))
+		r.drain()
+		_, err := r.Admin.DeleteTopic(t.Context(), r.cfg.DeadLetterTopic)
+		kafkatest.Must(t, err)
+		kafkatest.Eventually(t, "the topic is gone", func() bool {
+			_, err := admin.CheckTopic(t.Context(), r.Client, r.cfg.DeadLetterTopic)
+			return err != nil
+		})
+		r.CreateTopic(r.cfg.DeadLetterTopic, 1)
 
-	ids := r.add("bad", 1)
-	kafkatest.Eventually(t, "the worker asks for a restart", func() bool { return strings.Contains(askProbe(w.Liveness()), "must be restarted") })
-	w.stop()
-	r.start(stepMux(rejectAll))
-	r.drain()
-	if l := r.onlyLetter(shareq.ReasonPermanent); l.ID != ids[0] {
-		t.Errorf("the new topic has the letter of %s", l.ID)
-	}
+		ids := r.add("bad", 1)
+		kafkatest.Eventually(t, "the worker asks for a restart", func() bool { return strings.Contains(askProbe(w.Liveness()), "must be restarted") })
+		w.stop()
+		r.start(stepMux(rejectAll))
+		r.drain()
+		if l := r.onlyLetter(shareq.ReasonPermanent); l.ID != ids[0] {
+			t.Errorf("the new topic has the letter of %s", l.ID)
+		}
+	})
 }

@@ -29,7 +29,7 @@ func (r *rig) on(queue, group string) *rig {
 // setUp does what `shareq setup` does.
 func (r *rig) setUp() error {
 	r.t.Helper()
-	in, err := inspect.New(inspect.Config{Brokers: r.Brokers, Queue: r.cfg.Queue, Group: r.cfg.Group})
+	in, err := inspect.New(inspect.Config{Brokers: r.Brokers, KafkaOptions: r.Options, Queue: r.cfg.Queue, Group: r.cfg.Group})
 	kafkatest.Must(r.t, err)
 	defer in.Close()
 	_, err = in.Setup(r.t.Context(), inspect.SetupOptions{})
@@ -148,21 +148,21 @@ func TestStartAtLatestSkipsTheHistoryOfAGroupThatIsNewToTheQueue(t *testing.T) {
 }
 
 func TestStartAtLatestKeepsTheJobsOfAGroupThatHasFinishedNone(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	var runs journal
-	idle := r.start(stepMux(runs.succeed))
-	idle.awaitReady()
-	if !kafkatest.Real() { // kfake notes a group's topic only at the first fetch
-		r.add("first", 1)
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		var runs journal
+		idle := r.start(stepMux(runs.succeed))
+		idle.awaitReady()
+		if !kafkatest.Real() { // kfake notes a group's topic only at the first fetch
+			r.add("first", 1)
+			r.drain()
+		}
+		idle.stop()
+		waiting := r.add("waiting", 5)
+		r.cfg.StartAtLatest = true
+		r.start(stepMux(runs.succeed))
 		r.drain()
-	}
-	idle.stop()
-	waiting := r.add("waiting", 5)
-	r.cfg.StartAtLatest = true
-	r.start(stepMux(runs.succeed))
-	r.drain()
-	runs.want(t, waiting, 1)
+		runs.want(t, waiting, 1)
+	})
 }
 
 func TestJobsDeletedBeforeTheGroupFinishedAnyAreCountedOnce(t *testing.T) {

@@ -26,7 +26,7 @@ func TestAFullWorkerStillCountsAsAWorker(t *testing.T) {
 			c.awaitIDs("start", r.cfg.Concurrency)
 			time.Sleep(fullFor)
 
-			in, err := inspect.New(inspect.Config{Brokers: r.Brokers, Queue: r.cfg.Queue})
+			in, err := inspect.New(inspect.Config{Brokers: r.Brokers, KafkaOptions: r.Options, Queue: r.cfg.Queue})
 			kafkatest.Must(t, err)
 			defer in.Close()
 			stats, err := in.Stats(t.Context())

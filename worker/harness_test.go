@@ -66,21 +66,33 @@ func newRigOn(t *testing.T, cluster *kafkatest.Cluster, partitions int32) *rig {
 	queue, err := shareq.NewQueue(cluster.Client, topic)
 	kafkatest.Must(t, err)
 	return &rig{Cluster: cluster, t: t, queue: queue, cfg: worker.Config{
-		Brokers: cluster.Brokers, Queue: topic, DeadLetterTopic: topic + ".dlq",
+		Brokers: cluster.Brokers, KafkaOptions: cluster.Options, Queue: topic, DeadLetterTopic: topic + ".dlq",
 		Retry:           shareq.RetryPolicy{Backoff: fixedBackoff(10 * time.Millisecond)},
 		ShutdownTimeout: 10 * time.Second, Lease: 8 * time.Second,
 	}}
 }
 
-// inBothModes runs a test with timers and without.
-func inBothModes(t *testing.T, partitions int32, test func(*testing.T, *rig)) {
+// withRig runs a test as [kafkatest.Run] does: in fake time, unless it is on real Kafka.
+func withRig(t *testing.T, partitions int32, test func(*testing.T, *rig)) {
+	t.Helper()
+	kafkatest.Run(t, func(t *testing.T, cluster *kafkatest.Cluster) { test(t, newRigOn(t, cluster, partitions)) })
+}
+
+// withRealTime is withRig for a test that needs processes or sockets.
+func withRealTime(t *testing.T, partitions int32, test func(*testing.T, *rig)) {
+	t.Helper()
 	t.Parallel()
+	test(t, newRig(t, partitions))
+}
+
+// inBothModes runs a test with timers and without. with is withRig or withRealTime.
+func inBothModes(t *testing.T, with func(*testing.T, int32, func(*testing.T, *rig)), partitions int32, test func(*testing.T, *rig)) {
 	for name, disabled := range map[string]bool{"timers": false, "no timers": true} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := newRig(t, partitions)
-			r.cfg.DisableTimers = disabled
-			test(t, r)
+			with(t, partitions, func(t *testing.T, r *rig) {
+				r.cfg.DisableTimers = disabled
+				test(t, r)
+			})
 		})
 	}
 }

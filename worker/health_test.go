@@ -22,33 +22,33 @@ func (w *running) awaitUnready(reason string) {
 }
 
 func TestTheProbesFollowAWorkersLife(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	r.cfg.Concurrency = 1
-	var runs journal
-	gate := make(chan struct{})
-	mux := slowMux(&runs, gate)
-	unstarted, err := worker.New(r.cfg, mux)
-	kafkatest.Must(t, err)
-	mustContain(t, askProbe(unstarted.Readiness()), "503", "starting")
-	mustContain(t, askProbe(unstarted.Liveness()), "ok")
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		r.cfg.Concurrency = 1
+		var runs journal
+		gate := make(chan struct{})
+		mux := slowMux(&runs, gate)
+		unstarted, err := worker.New(r.cfg, mux)
+		kafkatest.Must(t, err)
+		mustContain(t, askProbe(unstarted.Readiness()), "503", "starting")
+		mustContain(t, askProbe(unstarted.Liveness()), "ok")
 
-	r.add("slow", 1)
-	w := r.start(mux)
-	runs.await(t, 1)
-	w.awaitReady() // though it is full
-	w.scrape().want(t, series{"shareq_worker_ready": 1, "shareq_slots_busy": 1})
+		r.add("slow", 1)
+		w := r.start(mux)
+		runs.await(t, 1)
+		w.awaitReady() // though it is full
+		w.scrape().want(t, series{"shareq_worker_ready": 1, "shareq_slots_busy": 1})
 
-	w.cancel()
-	w.awaitUnready("shutting down")
-	if answer := askProbe(w.Liveness()); answer != "ok" {
-		t.Errorf("a draining worker would be killed: %s", answer)
-	}
-	close(gate)
-	w.stop()
-	mustContain(t, askProbe(w.Liveness()), "503", "stopped")
-	mustContain(t, askProbe(w.Readiness()), "503", "stopped")
-	w.scrape().want(t, series{"shareq_worker_ready": 0, "shareq_stats_up": 0})
+		w.cancel()
+		w.awaitUnready("shutting down")
+		if answer := askProbe(w.Liveness()); answer != "ok" {
+			t.Errorf("a draining worker would be killed: %s", answer)
+		}
+		close(gate)
+		w.stop()
+		mustContain(t, askProbe(w.Liveness()), "503", "stopped")
+		mustContain(t, askProbe(w.Readiness()), "503", "stopped")
+		w.scrape().want(t, series{"shareq_worker_ready": 0, "shareq_stats_up": 0})
+	})
 }
 
 func TestReadinessNamesALostRightAndRecovers(t *testing.T) {

@@ -87,7 +87,7 @@ func TestOneTraceSpansADelayARetryAndAReplay(t *testing.T) {
 	ids := r.add("traced", 1, shareq.After(2*time.Second))
 	w.awaitMetric(1, "shareq_dead_letters_total", "exhausted")
 
-	in, err := inspect.New(inspect.Config{Brokers: r.Brokers, Queue: r.cfg.Queue})
+	in, err := inspect.New(inspect.Config{Brokers: r.Brokers, KafkaOptions: r.Options, Queue: r.cfg.Queue})
 	kafkatest.Must(t, err)
 	defer in.Close()
 	_, err = in.Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{})

@@ -71,65 +71,65 @@ func wantUnknownHeaders(t *testing.T, what, marker string, records []*kgo.Record
 }
 
 func TestUnknownHeadersSurviveARetryALeaseAndADeadLetter(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	r.cfg.Lease = 4 * time.Second
-	gate := make(chan struct{})
-	w := r.start(stepMux(func(ctx context.Context, job stepJob) error {
-		if job.Header(unknownHeaders[0].Key) != "" {
-			t.Error("the handler was given a header that the producer did not set")
-		}
-		if job.Attempt == 1 {
-			return shareq.RetryAfter(nil, 1100*time.Millisecond) // too long to wait under the lock
-		}
-		if err := block(ctx, gate); err != nil {
-			return err
-		}
-		return shareq.Permanent(errors.New("it is bad"))
-	}))
-	w.awaitReady()
-	r.Produce(r.newerCopy("job", "1"))
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		r.cfg.Lease = 4 * time.Second
+		gate := make(chan struct{})
+		w := r.start(stepMux(func(ctx context.Context, job stepJob) error {
+			if job.Header(unknownHeaders[0].Key) != "" {
+				t.Error("the handler was given a header that the producer did not set")
+			}
+			if job.Attempt == 1 {
+				return shareq.RetryAfter(nil, 1100*time.Millisecond) // too long to wait under the lock
+			}
+			if err := block(ctx, gate); err != nil {
+				return err
+			}
+			return shareq.Permanent(errors.New("it is bad"))
+		}))
+		w.awaitReady()
+		r.Produce(r.newerCopy("job", "1"))
 
-	w.awaitMetric(1, "shareq_timers_leases")
-	wantUnknownHeaders(t, "the retry", "shareq-copy", r.Records(r.names().Retry)[1:])
-	wantUnknownHeaders(t, "the lease", "shareq-copy", r.liveTimers())
-	close(gate)
-	r.drain()
-	wantUnknownHeaders(t, "the letter", "shareq-dead-letter", r.Records(r.cfg.DeadLetterTopic))
+		w.awaitMetric(1, "shareq_timers_leases")
+		wantUnknownHeaders(t, "the retry", "shareq-copy", r.Records(r.names().Retry)[1:])
+		wantUnknownHeaders(t, "the lease", "shareq-copy", r.liveTimers())
+		close(gate)
+		r.drain()
+		wantUnknownHeaders(t, "the letter", "shareq-dead-letter", r.Records(r.cfg.DeadLetterTopic))
+	})
 }
 
 func TestACopyOfANewerVersionIsLeftForANewerWorker(t *testing.T) {
-	t.Parallel()
 	const workers = 6 // one after another, which is more than the delivery limit
-	r := newRig(t, 1)
-	var runs journal
-	newer := r.newerCopy("newer", "2")
-	for i := range workers {
-		w := r.start(stepMux(runs.succeed))
-		w.awaitReady()
-		if i == 0 {
-			r.Produce(newer)
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		var runs journal
+		newer := r.newerCopy("newer", "2")
+		for i := range workers {
+			w := r.start(stepMux(runs.succeed))
+			w.awaitReady()
+			if i == 0 {
+				r.Produce(newer)
+			}
+			known := r.newerCopy(kafkatest.Name(), "1")
+			r.Produce(known)
+			kafkatest.Eventually(t, "the copy behind it has run", func() bool { return len(runs.of(string(known.Key))) > 0 })
+			w.stop()
 		}
-		known := r.newerCopy(kafkatest.Name(), "1")
-		r.Produce(known)
-		kafkatest.Eventually(t, "the copy behind it has run", func() bool { return len(runs.of(string(known.Key))) > 0 })
-		w.stop()
-	}
-	runs.want(t, []string{"newer"})
-	r.noLetters()
+		runs.want(t, []string{"newer"})
+		r.noLetters()
 
-	isSame := func(record *kgo.Record) bool {
-		return cmp.Equal(record.Key, newer.Key) && cmp.Equal(record.Value, newer.Value) && cmp.Equal(record.Headers, newer.Headers)
-	}
-	timers := r.liveTimers()
-	for _, record := range append(r.Records(r.names().Retry), timers...) {
-		if string(record.Key) == "newer" && !isSame(record) {
-			t.Errorf("the copy was changed, to the value %q and the headers %q", record.Value, record.Headers)
+		isSame := func(record *kgo.Record) bool {
+			return cmp.Equal(record.Key, newer.Key) && cmp.Equal(record.Value, newer.Value) && cmp.Equal(record.Headers, newer.Headers)
 		}
-	}
-	progress, err := admin.ReadProgress(t.Context(), r.Client, r.names().Retry, r.names().Retry)
-	kafkatest.Must(t, err)
-	if !slices.ContainsFunc(timers, isSame) && progress[0].Backlog() == 0 {
-		t.Error("the copy is neither a timer nor waiting in the retry topic")
-	}
+		timers := r.liveTimers()
+		for _, record := range append(r.Records(r.names().Retry), timers...) {
+			if string(record.Key) == "newer" && !isSame(record) {
+				t.Errorf("the copy was changed, to the value %q and the headers %q", record.Value, record.Headers)
+			}
+		}
+		progress, err := admin.ReadProgress(t.Context(), r.Client, r.names().Retry, r.names().Retry)
+		kafkatest.Must(t, err)
+		if !slices.ContainsFunc(timers, isSame) && progress[0].Backlog() == 0 {
+			t.Error("the copy is neither a timer nor waiting in the retry topic")
+		}
+	})
 }

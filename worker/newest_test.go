@@ -43,10 +43,11 @@ func TestANewerDebouncedJobReplacesOneThatWaitsForItsTime(t *testing.T) {
 
 func setResult(_ context.Context, job stepJob) error { return job.SetResult(job.Args.Do) }
 
-func wantResult(t *testing.T, in *inspect.Inspector, id, want string) {
+// wantResult is about the id "job".
+func wantResult(t *testing.T, in *inspect.Inspector, want string) {
 	t.Helper()
-	if got := string(awaitJob(t, in, id, inspect.JobSucceeded).Result); got != strconv.Quote(want) {
-		t.Errorf("the result of %s is %s, want %q", id, got, want)
+	if got := string(awaitJob(t, in, "job", inspect.JobSucceeded).Result); got != strconv.Quote(want) {
+		t.Errorf("the result is %s, want %q", got, want)
 	}
 }
 
@@ -73,9 +74,9 @@ func TestAJobThatIsSkippedHidesNoResult(t *testing.T) {
 			r.start(c.mux)
 			for _, do := range []string{"first", "second"} {
 				c.send(r, do)
-				wantResult(t, in, "job", "first")
+				wantResult(t, in, "first")
 				r.drain()
-				wantResult(t, r.inspector(), "job", "first")
+				wantResult(t, r.inspector(), "first")
 			}
 		})
 	}
@@ -110,7 +111,7 @@ func TestAnEarlierResultIsNotShownWhileANewerJobWithItsIDWaits(t *testing.T) {
 				return setResult(ctx, job)
 			}, append(c.rules, shareq.WithStatus(time.Hour))...))
 			r.addKeyed("k", "first", 1, shareq.ID("job"))
-			wantResult(t, in, "job", "first")
+			wantResult(t, in, "first")
 			for _, spec := range c.specs {
 				r.send(spec)
 				runs.await(t, 2)
@@ -122,39 +123,39 @@ func TestAnEarlierResultIsNotShownWhileANewerJobWithItsIDWaits(t *testing.T) {
 			close(open)
 			_, err := in.RunTimersNow(t.Context(), inspect.Filter{All: true}, inspect.ChangeOptions{})
 			kafkatest.Must(t, err)
-			wantResult(t, in, "job", "second")
+			wantResult(t, in, "second")
 		})
 	}
 }
 
 func TestCancellingTheTimerOfAUniqueJobFreesItsKeyAndCountsOnce(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	in := r.readyInspector()
-	var runs journal
-	w := r.start(ruledMux(runs.succeed, shareq.WithUnique(keyOf, time.Hour)))
-	delayed := r.addKeyed("k", "succeed", 1, shareq.After(time.Hour))
-	awaitStats(t, in, "it is a timer", func(s inspect.Stats) bool { return s.WaitingTimers == 1 })
-	var counted sync.WaitGroup
-	var cancels errgroup.Group
-	counted.Add(2)
-	together := inspect.ChangeOptions{Confirm: func(int) bool {
-		counted.Done()
-		counted.Wait()
-		return true
-	}}
-	for _, operator := range []*inspect.Inspector{in, r.inspector()} {
-		cancels.Go(func() error {
-			_, err := operator.CancelTimers(t.Context(), inspect.Filter{All: true}, together)
-			return err
-		})
-	}
-	kafkatest.Must(t, cancels.Wait())
-	next := r.addKeyed("k", "succeed", 1)
-	r.drain()
-	runs.want(t, delayed)
-	runs.want(t, next, 1)
-	if cancelled := w.metric("shareq_cancelled_jobs_total"); cancelled != 1 {
-		t.Errorf("%d jobs are counted as cancelled", cancelled)
-	}
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		in := r.readyInspector()
+		var runs journal
+		w := r.start(ruledMux(runs.succeed, shareq.WithUnique(keyOf, time.Hour)))
+		delayed := r.addKeyed("k", "succeed", 1, shareq.After(time.Hour))
+		awaitStats(t, in, "it is a timer", func(s inspect.Stats) bool { return s.WaitingTimers == 1 })
+		var counted sync.WaitGroup
+		var cancels errgroup.Group
+		counted.Add(2)
+		together := inspect.ChangeOptions{Confirm: func(int) bool {
+			counted.Done()
+			counted.Wait()
+			return true
+		}}
+		for _, operator := range []*inspect.Inspector{in, r.inspector()} {
+			cancels.Go(func() error {
+				_, err := operator.CancelTimers(t.Context(), inspect.Filter{All: true}, together)
+				return err
+			})
+		}
+		kafkatest.Must(t, cancels.Wait())
+		next := r.addKeyed("k", "succeed", 1)
+		r.drain()
+		runs.want(t, delayed)
+		runs.want(t, next, 1)
+		if cancelled := w.metric("shareq_cancelled_jobs_total"); cancelled != 1 {
+			t.Errorf("%d jobs are counted as cancelled", cancelled)
+		}
+	})
 }

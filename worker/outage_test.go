@@ -20,9 +20,12 @@ import (
 
 // network is the way from a rig's workers to its brokers, which a test can measure and disturb.
 type network struct {
+	cluster *kafkatest.Cluster
+
 	mu        sync.Mutex
 	conns     []net.Conn
 	isDown    bool
+	isDeaf    bool   // requests get lost
 	slowTopic []byte // the id of a topic whose writes are answered late
 	slowUntil time.Time
 
@@ -30,7 +33,7 @@ type network struct {
 }
 
 func (r *rig) newNetwork() *network {
-	n := new(network)
+	n := &network{cluster: r.Cluster}
 	r.cfg.KafkaOptions = append(r.cfg.KafkaOptions, kgo.Dialer(n.dial))
 	return n
 }
@@ -41,7 +44,7 @@ func (n *network) dial(ctx context.Context, kind, address string) (net.Conn, err
 	if n.isDown {
 		return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
 	}
-	conn, err := new(net.Dialer).DialContext(ctx, kind, address)
+	conn, err := n.cluster.Dial(ctx, kind, address)
 	if err != nil {
 		return nil, err
 	}
@@ -49,13 +52,18 @@ func (n *network) dial(ctx context.Context, kind, address string) (net.Conn, err
 	return &lateConn{Conn: conn, network: n}, nil
 }
 
-// breakFor is what workers see of a broker that restarts.
+// breakFor is what workers see of a broker that restarts. Their last requests get
+// no answer, so kgo keeps those records, and sends them again when the broker is back.
 func (n *network) breakFor(length time.Duration) {
+	n.mu.Lock()
+	n.isDeaf = true
+	n.mu.Unlock()
+	time.Sleep(time.Second)
 	n.mu.Lock()
 	for _, conn := range n.conns {
 		conn.Close()
 	}
-	n.conns, n.isDown = nil, true
+	n.conns, n.isDown, n.isDeaf = nil, true, false
 	n.mu.Unlock()
 	time.Sleep(length)
 	n.mu.Lock()
@@ -75,7 +83,11 @@ func (c *lateConn) Write(request []byte) (int, error) {
 	if isProduce && c.network.slowTopic != nil && bytes.Contains(request, c.network.slowTopic) {
 		c.answerAt.Store(new(c.network.slowUntil))
 	}
+	isLost := c.network.isDeaf
 	c.network.mu.Unlock()
+	if isLost {
+		return len(request), nil
+	}
 	return c.Conn.Write(request)
 }
 
@@ -89,20 +101,20 @@ func (c *lateConn) Read(answer []byte) (int, error) {
 }
 
 func TestAJobWhoseWriteToItsGateIsSlowRunsOnce(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	n := r.newNetwork()
-	var runs journal
-	r.start(ruledMux(runs.succeed, oneAtOnce)).awaitReady()
-	topics, err := r.Admin.ListTopics(t.Context(), r.names().Gates)
-	kafkatest.Must(t, err)
-	id := topics[r.names().Gates].ID
-	n.mu.Lock()
-	n.slowTopic, n.slowUntil = id[:], time.Now().Add(17*time.Second)
-	n.mu.Unlock()
-	ids := r.addKeyed("k", "succeed", 1)
-	r.drain()
-	runs.want(t, ids, 1)
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		n := r.newNetwork()
+		var runs journal
+		r.start(ruledMux(runs.succeed, oneAtOnce)).awaitReady()
+		topics, err := r.Admin.ListTopics(t.Context(), r.names().Gates)
+		kafkatest.Must(t, err)
+		id := topics[r.names().Gates].ID
+		n.mu.Lock()
+		n.slowTopic, n.slowUntil = id[:], time.Now().Add(17*time.Second)
+		n.mu.Unlock()
+		ids := r.addKeyed("k", "succeed", 1)
+		r.drain()
+		runs.want(t, ids, 1)
+	})
 }
 
 // longJobs is a handler whose jobs "long" store a checkpoint twice a second until they are stopped.
@@ -161,11 +173,11 @@ func checkLongJobsOutlast(r *rig, jobs, outages int, outage func()) {
 }
 
 func TestOutagesNeitherMultiplyLongJobsNorMakeSuspectsOfThem(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 2)
-	r.cfg.Lease = 6 * time.Second
-	n := r.newNetwork()
-	checkLongJobsOutlast(r, 10, 2, func() { n.breakFor(r.cfg.Lease + 2*time.Second) })
+	withRig(t, 2, func(_ *testing.T, r *rig) {
+		r.cfg.Lease = 6 * time.Second
+		n := r.newNetwork()
+		checkLongJobsOutlast(r, 10, 2, func() { n.breakFor(r.cfg.Lease + 2*time.Second) })
+	})
 }
 
 var longTests = flag.Bool("long", false, "also run the tests that take minutes on real Kafka")

@@ -17,7 +17,7 @@ import (
 )
 
 func TestResultsBecomeAcknowledgements(t *testing.T) {
-	inBothModes(t, 3, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 3, func(t *testing.T, r *rig) {
 		good, flaky, bad := r.add("good", 20), r.add("flaky", 5), r.add("bad", 1)
 		var runs journal
 		w := r.start(stepMux(func(_ context.Context, job stepJob) error {
@@ -45,7 +45,7 @@ func TestResultsBecomeAcknowledgements(t *testing.T) {
 }
 
 func TestTheMessageIsTheSameOnEveryAttempt(t *testing.T) {
-	inBothModes(t, 1, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 1, func(t *testing.T, r *rig) {
 		before := time.Now().Truncate(time.Millisecond)
 		r.Produce(&kgo.Record{Topic: r.cfg.Queue, Key: []byte("k"), Value: []byte(`{"N":9007199254740993}`), Headers: []kgo.RecordHeader{
 			{Key: "shareq-kind", Value: []byte("step")}, {Key: "tenant", Value: []byte("acme")},
@@ -84,7 +84,7 @@ type explosive struct{}
 func (*explosive) UnmarshalJSON([]byte) error { panic("in the decoder") }
 
 func TestTheOnlySlotSurvivesBadHandlers(t *testing.T) {
-	inBothModes(t, 1, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 1, func(t *testing.T, r *rig) {
 		r.cfg.Concurrency, r.cfg.Retry.MaxAttempts = 1, 2
 		want := map[string]string{
 			r.add("panic", 1)[0]:     "panic: boom",
@@ -127,7 +127,7 @@ func TestTheOnlySlotSurvivesBadHandlers(t *testing.T) {
 }
 
 func TestBadRecordsAreDeadLettersAndNeverRun(t *testing.T) {
-	inBothModes(t, 1, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 1, func(t *testing.T, r *rig) {
 		record := func(id string, value []byte, more ...kgo.RecordHeader) *kgo.Record {
 			return &kgo.Record{Topic: r.cfg.Queue, Value: value, Headers: append(more,
 				kgo.RecordHeader{Key: "shareq-kind", Value: []byte("step")}, kgo.RecordHeader{Key: "shareq-id", Value: []byte(id)})}
@@ -157,44 +157,44 @@ func TestBadRecordsAreDeadLettersAndNeverRun(t *testing.T) {
 }
 
 func TestTheDefaultHandlerWorksAnExistingTopic(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 2)
-	r.cfg.Group = kafkatest.Name()
-	r.Produce(&kgo.Record{Topic: r.cfg.Queue, Value: []byte{0xff, 0}})
-	values := make(chan []byte, 1)
-	mux := shareq.NewMux()
-	shareq.NewTask[[]byte](shareq.NoKind).Handle(mux, func(_ context.Context, job shareq.Job[[]byte]) error {
-		values <- job.Args
-		return nil
+	withRig(t, 2, func(t *testing.T, r *rig) {
+		r.cfg.Group = kafkatest.Name()
+		r.Produce(&kgo.Record{Topic: r.cfg.Queue, Value: []byte{0xff, 0}})
+		values := make(chan []byte, 1)
+		mux := shareq.NewMux()
+		shareq.NewTask[[]byte](shareq.NoKind).Handle(mux, func(_ context.Context, job shareq.Job[[]byte]) error {
+			values <- job.Args
+			return nil
+		})
+		r.start(mux)
+		if got := kafkatest.Receive(t, "the record", values); string(got) != "\xff\x00" {
+			t.Errorf("got %q", got)
+		}
+		r.drain()
 	})
-	r.start(mux)
-	if got := kafkatest.Receive(t, "the record", values); string(got) != "\xff\x00" {
-		t.Errorf("got %q", got)
-	}
-	r.drain()
 }
 
 func TestAnOldWorkerLeavesANewKindForTheNext(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	r.cfg.Retry = shareq.RetryPolicy{}
-	ids := r.add("new", 1)
-	old := shareq.NewMux()
-	shareq.NewTask[step]("old").Handle(old, func(context.Context, stepJob) error { return nil })
-	w := r.start(old)
-	w.awaitMetric(3, "shareq_jobs_total", "(unknown)", "failed")
-	w.stop()
-	mustContain(t, w.log.String(), "no handler")
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		r.cfg.Retry = shareq.RetryPolicy{}
+		ids := r.add("new", 1)
+		old := shareq.NewMux()
+		shareq.NewTask[step]("old").Handle(old, func(context.Context, stepJob) error { return nil })
+		w := r.start(old)
+		w.awaitMetric(3, "shareq_jobs_total", "(unknown)", "failed")
+		w.stop()
+		mustContain(t, w.log.String(), "no handler")
 
-	var runs journal
-	r.start(stepMux(runs.succeed))
-	r.drain()
-	runs.want(t, ids, 4)
-	r.noLetters()
+		var runs journal
+		r.start(stepMux(runs.succeed))
+		r.drain()
+		runs.want(t, ids, 4)
+		r.noLetters()
+	})
 }
 
 func TestAHandlerMayKeepItsMessageAndContext(t *testing.T) {
-	inBothModes(t, 1, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 1, func(t *testing.T, r *rig) {
 		type kept struct {
 			ctx context.Context
 			msg *shareq.Message

@@ -26,7 +26,7 @@ func overwrite(msg *shareq.Message) {
 }
 
 func TestRetriesAndLettersHaveTheBytesThatWereEnqueued(t *testing.T) {
-	inBothModes(t, 1, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 1, func(t *testing.T, r *rig) {
 		const attempts, want = 4, "key value acme"
 		r.cfg.Retry.MaxAttempts = attempts
 		task := shareq.NewTask[[]byte]("raw")
@@ -109,19 +109,19 @@ func TestAMessageThatUserCodeKeepsDoesNotChange(t *testing.T) {
 }
 
 func TestARepeatedDeadLetterCallHasTheBytesThatWereEnqueued(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	calls := make(chan string, 10)
-	r.cfg.HandleDeadLetter = func(_ context.Context, letter shareq.DeadLetter) error {
-		calls <- describeBytes(&letter.Message)
-		overwrite(&letter.Message)
-		return errors.New("the database is down")
-	}
-	r.add("", 1, shareq.Key("key"), shareq.Header("tenant", "acme"))
-	r.start(stepMux(func(context.Context, stepJob) error { return shareq.Permanent(errors.New("bad")) }))
-	for call := range 2 {
-		if got := kafkatest.Receive(t, "a call", calls); got != `key {"Do":"","N":0} acme` {
-			t.Errorf("call %d has %q", call, got)
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		calls := make(chan string, 10)
+		r.cfg.HandleDeadLetter = func(_ context.Context, letter shareq.DeadLetter) error {
+			calls <- describeBytes(&letter.Message)
+			overwrite(&letter.Message)
+			return errors.New("the database is down")
 		}
-	}
+		r.add("", 1, shareq.Key("key"), shareq.Header("tenant", "acme"))
+		r.start(stepMux(func(context.Context, stepJob) error { return shareq.Permanent(errors.New("bad")) }))
+		for call := range 2 {
+			if got := kafkatest.Receive(t, "a call", calls); got != `key {"Do":"","N":0} acme` {
+				t.Errorf("call %d has %q", call, got)
+			}
+		}
+	})
 }

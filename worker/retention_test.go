@@ -57,46 +57,46 @@ func (r *rig) awaitRemoval(topic string) {
 }
 
 func TestAPauseThatOutlastsRetentionLosesNoJob(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 2)
-	in := r.readyInspector()
-	kafkatest.Must(t, in.Pause(t.Context(), everyJob))
-	r.enforceRetention(r.cfg.Queue, r.names().Retry)
-	var runs journal
-	w := r.start(stepMux(runs.succeed))
-	w.awaitReady()
-	ids := r.add("wait", 700)
-	cancelled := r.add("never", 1)
-	kafkatest.Must(t, in.Cancel(t.Context(), inspect.Match{ID: cancelled[0]}))
-	r.awaitRemoval(r.cfg.Queue)
-	r.awaitRemoval(r.names().Retry) // where they were copied to
-	runs.want(t, ids)
+	withRig(t, 2, func(t *testing.T, r *rig) {
+		in := r.readyInspector()
+		kafkatest.Must(t, in.Pause(t.Context(), everyJob))
+		r.enforceRetention(r.cfg.Queue, r.names().Retry)
+		var runs journal
+		w := r.start(stepMux(runs.succeed))
+		w.awaitReady()
+		ids := r.add("wait", 700)
+		cancelled := r.add("never", 1)
+		kafkatest.Must(t, in.Cancel(t.Context(), inspect.Match{ID: cancelled[0]}))
+		r.awaitRemoval(r.cfg.Queue)
+		r.awaitRemoval(r.names().Retry) // where they were copied to
+		runs.want(t, ids)
 
-	kafkatest.Must(t, in.Resume(t.Context(), everyJob))
-	r.drain()
-	runs.want(t, ids, 1)
-	runs.want(t, cancelled)
-	if lost := w.metric("shareq_stats_deleted_jobs_total"); lost > 0 {
-		t.Errorf("%d jobs are counted as deleted", lost)
-	}
+		kafkatest.Must(t, in.Resume(t.Context(), everyJob))
+		r.drain()
+		runs.want(t, ids, 1)
+		runs.want(t, cancelled)
+		if lost := w.metric("shareq_stats_deleted_jobs_total"); lost > 0 {
+			t.Errorf("%d jobs are counted as deleted", lost)
+		}
+	})
 }
 
 func TestABacklogThatOutlastsRetentionLosesNoJob(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 2)
-	r.cfg.Concurrency = 1
-	r.enforceRetention(r.cfg.Queue)
-	var runs journal
-	proceed := make(chan struct{})
-	r.start(stepMux(func(ctx context.Context, job stepJob) error {
-		runs.note(job)
-		return block(ctx, proceed)
-	})).awaitReady()
-	ids := r.add("wait", 700)
-	r.awaitRemoval(r.cfg.Queue)
-	close(proceed)
-	r.drain()
-	runs.want(t, ids, 1)
+	withRig(t, 2, func(t *testing.T, r *rig) {
+		r.cfg.Concurrency = 1
+		r.enforceRetention(r.cfg.Queue)
+		var runs journal
+		proceed := make(chan struct{})
+		r.start(stepMux(func(ctx context.Context, job stepJob) error {
+			runs.note(job)
+			return block(ctx, proceed)
+		})).awaitReady()
+		ids := r.add("wait", 700)
+		r.awaitRemoval(r.cfg.Queue)
+		close(proceed)
+		r.drain()
+		runs.want(t, ids, 1)
+	})
 }
 
 func TestAnOrderedQueueThatOutlastsRetentionLosesNoJob(t *testing.T) {

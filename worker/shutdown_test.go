@@ -13,7 +13,7 @@ import (
 )
 
 func TestShutdownWithJobsPartDone(t *testing.T) {
-	inBothModes(t, 2, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 2, func(t *testing.T, r *rig) {
 		finishing, endless := r.add("finishing", 25), r.add("endless", 25)
 		r.cfg.Concurrency, r.cfg.ShutdownTimeout = 50, 2*time.Second
 		var runs journal
@@ -45,39 +45,39 @@ func TestShutdownWithJobsPartDone(t *testing.T) {
 }
 
 func TestSevenDeploysCostNoAttempt(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	r.cfg.Concurrency, r.cfg.ShutdownTimeout, r.cfg.Retry.MaxAttempts = 2, time.Millisecond, 1
-	var ids []string
-	var runs, finished journal
-	var passedOn int
-	for range 7 {
-		// The quick ones make the worker fetch ahead, so that some of the rest are unstarted.
-		ids = append(append(ids, r.add("quick", 100)...), r.add("endless", 10)...)
-		blocked := make(chan struct{}, 2)
-		w := r.start(stepMux(func(ctx context.Context, job stepJob) error {
-			if runs.note(job); job.Args.Do == "quick" {
-				return finished.succeed(ctx, job)
-			}
-			blocked <- struct{}{}
-			return block(ctx, nil)
-		}))
-		kafkatest.Receive(t, "a slot to block", blocked)
-		kafkatest.Receive(t, "the other slot to block", blocked)
-		w.stop()
-		passedOn += w.metric("shareq_handoffs_total", "pass_on") - w.metric("shareq_jobs_total", "interrupted")
-	}
-	if passedOn == 0 {
-		t.Error("no job was fetched and left unstarted, so this shows nothing")
-	}
-	r.start(stepMux(finished.succeed))
-	r.drain()
-	finished.want(t, ids, 1)
-	r.noLetters()
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		r.cfg.Concurrency, r.cfg.ShutdownTimeout, r.cfg.Retry.MaxAttempts = 2, time.Millisecond, 1
+		var ids []string
+		var runs, finished journal
+		var passedOn int
+		for range 7 {
+			// The quick ones make the worker fetch ahead, so that some of the rest are unstarted.
+			ids = append(append(ids, r.add("quick", 100)...), r.add("endless", 10)...)
+			blocked := make(chan struct{}, 2)
+			w := r.start(stepMux(func(ctx context.Context, job stepJob) error {
+				if runs.note(job); job.Args.Do == "quick" {
+					return finished.succeed(ctx, job)
+				}
+				blocked <- struct{}{}
+				return block(ctx, nil)
+			}))
+			kafkatest.Receive(t, "a slot to block", blocked)
+			kafkatest.Receive(t, "the other slot to block", blocked)
+			w.stop()
+			passedOn += w.metric("shareq_handoffs_total", "pass_on") - w.metric("shareq_jobs_total", "interrupted")
+		}
+		if passedOn == 0 {
+			t.Error("no job was fetched and left unstarted, so this shows nothing")
+		}
+		r.start(stepMux(finished.succeed))
+		r.drain()
+		finished.want(t, ids, 1)
+		r.noLetters()
+	})
 }
 
 func TestHandlersThatIgnoreTheirContext(t *testing.T) {
-	inBothModes(t, 1, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 1, func(t *testing.T, r *rig) {
 		ids := r.add("deaf", 2)
 		r.cfg.Concurrency, r.cfg.ShutdownTimeout = 2, 3*kafkatest.Lock/2
 		var runs journal

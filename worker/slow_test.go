@@ -20,7 +20,7 @@ func slowMux(runs *journal, gate <-chan struct{}) *shareq.Mux {
 }
 
 func TestAJobOutlastsThreeLocksWhileQuickOnesFlow(t *testing.T) {
-	inBothModes(t, 1, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 1, func(t *testing.T, r *rig) {
 		r.cfg.Lease = time.Minute
 		ids := r.add("slow", 1)
 		var runs journal
@@ -41,70 +41,70 @@ func TestAJobOutlastsThreeLocksWhileQuickOnesFlow(t *testing.T) {
 }
 
 func TestTenThousandJobsPassASlowOneAndAWaitingOne(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	r.cfg.Lease = time.Minute
-	slow, waiting := r.add("slow", 1), r.add("waiting", 1, shareq.After(time.Hour))
-	quick := r.add("quick", 10_000)
-	var runs journal
-	gate := make(chan struct{})
-	w := r.start(slowMux(&runs, gate))
-	runs.await(t, 10_001)
-	close(gate)
-	w.stop()
-	runs.want(t, append(slow, quick...), 1)
-	runs.want(t, waiting)
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		r.cfg.Lease = time.Minute
+		slow, waiting := r.add("slow", 1), r.add("waiting", 1, shareq.After(time.Hour))
+		quick := r.add("quick", 10_000)
+		var runs journal
+		gate := make(chan struct{})
+		w := r.start(slowMux(&runs, gate))
+		runs.await(t, 10_001)
+		close(gate)
+		w.stop()
+		runs.want(t, append(slow, quick...), 1)
+		runs.want(t, waiting)
+	})
 }
 
 func TestALeaseOutlastsItsTermAndEndsWithTheJob(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	r.cfg.Lease = 8 * time.Second
-	ids := r.add("slow", 1)
-	var runs journal
-	gate := make(chan struct{})
-	w := r.start(slowMux(&runs, gate))
-	w.awaitMetric(1, "shareq_handoffs_total", "lease")
-	kafkatest.Eventually(t, "the lease has been extended past two terms", func() bool { return len(r.Records(r.names().Timers)) > 8 })
-	close(gate)
-	r.drain()
-	runs.want(t, ids, 1)
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		r.cfg.Lease = 8 * time.Second
+		ids := r.add("slow", 1)
+		var runs journal
+		gate := make(chan struct{})
+		w := r.start(slowMux(&runs, gate))
+		w.awaitMetric(1, "shareq_handoffs_total", "lease")
+		kafkatest.Eventually(t, "the lease has been extended past two terms", func() bool { return len(r.Records(r.names().Timers)) > 8 })
+		close(gate)
+		r.drain()
+		runs.want(t, ids, 1)
+	})
 }
 
 func TestFullWorkersThatKeepToTheirPartitionsGiveThemUp(t *testing.T) {
-	t.Parallel()
 	const workers = 6
-	r := newRig(t, workers)
-	r.cfg.Concurrency, r.cfg.Lease, r.cfg.AssignedPartitionsOnly = 2, time.Minute, true
-	var runs journal
-	gate := make(chan struct{})
-	for range workers {
-		defer r.start(slowMux(&runs, gate)).awaitReady()
-	}
-	kafkatest.Eventually(t, "each worker has a partition", func() bool {
-		groups, err := r.Admin.DescribeShareGroups(t.Context(), r.cfg.Queue)
-		return err == nil && len(groups[r.cfg.Queue].Members) == workers
+	withRig(t, workers, func(t *testing.T, r *rig) {
+		r.cfg.Concurrency, r.cfg.Lease, r.cfg.AssignedPartitionsOnly = 2, time.Minute, true
+		var runs journal
+		gate := make(chan struct{})
+		for range workers {
+			defer r.start(slowMux(&runs, gate)).awaitReady()
+		}
+		kafkatest.Eventually(t, "each worker has a partition", func() bool {
+			groups, err := r.Admin.DescribeShareGroups(t.Context(), r.cfg.Queue)
+			return err == nil && len(groups[r.cfg.Queue].Members) == workers
+		})
+		start := time.Now()
+		ids := r.add("slow", 2*workers, shareq.Key("one partition"))
+		runs.await(t, len(ids))
+		t.Logf("all were running after %v", time.Since(start))
+		close(gate)
+		r.drain()
+		runs.want(t, ids, 1)
 	})
-	start := time.Now()
-	ids := r.add("slow", 2*workers, shareq.Key("one partition"))
-	runs.await(t, len(ids))
-	t.Logf("all were running after %v", time.Since(start))
-	close(gate)
-	r.drain()
-	runs.want(t, ids, 1)
 }
 
 func TestAFullWorkerPassesOnWhatItFetched(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	r.cfg.Concurrency = 1
-	ids := append(append(r.add("quick", 2000), r.add("slow", 1)...), r.add("quick", 500)...)
-	var runs journal
-	gate := make(chan struct{})
-	r.start(slowMux(&runs, gate)).awaitMetric(1, "shareq_handoffs_total", "pass_on")
-	r.start(slowMux(&runs, gate))
-	runs.await(t, len(ids))
-	close(gate)
-	r.drain()
-	runs.want(t, ids, 1)
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		r.cfg.Concurrency = 1
+		ids := append(append(r.add("quick", 2000), r.add("slow", 1)...), r.add("quick", 500)...)
+		var runs journal
+		gate := make(chan struct{})
+		r.start(slowMux(&runs, gate)).awaitMetric(1, "shareq_handoffs_total", "pass_on")
+		r.start(slowMux(&runs, gate))
+		runs.await(t, len(ids))
+		close(gate)
+		r.drain()
+		runs.want(t, ids, 1)
+	})
 }

@@ -143,7 +143,7 @@ func TestAWorkerThatMayOnlyReadSeedsItsStart(t *testing.T) {
 }
 
 func TestJobsFromBeforeTheFirstWorkerAndInAddedPartitionsRun(t *testing.T) {
-	inBothModes(t, 1, func(t *testing.T, r *rig) {
+	inBothModes(t, withRig, 1, func(t *testing.T, r *rig) {
 		ids := r.add("early", 10)
 		var runs journal
 		r.start(stepMux(runs.succeed))
@@ -200,44 +200,44 @@ func TestStartingAtTheLatestSkipsOnlyWhatCameBefore(t *testing.T) {
 }
 
 func TestTransactionsRunOnlyIfCommitted(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	producer := r.NewClient(kgo.TransactionalID(kafkatest.Name()))
-	transact := func(commit kgo.TransactionEndTry) (ids []string) {
-		kafkatest.Must(t, producer.BeginTransaction())
-		for range 3 {
-			record, id, err := stepTask.Record(t.Context(), r.queue, step{})
-			kafkatest.Must(t, errors.Join(err, producer.ProduceSync(t.Context(), record).FirstErr()))
-			ids = append(ids, id)
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		producer := r.NewClient(kgo.TransactionalID(kafkatest.Name()))
+		transact := func(commit kgo.TransactionEndTry) (ids []string) {
+			kafkatest.Must(t, producer.BeginTransaction())
+			for range 3 {
+				record, id, err := stepTask.Record(t.Context(), r.queue, step{})
+				kafkatest.Must(t, errors.Join(err, producer.ProduceSync(t.Context(), record).FirstErr()))
+				ids = append(ids, id)
+			}
+			kafkatest.Must(t, producer.EndTransaction(t.Context(), commit))
+			return ids
 		}
-		kafkatest.Must(t, producer.EndTransaction(t.Context(), commit))
-		return ids
-	}
-	committed := transact(kgo.TryCommit)
-	var aborted []string
-	if kafkatest.Real() { // kfake is unreliable with these
-		aborted = transact(kgo.TryAbort)
-	}
-	committed = append(append(committed, transact(kgo.TryCommit)...), r.add("plain", 1)...)
-	var runs journal
-	r.start(stepMux(runs.succeed))
-	r.drain() // which the markers would prevent, if they were left unsettled
-	runs.want(t, committed, 1)
-	runs.want(t, aborted)
+		committed := transact(kgo.TryCommit)
+		var aborted []string
+		if kafkatest.Real() { // kfake is unreliable with these
+			aborted = transact(kgo.TryAbort)
+		}
+		committed = append(append(committed, transact(kgo.TryCommit)...), r.add("plain", 1)...)
+		var runs journal
+		r.start(stepMux(runs.succeed))
+		r.drain() // which the markers would prevent, if they were left unsettled
+		runs.want(t, committed, 1)
+		runs.want(t, aborted)
+	})
 }
 
 func TestTheWorkerMakesItsOwnTopics(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 3)
-	r.start(stepMux(func(context.Context, stepJob) error { return shareq.Snooze(time.Hour) })).awaitReady()
-	topics, err := kadm.NewClient(r.NewClient()).ListTopics(t.Context(), r.cfg.Queue, r.names().Timers, r.names().Retry)
-	kafkatest.Must(t, err)
-	for topic, policy := range map[string]string{r.names().Timers: "compact", r.names().Retry: "delete"} {
-		settings, err := admin.TopicSettings(t.Context(), r.Client, topic)
+	withRig(t, 3, func(t *testing.T, r *rig) {
+		r.start(stepMux(func(context.Context, stepJob) error { return shareq.Snooze(time.Hour) })).awaitReady()
+		topics, err := kadm.NewClient(r.NewClient()).ListTopics(t.Context(), r.cfg.Queue, r.names().Timers, r.names().Retry)
 		kafkatest.Must(t, err)
-		partitions := topics[topic].Partitions
-		if settings["cleanup.policy"].Value != policy || len(partitions) != 3 || partitions.NumReplicas() != topics[r.cfg.Queue].Partitions.NumReplicas() {
-			t.Errorf("%s has the policy %s and the partitions %v", topic, settings["cleanup.policy"].Value, partitions)
+		for topic, policy := range map[string]string{r.names().Timers: "compact", r.names().Retry: "delete"} {
+			settings, err := admin.TopicSettings(t.Context(), r.Client, topic)
+			kafkatest.Must(t, err)
+			partitions := topics[topic].Partitions
+			if settings["cleanup.policy"].Value != policy || len(partitions) != 3 || partitions.NumReplicas() != topics[r.cfg.Queue].Partitions.NumReplicas() {
+				t.Errorf("%s has the policy %s and the partitions %v", topic, settings["cleanup.policy"].Value, partitions)
+			}
 		}
-	}
+	})
 }

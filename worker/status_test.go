@@ -60,69 +60,69 @@ func awaitState(t *testing.T, in *inspect.Inspector, id string, want inspect.Job
 }
 
 func TestAStatusFollowsItsJob(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 2)
-	in, id := r.readyInspector(), r.add("export", 1, shareq.After(time.Hour))[0]
-	if s := awaitState(t, in, id, inspect.JobScheduled); s.Tracked || time.Until(s.Due) < 50*time.Minute {
-		t.Errorf("before any worker: %+v", s)
-	}
-	gate, counting := make(chan struct{}), make(chan time.Duration, 1)
-	r.start(trackedMux(func(ctx context.Context, job stepJob) error {
-		switch job.Attempt {
-		case 1:
-			return errors.New("a quick retry")
-		case 2:
-			return shareq.RetryAfter(errors.New("<no luck>"), time.Hour)
+	withRig(t, 2, func(t *testing.T, r *rig) {
+		in, id := r.readyInspector(), r.add("export", 1, shareq.After(time.Hour))[0]
+		if s := awaitState(t, in, id, inspect.JobScheduled); s.Tracked || time.Until(s.Due) < 50*time.Minute {
+			t.Errorf("before any worker: %+v", s)
 		}
-		began := time.Now()
-		for done := range 100_000 {
-			job.SetProgress(done+1, 200_000)
+		gate, counting := make(chan struct{}), make(chan time.Duration, 1)
+		r.start(trackedMux(func(ctx context.Context, job stepJob) error {
+			switch job.Attempt {
+			case 1:
+				return errors.New("a quick retry")
+			case 2:
+				return shareq.RetryAfter(errors.New("<no luck>"), time.Hour)
+			}
+			began := time.Now()
+			for done := range 100_000 {
+				job.SetProgress(done+1, 200_000)
+			}
+			counting <- time.Since(began)
+			return errors.Join(block(ctx, gate), job.SetResult(map[string]int64{"rows": 9007199254740993}))
+		}))
+		runNow := func() {
+			result, err := in.RunTimersNow(t.Context(), inspect.Filter{All: true}, inspect.ChangeOptions{})
+			if err != nil || result.Done != 1 {
+				t.Fatalf("%+v: %v", result, err)
+			}
 		}
-		counting <- time.Since(began)
-		return errors.Join(block(ctx, gate), job.SetResult(map[string]int64{"rows": 9007199254740993}))
-	}))
-	runNow := func() {
-		result, err := in.RunTimersNow(t.Context(), inspect.Filter{All: true}, inspect.ChangeOptions{})
-		if err != nil || result.Done != 1 {
-			t.Fatalf("%+v: %v", result, err)
+		awaitStatus(t, in, id, "a worker has seen it", func(s inspect.JobStatus) bool { return s.Tracked && s.State == inspect.JobScheduled })
+		runNow()
+		awaitStatus(t, in, id, "it backs off", func(s inspect.JobStatus) bool { return s.State == inspect.JobRetrying && s.Error == "<no luck>" })
+		runNow()
+		awaitStatus(t, in, id, "it is half done", func(s inspect.JobStatus) bool {
+			return s.State == inspect.JobRunning && s.Done == 100_000 && s.Total == 200_000
+		})
+		roll, err := in.Workers(t.Context())
+		if err != nil || len(roll.Answered) != 1 || len(roll.Answered[0].Jobs) != 1 {
+			t.Fatalf("the workers are %+v: %v", roll, err)
 		}
-	}
-	awaitStatus(t, in, id, "a worker has seen it", func(s inspect.JobStatus) bool { return s.Tracked && s.State == inspect.JobScheduled })
-	runNow()
-	awaitStatus(t, in, id, "it backs off", func(s inspect.JobStatus) bool { return s.State == inspect.JobRetrying && s.Error == "<no luck>" })
-	runNow()
-	awaitStatus(t, in, id, "it is half done", func(s inspect.JobStatus) bool {
-		return s.State == inspect.JobRunning && s.Done == 100_000 && s.Total == 200_000
-	})
-	roll, err := in.Workers(t.Context())
-	if err != nil || len(roll.Answered) != 1 || len(roll.Answered[0].Jobs) != 1 {
-		t.Fatalf("the workers are %+v: %v", roll, err)
-	}
-	if job := roll.Answered[0].Jobs[0]; job.ID != id || job.Attempt != 3 || job.Done != 100_000 {
-		t.Errorf("the running job is %+v", job)
-	}
+		if job := roll.Answered[0].Jobs[0]; job.ID != id || job.Attempt != 3 || job.Done != 100_000 {
+			t.Errorf("the running job is %+v", job)
+		}
 
-	time.AfterFunc(100*time.Millisecond, func() { close(gate) }) // most likely during the wait; either order must do
-	status := awaitJob(t, in, id, inspect.JobSucceeded)
-	var history strings.Builder
-	for _, a := range status.Attempts {
-		fmt.Fprintln(&history, a.Number, a.Outcome, a.Error, a.Worker == roll.Answered[0].Name, !a.EndedAt.Before(a.StartedAt))
-	}
-	if want := "1 failed a quick retry true true\n2 failed <no luck> true true\n3 succeeded  true true\n"; history.String() != want {
-		t.Errorf("the attempts are:\n%s", &history)
-	}
-	if string(status.Result) != `{"rows":9007199254740993}` {
-		t.Errorf("the result is %s", status.Result)
-	}
-	progress, took := 0, <-counting
-	for _, record := range r.Records(r.names().Status) {
-		if bytes.HasPrefix(record.Key, []byte("running ")) && bytes.Contains(record.Value, []byte(":200000")) {
-			progress++
+		time.AfterFunc(100*time.Millisecond, func() { close(gate) }) // most likely during the wait; either order must do
+		status := awaitJob(t, in, id, inspect.JobSucceeded)
+		var history strings.Builder
+		for _, a := range status.Attempts {
+			fmt.Fprintln(&history, a.Number, a.Outcome, a.Error, a.Worker == roll.Answered[0].Name, !a.EndedAt.Before(a.StartedAt))
 		}
-	}
-	if most := 2 + int(4*took.Seconds()); progress == 0 || progress > most { // the first, the last, and four a second
-		t.Errorf("%d records have the progress of %v", progress, took)
-	}
+		if want := "1 failed a quick retry true true\n2 failed <no luck> true true\n3 succeeded  true true\n"; history.String() != want {
+			t.Errorf("the attempts are:\n%s", &history)
+		}
+		if string(status.Result) != `{"rows":9007199254740993}` {
+			t.Errorf("the result is %s", status.Result)
+		}
+		progress, took := 0, <-counting
+		for _, record := range r.Records(r.names().Status) {
+			if bytes.HasPrefix(record.Key, []byte("running ")) && bytes.Contains(record.Value, []byte(":200000")) {
+				progress++
+			}
+		}
+		if most := 2 + int(4*took.Seconds()); progress == 0 || progress > most { // the first, the last, and four a second
+			t.Errorf("%d records have the progress of %v", progress, took)
+		}
+	})
 }
 
 func TestAwaitOfAJobThatHasEndedReturns(t *testing.T) {
@@ -169,39 +169,39 @@ func TestAwaitOfAJobThatHasEndedReturns(t *testing.T) {
 }
 
 func TestANewJobWithAnOldIDHidesTheOldStatus(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 2)
-	in := r.readyInspector()
-	enqueue := func(n int) {
-		_, err := stepTask.Enqueue(t.Context(), r.queue, step{N: n}, shareq.ID("report"))
+	withRig(t, 2, func(t *testing.T, r *rig) {
+		in := r.readyInspector()
+		enqueue := func(n int) {
+			_, err := stepTask.Enqueue(t.Context(), r.queue, step{N: n}, shareq.ID("report"))
+			kafkatest.Must(t, err)
+		}
+		replayed := false
+		mux := trackedMux(func(_ context.Context, job stepJob) error {
+			if job.Args.N == 2 && !replayed {
+				return shareq.Permanent(errors.New("a bug"))
+			}
+			return job.SetResult(job.Args.N)
+		})
+		workUntil := func(want inspect.JobState, result string) {
+			t.Helper()
+			if s, err := in.Job(t.Context(), " report\n"); err != nil || s.State != inspect.JobQueued {
+				t.Fatalf("before a worker has seen it: %+v: %v", s, err)
+			}
+			w := r.start(mux)
+			if s := awaitJob(t, in, "report", want); string(s.Result) != result || len(s.Attempts) != 1 {
+				t.Errorf("want the result %q of one attempt, got %+v", result, s)
+			}
+			w.stop()
+		}
+		enqueue(1)
+		workUntil(inspect.JobSucceeded, "1")
+		enqueue(2)
+		workUntil(inspect.JobDead, "")
+		replayed = true
+		_, err := in.Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{})
 		kafkatest.Must(t, err)
-	}
-	replayed := false
-	mux := trackedMux(func(_ context.Context, job stepJob) error {
-		if job.Args.N == 2 && !replayed {
-			return shareq.Permanent(errors.New("a bug"))
-		}
-		return job.SetResult(job.Args.N)
+		workUntil(inspect.JobSucceeded, "2")
 	})
-	workUntil := func(want inspect.JobState, result string) {
-		t.Helper()
-		if s, err := in.Job(t.Context(), " report\n"); err != nil || s.State != inspect.JobQueued {
-			t.Fatalf("before a worker has seen it: %+v: %v", s, err)
-		}
-		w := r.start(mux)
-		if s := awaitJob(t, in, "report", want); string(s.Result) != result || len(s.Attempts) != 1 {
-			t.Errorf("want the result %q of one attempt, got %+v", result, s)
-		}
-		w.stop()
-	}
-	enqueue(1)
-	workUntil(inspect.JobSucceeded, "1")
-	enqueue(2)
-	workUntil(inspect.JobDead, "")
-	replayed = true
-	_, err := in.Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{})
-	kafkatest.Must(t, err)
-	workUntil(inspect.JobSucceeded, "2")
 }
 
 func TestAJobIsNotAcknowledgedBeforeItsStatusIsWritten(t *testing.T) {
@@ -223,60 +223,60 @@ func TestAJobIsNotAcknowledgedBeforeItsStatusIsWritten(t *testing.T) {
 }
 
 func TestAResultThatCannotBeKeptIsAnError(t *testing.T) {
-	t.Parallel()
 	const limit = 256 << 10
-	r := newRig(t, 1)
-	in := r.readyInspector()
-	problems := make(chan error, 2)
-	largest := strings.Repeat("x", limit-len(`""`))
-	mux := trackedMux(func(_ context.Context, job stepJob) error {
-		err := job.SetResult(largest)
-		problems <- job.SetResult(largest + "x")
-		return err
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		in := r.readyInspector()
+		problems := make(chan error, 2)
+		largest := strings.Repeat("x", limit-len(`""`))
+		mux := trackedMux(func(_ context.Context, job stepJob) error {
+			err := job.SetResult(largest)
+			problems <- job.SetResult(largest + "x")
+			return err
+		})
+		plain := shareq.NewTask[int]("plain")
+		plain.Handle(mux, func(_ context.Context, job shareq.Job[int]) error {
+			problems <- job.SetResult(1)
+			return nil
+		})
+		r.start(mux)
+		if s := awaitJob(t, in, r.add("large", 1)[0], inspect.JobSucceeded); len(s.Result) != limit {
+			t.Errorf("the result has %d bytes", len(s.Result))
+		}
+		mustContain(t, fmt.Sprint(<-problems), "over the limit of 262144")
+		_, err := plain.Enqueue(t.Context(), r.queue, 1)
+		kafkatest.Must(t, err)
+		mustContain(t, fmt.Sprint(kafkatest.Receive(t, "the plain job", problems)), "WithStatus")
 	})
-	plain := shareq.NewTask[int]("plain")
-	plain.Handle(mux, func(_ context.Context, job shareq.Job[int]) error {
-		problems <- job.SetResult(1)
-		return nil
-	})
-	r.start(mux)
-	if s := awaitJob(t, in, r.add("large", 1)[0], inspect.JobSucceeded); len(s.Result) != limit {
-		t.Errorf("the result has %d bytes", len(s.Result))
-	}
-	mustContain(t, fmt.Sprint(<-problems), "over the limit of 262144")
-	_, err := plain.Enqueue(t.Context(), r.queue, 1)
-	kafkatest.Must(t, err)
-	mustContain(t, fmt.Sprint(kafkatest.Receive(t, "the plain job", problems)), "WithStatus")
 }
 
 func TestAStatusThatDoesNotFitItsTopicKeepsItsState(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	r.CreateTopic(r.names().Status, 1, "cleanup.policy=compact,delete", "max.message.bytes=2000")
-	r.start(trackedMux(func(_ context.Context, job stepJob) error { return job.SetResult(randomPayloads(1, 10_000)[0]) }))
-	if s := awaitJob(t, r.inspector(), r.add("large", 1)[0], inspect.JobSucceeded); s.Result != nil || !strings.Contains(s.Error, "max.message.bytes") {
-		t.Errorf("the status is %+v", s)
-	}
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		r.CreateTopic(r.names().Status, 1, "cleanup.policy=compact,delete", "max.message.bytes=2000")
+		r.start(trackedMux(func(_ context.Context, job stepJob) error { return job.SetResult(randomPayloads(1, 10_000)[0]) }))
+		if s := awaitJob(t, r.inspector(), r.add("large", 1)[0], inspect.JobSucceeded); s.Result != nil || !strings.Contains(s.Error, "max.message.bytes") {
+			t.Errorf("the status is %+v", s)
+		}
+	})
 }
 
 func TestEachJobOfABulkHandlerHasItsOwnStatus(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	in, mux := r.readyInspector(), shareq.NewMux()
-	shareq.NewTask[step](stepTask.Kind(), shareq.WithStatus(time.Hour)).HandleMany(mux, shareq.Bulk{Size: 5}, func(_ context.Context, jobs []stepJob) error {
-		errs := make(shareq.JobErrors, len(jobs))
-		for i, job := range jobs {
-			errs[i] = job.SetResult(job.Args.N)
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		in, mux := r.readyInspector(), shareq.NewMux()
+		shareq.NewTask[step](stepTask.Kind(), shareq.WithStatus(time.Hour)).HandleMany(mux, shareq.Bulk{Size: 5}, func(_ context.Context, jobs []stepJob) error {
+			errs := make(shareq.JobErrors, len(jobs))
+			for i, job := range jobs {
+				errs[i] = job.SetResult(job.Args.N)
+			}
+			return errs
+		})
+		ids := r.add("bulk", 5)
+		r.start(mux)
+		for n, id := range ids {
+			if s := awaitJob(t, in, id, inspect.JobSucceeded); string(s.Result) != fmt.Sprint(n) {
+				t.Errorf("job %d has the result %s", n, s.Result)
+			}
 		}
-		return errs
 	})
-	ids := r.add("bulk", 5)
-	r.start(mux)
-	for n, id := range ids {
-		if s := awaitJob(t, in, id, inspect.JobSucceeded); string(s.Result) != fmt.Sprint(n) {
-			t.Errorf("job %d has the result %s", n, s.Result)
-		}
-	}
 }
 
 func TestAStatusNeedsTimers(t *testing.T) {

@@ -22,7 +22,7 @@ func (r *rig) spendDeliveries(workers, jobs int) {
 		ctx, vanish := context.WithTimeout(r.t.Context(), kafkatest.Patience)
 		demand := func() share.Demand { return share.Demand{Records: jobs - int(fetched.Load()), Bytes: 1 << 20} }
 		err := share.NewConsumer(share.Config{
-			Kafka: []kgo.Opt{kgo.SeedBrokers(r.Brokers...)}, Control: r.Client, Group: r.cfg.Queue, Topic: r.cfg.Queue, Window: 2000,
+			Kafka: append(r.Options, kgo.SeedBrokers(r.Brokers...)), Control: r.Client, Group: r.cfg.Queue, Topic: r.cfg.Queue, Window: 2000,
 			Scheduler: share.NewScheduler(demand, func(share.Outlook) {}),
 			Late:      func(int) bool { return false },
 			Report:    func(share.Tally) {},
@@ -72,18 +72,18 @@ func TestACrashCostsAJobThatIsNotDueNoAttempt(t *testing.T) {
 }
 
 func TestAJobThatSnoozesAfterACrashIsNotRetrying(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	in := r.readyInspector()
-	ids := r.add("snooze", 1)
-	r.spendDeliveries(1, 1)
-	r.start(trackedMux(func(context.Context, stepJob) error { return shareq.Snooze(time.Hour) }))
-	awaitStats(t, in, "it is a timer", func(s inspect.Stats) bool { return s.WaitingTimers == 1 && s.Backlog == 0 })
-	for wait, want := range map[inspect.Wait]int{inspect.WaitScheduled: 1, inspect.WaitRetrying: 0} {
-		page, _, err := in.TimerPage(t.Context(), inspect.Filter{Wait: wait}, inspect.Page{})
-		if err != nil || len(page) != want {
-			t.Errorf("wait %d has %d timers, want %d; %v", wait, len(page), want, err)
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		in := r.readyInspector()
+		ids := r.add("snooze", 1)
+		r.spendDeliveries(1, 1)
+		r.start(trackedMux(func(context.Context, stepJob) error { return shareq.Snooze(time.Hour) }))
+		awaitStats(t, in, "it is a timer", func(s inspect.Stats) bool { return s.WaitingTimers == 1 && s.Backlog == 0 })
+		for wait, want := range map[inspect.Wait]int{inspect.WaitScheduled: 1, inspect.WaitRetrying: 0} {
+			page, _, err := in.TimerPage(t.Context(), inspect.Filter{Wait: wait}, inspect.Page{})
+			if err != nil || len(page) != want {
+				t.Errorf("wait %d has %d timers, want %d; %v", wait, len(page), want, err)
+			}
 		}
-	}
-	awaitState(t, in, ids[0], inspect.JobScheduled)
+		awaitState(t, in, ids[0], inspect.JobScheduled)
+	})
 }

@@ -5,7 +5,9 @@ package kafkatest
 import (
 	"context"
 	"crypto/rand"
+	"net"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 )
 
@@ -33,6 +36,8 @@ const (
 // Cluster is a running Kafka and a client of it.
 type Cluster struct {
 	Brokers []string
+	Options []kgo.Opt // that a client needs to reach them
+	Dial    func(ctx context.Context, network, address string) (net.Conn, error)
 	Client  *kgo.Client
 	Admin   *kadm.Client
 	Fake    *kfake.Cluster // nil on real Kafka
@@ -52,6 +57,23 @@ func Start(t testing.TB) *Cluster {
 	return Connect(t, strings.Split(strings.ReplaceAll(os.Getenv("SHAREQ_TEST_BROKERS"), " ", ""), ","))
 }
 
+// Run calls a test with the real cluster if one is named, in parallel with other tests. Otherwise it calls it in fake
+// time, with an embedded cluster whose network is in memory. The test can start no subtest, process or listener.
+func Run(t *testing.T, test func(*testing.T, *Cluster)) {
+	t.Helper()
+	if Real() {
+		t.Parallel()
+		test(t, Start(t))
+		return
+	}
+	bubble.Test(t, func(t *testing.T) {
+		var network kfake.VirtualNetwork
+		c := startFake(t, []kfake.Opt{kfake.Ports(9001, 9002, 9003), kfake.ListenFn(network.Listen)}, kgo.Dialer(network.DialContext))
+		c.Dial = network.DialContext
+		test(t, c)
+	})
+}
+
 // StartFake returns a new embedded cluster of three brokers, for a test that injects faults.
 // It skips the test in a run on real Kafka, which would learn nothing from it.
 func StartFake(t testing.TB, opts ...kfake.Opt) *Cluster {
@@ -59,6 +81,11 @@ func StartFake(t testing.TB, opts ...kfake.Opt) *Cluster {
 	if Real() {
 		t.Skip("it needs the embedded broker")
 	}
+	return startFake(t, opts)
+}
+
+func startFake(t testing.TB, opts []kfake.Opt, clientOpts ...kgo.Opt) *Cluster {
+	t.Helper()
 	settings := kfake.BrokerConfigs(map[string]string{
 		"group.share.record.lock.duration.ms": millis(Lock),
 		"group.share.heartbeat.interval.ms":   millis(heartbeat),
@@ -68,7 +95,7 @@ func StartFake(t testing.TB, opts ...kfake.Opt) *Cluster {
 	fake, err := kfake.NewCluster(append([]kfake.Opt{kfake.NumBrokers(3), settings}, opts...)...)
 	Must(t, err)
 	t.Cleanup(fake.Close)
-	c := Connect(t, fake.ListenAddrs())
+	c := Connect(t, fake.ListenAddrs(), clientOpts...)
 	c.Fake = fake
 	return c
 }
@@ -76,8 +103,8 @@ func StartFake(t testing.TB, opts ...kfake.Opt) *Cluster {
 // Connect returns a cluster that is already running.
 func Connect(t testing.TB, brokers []string, opts ...kgo.Opt) *Cluster {
 	t.Helper()
-	c := &Cluster{Brokers: brokers, t: t}
-	c.Client = c.NewClient(opts...)
+	c := &Cluster{Brokers: brokers, Options: slices.Clip(opts), Dial: new(net.Dialer).DialContext, t: t}
+	c.Client = c.NewClient()
 	c.Admin = kadm.NewClient(c.Client)
 	return c
 }
@@ -85,9 +112,9 @@ func Connect(t testing.TB, brokers []string, opts ...kgo.Opt) *Cluster {
 // NewClient returns another client, which is closed when the test ends.
 func (c *Cluster) NewClient(opts ...kgo.Opt) *kgo.Client {
 	c.t.Helper()
-	client, err := kgo.NewClient(append([]kgo.Opt{
+	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(c.Brokers...), kgo.MetadataMinAge(50 * time.Millisecond), kgo.UnknownTopicRetries(20),
-	}, opts...)...)
+	}, c.Options, opts)...)
 	Must(c.t, err)
 	c.t.Cleanup(client.Close)
 	return client
