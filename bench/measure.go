@@ -48,7 +48,7 @@ type shift struct {
 func (t trial) work(ctx context.Context, q queue, observe func(shift) (figures, error)) (_ figures, err error) {
 	spec := job.Spec{Address: q.address, Topic: q.topic, Group: t.newName(), Slots: t.slots, PollRecords: t.pollRecords, Timed: t.timed, Profile: t.profilePath()}
 	spec.Feature, spec.MoreTopics, spec.FastJSON, spec.Wrapped = t.feature, q.moreTopics, t.fastJSON, t.wrapped
-	if t.system.onKafka() && t.system != shareqSystem && t.system != baselineSystem {
+	if t.system.onKafka() && !t.system.isShareq() {
 		settings := map[string]string{topology.OffsetReset: "earliest"}
 		if !t.timesStart { // saves five seconds before the clock starts
 			settings["share.heartbeat.interval.ms"] = "1000"
@@ -90,7 +90,7 @@ func drain(ctx context.Context, t trial) (figures, error) {
 // drainThroughGates enqueues shareq's jobs on the clock. A backlog would be moved to its gates
 // before the first job starts, and so for nothing.
 func drainThroughGates(ctx context.Context, t trial) (figures, error) {
-	if t.system != shareqSystem {
+	if !t.system.isShareq() {
 		return drain(ctx, t)
 	}
 	return enqueueAndDrain(ctx, t)

@@ -67,7 +67,7 @@ func (o *outboxTable) close() error {
 
 // drainOutbox times shareq's jobs from the table to their end, as River's are.
 func drainOutbox(ctx context.Context, t trial) (_ figures, err error) {
-	if t.system != shareqSystem {
+	if !t.system.isShareq() {
 		return drain(ctx, t)
 	}
 	q, err := t.shareqQueue(ctx, t.backlog.partitions, terms{})

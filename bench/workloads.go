@@ -31,6 +31,8 @@ var (
 	}
 )
 
+func (s system) isShareq() bool { return s == shareqSystem || s == baselineSystem }
+
 func (s system) onKafka() bool { return s != riverSystem && s != asynqSystem }
 
 // entrant is a system with its settings for one workload.
