@@ -71,12 +71,12 @@ type Outputs struct {
 }
 
 // Encode returns the write of the status, to the partition that its id leads to.
-func (r Record) Encode(partitions int) (partlog.Write, error) {
+func (r *Record) Encode(partitions int) (partlog.Write, error) {
 	return partlog.WriteOf(partlog.PartitionOf([]byte(r.ID), partitions), r.Stored(), nil), nil
 }
 
-// Stored returns the key, value and headers.
-func (r Record) Stored() *kgo.Record {
+// Stored returns the key, value and headers. It sets the record's times to what JSON can hold.
+func (r *Record) Stored() *kgo.Record {
 	for _, t := range []*time.Time{&r.EnqueuedAt, &r.Due} {
 		if *t = t.UTC(); t.Year() < 0 || t.Year() > 9999 { // JSON has no other years
 			*t = time.Time{}
@@ -85,7 +85,7 @@ func (r Record) Stored() *kgo.Record {
 	var value bytes.Buffer
 	encoder := json.NewEncoder(&value)
 	encoder.SetEscapeHTML(false) // which could make a result six times as long
-	_ = encoder.Encode(&r)       // the result is JSON already
+	_ = encoder.Encode(r)        // the result is JSON already
 	record := &kgo.Record{
 		Key: []byte(string(r.State) + " " + r.Birth.String() + " " + r.ID), Value: bytes.TrimSpace(value.Bytes()),
 		Headers: []kgo.RecordHeader{

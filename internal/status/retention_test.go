@@ -30,7 +30,7 @@ func TestResultsGoAfterAboutTheRetentionUnderSteadyWrites(t *testing.T) {
 	var writtenAt []time.Time // by offset
 	var oldest time.Duration
 	for start := int64(0); start == 0 || writtenAt[start].Sub(writtenAt[0]) < retention/3; time.Sleep(50 * time.Millisecond) {
-		result := status.Record{ID: fmt.Sprint("job-", len(writtenAt)), State: status.Succeeded}.Stored()
+		result := (&status.Record{ID: fmt.Sprint("job-", len(writtenAt)), State: status.Succeeded}).Stored()
 		result.Topic, result.Timestamp = topic, time.Now().Truncate(time.Millisecond)
 		kafka.Produce(result)
 		writtenAt = append(writtenAt, result.Timestamp)

@@ -63,6 +63,10 @@ type place uint32
 
 const positionBits = 29
 
+// children is how many each entry of a heap has. Every entry that moves costs a write to the map, so
+// a flat heap is cheaper than a binary one; see the workload "delayed" of the benchmark.
+const children = 8
+
 func (p place) lane() lane    { return lane(p >> positionBits) }
 func (p place) position() int { return int(p & (1<<positionBits - 1)) }
 
@@ -115,8 +119,9 @@ func (x *timerIndex) eachDue(l lane, now int64, visit func(*timerEntry)) {
 	from = func(position int) {
 		if position < len(x.lanes[l]) && x.lanes[l][position].due <= now {
 			visit(&x.lanes[l][position])
-			from(2*position + 1)
-			from(2*position + 2)
+			for child := range children {
+				from(children*position + 1 + child)
+			}
 		}
 	}
 	from(0)
@@ -164,19 +169,22 @@ func (x *timerIndex) settle(l lane, hole int, e timerEntry) {
 		heap[position] = e
 		x.places[e.id] = place(l)<<positionBits | place(position)
 	}
-	for hole > 0 && e.before(&heap[(hole-1)/2]) {
-		put(hole, heap[(hole-1)/2])
-		hole = (hole - 1) / 2
+	for parent := (hole - 1) / children; hole > 0 && e.before(&heap[parent]); parent = (hole - 1) / children {
+		put(hole, heap[parent])
+		hole = parent
 	}
-	for child := 2*hole + 1; child < len(heap); child = 2*hole + 1 {
-		if child+1 < len(heap) && heap[child+1].before(&heap[child]) {
-			child++
+	for first := children*hole + 1; first < len(heap); first = children*hole + 1 {
+		earliest := first
+		for child := first + 1; child < min(first+children, len(heap)); child++ {
+			if heap[child].before(&heap[earliest]) {
+				earliest = child
+			}
 		}
-		if !heap[child].before(&e) {
+		if !heap[earliest].before(&e) {
 			break
 		}
-		put(hole, heap[child])
-		hole = child
+		put(hole, heap[earliest])
+		hole = earliest
 	}
 	put(hole, e)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -71,7 +72,7 @@ func (f *Fields) Bytes() []byte {
 	return field
 }
 
-// Record reads an embedded record, which must be all that is left.
+// Record reads an embedded record, which must be all that is left. It shares its memory with the value, its headers' names too.
 func (f *Fields) Record() (*kgo.Record, error) {
 	record := &kgo.Record{Key: f.Bytes(), Value: f.Bytes()}
 	n := f.length()
@@ -79,7 +80,7 @@ func (f *Fields) Record() (*kgo.Record, error) {
 		record.Headers = make([]kgo.RecordHeader, 0, min(n, MaxHeaders)+1) // a gate's owner adds one
 	}
 	for ; n > 0 && f.Err == nil; n-- {
-		record.Headers = append(record.Headers, kgo.RecordHeader{Key: string(f.Bytes()), Value: f.Bytes()})
+		record.Headers = append(record.Headers, kgo.RecordHeader{Key: kbin.UnsafeString(f.Bytes()), Value: f.Bytes()})
 	}
 	if f.Err != nil {
 		return nil, f.Err

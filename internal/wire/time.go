@@ -50,7 +50,7 @@ func FormatTime(t time.Time) []byte {
 	if t.IsZero() {
 		return []byte{}
 	}
-	return t.UTC().AppendFormat(nil, time.RFC3339Nano)
+	return t.UTC().AppendFormat(make([]byte, 0, len(time.RFC3339Nano)), time.RFC3339Nano)
 }
 
 // Timestamp returns the time of a record's timestamp. Some producers give microseconds or nanoseconds

@@ -229,8 +229,8 @@ func (w *world) Write(write *plan.Write, answer func(wire.Position, error)) {
 		w.ReturnPermit(record, done)
 	case wait.MemberEnd:
 		w.EndMember(record, done)
-	case status.Record:
-		w.WriteStatus(&record, done)
+	case *status.Record:
+		w.WriteStatus(record, done)
 	default:
 		panic(fmt.Sprintf("a claim writes a %T", record))
 	}

@@ -146,6 +146,6 @@ func (s store) Write(w *plan.Write, done func(wire.Position, error)) {
 }
 
 func (s store) OfferStatus(record status.Record) bool {
-	s.Write(&plan.Write{Target: plan.Statuses, Record: record}, func(wire.Position, error) {})
+	s.Write(&plan.Write{Target: plan.Statuses, Record: &record}, func(wire.Position, error) {})
 	return true
 }

@@ -3,6 +3,7 @@ package policy
 import (
 	"slices"
 
+	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/plan"
 	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/status"
@@ -34,7 +35,7 @@ func (p *Policy) Plan(s *State, d *Decision, at Place) (writes plan.Plan) {
 		writes.Then(plan.Write{Target: plan.Timers, Record: s.Timer(at.Key, d, kept)})
 	case Requeue:
 		kept = s.keptByCopy(d)
-		writes.Then(plan.Write{Target: plan.Retry, Record: plan.Copy{Copy: s.nextCopy(d, kept)}})
+		writes.Then(plan.Write{Target: plan.Retry, Record: plan.Copy{Copy: new(s.nextCopy(d, kept))}})
 	case EnterGate:
 		kept = s.keptAtGate(at.Rule.ID)
 		entry := plan.Write{Target: plan.Gates, Record: s.entry(d, at, kept)}
@@ -67,7 +68,7 @@ func (p *Policy) Plan(s *State, d *Decision, at Place) (writes plan.Plan) {
 
 // entry has a debounced job with a time of its own arrive one quiet before that. After a run, that may be in the past.
 func (s *State) entry(d *Decision, at Place, permits []wire.Permit) wait.Entry {
-	e := wait.Entry{Rule: at.Rule, Key: at.Key, QueuePartition: at.QueuePartition, Job: s.nextCopy(d, permits), At: s.Now}
+	e := wait.Entry{Rule: at.Rule, Key: at.Key, QueuePartition: at.QueuePartition, Job: new(s.nextCopy(d, permits)), At: s.Now}
 	due := d.Due
 	if deadline := s.Job.Deadline; !deadline.IsZero() && deadline.Before(due) {
 		due = deadline
@@ -139,9 +140,17 @@ func (s *State) lastStatus(d *Decision) plan.Write {
 	case DeadLetter:
 		whole.State, whole.Reason, whole.Error = status.Dead, string(d.Reason), wire.ClipError(d.Message)
 	}
-	bare := whole
+	return plan.Write{Target: plan.Statuses, Record: &whole, Smaller: bareStatus{&whole}, Optional: true}
+}
+
+// bareStatus is a status without the parts that can be large.
+type bareStatus struct{ whole *status.Record }
+
+// Encode implements [plan.Record].
+func (b bareStatus) Encode(partitions int) (partlog.Write, error) {
+	bare := *b.whole
 	bare.Result, bare.Attempts, bare.Error = nil, nil, "the status does not fit its topic; raise max.message.bytes"
-	return plan.Write{Target: plan.Statuses, Record: whole, Smaller: bare, Optional: true}
+	return bare.Encode(partitions)
 }
 
 // successor is the next link of a chain that goes on, or else what tells the job's batch of its end.

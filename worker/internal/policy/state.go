@@ -38,7 +38,7 @@ func (s *State) Status(state status.State) status.Record {
 }
 
 // nextCopy returns the job as a decision leaves it.
-func (s *State) nextCopy(d *Decision, permits []wire.Permit) *wire.Copy {
+func (s *State) nextCopy(d *Decision, permits []wire.Permit) wire.Copy {
 	next := *s.Job
 	next.Permits = permits
 	next.Attempts, next.Suspicion, next.SuspectLimit = d.Attempts, d.Suspicion, d.SuspectLimit
@@ -47,7 +47,7 @@ func (s *State) nextCopy(d *Decision, permits []wire.Permit) *wire.Copy {
 	if s.KeepStatus > 0 {
 		next.History = s.History.String()
 	}
-	return &next
+	return next
 }
 
 // Timer returns the timer or lease that a decision calls for.
@@ -59,7 +59,8 @@ func (s *State) Timer(key string, d *Decision, permits []wire.Permit) wait.Timer
 	if s.Facts.Newer && d.Reason == "" { // only a newer worker can tell what its headers mean
 		t.Record = &kgo.Record{Key: s.Job.Key, Value: s.Job.Value, Headers: s.Job.Headers}
 	} else {
-		t.Record = s.nextCopy(d, permits).Record("")
+		next := s.nextCopy(d, permits)
+		t.Record = next.Record("")
 	}
 	return t
 }
