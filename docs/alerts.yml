@@ -7,7 +7,8 @@ groups:
   - name: shareq
     rules:
       # The figure to autoscale on: jobs that are running or could run now, which in a paused queue
-      # are the leases. Absent if the backlog is unknown.
+      # are the leases. Absent if the backlog is unknown. The figures of the gates are 0 where they are
+      # missing, as in a deploy from a release without them.
       - record: queue_group:shareq_demand:jobs
         expr: |
           (max by (queue, group) (shareq_stats_leases) or sum by (queue, group) (shareq_timers_leases))
@@ -15,9 +16,9 @@ groups:
           or
           max by (queue, group) (shareq_stats_backlog + shareq_stats_retry_backlog)
           + (
-              max by (queue, group) (shareq_stats_due_timers + shareq_stats_leases)
+              max by (queue, group) (shareq_stats_due_timers + shareq_stats_leases + (shareq_stats_due_at_gates or 0 * shareq_stats_leases))
             or
-              sum by (queue, group) (shareq_timers_due + shareq_timers_leases)
+              sum by (queue, group) (shareq_timers_due + shareq_timers_leases + (shareq_gates_due or 0 * shareq_timers_leases))
           )
 
       # When each queue and outbox was last reported. Each rule carries its own value on, for 30 days.
@@ -177,12 +178,15 @@ groups:
           action: Look for restarting brokers, dropped connections and workers that are short of CPU.
 
       - alert: ShareqTimersLate
-        expr: histogram_quantile(0.95, sum by (queue, group, le) (rate(shareq_timer_lateness_seconds_bucket[5m]))) > 30
+        # Due timers wait for free slots, and ShareqJobsLate tells of workers that are too busy.
+        expr: |
+          histogram_quantile(0.95, sum by (queue, group, le) (rate(shareq_timer_lateness_seconds_bucket[5m]))) > 30
+          unless sum by (queue, group) (avg_over_time(shareq_slots_busy[5m])) / sum by (queue, group) (shareq_slots) > 0.8
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "Retries and delayed jobs of {{ $labels.queue }} come back more than 30 s late"
-          action: Look for workers that keep restarting, and check with `shareq doctor` that the timers topic is compacted.
+          action: Look for workers that keep restarting or are full of another queue's jobs, and run `shareq doctor`.
 
       - alert: ShareqGateBlocked
         expr: |

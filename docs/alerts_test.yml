@@ -12,6 +12,10 @@ tests:
       - {series: 'shareq_stats_retry_backlog{queue="workers", group="g", instance="b"}', values: 20}
       - {series: 'shareq_timers_due{queue="workers", group="g", instance="b"}', values: 2}
       - {series: 'shareq_timers_leases{queue="workers", group="g", instance="b"}', values: 1}
+      - {series: 'shareq_gates_due{queue="workers", group="g", instance="b"}', values: 1000}
+      - {series: 'shareq_stats_due_at_gates{queue="stats", group="g", instance="stats"}', values: 1000}
+      - {series: 'shareq_stats_due_at_gates{queue="both", group="g", instance="stats"}', values: 1000}
+      - {series: 'shareq_gates_due{queue="both", group="g", instance="a"}', values: 1000}
       - {series: 'shareq_stats_backlog{queue="stats", group="g", instance="stats"}', values: '100'}
       - {series: 'shareq_stats_retry_backlog{queue="stats", group="g", instance="stats"}', values: 20}
       - {series: 'shareq_stats_due_timers{queue="stats", group="g", instance="stats"}', values: 3}
@@ -29,9 +33,9 @@ tests:
     promql_expr_test:
       - expr: queue_group:shareq_demand:jobs + 0
         exp_samples:
-          - {labels: '{queue="workers", group="g"}', value: 127}
-          - {labels: '{queue="stats", group="g"}', value: 127}
-          - {labels: '{queue="both", group="g"}', value: 127}
+          - {labels: '{queue="workers", group="g"}', value: 1127}
+          - {labels: '{queue="stats", group="g"}', value: 1127}
+          - {labels: '{queue="both", group="g"}', value: 1127}
 
   - name: ShareqQueueStalled
     interval: 1m
@@ -309,6 +313,13 @@ tests:
       - {series: 'shareq_timer_lateness_seconds_bucket{queue="calm", group="g", instance="a", le="30"}', values: 0+60x30}
       - {series: 'shareq_timer_lateness_seconds_bucket{queue="calm", group="g", instance="a", le="3600"}', values: 0+60x30}
       - {series: 'shareq_timer_lateness_seconds_bucket{queue="calm", group="g", instance="a", le="+Inf"}', values: 0+60x30}
+      - {series: 'shareq_timer_lateness_seconds_bucket{queue="busy", group="g", instance="a", le="30"}', values: 0x30}
+      - {series: 'shareq_timer_lateness_seconds_bucket{queue="busy", group="g", instance="a", le="3600"}', values: 0+60x30}
+      - {series: 'shareq_timer_lateness_seconds_bucket{queue="busy", group="g", instance="a", le="+Inf"}', values: 0+60x30}
+      - {series: 'shareq_slots_busy{queue="busy", group="g", instance="a"}', values: 10x30}
+      - {series: 'shareq_slots{queue="busy", group="g", instance="a"}', values: 10x30}
+      - {series: 'shareq_slots_busy{queue="mail", group="g", instance="a"}', values: 2x30}
+      - {series: 'shareq_slots{queue="mail", group="g", instance="a"}', values: 10x30}
     alert_rule_test:
       - alertname: ShareqTimersLate
         eval_time: 30m
@@ -316,7 +327,7 @@ tests:
           - exp_labels: {severity: warning, queue: mail, group: g}
             exp_annotations:
               summary: Retries and delayed jobs of mail come back more than 30 s late
-              action: Look for workers that keep restarting, and check with `shareq doctor` that the timers topic is compacted.
+              action: Look for workers that keep restarting or are full of another queue's jobs, and run `shareq doctor`.
 
   - name: ShareqGateBlocked
     interval: 1m

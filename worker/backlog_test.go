@@ -37,7 +37,7 @@ func demandOf(workers ...*running) float64 {
 	for _, w := range workers {
 		s := w.scrape()
 		backlog = max(backlog, s["shareq_stats_backlog"]+s["shareq_stats_retry_backlog"])
-		timers += s["shareq_timers_due"] + s["shareq_timers_leases"]
+		timers += s["shareq_timers_due"] + s["shareq_timers_leases"] + s["shareq_gates_due"]
 	}
 	return backlog + timers
 }
