@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/shareq-go/shareq/internal/admin"
@@ -19,11 +20,19 @@ func (q Queue) prepareOwnTopics(ctx context.Context, queuePartitions int) error 
 	if names.DisableTimers {
 		return nil
 	}
-	err := admin.CheckGroupRead(ctx, q.Client, names.Gates)
-	// The timers topic comes before the retry topic, since it is what tells the latter from a queue.
-	for _, topic := range slices.Backward(names.WorkerTopics()) {
-		err = errors.Join(err, q.prepareOwnTopic(ctx, topic, queuePartitions))
+	topics := names.WorkerTopics()
+	problems := make([]error, len(topics))
+	var preparing sync.WaitGroup // a new topic takes some tenths of a second to have leaders
+	for i, topic := range topics {
+		if topic.Name != names.Retry {
+			preparing.Go(func() { problems[i] = q.prepareOwnTopic(ctx, topic, queuePartitions) })
+		}
 	}
+	preparing.Wait()
+	// The retry topic comes last, since only the timers topic tells it from a queue.
+	retry := slices.IndexFunc(topics, func(topic topology.Topic) bool { return topic.Name == names.Retry })
+	problems[retry] = q.prepareOwnTopic(ctx, topics[retry], queuePartitions)
+	err := errors.Join(admin.CheckGroupRead(ctx, q.Client, names.Gates), errors.Join(problems...))
 	if admin.Denied(err) {
 		return fmt.Errorf("%w\n`shareq setup %s --group %s --dry-run` lists every ACL; "+
 			"or run without these topics: set DisableTimers (SHAREQ_DISABLE_TIMERS=true)", err, names.Queue, names.Group)
