@@ -136,7 +136,7 @@ func TestAMillionUniqueKeysFitInLittleMemory(t *testing.T) {
 	c.env = []string{childIsUnique + "=true"}
 	process := c.spawn().process
 	for admin.CheckDrained(t.Context(), r.Client, r.names()) != nil {
-		time.Sleep(20 * time.Second) // each look reads all of the gates
+		time.Sleep(10 * time.Second) // each look reads all of the gates
 	}
 	peak, err := kafkatest.PeakMiB(process.Pid)
 	kafkatest.Must(t, err)

@@ -29,6 +29,9 @@ type Config struct {
 	// AssignedOnly keeps the consumer from fetching from other members' partitions.
 	AssignedOnly bool
 
+	// Yields, if set, reports whether the consumer is to leave the demand to others for now. It must not block.
+	Yields func() bool
+
 	// Late says which delivery counts are kept apart, in batches marked Late.
 	Late func(deliveries int) bool
 

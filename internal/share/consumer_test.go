@@ -33,6 +33,8 @@ type reader struct {
 	t       *testing.T
 	topic   string
 	wanted  atomic.Int64
+	yields  atomic.Bool
+	yielded atomic.Int64 // times
 	records chan *Lock
 	ended   chan error
 	stop    context.CancelFunc
@@ -71,10 +73,17 @@ func settle(t *testing.T, l *Lock, ack Ack) error {
 func (r *reader) run() {
 	t := r.t
 	r.Consumer = NewConsumer(Config{
-		Kafka: []kgo.Opt{kgo.SeedBrokers(r.cluster.Brokers...)}, Control: r.cluster.NewClient(), Group: r.topic, Topic: r.topic, Window: 2000,
+		Kafka: append(r.cluster.Options, kgo.SeedBrokers(r.cluster.Brokers...)), Control: r.cluster.NewClient(), Group: r.topic, Topic: r.topic, Window: 2000,
 		Scheduler: NewScheduler(func() Demand { return Demand{Records: int(r.wanted.Load()), Bytes: 64 << 20} }, func(Outlook) {}),
-		Late:      func(int) bool { return false },
-		Report:    func(Tally) {},
+		Yields: func() bool {
+			if !r.yields.Load() {
+				return false
+			}
+			r.yielded.Add(1)
+			return true
+		},
+		Late:   func(int) bool { return false },
+		Report: func(Tally) {},
 		Deliver: func(batches []Batch) {
 			for _, b := range batches {
 				r.wanted.Add(-int64(b.Len()))
@@ -110,6 +119,25 @@ func (r *reader) backlog() (backlog int64) {
 		backlog += p.Backlog()
 	}
 	return backlog
+}
+
+func TestAConsumerThatYieldsFetchesNothingAndStillSettles(t *testing.T) {
+	kafkatest.Run(t, func(t *testing.T, cluster *kafkatest.Cluster) {
+		r := startReader(t, cluster, 1, 2)
+		first := r.take(1)[0]
+		r.yields.Store(true)
+		kafkatest.Eventually(t, "it has yielded", func() bool { return r.yielded.Load() > 0 })
+		r.wanted.Add(1)
+		r.cfg.Scheduler.Wake()
+		kafkatest.Must(t, settle(t, first, Accept))
+		asked := r.yielded.Load()
+		kafkatest.Eventually(t, "it has yielded some more", func() bool { return r.yielded.Load() > asked+3 })
+		if len(r.records) > 0 {
+			t.Error("it has fetched a record")
+		}
+		r.yields.Store(false)
+		kafkatest.Receive(t, "the second record", r.records)
+	})
 }
 
 func TestNothingIsSettledUnasked(t *testing.T) {

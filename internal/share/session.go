@@ -115,6 +115,11 @@ func (s *session) step(ctx context.Context) (worked bool, next time.Duration) {
 		if s.now() < max(s.quietUntil, s.fetchAfter) { // that fetch has failed
 			return true, 0
 		}
+		if s.cfg.Yields != nil && s.cfg.Yields() {
+			s.cfg.Scheduler.withdraw(s.account, true)
+			next = min(next, s.now()+reservationLife)
+			break
+		}
 		demand := s.cfg.Scheduler.reserve(s.account, time.Now())
 		if demand.Scan {
 			s.cfg.Scheduler.finishScanFetch(s.account, s.fetchForScan(ctx, routed, demand))

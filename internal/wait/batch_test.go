@@ -75,7 +75,7 @@ func TestABatchIsForgottenAfterAWeekUnlessItsCallbackWaits(t *testing.T) {
 			s.NotePassed(noon.Add(passed))
 			s.settle()
 			s.takeOver()
-			if kept := len(s.gates.byID)+len(s.gates.idle) > 0; kept != (wantKept || passed < BatchMemory) {
+			if kept := len(s.gates.byID)+s.gates.idle.count > 0; kept != (wantKept || passed < BatchMemory) {
 				t.Errorf("with a size of %d, after %v, the batch is kept: %t", size, passed, kept)
 			}
 		}

@@ -53,6 +53,9 @@ func (t *timers) counts(now int64) Counts {
 	return c
 }
 
+// DueGates returns how many gates had a job to send at the last decision, and no room for it.
+func (m *Machine) DueGates() int { return m.gates.due.Len() }
+
 // OldestDue returns how long the first timer that waits only for workers has done so, or 0.
 func (m *Machine) OldestDue(now time.Time) time.Duration {
 	return time.Duration(max(now.UnixMicro()-m.timers.firstDue(timedLane), 0)) * time.Microsecond

@@ -85,13 +85,13 @@ func TestAnEndStaysUntilTheGroupsHavePassedIt(t *testing.T) {
 	s.succeed("0")
 	s.pass(365 * 24 * time.Hour)
 	s.want()
-	if len(s.gates.byID) > 0 || len(s.gates.idle) != 1 {
-		t.Errorf("%d gates are kept whole, and %d as idle", len(s.gates.byID), len(s.gates.idle))
+	if len(s.gates.byID) > 0 || s.gates.idle.count != 1 {
+		t.Errorf("%d gates are kept whole, and %d as idle", len(s.gates.byID), s.gates.idle.count)
 	}
 	s.enter(unique, "", 1)
 	s.NotePassed(noon.Add(unique.Period))
 	s.want("1 duplicate")
-	if s.takeOver(); len(s.gates.byID)+len(s.gates.idle) > 0 || s.Next(true) != Never {
+	if s.takeOver(); len(s.gates.byID)+s.gates.idle.count > 0 || s.Next(true) != Never {
 		t.Error("the gate is left")
 	}
 }
@@ -230,7 +230,7 @@ func FuzzApply(f *testing.F) {
 		for _, raw := range slices.Clone(s.log) {
 			s.feed(&kgo.Record{Key: raw.Key})
 		}
-		if s.settle(); len(s.gates.byID)+len(s.gates.idle) > 0 || s.Len() != 0 {
+		if s.settle(); len(s.gates.byID)+s.gates.idle.count > 0 || s.Len() != 0 {
 			t.Errorf("%d gates and %d jobs are left", len(s.gates.byID), s.Len())
 		}
 	})

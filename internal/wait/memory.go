@@ -2,13 +2,11 @@ package wait
 
 import (
 	"bytes"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/shareq-go/shareq/internal/rare"
 	"github.com/shareq-go/shareq/internal/rule"
-	"github.com/shareq-go/shareq/internal/wire"
 )
 
 var (
@@ -19,21 +17,11 @@ var (
 // memory is the jobs that have ended, and that unique rules, debounces and batches must remember. An end counts
 // until every job that was enqueued in its time has come to its gate, which can take as long as the backlog.
 type memory struct {
-	// idle has the gates that are nothing but one end, in a fifth of a gate's bytes. Most gates are, most of the time.
-	idle     map[[12]byte]idleGate
-	mostIdle int // since the map was made
+	idle idleGates
 
 	passed      int64      // every job that was enqueued before then has come to its gate
 	earliestEnd int64      // nothing can be forgotten until passed has reached it
 	expired     [][12]byte // the gates that have something to forget
-}
-
-type idleGate struct {
-	wait [12]byte
-	rule rule.Type
-	ref  Ref
-	at   int64
-	job  wire.Identity
 }
 
 // find returns a gate, or nil. Whoever gets one must call noteChange, which lets it become idle again.
@@ -41,15 +29,11 @@ func (gs *gates) find(id [12]byte) *gate {
 	if g := gs.byID[id]; g != nil {
 		return g
 	}
-	idle, found := gs.idle[id]
+	idle, ruleType, found := gs.idle.take(id)
 	if !found {
 		return nil
 	}
-	delete(gs.idle, id)
-	if gs.mostIdle > shrinkFrom && len(gs.idle) < gs.mostIdle/4 {
-		gs.idle, gs.mostIdle = maps.Collect(maps.All(gs.idle)), len(gs.idle)
-	}
-	g := gs.newGate(id, rule.Rule{ID: rule.ID{Type: idle.rule}}) // its next entry brings the numbers
+	g := gs.newGate(id, rule.Rule{ID: rule.ID{Type: ruleType}}) // its next entry brings the numbers
 	gs.add(g, entry{wait: idle.wait, state: ended, ref: idle.ref, details: &details{job: idle.job, at: idle.at}})
 	return g
 }
@@ -61,11 +45,7 @@ func (gs *gates) keepOnlyEnd(g *gate) bool {
 	if g.held.len() > 1 || end.state != ended || end.at <= gs.passed || g.rule.Type == rule.Rate || isListed {
 		return false
 	}
-	if gs.idle == nil {
-		gs.idle = map[[12]byte]idleGate{}
-	}
-	gs.idle[g.id] = idleGate{wait: end.wait, rule: g.rule.Type, ref: end.ref, at: end.at, job: end.job}
-	gs.mostIdle = max(gs.mostIdle, len(gs.idle))
+	gs.idle.add(idleGate{id: g.id, wait: end.wait, ref: end.ref, at: end.at, job: end.job}, g.rule.Type)
 	return true
 }
 
@@ -90,8 +70,8 @@ func (m *Machine) NotePassed(enqueued time.Time) {
 			gs.rememberUntil(until)
 		}
 	}
-	for id, idle := range gs.idle {
-		consider(id, idle.at)
+	for idle := range gs.idle.all() {
+		consider(idle.id, idle.at)
 	}
 	for id, g := range gs.byID {
 		if g.batch.hasMembers() {

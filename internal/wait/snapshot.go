@@ -44,7 +44,7 @@ type Snapshot struct {
 
 // SinceSnapshot returns how many records have been applied since the last snapshot, and about how many are live.
 func (m *Machine) SinceSnapshot() (records, live int) {
-	return m.sinceSnapshot, m.Len() + len(m.gates.idle)
+	return m.sinceSnapshot, m.Len() + m.gates.idle.count
 }
 
 // Snapshot returns nil while the machine is ahead of its log or does not understand it. The first is so while
@@ -93,7 +93,7 @@ func (gs *gates) appendRefs(refs []Ref) (_ []Ref, records []*kgo.Record, ok bool
 		}
 		records = append(records, &kgo.Record{Key: recordKey(markPrefix, id.key), Value: markValue(0, 0)})
 	}
-	for _, idle := range gs.idle {
+	for idle := range gs.idle.all() {
 		refs = append(refs, idle.ref)
 	}
 	for _, g := range gs.byID {

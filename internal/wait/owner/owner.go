@@ -27,6 +27,9 @@ const (
 	// allows enqueueLag between a job's timestamp and its arrival in the queue's topic.
 	progressPoll = 5 * time.Second
 	enqueueLag   = 10 * time.Second
+
+	// mostDueGates take about 5 MiB.
+	mostDueGates = 16_000
 )
 
 // Config configures an [Owner]. Its functions are called concurrently, and those without a context must not block.
@@ -71,6 +74,8 @@ type Owner struct {
 	owned   atomic.Int32 // partitions
 	cache   *cache
 
+	dueGates atomic.Int64 // of all partitions
+
 	sendRoom  *semaphore.Weighted // for the records of the steps that are being read or sent
 	sendBytes int64               // all of sendRoom
 
@@ -109,6 +114,10 @@ func New(cfg Config) (*Owner, error) {
 	}
 	return o, nil
 }
+
+// IsFull reports whether so many keys have a job due that the worker should take those before new ones. Bringing
+// jobs to their gates is quicker than running them, so a backlog with a key for each job would all come to be in memory.
+func (o *Owner) IsFull() bool { return o.dueGates.Load() > mostDueGates }
 
 // Run is as that of a partlog.Owner.
 func (o *Owner) Run(ctx context.Context) error {

@@ -37,6 +37,7 @@ type partition struct {
 	window     *semaphore.Weighted
 	windowSize int64
 	underWay   sync.WaitGroup
+	dueGates   int // its part of the owner's; only its rounds use it
 
 	mu        sync.Mutex
 	machine   *wait.Machine // another after each reset
@@ -124,6 +125,7 @@ func (p *partition) Run(ctx context.Context) {
 	p.owner.owned.Add(1)
 	defer p.owner.owned.Add(-1)
 	defer p.turn.leave()
+	defer p.setDueGates(0)
 	var others sync.WaitGroup
 	if p.owner.cfg.Holds == wait.Gates {
 		others.Go(func() { p.writeMarks(ctx) })
@@ -224,4 +226,9 @@ func (p *partition) notePassed(ctx context.Context, enqueued time.Time) {
 	ctx, cancel := context.WithTimeout(ctx, progressPoll) // the partition may be another owner's by now
 	defer cancel()
 	_ = p.log.AtEnd(ctx, func() { p.change(func(m *wait.Machine) { m.NotePassed(enqueued) }) })
+}
+
+func (p *partition) setDueGates(count int) {
+	p.owner.dueGates.Add(int64(count - p.dueGates))
+	p.dueGates = count
 }

@@ -51,6 +51,7 @@ func (r *round) decide() (steps []wait.Step) {
 			r.turn.begin()
 			r.decider, steps = m, m.Decide(now, r.turn)
 			r.turn.pass()
+			r.setDueGates(m.DueGates())
 		})
 	}
 	if r.owner.cfg.Holds == wait.Timers {

@@ -144,6 +144,10 @@ func (r *Runner) hasExpiring() bool {
 
 func (r *Runner) connectConsumers(client *kgo.Client, mayGetAborted bool) {
 	for _, group := range r.cfg.Names.JoinedGroups() {
+		var yields func() bool
+		if r.policy.Timers && group.Topic == r.cfg.Names.Queue {
+			yields = func() bool { return r.owners.gates.IsFull() }
+		}
 		deliver := r.intake.Deliver
 		if mayGetAborted && group.Topic == r.cfg.Names.Queue {
 			var filter func(context.Context)
@@ -153,7 +157,7 @@ func (r *Runner) connectConsumers(client *kgo.Client, mayGetAborted bool) {
 		r.consumers = append(r.consumers, share.NewConsumer(share.Config{
 			Kafka: r.cfg.Kafka.Shared, Control: client, Group: group.Name, Topic: group.Topic,
 			Window: r.policy.Window, AssignedOnly: r.cfg.AssignedOnly,
-			Scheduler: r.scheduler, Late: r.policy.Late, Deliver: deliver, Report: r.metrics.Acknowledged,
+			Scheduler: r.scheduler, Yields: yields, Late: r.policy.Late, Deliver: deliver, Report: r.metrics.Acknowledged,
 		}))
 	}
 }
