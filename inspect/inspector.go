@@ -16,6 +16,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/control"
+	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/kafkaopts"
 	"github.com/shareq-go/shareq/internal/tail"
 	"github.com/shareq-go/shareq/internal/topology"
@@ -145,9 +146,22 @@ func (in *Inspector) DeadLetterTopic() string { return in.names.DeadLetters }
 // namesAsRead returns the names, with whether the queue is or is to be ordered.
 func (in *Inspector) namesAsRead(ctx context.Context) (names topology.Set, err error) {
 	names = in.names
-	if names.Ordered = in.cfg.Ordered; !names.Ordered && !names.DisableTimers {
-		names.Ordered, err = admin.IsOrdered(ctx, in.client, names)
+	if names.Ordered = in.cfg.Ordered; names.Ordered || names.DisableTimers {
+		return names, nil
 	}
+	if names.Ordered, err = admin.IsOrdered(ctx, in.client, names); names.Ordered || err != nil {
+		return names, err
+	}
+	// The group's offsets expire when no worker runs for a week, and the control topic then still tells.
+	view, err := in.readOrdersIfAny(ctx)
+	if admin.Denied(err) || (err == nil && !view.HasOrdered()) {
+		return names, nil
+	}
+	if err != nil {
+		return names, err
+	}
+	topicID, err := kafkalog.TopicID(ctx, in.client, wire.Position{Topic: names.Queue})
+	names.Ordered = view.IsOrdered(topicID)
 	return names, err
 }
 

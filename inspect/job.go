@@ -64,9 +64,7 @@ func (in *Inspector) Await(ctx context.Context, id string) (JobStatus, error) {
 		if look.recorded {
 			pause = trackedPoll
 		}
-		if end, err := in.awaitEnd(ctx, look, pause); end != nil {
-			return end.JobStatus, nil
-		} else if err != nil && !passes(err) {
+		if err := in.awaitEnd(ctx, look, pause); err != nil && !passes(err) {
 			return last, err
 		}
 	}
@@ -78,11 +76,11 @@ func passes(err error) bool {
 	return err != nil && !admin.Missing(err) && (unreachable || kafkalog.Retriable(err) || errors.Is(err, admin.ErrBacklogUnknown))
 }
 
-// awaitEnd returns nil if no end of the job is written in time.
-func (in *Inspector) awaitEnd(ctx context.Context, look *look, patience time.Duration) (*sighting, error) {
+// awaitEnd returns early if an end of the job is written. Only another look can tell whether a newer job has its id by then.
+func (in *Inspector) awaitEnd(ctx context.Context, look *look, patience time.Duration) error {
 	if look.statuses == nil {
 		idle.Sleep(ctx, patience)
-		return nil, ctx.Err()
+		return ctx.Err()
 	}
 	timeout := time.After(patience)
 	for tried := int64(-1); ; {
@@ -90,19 +88,16 @@ func (in *Inspector) awaitEnd(ctx context.Context, look *look, patience time.Dur
 		if offset, ended, _ := look.statuses.index.Find(look.ID, time.Now()); ended && offset != tried {
 			tried = offset
 			record, err := in.readStatus(ctx, look.statuses, look.ID)
-			if err != nil {
-				return nil, err
-			}
-			if record != nil && record.State.Ended() && !record.GaveWay && look.statuses.index.Covers(look.ID, look.job.Born()) {
-				return sightingOfStatus(record), nil
+			if err != nil || (record != nil && record.State.Ended() && look.statuses.index.Covers(look.ID, look.job.Born())) {
+				return err
 			}
 		}
 		select {
 		case <-changed:
 		case <-timeout:
-			return nil, nil
+			return nil
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return ctx.Err()
 		}
 	}
 }

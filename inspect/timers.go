@@ -16,6 +16,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/plan"
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -88,6 +89,9 @@ func (in *Inspector) CancelTimers(ctx context.Context, filter Filter, opts Chang
 		}
 		// That may be later. A job that is enqueued from now on must not be skipped for this one.
 		for _, permit := range job.Permits {
+			if permit.Rule.Type != rule.Unique {
+				continue
+			}
 			if err := gates.Write(ctx, wait.Return{Permit: permit, Job: &job}); err != nil {
 				return admin.MissingACL(err, "Write", "topic", in.names.Gates)
 			}

@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"crypto/rand"
 	"math"
 	"strconv"
 	"testing"
@@ -143,4 +144,32 @@ func TestAMillionUniqueKeysFitInLittleMemory(t *testing.T) {
 	if t.Logf("the worker's peak is %.0f MiB", peak); peak > 400 {
 		t.Error("that is over 400")
 	}
+}
+
+func TestASecondSearchReadsNoWaitingChainAgain(t *testing.T) {
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		const chains = 200
+		r.readyInspector()
+		w := r.start(stepMux(new(journal).succeed))
+		var last string
+		for range chains {
+			last = r.send(stepTask.Spec(step{Key: rand.Text()}, shareq.After(time.Hour)).Then(does("succeed")))
+		}
+		w.awaitMetric(chains, "shareq_timers_waiting")
+		w.stop()
+		n := r.newNetwork()
+		in, err := inspect.New(inspect.Config{Brokers: r.Brokers, KafkaOptions: r.cfg.KafkaOptions, Queue: r.cfg.Queue})
+		kafkatest.Must(t, err)
+		defer in.Close()
+		bytesFor := func(id string, want inspect.JobState) int64 {
+			if status, err := in.Job(t.Context(), id); err != nil || status.State != want {
+				t.Errorf("job %s is %s, want %s: %v", id, status.State, want, err)
+			}
+			return n.bytesRead.Swap(0)
+		}
+		if first, second := bytesFor("one", inspect.JobUnknown), bytesFor("another", inspect.JobUnknown); second > first/5 {
+			t.Errorf("the first search read %d bytes, and the second %d", first, second)
+		}
+		bytesFor(last+"/then/1", inspect.JobWaiting)
+	})
 }

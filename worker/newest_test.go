@@ -159,3 +159,23 @@ func TestCancellingTheTimerOfAUniqueJobFreesItsKeyAndCountsOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestAwaitPassesOverTheEndOfAnEarlierJobWhileANewerOneWaits(t *testing.T) {
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		r.ordered = true
+		in, open := r.readyInspector(), make(chan struct{})
+		r.start(ruledMux(func(ctx context.Context, job stepJob) error {
+			if job.Args.Do == "first" {
+				_ = block(ctx, open)
+			}
+			return setResult(ctx, job)
+		}, shareq.WithStatus(time.Hour)))
+		r.addKeyed("k", "first", 1, shareq.ID("job"), shareq.Key("k"))
+		awaitState(t, in, "job", inspect.JobRunning)
+		r.addKeyed("k", "between", 1, shareq.Key("k"), shareq.After(3*time.Second))
+		r.addKeyed("k", "second", 1, shareq.ID("job"), shareq.Key("k"))
+		awaitStats(t, in, "they wait", func(s inspect.Stats) bool { return s.WaitingAtGates == 2 })
+		time.AfterFunc(time.Second, func() { close(open) })
+		wantResult(t, in, "second")
+	})
+}

@@ -92,6 +92,9 @@ func TestAQueueStaysOrderedAfterItsGroupsOffsetsHaveExpired(t *testing.T) {
 	})
 	r.ordered = false
 	r.refuses("in order", "Ordered")
+	if _, err := r.inspector().Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{ToQueue: true}); err == nil {
+		t.Error("letters can be replayed to the queue")
+	}
 	r.ordered = true
 	ids = append(ids, r.add("succeed", 5)...)
 	r.start(stepMux(runs.succeed))

@@ -62,3 +62,10 @@ func (v *View) IsOrdered(topicID string) bool {
 	defer v.mu.RUnlock()
 	return v.layout.ordered[topicID]
 }
+
+// HasOrdered reports whether IsOrdered may hold for any topic.
+func (v *View) HasOrdered() bool {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return len(v.layout.ordered) > 0
+}

@@ -107,8 +107,12 @@ func withRecord(jobs []entry, e entry) []entry {
 			break
 		}
 	}
-	if len(jobs) > mostJobs { // the first two are most likely an earlier job, and the one that the rest give way to
-		jobs = slices.Delete(jobs, 2, 3)
+	if len(jobs) > mostJobs {
+		needless := slices.IndexFunc(jobs[:mostJobs], func(job entry) bool { return job.rank == rankGaveWay })
+		if needless < 0 { // the first two are most likely an earlier job, and the one that the rest will give way to
+			needless = 2
+		}
+		jobs = slices.Delete(jobs, needless, needless+1)
 	}
 	return jobs
 }

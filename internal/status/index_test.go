@@ -39,6 +39,28 @@ func TestTheSameStatusCountsInAnyOrderOfWrites(t *testing.T) {
 	}
 }
 
+func TestARunningJobCountsHoweverManyHaveGivenWayBeforeAndAfterIt(t *testing.T) {
+	const running = 3
+	var index Index
+	for birth := range int64(3 * mostJobs) {
+		r := record(birth, Skipped, 0)
+		switch birth {
+		case 0:
+			r = record(birth, Succeeded, 1)
+		case running:
+			r = record(birth, Running, 1)
+		default:
+			r.GaveWay = true
+		}
+		raw := r.Stored()
+		raw.Offset = birth
+		index.Apply(raw)
+	}
+	if offset, ended, _ := index.Find("a b", time.Now()); offset != running || ended {
+		t.Errorf("the status of job %d counts", offset)
+	}
+}
+
 func TestExpiredStatusesAreHiddenAndTakeNoMemory(t *testing.T) {
 	var index Index
 	r := record(1, Succeeded, 1)

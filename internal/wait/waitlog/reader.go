@@ -25,8 +25,6 @@ type Reader struct {
 	Holds  wait.Topic
 	// Orders, if set, makes the jobs that are resumed or cancelled count as due. [Reader.Review] must be told of its changes.
 	Orders wait.Orders
-	// Rules, if set, replace the numbers that jobs came with, as they do for an owner.
-	Rules wait.Rules
 
 	mirror  kafkalog.Mirror[partition]
 	changes wait.Changes
@@ -38,6 +36,7 @@ type partition struct {
 	number    int32
 	schedules wait.Schedules
 	digests   digests
+	links     linkIDs
 }
 
 // Review has the next count look at the waits that some changes may be about.
@@ -45,8 +44,8 @@ func (r *Reader) Review(changes wait.Changes) { r.changes.Add(changes) }
 
 func (r *Reader) catchUp(ctx context.Context) ([]*partition, error) {
 	empty := func(number int32) *partition {
-		cfg := wait.Config{Topic: r.Holds, Partition: number, Rules: r.Rules, Orders: r.Orders, Observes: true}
-		return &partition{Machine: wait.New(cfg), number: number, schedules: wait.Schedules{}}
+		cfg := wait.Config{Topic: r.Holds, Partition: number, Orders: r.Orders, Observes: true}
+		return &partition{Machine: wait.New(cfg), number: number, schedules: wait.Schedules{}, links: linkIDs{}}
 	}
 	return r.mirror.CatchUp(ctx, r.Client, r.Topic, empty, func(p *partition, raw *kgo.Record) {
 		p.Apply(raw)
@@ -103,12 +102,16 @@ func (r *Reader) find(ctx context.Context, id string, visit func(*partition, *kg
 	partitions, err := r.catchUp(ctx)
 	for _, p := range partitions {
 		var refs []wait.Ref
+		p.links.dropStale(p.Machine)
 		for w := range p.All() {
-			if w.Tag.HasLinks() || ids.MayHave(w.Tag) {
+			if ids.MayHave(w.Tag) || (w.Tag.HasLinks() && p.links.mayHave(w.Ref, id)) {
 				refs = append(refs, w.Ref)
 			}
 		}
-		err = cmp.Or(err, r.pick(ctx, p, wait.Offsets(refs), func(raw *kgo.Record) { visit(p, raw) }))
+		err = cmp.Or(err, r.pick(ctx, p, wait.Offsets(refs), func(raw *kgo.Record) {
+			p.links.learn(raw, r.Holds)
+			visit(p, raw)
+		}))
 	}
 	return err
 }
