@@ -11,18 +11,23 @@ import (
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
-// Pick fetches many batches at once if it wants denseCount records among the next denseSpan.
-const denseCount, denseSpan = 4, 2000
+// Pick fetches many batches at once if it wants denseCount records among the next denseSpan offsets. Compaction
+// brings records together whose offsets stay far apart, so it also tries that once in probeEvery
+// fetches, and goes on so while each brings denseCount.
+const denseCount, denseSpan, probeEvery = 4, 2000, 16
 
 // Pick yields the records at some offsets of a partition, which must rise, and leaves
 // out those that are gone. It decodes only the batches that hold one. An error ends the sequence.
 func Pick(ctx context.Context, client *kgo.Client, topic string, partition int32, offsets []int64) iter.Seq2[*kgo.Record, error] {
 	return func(yield func(*kgo.Record, error) bool) {
-		for wanted := offsets; len(wanted) > 0; {
+		wanted, wantedBefore := offsets, len(offsets)
+		for fetches := 1; len(wanted) > 0; fetches++ {
 			maxBytes := int32(1)
-			if len(wanted) >= denseCount && wanted[denseCount-1]-wanted[0] < denseSpan {
+			lastWasDense := wantedBefore-len(wanted) >= denseCount
+			if len(wanted) >= denseCount && (wanted[denseCount-1]-wanted[0] < denseSpan || lastWasDense || fetches%probeEvery == 0) {
 				maxBytes = scanBytes
 			}
+			wantedBefore = len(wanted)
 			batches, err := Fetch(ctx, client, wire.Position{Topic: topic, Partition: partition, Offset: wanted[0]}, maxBytes)
 			if errors.Is(err, kerr.OffsetOutOfRange) || (err == nil && !batches.More()) {
 				wanted = wanted[1:]

@@ -84,10 +84,15 @@ func (s *Stream) Next(ctx context.Context) (*kafkalog.Batches, error) {
 // Advance says where the partition of the last batches goes on. last is the last record that was read before that, or nil.
 func (s *Stream) Advance(partition int32, next int64, last *kgo.Record) {
 	c := s.cursors[partition]
-	c.offset, c.afterEpoch = next, nil
-	if last != nil && last.LeaderEpoch >= 0 && last.Offset+1 == next { // what lies between may be of a later epoch
-		c.afterEpoch = new(last.LeaderEpoch)
+	c.offset, c.afterEpoch = next, epochBefore(next, last)
+}
+
+// epochBefore returns nil unless last is the record just before an offset. What lies between may be of a later epoch.
+func epochBefore(offset int64, last *kgo.Record) *int32 {
+	if last == nil || last.LeaderEpoch < 0 || last.Offset+1 != offset {
+		return nil
 	}
+	return new(last.LeaderEpoch)
 }
 
 func (c *cursor) routed(leader kafkalog.Leader) {

@@ -50,12 +50,13 @@ type Tail struct {
 	lost         atomic.Bool
 	currentUntil atomic.Int64 // Unix nanoseconds, since the monotonic clock stands still in a suspended machine
 
-	mu      sync.Mutex
-	topicID [16]byte
-	offset  int64 // the next to apply
-	resets  int
-	behind  bool      // the next fetch must not wait
-	wholeAt time.Time // the state has every record that was confirmed before then; zero until it has been at the end
+	mu         sync.Mutex
+	topicID    [16]byte
+	offset     int64  // the next to apply
+	afterEpoch *int32 // of the record before that, if it is known
+	resets     int
+	behind     bool      // the next fetch must not wait
+	wholeAt    time.Time // the state has every record that was confirmed before then; zero until it has been at the end
 	// A record that has been applied can lose its tombstone to compaction, but no sooner than delete.retention.ms
 	// after trustedAt. That is wholeAt, or else when the first batch was applied; zero before that.
 	trustedAt time.Time
@@ -129,7 +130,7 @@ func (t *Tail) routed(leader kafkalog.Leader) {
 func (t *Tail) next(part *kafkalog.Part) (behind bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	part.From.Offset = t.offset
+	part.From.Offset, part.AfterEpoch = t.offset, t.afterEpoch
 	staysCurrent := t.follower.cfg.MaxWait <= currentWait
 	return t.behind || (staysCurrent && t.UntilStale() < StaleAfter/2)
 }
@@ -137,6 +138,14 @@ func (t *Tail) next(part *kafkalog.Part) (behind bool) {
 func (t *Tail) take(ctx context.Context, asked kafkalog.Part, answer kafkalog.Answer, sentAt time.Time) error {
 	if errors.Is(answer.Err, kerr.OffsetOutOfRange) {
 		return t.findStart(ctx, asked.From)
+	}
+	if _, wasCutOff := errors.AsType[*kafkalog.TruncatedError](answer.Err); wasCutOff { // though it may have grown past the offset again
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if t.offset == asked.From.Offset {
+			t.restartAt(0, answer.Err)
+		}
+		return nil
 	}
 	if answer.Err != nil {
 		return answer.Err
@@ -172,7 +181,10 @@ func (t *Tail) apply(from int64, records []*kgo.Record, next int64, sentAt time.
 	for _, record := range records {
 		t.state.Apply(record)
 	}
-	t.offset = next
+	t.offset, t.afterEpoch = next, nil
+	if len(records) > 0 {
+		t.afterEpoch = epochBefore(next, records[len(records)-1])
+	}
 	t.announce()
 	return true
 }
@@ -207,11 +219,12 @@ func (t *Tail) findStart(ctx context.Context, from wire.Position) error {
 	if err := cmp.Or(startErr, endErr); err != nil {
 		return err
 	}
-	if start <= from.Offset && from.Offset <= end { // the broker contradicts itself
-		return kerr.OffsetOutOfRange
-	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if start <= from.Offset && from.Offset <= end { // the broker contradicts itself, or does not know the epoch
+		t.afterEpoch = nil
+		return kerr.OffsetOutOfRange
+	}
 	switch {
 	case t.offset != from.Offset:
 	case t.offset == 0: // nothing has been applied
@@ -256,6 +269,7 @@ func (t *Tail) restartAt(offset int64, why error) {
 	t.currentUntil.Store(0)
 	t.state.Reset()
 	t.resets++
+	t.afterEpoch = nil
 	t.offset, t.behind, t.wholeAt, t.trustedAt = offset, true, time.Time{}, time.Time{}
 	t.announce()
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
 	"github.com/shareq-go/shareq/internal/kafkatest"
@@ -138,4 +139,33 @@ func TestATailLeavesAFormerLeader(t *testing.T) {
 			t.Errorf("the state has %q", state)
 		}
 	})
+}
+
+func TestATailReadsALogAgainThatWasCutOffAndHasGrownSince(t *testing.T) {
+	t.Parallel()
+	kafka := kafkatest.StartFake(t)
+	follower, err := tail.NewFollower([]kgo.Opt{kgo.SeedBrokers(kafka.Brokers...)})
+	kafkatest.Must(t, err)
+	defer follower.Close()
+	topic, state, rereads := kafka.Topic(1), new(text), make(chan error, 1)
+	write(t, kafka, topic, "a")
+	kafka.Fake.ControlKey(kmsg.Fetch.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		req := request.(*kmsg.FetchRequest)
+		if req.Topics[0].Partitions[0].LastFetchedEpoch < 0 {
+			return nil, nil, false
+		}
+		cutOff := kmsg.NewFetchResponseTopicPartition()
+		cutOff.DivergingEpoch.Epoch, cutOff.DivergingEpoch.EndOffset = 0, 0
+		resp := req.ResponseKind().(*kmsg.FetchResponse)
+		resp.Topics = []kmsg.FetchResponseTopic{{TopicID: req.Topics[0].TopicID, Partitions: []kmsg.FetchResponseTopicPartition{cutOff}}}
+		return resp, nil, true
+	})
+	followed := follower.NewTail(topic, 0, state, tail.Options{OnReread: func(why error) { rereads <- why }})
+	followed.Start(0, time.Time{})
+	kafkatest.Receive(t, "a second reading", rereads)
+	write(t, kafka, topic, "b")
+	kafkatest.Must(t, followed.Sync(t.Context(), kafka.Client))
+	if got := state.String(); got != "ab" {
+		t.Errorf("the state is %q", got)
+	}
 }

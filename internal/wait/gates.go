@@ -32,6 +32,7 @@ type gates struct {
 	contended        int             // gates that have a waiter
 	ordered          int             // waiters and holders of an ordered queue
 	cursors          map[int64]int64 // by source: all of an ordered queue's records before it have had an entry
+	cursorWasLowered bool            // since the last snapshot
 
 	// What decide has yet to look at.
 	changed   linked.List // of gates

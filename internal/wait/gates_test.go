@@ -149,7 +149,10 @@ func TestMoreOfAnOrderedQueueIsWantedWhileNoJobCouldStart(t *testing.T) {
 		t.Error("while one is due, the limit does not hold")
 	}
 	s.room = 1
-	if s.want("0"); !s.WantsOrderedJobs(10) {
+	if s.want("0"); s.WantsOrderedJobs(1) {
+		t.Error("it wants more than ten times the usual number")
+	}
+	if !s.WantsOrderedJobs(10) {
 		t.Error("one key holds up the queue")
 	}
 }

@@ -29,6 +29,8 @@ type Reading struct {
 	// Of this worker, to which the others are taken to be alike.
 	Slots int // jobs that it can have unfinished without any of them waiting
 	Idle  int // free slots for which it has found no job
+	// Stalled is the jobs that have been given room, and whose partition does not answer. They must not hold back the other partitions'.
+	Stalled int
 }
 
 // Pace says how many due jobs one worker's owners may send. A log cannot be sorted, so a job in the retry topic waits
@@ -82,7 +84,7 @@ func (p *Pace) Observe(r Reading, now time.Time) (allowance int, short bool) {
 	}
 	p.last, p.lastAt, p.sent = r, now, 0
 	// Kafka's figures can be old, or count jobs in a partition that is down. An idle slot is proof.
-	return max(int(room), floor, r.Idle-p.underWay, min(r.Idle, 1)), short || r.Idle > 0
+	return max(int(room), floor, r.Idle-(p.underWay-r.Stalled), min(r.Idle, 1)), short || r.Idle > 0
 }
 
 func (p *Pace) roomIn(r Reading, elapsed float64) (room float64, short bool) {
@@ -96,5 +98,5 @@ func (p *Pace) roomIn(r Reading, elapsed float64) (room float64, short bool) {
 		share = min(max(share, float64(p.sent)/float64(max(written, 1))), 1)
 	}
 	wanted := workers*float64(r.Slots) + p.rate*paceHorizon.Seconds() + spareJobs
-	return (wanted-float64(r.Backlog))*share - float64(p.underWay), float64(r.Backlog) < wanted/2
+	return (wanted-float64(r.Backlog))*share - float64(p.underWay-r.Stalled), float64(r.Backlog) < wanted/2
 }

@@ -47,13 +47,17 @@ func (m *Machine) SinceSnapshot() (records, live int) {
 	return m.sinceSnapshot, m.Len() + m.gates.idle.count
 }
 
+// NeedsSnapshot reports whether the last one will mislead once the log is compacted. That is so when an ordered queue has lost
+// its end: the record that set its cursor back will go, and the snapshot's cursor would make the jobs after it look like repeats.
+func (m *Machine) NeedsSnapshot() bool { return m.gates.cursorWasLowered }
+
 // Snapshot returns nil while the machine is ahead of its log or does not understand it. The first is so while
 // any step is unfinished, since an entry leaves the machine as soon as it is to be deleted.
 func (m *Machine) Snapshot(now time.Time) *Snapshot {
 	if m.unfinished > 0 || m.hasNewer {
 		return nil
 	}
-	m.sinceSnapshot = 0
+	m.sinceSnapshot, m.gates.cursorWasLowered = 0, false
 	var refs []Ref
 	for _, s := range m.postponed {
 		if s.action == dismiss { // the others' waits are still in the machine

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 func TestASnapshotNamesOnlyWhatIsLive(t *testing.T) {
@@ -58,4 +60,19 @@ func FuzzSnapshot(f *testing.F) {
 		}
 		_ = New(Config{Topic: Gates}).Restore(snapshot) // which must not panic
 	})
+}
+
+func TestACursorThatIsSetBackCallsForANewSnapshot(t *testing.T) {
+	s := newStory(t, Gates)
+	for _, c := range []struct {
+		next int64
+		want bool
+	}{{100, false}, {50, true}, {61, true}} {
+		if s.feed(&kgo.Record{Key: CursorKey(1), Value: CursorValue(1, c.next)}); s.NeedsSnapshot() != c.want {
+			t.Errorf("at cursor %d, NeedsSnapshot is %t", c.next, !c.want)
+		}
+	}
+	if s.Snapshot(noon) == nil || s.NeedsSnapshot() {
+		t.Error("a snapshot does not satisfy it")
+	}
 }

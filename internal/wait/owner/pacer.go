@@ -15,6 +15,9 @@ const (
 	shortPause, longPause = 20 * time.Millisecond, 200 * time.Millisecond
 
 	readingTimeout = 2 * time.Second
+
+	// stalledAfter is how long a partition may have jobs under way of which none arrives.
+	stalledAfter = time.Second
 )
 
 // Pacer divides what a [wait.Pace] allows among the partitions of one worker's owners. It
@@ -26,14 +29,18 @@ type Pacer struct {
 	mu       sync.Mutex
 	pace     wait.Pace
 	readings int
-	free     int     // of the allowance, and granted to no turn
-	readAt   int     // the next reading is made once less is free
-	waiting  []*turn // first come, first served
+	free     int                // of the allowance, and granted to no turn
+	readAt   int                // the next reading is made once less is free
+	waiting  []*turn            // first come, first served
+	sending  map[*turn]struct{} // those that have jobs under way
 }
 
 // NewPacer returns a pacer that allows only a few jobs until it runs.
 func NewPacer(read func(context.Context) wait.Reading) *Pacer {
-	return &Pacer{read: read, wanted: idle.NewSignal(), free: wait.FirstAllowance, readAt: wait.FirstAllowance / 2}
+	return &Pacer{
+		read: read, wanted: idle.NewSignal(), sending: map[*turn]struct{}{},
+		free: wait.FirstAllowance, readAt: wait.FirstAllowance / 2,
+	}
 }
 
 // Run makes readings until ctx ends.
@@ -54,6 +61,11 @@ func (p *Pacer) Run(ctx context.Context) {
 func (p *Pacer) observe(r wait.Reading) (pause time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	for t := range p.sending {
+		if time.Since(t.movedAt) > stalledAfter {
+			r.Stalled += t.underWay
+		}
+	}
 	allowance, short := p.pace.Observe(r, time.Now())
 	p.readings++
 	p.free, p.readAt = allowance, allowance/2
@@ -86,9 +98,11 @@ type turn struct {
 	wake  idle.Signal // is signalled when it has room again
 
 	// These are under the pacer's lock.
-	granted int
-	reading int // that granted is from
-	waits   bool
+	granted  int
+	reading  int // that granted is from
+	waits    bool
+	underWay int
+	movedAt  time.Time // when the first of those was sent, or any last arrived
 }
 
 func (t *turn) locked(use func(*Pacer)) {
@@ -128,7 +142,7 @@ func (t *turn) Take() bool {
 			taken = false
 		}
 		if taken {
-			p.pace.Sent()
+			t.noteSent()
 		} else if !t.waits {
 			t.waits, p.waiting = true, append(p.waiting, t)
 		}
@@ -137,6 +151,15 @@ func (t *turn) Take() bool {
 		}
 	})
 	return taken
+}
+
+// noteSent needs the pacer's lock.
+func (t *turn) noteSent() {
+	t.pacer.pace.Sent()
+	if t.underWay == 0 {
+		t.pacer.sending[t], t.movedAt = struct{}{}, time.Now()
+	}
+	t.underWay++
 }
 
 // pass gives what the turn has not used to the others.
@@ -152,9 +175,16 @@ func (t *turn) pass() {
 
 // arrived takes a step whose job is in the retry topic, or will not get there for now.
 func (t *turn) arrived(s *wait.Step) {
-	if s.IsPaced() {
-		t.locked(func(p *Pacer) { p.pace.Arrived() })
+	if !s.IsPaced() {
+		return
 	}
+	t.locked(func(p *Pacer) {
+		p.pace.Arrived()
+		t.underWay, t.movedAt = t.underWay-1, time.Now()
+		if t.underWay == 0 {
+			delete(p.sending, t)
+		}
+	})
 }
 
 // leave ends the turn for good.

@@ -2,7 +2,9 @@ package owner
 
 import (
 	"testing"
+	"time"
 
+	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/wait"
 )
@@ -58,4 +60,19 @@ func TestPartitionsTakeTurnsAtTheFloor(t *testing.T) {
 		}
 		takeAll(turns[round%len(turns)])
 	}
+}
+
+func TestAPartitionThatDoesNotAnswerTakesNoRoomFromTheOthers(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		p, turns := waitingTurns(t, 1)
+		p.observe(wait.Reading{Known: true, Workers: 1, Slots: 1000})
+		for range 1000 {
+			turns[0].Take()
+		}
+		time.Sleep(stalledAfter + time.Millisecond)
+		p.observe(wait.Reading{Known: true, Workers: 1, Slots: 100})
+		if taken := takeAll(&turn{pacer: p, wake: idle.NewSignal()}); taken < 100 {
+			t.Errorf("another partition sends %d jobs for 100 slots", taken)
+		}
+	})
 }

@@ -31,7 +31,7 @@ type snapshotTimes struct {
 // hasLongTail and wantsSnapshot need mu.
 func (p *partition) hasLongTail() bool {
 	records, live := p.machine.SinceSnapshot()
-	return p.snapshots.retryAt.IsZero() && records >= max(leastTail, live)
+	return p.snapshots.retryAt.IsZero() && (records >= max(leastTail, live) || p.machine.NeedsSnapshot())
 }
 
 func (p *partition) wantsSnapshot(now time.Time) bool {

@@ -145,7 +145,7 @@ func (r *Runner) hasExpiring() bool {
 func (r *Runner) connectConsumers(client *kgo.Client, mayGetAborted bool) {
 	for _, group := range r.cfg.Names.JoinedGroups() {
 		var yields func() bool
-		if r.policy.Timers && group.Topic == r.cfg.Names.Queue {
+		if r.policy.Timers && group.Topic == r.cfg.Names.Queue && !r.cfg.AssignedOnly { // or nobody would fetch from its partitions
 			yields = func() bool { return r.owners.gates.IsFull() }
 		}
 		deliver := r.intake.Deliver
