@@ -46,3 +46,7 @@ func (m Mark) Encode(int) (partlog.Write, error) {
 	record := &kgo.Record{Key: recordKey(markPrefix, m.Permit.Key), Value: markValue(m.At.UnixMicro(), 0)}
 	return partlog.WriteOf(m.Permit.Partition, record, nil), nil
 }
+
+// ProbeKey is that of a tombstone, which an owner of gates writes before its first decision. One that could write no mark would
+// send every unmarked job again, and so would each after it: a job that kills its owners would multiply for as long as the trouble lasts.
+func ProbeKey() []byte { return []byte("shareq-probe") }

@@ -89,6 +89,10 @@ type Findings struct {
 
 	Skipped int
 
+	// WasDoubled, if set, tells of the jobs that a fault has doubled. The ledger alone does not show
+	// that if one of the copies was skipped or cancelled, or failed in a frozen worker.
+	WasDoubled func(job uint32) bool
+
 	rules Strictness
 }
 

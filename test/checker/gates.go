@@ -70,6 +70,9 @@ func (f Findings) wasReplaced(job uint32) bool {
 // unrepeatedRuns returns the runs of the jobs that no fault has doubled or cut off, by their starts.
 func (f Findings) unrepeatedRuns(jobs []uint32) (runs []Run) {
 	for _, job := range jobs {
+		if f.WasDoubled != nil && f.WasDoubled(job) {
+			continue
+		}
 		if h := f.Jobs[job]; len(h.Repeated()) == 0 && !slices.ContainsFunc(h.Runs, Run.CutOff) {
 			runs = append(runs, h.Runs...)
 		}

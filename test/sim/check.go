@@ -24,6 +24,8 @@ type Result struct {
 	// Repeats returns how often faults may have doubled a job. The jobs that
 	// a producer has sent twice, and the links after a doubled job, are allowed for here.
 	Repeats func(job uint32) int
+	// KnowsRepeats means that Repeats is above 0 only for the very jobs that a fault has struck.
+	KnowsRepeats bool
 }
 
 var errNoHook = errors.New("is a dead letter for which HandleDeadLetter never succeeded")
@@ -52,6 +54,9 @@ func (s *Scenario) Check(r *Result) (checker.Findings, error) {
 		}
 	}
 	found.Excuse(checker.ErrRestarted, s.isCancelled)
+	if r.KnowsRepeats {
+		found.WasDoubled = func(job uint32) bool { return r.Repeats(job) > 0 }
+	}
 	found.CheckGates()
 	found.CheckLinks(s.before)
 	s.checkRepeatsAndBatches(found, r.Repeats)

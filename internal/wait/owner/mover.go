@@ -1,6 +1,7 @@
 package owner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -101,8 +102,8 @@ func (m *mover) source(partition int32) int64 {
 	return wire.SourceOf(m.queue.Topic, m.queue.TopicID, partition)
 }
 
-// open finds where to go on. The group's offsets count only for a partition without a cursor, as before the first
-// move, for which a worker's start has set them. They do not once the queue's topic has been recreated, since they may be the old one's.
+// open finds where to go on. The group's offsets count only before the first move, for which a
+// worker's start has set them. After it, a partition without a cursor is a new one.
 func (m *mover) open(ctx context.Context) (err error) {
 	cfg := &m.owner.cfg
 	var cursors map[int64]int64
@@ -112,23 +113,14 @@ func (m *mover) open(ctx context.Context) (err error) {
 	if m.queue, err = kafkalog.ReadEnds(ctx, cfg.Control, cfg.Ordered.Topic); err != nil {
 		return err
 	}
-	ofThisTopic := 0
-	for number := range int32(len(m.queue.Offsets)) {
-		if _, found := cursors[m.source(number)]; found {
-			ofThisTopic++
-		}
-	}
 	var seeds map[int32]int64
-	if ofThisTopic == len(cursors) {
+	if len(cursors) == 0 {
 		if seeds, err = kafkalog.Committed(ctx, cfg.Control, cfg.Group, cfg.Ordered.Topic); err != nil {
 			return err
 		}
 	}
 	for number := m.log.Number; int(number) < len(m.queue.Offsets); number += int32(cfg.Ordered.Spread) {
-		m.next[number] = seeds[number]
-		if cursor, found := cursors[m.source(number)]; found {
-			m.next[number] = cursor
-		}
+		m.next[number] = cmp.Or(cursors[m.source(number)], seeds[number])
 		if err := m.storeCursor(number); err != nil {
 			return err
 		}

@@ -136,7 +136,10 @@ func (p *partition) Run(ctx context.Context) {
 	if len(p.owner.cfg.Periodic) > 0 {
 		others.Go(func() { p.runSchedules(ctx) })
 	}
-	for p.awaitWork(ctx) {
+	for mustProbe := p.owner.cfg.Holds == wait.Gates; p.awaitWork(ctx); mustProbe = false {
+		if mustProbe && p.log.Store(p.log.Number, wait.ProbeKey(), nil) != nil {
+			break
+		}
 		p.runRound(ctx)
 		if snapshot := p.takeSnapshot(ctx); snapshot != nil {
 			others.Go(func() { p.storeSnapshot(ctx, snapshot) })

@@ -54,10 +54,15 @@ func (o *owner) noteSend(raw, job *kgo.Record, read int64) {
 		isMark := o.holds == wait.Gates && r.Key[0] == 'm' && bytes.Equal(r.Key[1:], raw.Key[1:])
 		return r.Offset < read && (isMark || (r.Value == nil && string(r.Key) == key))
 	})
+	lostItsMark := slices.ContainsFunc(o.records, func(r *kgo.Record) bool {
+		return r.Offset < read && r.Value == nil && r.Key[0] == 'm' && bytes.Equal(r.Key[1:], raw.Key[1:])
+	})
 	switch last := o.sentBy[key]; {
 	case last == nil && isLease(raw):
 		o.excuse(job, "its lease has run out")
 	case last == nil:
+	case lostItsMark: // of two owners at once, one has dismissed the job that the other has sent
+		o.excuse(job, "its mark was deleted")
 	case last == o || knowsOfIt:
 		o.fail("job %d is sent again from %s/%d/%d, by an owner that knows that it has been", o.planOf(job.Value).Job, raw.Topic, raw.Partition, raw.Offset)
 	default:

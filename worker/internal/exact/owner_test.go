@@ -18,15 +18,16 @@ type owner struct {
 	*process
 	*waits
 
-	machine     *wait.Machine // nil until its first look
-	read        int64         // the offset after the records that it has applied
-	changes     wait.Changes
-	writers     store
-	underWay    int
-	isLeaving   bool
-	graceRounds int // that it goes on for after it has been replaced
-	mover       *mover
-	backlogs    backlogWait
+	machine              *wait.Machine // nil until its first look
+	read                 int64         // the offset after the records that it has applied
+	changes              wait.Changes
+	writers              store
+	underWay             int
+	isProbing, hasProbed bool
+	isLeaving            bool
+	graceRounds          int // that it goes on for after it has been replaced
+	mover                *mover
+	backlogs             backlogWait
 }
 
 func (o *owner) look() {
@@ -127,7 +128,7 @@ func (o *owner) write(record plan.Record, done func(wire.Position, error)) {
 
 func (o *owner) decide() {
 	o.machine.NoteOutage(o.troubledAt)
-	if o.machine.Next(o.pacer.allowance > 0) > o.now.UnixMicro() {
+	if o.machine.Next(o.pacer.allowance > 0) > o.now.UnixMicro() || !o.probe() {
 		return
 	}
 	steps, read := o.machine.Decide(o.now, &o.pacer), o.read
@@ -140,6 +141,17 @@ func (o *owner) decide() {
 			x.begin()
 		}
 	}
+}
+
+// probe reports whether the owner may decide.
+func (o *owner) probe() bool {
+	if o.holds == wait.Gates && !o.hasProbed && !o.isProbing {
+		o.isProbing = true
+		o.write(plan.Raw{Partition: o.log.number, Record: &kgo.Record{Key: wait.ProbeKey()}}, func(_ wire.Position, err error) {
+			o.isProbing, o.hasProbed = false, err == nil
+		})
+	}
+	return o.holds == wait.Timers || o.hasProbed
 }
 
 func (o *owner) writeMarks(sentBy time.Time) {

@@ -60,7 +60,7 @@ func newWorld(s *sim.Scenario) *world {
 		topics: map[string]*topic{}, moved: map[*kgo.Record]bool{}, repeats: map[uint32]int{}, archived: map[uint32]bool{},
 		processes: make([]*process, s.Workers), downUntil: make([]time.Time, s.Workers),
 	}
-	w.result = sim.Result{Hooked: map[uint32]bool{}, Repeats: func(job uint32) int { return w.repeats[job] }}
+	w.result = sim.Result{Hooked: map[uint32]bool{}, KnowsRepeats: true, Repeats: func(job uint32) int { return w.repeats[job] }}
 	w.policy = policy.Policy{
 		Timers: true, DeliveryLimit: deliveryLimit, Window: 2000, Lease: workload.Lease,
 		Queue: w.names.Queue, Group: w.names.Group, KeepsLetters: true,
