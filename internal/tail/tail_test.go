@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
+	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/internal/tail"
 )
@@ -162,7 +163,10 @@ func TestATailReadsALogAgainThatWasCutOffAndHasGrownSince(t *testing.T) {
 	})
 	followed := follower.NewTail(topic, 0, state, tail.Options{OnReread: func(why error) { rereads <- why }})
 	followed.Start(0, time.Time{})
-	kafkatest.Receive(t, "a second reading", rereads)
+	why := kafkatest.Receive(t, "a second reading", rereads)
+	if _, wasCutOff := errors.AsType[*kafkalog.TruncatedError](why); !wasCutOff {
+		t.Errorf("it reads again because %v", why)
+	}
 	write(t, kafka, topic, "b")
 	kafkatest.Must(t, followed.Sync(t.Context(), kafka.Client))
 	if got := state.String(); got != "ab" {

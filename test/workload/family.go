@@ -80,7 +80,7 @@ func (t Tasks) Of(job uint32) shareq.Task[Plan] {
 	return t.Plain
 }
 
-// Jobs come in runs of BurstJobs with one key, so that the limits bind at any rate.
+// BurstJobs in a row have one key, so that the limits bind at any rate.
 const BurstJobs, keys = 8, 1000
 
 // The limits of the jobs that have rules.
