@@ -11,6 +11,7 @@ func TestCancellationsAndPausesOfTheLastReleaseOpenWhole(t *testing.T) {
 	old := s.start(released.features, "failing")
 	s.await(released, "stats", `{"paused_jobs":2, "waiting_timers":1}`)
 	old.expectNoMoreRuns()
+	s.checkSameJSON(released, "stats")
 
 	// No worker of the release sees these orders. Each cancellation spares the job that comes after it.
 	s.enqueue(released, "plain", "queued-and-paused", "a", "-H", "tenant=paused")
@@ -22,8 +23,10 @@ func TestCancellationsAndPausesOfTheLastReleaseOpenWhole(t *testing.T) {
 	s.run(released.command, "job", "cancel", "--kind", "plain", "-H", "tenant=closed", "--yes")
 	s.enqueue(released, "plain", "rescheduled", "new")
 	s.enqueue(released, "plain", "after-closing", "a", "-H", "tenant=closed")
-	s.checkSameJSON(released, "stats", "pause --list", "timers list", "jobs",
+	s.checkSameJSON(released, "pause --list", "timers list", "jobs",
 		"job show paused", "job show paused-and-cancelled", "job show rescheduled", "job show before-closing")
+	// The release counts a cancelled timer as it was. Now it is due, so that a worker is started to end it.
+	s.await(current, "stats", `{"paused_jobs":1, "waiting_timers":0, "due_timers":2}`)
 
 	worker := s.start(current.features, "healed")
 	worker.expectRuns("rescheduled attempt=1 args=new", "after-closing attempt=1 args=a")
