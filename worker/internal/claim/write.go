@@ -80,7 +80,11 @@ func (w *writes) Finished(write *plan.Write, at wire.Position, err error) {
 	case err != nil:
 		cfg.Log.Error("a job's status does not fit its topic; raise max.message.bytes", "job", c, "error", err)
 	case write.Target == plan.Permits:
-		c.dropPermit(write.Record.(wait.Return).Permit)
+		// A gate that remembers the job's success deletes its next entry as a repeat. So a lease keeps that permit:
+		// if the worker dies before the status and the next link are written, the job must come back to write them.
+		if returned := write.Record.(wait.Return); returned.UsedAt.IsZero() || !returned.Permit.Rule.Type.ForLife() {
+			c.dropPermit(returned.Permit)
+		}
 	case write.Target == plan.DeadLetters:
 		w.letter.At = at
 		cfg.Log.Warn("a job became a dead letter", "job", c, "reason", d.Reason, "error", wire.ClipError(d.Message), "letter", at.String())

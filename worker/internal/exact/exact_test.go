@@ -82,3 +82,16 @@ func TestASeedGivesTheSameHistoryTwice(t *testing.T) {
 		}
 	}
 }
+
+// A change of the load gives these seeds other scenarios, and they must then be found anew.
+func TestSeedsThatHaveFoundAFault(t *testing.T) {
+	queue := newQueue(t)
+	for fault, seed := range map[string]uint64{
+		"a unique job's worker dies after its permit is back, and before its status is written": 1798723554705,
+		"a job kills one owner after another while no mark can be written":                      121220,
+	} {
+		if _, _, err := unfold(t, sim.Draw(seed), queue, false); err != nil {
+			t.Errorf("%s: %v", fault, err)
+		}
+	}
+}
