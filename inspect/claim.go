@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/produce"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -114,10 +115,8 @@ func (l *ledger) settleClaims(ctx context.Context, target string) error {
 			firstSeen[claim.Claim] = time.Now()
 		}
 		lapsed := max(time.Since(claim.writtenAt), time.Since(firstSeen[claim.Claim])) > claimLife
-		select {
-		case <-ctx.Done():
+		if !idle.Sleep(ctx, claimPoll) {
 			return ctx.Err()
-		case <-time.After(claimPoll):
 		}
 		if err := l.catchUp(ctx); err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -96,10 +97,8 @@ func (in *Inspector) examineBacklog(ctx context.Context, r *report, work topolog
 
 // watchWindows reports the partitions that still stand where they stood.
 func (in *Inspector) watchWindows(ctx context.Context, r *report, work topology.ShareGroup, suspects []admin.Progress, window int64) error {
-	select {
-	case <-ctx.Done():
+	if !idle.Sleep(ctx, stallWatch) {
 		return ctx.Err()
-	case <-time.After(stallWatch):
 	}
 	now, err := in.progress(ctx, work.Name, work.Topic)
 	if err != nil {

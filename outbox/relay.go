@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/idle"
 )
 
 const (
@@ -72,10 +73,7 @@ func Relay(ctx context.Context, cfg RelayConfig) error {
 			r.fail("the outbox's database has failed", err)
 			pause = max(pause, retryAfter)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		idle.Sleep(ctx, pause)
 	}
 	return nil
 }

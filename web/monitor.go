@@ -9,6 +9,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/idle"
 )
 
 const (
@@ -72,10 +73,8 @@ func (h *Handler) keepSampling(ctx context.Context, q *queue, tried func()) {
 		start := time.Now()
 		q.takeSample(ctx)
 		tried()
-		select {
-		case <-ctx.Done():
+		if !idle.Sleep(ctx, max(sampleEvery, samplePerQueue*time.Duration(len(h.queues.all())), min(time.Since(start), 5*sampleEvery))) {
 			return
-		case <-time.After(max(sampleEvery, samplePerQueue*time.Duration(len(h.queues.all())), min(time.Since(start), 5*sampleEvery))):
 		}
 		if q.monitor.endIfUnwanted() {
 			return

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/worker/internal/runner"
 )
 
@@ -132,10 +133,7 @@ func (m *matchedQueues) work(ctx context.Context, clients runner.Clients, queue 
 			m.worker.cfg.Logger.Error("a queue that matches a pattern cannot start, and will be tried again", "queue", queue.Name, "error", err)
 			m.locked(func() { q.failure = err })
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(restartPause):
-		}
+		idle.Sleep(ctx, restartPause)
 	}
 	m.locked(func() { q.ended = true })
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/idle"
 )
 
 const (
@@ -97,10 +98,8 @@ func repeat(ctx context.Context, patience time.Duration, step func() error, pass
 		if err == nil || !passes(err) || time.Now().After(deadline) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !idle.Sleep(ctx, pause) {
 			return fmt.Errorf("%w, after: %w", ctx.Err(), err)
-		case <-time.After(pause):
 		}
 	}
 }

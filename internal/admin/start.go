@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/topology"
 )
 
@@ -75,10 +76,7 @@ func ReadUnstarted(ctx context.Context, client *kgo.Client, of topology.ShareGro
 	case isNewGroup(ctx, client, of.Name):
 		keepLogStarts(ctx, client, of, progress)
 	case isOwn: // the broker also says "no start" when it fails to read one
-		select {
-		case <-ctx.Done():
-		case <-time.After(rideOutTime):
-		}
+		idle.Sleep(ctx, rideOutTime)
 		progress, err = ReadProgress(ctx, client, of.Name, of.Topic)
 	}
 	unstarted := slices.DeleteFunc(progress, Progress.Started)

@@ -19,12 +19,23 @@ func (s Signal) Send() {
 	}
 }
 
-// Sleep reports whether d passed before ctx ended.
-func Sleep(ctx context.Context, d time.Duration) bool {
+// Await reports whether the signal came before ctx ended.
+func (s Signal) Await(ctx context.Context) bool {
 	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
+	case <-s:
+		return true
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// Sleep reports whether d passed before ctx ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	if d > 0 {
+		select {
+		case <-time.After(d):
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq/internal/idle"
 )
 
 // How old the client's copy of a topic's metadata may be.
@@ -99,10 +101,8 @@ func retry(ctx context.Context, maxAge time.Duration, retriable func(error) bool
 			return err
 		}
 		maxAge = fresh
-		select {
-		case <-ctx.Done():
+		if !idle.Sleep(ctx, time.Duration(tries)*100*time.Millisecond) {
 			return ctx.Err()
-		case <-time.After(time.Duration(tries) * 100 * time.Millisecond):
 		}
 	}
 }

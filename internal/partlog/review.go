@@ -17,12 +17,7 @@ const (
 func (o *Owner) Review() { o.reviews.Send() }
 
 func (o *Owner) runReviews(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-o.reviews:
-		}
+	for o.reviews.Await(ctx) {
 		start := time.Now()
 		for _, state := range o.States() {
 			if o.cfg.Review(ctx, state) != nil {

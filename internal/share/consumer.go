@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/topology"
 )
@@ -50,10 +51,10 @@ type Consumer struct {
 	started      time.Time
 
 	absent          atomic.Bool
-	presenceChanged signal
+	presenceChanged idle.Signal
 	assignment      atomic.Pointer[[]partitionID]
-	reassigned      signal
-	staleRoutes     signal
+	reassigned      idle.Signal
+	staleRoutes     idle.Signal
 	everJoined      atomic.Bool
 	everRouted      atomic.Bool
 	expiring        atomic.Pointer[map[int32]int64] // nil while no records are
@@ -70,9 +71,9 @@ func NewConsumer(cfg Config) *Consumer {
 		cfg:             cfg,
 		member:          topology.NewMemberID(cfg.Topic),
 		started:         time.Now().Add(-time.Second), // so that no moment on the clock is zero
-		presenceChanged: newSignal(),
-		reassigned:      newSignal(),
-		staleRoutes:     newSignal(),
+		presenceChanged: idle.NewSignal(),
+		reassigned:      idle.NewSignal(),
+		staleRoutes:     idle.NewSignal(),
 		sessions:        map[int32]*session{},
 	}
 	c.assignment.Store(new([]partitionID))
@@ -99,7 +100,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 	var closer errgroup.Group
 	closer.Go(func() error {
 		<-ctx.Done()
-		sleep(wire, closeTimeout)
+		idle.Sleep(wire, closeTimeout)
 		hangUp()
 		return nil
 	})
@@ -119,7 +120,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 // again. It keeps its locks either way.
 func (c *Consumer) SetAbsent(absent bool) {
 	if c.absent.Swap(absent) != absent {
-		c.presenceChanged.send()
+		c.presenceChanged.Send()
 	}
 }
 

@@ -27,7 +27,7 @@ func (c *Consumer) SetExpiring(before map[int32]int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, s := range c.sessions {
-		s.mail.wake.send()
+		s.mail.wake.Send()
 	}
 }
 

@@ -164,7 +164,7 @@ func (s *session) receive(resp *kmsg.ShareFetchResponse, lists map[partitionID][
 				} else {
 					got.othersFailure = err
 				}
-				s.staleRoutes.send()
+				s.staleRoutes.Send()
 			}
 			if len(answer.AcquiredRecords) == 0 {
 				continue

@@ -1,12 +1,16 @@
 package share
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/shareq-go/shareq/internal/idle"
+)
 
 // mailbox is how other goroutines tell a session that it has work.
 type mailbox struct {
 	settled atomic.Bool // some lock has an acknowledgement that is not yet sent
 	urgent  atomic.Bool // and it should not wait for others
-	wake    signal
+	wake    idle.Signal
 }
 
 func (m *mailbox) post(urgent bool) {
@@ -16,17 +20,5 @@ func (m *mailbox) post(urgent bool) {
 		return
 	}
 	m.settled.Store(true)
-	m.wake.send()
-}
-
-// signal wakes one goroutine; signals that it has not yet seen merge.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) send() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
+	m.wake.Send()
 }

@@ -156,5 +156,5 @@ func (m *membership) assign(assigned []partitionID) {
 		assigned = m.last
 	}
 	m.assignment.Store(&assigned)
-	m.reassigned.send()
+	m.reassigned.Send()
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/shareq-go/shareq/internal/idle"
 )
 
 // routes is the partitions that a session may fetch from, each with whether it is
@@ -35,7 +37,7 @@ func (c *Consumer) route(ctx context.Context, start func(*session)) {
 		}
 		c.distribute(assigned, leaders, start)
 
-		if looked && stale && !sleep(ctx, 2*errorPause) {
+		if looked && stale && !idle.Sleep(ctx, 2*errorPause) {
 			return
 		}
 		if stale {
@@ -49,7 +51,7 @@ func (c *Consumer) route(ctx context.Context, start func(*session)) {
 			stale = true
 		case <-c.staleRoutes:
 			stale = true
-			if !sleep(ctx, errorPause/2) { // the news may not have reached the broker that we ask
+			if !idle.Sleep(ctx, errorPause/2) { // the news may not have reached the broker that we ask
 				return
 			}
 		}
@@ -80,7 +82,7 @@ func (c *Consumer) distribute(assigned []partitionID, leaders map[partitionID]in
 	for node, s := range c.sessions {
 		if routed := byNode[node]; !maps.Equal(routed, *s.routed.Load()) {
 			s.routed.Store(&routed)
-			s.mail.wake.send()
+			s.mail.wake.Send()
 		}
 	}
 	if len(byNode) > 0 && !c.everRouted.Swap(true) {

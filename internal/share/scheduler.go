@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/shareq-go/shareq/internal/idle"
 )
 
 const (
@@ -62,7 +64,7 @@ type Scheduler struct {
 
 // account is a session's standing in a scheduler.
 type account struct {
-	wake     signal
+	wake     idle.Signal
 	busy     bool // its last fetch came back full
 	waiting  atomic.Bool
 	fetching bool
@@ -128,7 +130,7 @@ func (s *Scheduler) reportOutlook() {
 	}
 }
 
-func (s *Scheduler) open(wake signal) *account {
+func (s *Scheduler) open(wake idle.Signal) *account {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	a := &account{wake: wake, unchecked: true}
@@ -139,7 +141,7 @@ func (s *Scheduler) open(wake signal) *account {
 func (s *Scheduler) wakeWaiting() {
 	for _, a := range s.all() {
 		if a.waiting.Load() {
-			a.wake.send()
+			a.wake.Send()
 		}
 	}
 }
@@ -192,7 +194,7 @@ func (s *Scheduler) part(a *account, demand int, now time.Time) int {
 		}
 	}
 	if ahead != nil && free > 0 {
-		ahead.wake.send()
+		ahead.wake.Send()
 		return 0
 	}
 	return min(free, (demand+busy-1)/busy)

@@ -3,12 +3,14 @@ package share
 import (
 	"testing"
 	"time"
+
+	"github.com/shareq-go/shareq/internal/idle"
 )
 
 func busyAccounts(b *Scheduler, n int) []*account {
 	var accounts []*account
 	for range n {
-		a := b.open(newSignal())
+		a := b.open(idle.NewSignal())
 		b.finish(a, true)
 		accounts = append(accounts, a)
 	}
@@ -17,7 +19,7 @@ func busyAccounts(b *Scheduler, n int) []*account {
 
 func TestBusySessionsSplitTheDemandAndIdleOnesStillPoll(t *testing.T) {
 	b := NewScheduler(func() Demand { return Demand{Records: 10} }, func(Outlook) {})
-	busy, idle := busyAccounts(b, 3), b.open(newSignal())
+	busy, idle := busyAccounts(b, 3), b.open(idle.NewSignal())
 	for i, want := range []int{4, 4, 2} {
 		if got := b.reserve(busy[i], time.Now()).Records; got != want {
 			t.Errorf("session %d may fetch %d, want %d", i, got, want)
@@ -65,7 +67,7 @@ func TestTheOutlookFollowsFetchesAndRefusals(t *testing.T) {
 	var outlook Outlook
 	wanted := 1
 	b := NewScheduler(func() Demand { return Demand{Records: wanted} }, func(o Outlook) { outlook = o })
-	a := b.open(newSignal())
+	a := b.open(idle.NewSignal())
 	check := func(when string, demand Demand, prompt bool, want Outlook) {
 		t.Helper()
 		if outlook != want || demand.prompt != prompt {

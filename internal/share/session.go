@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -52,7 +53,7 @@ type session struct {
 
 func newSession(c *Consumer, node int32) *session {
 	s := &session{Consumer: c, node: node, broker: c.client.Broker(int(node)), tables: map[partitionID]*lockTable{}, lock: 30 * time.Second}
-	s.mail.wake = newSignal()
+	s.mail.wake = idle.NewSignal()
 	s.account = c.cfg.Scheduler.open(s.mail.wake)
 	s.routed.Store(new(routes))
 	return s
@@ -185,7 +186,7 @@ func (s *session) close(ctx context.Context) {
 		}
 		t.sweep()
 	}
-	for s.holding() && sleep(ctx, s.quietUntil-s.now()) {
+	for s.holding() && idle.Sleep(ctx, s.quietUntil-s.now()) {
 		s.acknowledge(ctx)
 	}
 	if expiring && s.epoch > 0 {
@@ -245,7 +246,7 @@ func (s *session) answered(transport error, code int16, message *string) bool {
 	}
 	if !sessionGone || s.epoch == 0 {
 		s.fail(err)
-		s.staleRoutes.send()
+		s.staleRoutes.Send()
 	}
 	s.epoch, s.named = 0, nil
 	s.mail.post(false)
@@ -269,7 +270,7 @@ func (s *session) conclude(t *lockTable, list []entry, sentAt time.Duration, err
 		t.refuse(list)
 	case leaderMoved(err):
 		t.loseAll()
-		s.staleRoutes.send()
+		s.staleRoutes.Send()
 	default: // the state write failed and was rolled back, so the list can be sent again
 		t.writeFailed = true
 		s.fail(err)
@@ -285,15 +286,4 @@ func leaderMoved(err error) bool {
 		}
 	}
 	return false
-}
-
-// sleep reports whether ctx lasted for d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	if d > 0 {
-		select {
-		case <-ctx.Done():
-		case <-time.After(d):
-		}
-	}
-	return ctx.Err() == nil
 }

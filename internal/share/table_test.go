@@ -6,10 +6,12 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/shareq-go/shareq/internal/idle"
 )
 
 func newTable() *lockTable {
-	return &lockTable{epoch: time.Now(), mail: &mailbox{wake: newSignal()}, tally: new(Tally)}
+	return &lockTable{epoch: time.Now(), mail: &mailbox{wake: idle.NewSignal()}, tally: new(Tally)}
 }
 
 func acquire(l *lockTable, offsets ...int64) []*Lock {

@@ -14,6 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
+
+	"github.com/shareq-go/shareq/internal/idle"
 )
 
 // The cluster's users. Each one's password is its name.
@@ -190,17 +192,8 @@ func persist(ctx context.Context, try func(context.Context) error) error {
 		once, cancel := context.WithTimeout(ctx, 20*time.Second)
 		err := try(once)
 		cancel()
-		if err == nil || time.Now().After(deadline) || !sleep(ctx, 250*time.Millisecond) {
+		if err == nil || time.Now().After(deadline) || !idle.Sleep(ctx, 250*time.Millisecond) {
 			return err
 		}
 	}
-}
-
-// sleep reports whether ctx lasted for d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/test/checker"
 	"github.com/shareq-go/shareq/test/workload"
 )
@@ -90,7 +91,7 @@ func (t *trial) strikeBatchFetches(ctx context.Context, series []kind, random *r
 	for _, k := range series {
 		select {
 		case victim := <-t.batchFetcher:
-			sleep(ctx, workload.Between(random, 0, 50*time.Millisecond))
+			idle.Sleep(ctx, workload.Between(random, 0, 50*time.Millisecond))
 			if err := t.newFault(k, victim, random).strike(ctx); err != nil {
 				return struck, errors.Join(err, watch.Wait())
 			}

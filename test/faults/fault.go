@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/test/checker"
 	"github.com/shareq-go/shareq/test/workload"
 )
@@ -132,14 +133,14 @@ func pauseWorker(ctx context.Context, f *fault) error {
 	if err != nil {
 		return err
 	}
-	sleep(ctx, workload.PastLease)
+	idle.Sleep(ctx, workload.PastLease)
 	_ = l.Signal(syscall.SIGCONT) // it may have been exiting already
 	return nil
 }
 
 func cutConnections(ctx context.Context, f *fault) error {
 	for range 1 + f.random.IntN(4) {
-		sleep(ctx, workload.Between(f.random, 0, time.Second))
+		idle.Sleep(ctx, workload.Between(f.random, 0, time.Second))
 		for _, p := range f.someProxies() {
 			p.cut()
 		}
@@ -242,7 +243,7 @@ func denyWrites(ctx context.Context, f *fault, topics ...string) error {
 	if err := f.trial.cluster.createACLs(ctx, denial); err != nil {
 		return err
 	}
-	sleep(ctx, workload.Between(f.random, workload.PastLease, 2*workload.Lease))
+	idle.Sleep(ctx, workload.Between(f.random, workload.PastLease, 2*workload.Lease))
 	return f.trial.cluster.deleteACLs(ctx, denial)
 }
 
@@ -251,7 +252,7 @@ func limitFetches(ctx context.Context, f *fault) error {
 	if err := f.trial.cluster.setFetchQuota(ctx, kadm.AlterClientQuotaOp{Value: batchBytes}); err != nil {
 		return err
 	}
-	sleep(ctx, 3*workload.LockDuration)
+	idle.Sleep(ctx, 3*workload.LockDuration)
 	return f.trial.cluster.setFetchQuota(ctx, kadm.AlterClientQuotaOp{Remove: true})
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/test/checker"
 	"github.com/shareq-go/shareq/test/workload"
 )
@@ -49,7 +50,7 @@ func large(ctx context.Context, s *suite) error {
 
 // enforceCap kills the node's process whenever it is too large, until ctx ends.
 func (t *trial) enforceCap(ctx context.Context, n *node) {
-	for sleep(ctx, 5*time.Millisecond) {
+	for idle.Sleep(ctx, 5*time.Millisecond) {
 		l := n.life()
 		if l == nil || residentBytes(l.Pid) <= t.script.memoryCap || l.Kill() != nil {
 			continue

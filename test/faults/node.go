@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/test/workload"
 )
 
@@ -53,7 +54,7 @@ func (n *node) run(ctx context.Context) (problems error) {
 		return err
 	}
 	defer logFile.Close()
-	for ok := true; ok; ok = sleep(ctx, 500*time.Millisecond) {
+	for ok := true; ok; ok = idle.Sleep(ctx, 500*time.Millisecond) {
 		cmd := exec.CommandContext(ctx, *n.binary.Load())
 		cmd.Env, cmd.Stderr = append(os.Environ(), specVariable+"="+string(spec)), logFile
 		if _, err := cmd.StdinPipe(); err != nil {

@@ -5,6 +5,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/shareq-go/shareq/internal/idle"
 )
 
 // proxy carries one worker's connections to one broker.
@@ -78,7 +80,7 @@ func (p *proxy) cut() {
 func (p *proxy) stall(ctx context.Context, d time.Duration) {
 	p.flowing.Lock()
 	defer p.flowing.Unlock()
-	sleep(ctx, d)
+	idle.Sleep(ctx, d)
 }
 
 func (p *proxy) close() {

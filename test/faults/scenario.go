@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/test/checker"
 	"github.com/shareq-go/shareq/test/workload"
 )
@@ -74,7 +75,7 @@ func faults(ctx context.Context, s *suite) error {
 
 func soak(ctx context.Context, s *suite) error {
 	events, err := s.try(ctx, script{queue: "soak", rules: checker.Undisturbed, during: func(ctx context.Context, _ *trial) error {
-		sleep(ctx, s.soak)
+		idle.Sleep(ctx, s.soak)
 		return ctx.Err()
 	}})
 	if err != nil {
@@ -98,7 +99,7 @@ func backlog(ctx context.Context, s *suite) error {
 
 func (t *trial) awaitJobs(ctx context.Context, jobs int) error {
 	for int(t.load.sent.Load()) < jobs && ctx.Err() == nil {
-		sleep(ctx, 100*time.Millisecond)
+		idle.Sleep(ctx, 100*time.Millisecond)
 	}
 	return ctx.Err()
 }
@@ -127,7 +128,7 @@ func (t *trial) round(ctx context.Context, hand []kind, random *rand.Rand) error
 			victims = victims[1:]
 		}
 		injections.Go(func() error {
-			sleep(ctx, workload.Between(f.random, 0, 3*time.Second))
+			idle.Sleep(ctx, workload.Between(f.random, 0, 3*time.Second))
 			return f.strike(ctx)
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/test/checker"
 	"github.com/shareq-go/shareq/test/workload"
@@ -35,7 +36,7 @@ func (t *trial) pauseAgainAndAgain(ctx, over context.Context) error {
 			return err
 		}
 		note(workload.TenantPaused)
-		sleep(ctx, length)
+		idle.Sleep(ctx, length)
 		note(workload.TenantResumed)
 		return persist(ctx, func(ctx context.Context) error {
 			if err := in.Resume(ctx, match); !errors.Is(err, inspect.ErrNotPaused) { // or else an earlier try arrived
@@ -44,7 +45,7 @@ func (t *trial) pauseAgainAndAgain(ctx, over context.Context) error {
 			return nil
 		})
 	}
-	for sleep(over, betweenPauses) {
+	for idle.Sleep(over, betweenPauses) {
 		err := pauseFor(inspect.Match{Header: map[string]string{tenantHeader: pausedTenant}}, tenantPause, func(what workload.EventType) { t.ledger.record(workload.Event{Type: what}) })
 		if err = errors.Join(err, pauseFor(inspect.Match{All: true}, queuePause, func(workload.EventType) {})); err != nil {
 			return err

@@ -18,6 +18,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/test/checker"
 	"github.com/shareq-go/shareq/test/workload"
@@ -292,7 +293,7 @@ func (t *trial) awaitResumption(ctx context.Context) error {
 	}
 	r := newResumption(workload.Now(), t.partitions)
 	for deadline := time.Now().Add(patience); !r.complete(); {
-		if time.Now().After(deadline) || !sleep(ctx, 100*time.Millisecond) {
+		if time.Now().After(deadline) || !idle.Sleep(ctx, 100*time.Millisecond) {
 			return errors.Join(ctx.Err(), fmt.Errorf("work has not resumed since %v: %v", r.since, r))
 		}
 		events, err := t.ledger.read(seen)

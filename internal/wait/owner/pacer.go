@@ -45,12 +45,7 @@ func NewPacer(read func(context.Context) wait.Reading) *Pacer {
 
 // Run makes readings until ctx ends.
 func (p *Pacer) Run(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-p.wanted:
-		}
+	for p.wanted.Await(ctx) {
 		reading, cancel := context.WithTimeout(ctx, readingTimeout)
 		pause := p.observe(p.read(reading))
 		cancel()

@@ -180,12 +180,7 @@ func (p *partition) awaitWork(ctx context.Context) bool {
 }
 
 func (p *partition) writeMarks(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-p.sent:
-		}
+	for p.sent.Await(ctx) {
 		for more := true; more && idle.Sleep(ctx, markDelay); {
 			more = p.mark(time.Now().Add(-markDelay))
 		}

@@ -45,12 +45,7 @@ func (l *LogEnds) Behind(c *claim.Claim, age time.Duration) int64 {
 
 // Run reads the ends until ctx ends.
 func (l *LogEnds) Run(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-l.wanted:
-		}
+	for l.wanted.Await(ctx) {
 		ends := map[partition]int64{}
 		for _, group := range l.names.ShareGroups() {
 			spans, _ := kafkalog.Spans(ctx, l.client, group.Topic) // without them, a lease comes by age

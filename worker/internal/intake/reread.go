@@ -52,10 +52,7 @@ func (q *rereads) run(ctx context.Context) {
 			q.reread(ctx, c)
 			continue
 		}
-		select {
-		case <-ctx.Done():
-		case <-q.wake:
-		}
+		q.wake.Await(ctx)
 	}
 }
 

@@ -143,12 +143,7 @@ func (o *Orders) Follow(ctx context.Context, l Listener) {
 }
 
 func (o *Orders) answerRollCalls(ctx context.Context, calls idle.Signal, report func() *control.Report) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-calls:
-		}
+	for calls.Await(ctx) {
 		rollCall := o.Progress().RollCall
 		answer := report()
 		answer.RollCall = rollCall

@@ -41,12 +41,7 @@ func (p *priorityWait) patience(now time.Time) time.Duration {
 }
 
 func (p *priorityWait) run(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-p.wanted:
-		}
+	for p.wanted.Await(ctx) {
 		if !idle.Sleep(ctx, intake.PassOnAfter) {
 			return
 		}
