@@ -66,9 +66,16 @@ func Run(t *testing.T, test func(*testing.T, *Cluster)) {
 		test(t, Start(t))
 		return
 	}
+	InFakeTime(t, test)
+}
+
+// InFakeTime is [Run] for a test that needs fake time, and so has the embedded cluster in any run.
+func InFakeTime(t *testing.T, test func(*testing.T, *Cluster), opts ...kfake.Opt) {
+	t.Helper()
 	bubble.Test(t, func(t *testing.T) {
 		var network kfake.VirtualNetwork
-		c := startFake(t, []kfake.Opt{kfake.Ports(9001, 9002, 9003), kfake.ListenFn(network.Listen)}, kgo.Dialer(network.DialContext))
+		inMemory := []kfake.Opt{kfake.Ports(9001, 9002, 9003), kfake.ListenFn(network.Listen)}
+		c := startFake(t, append(inMemory, opts...), kgo.Dialer(network.DialContext))
 		c.Dial = network.DialContext
 		test(t, c)
 	})

@@ -12,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/goleak"
 
-	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 )
 
@@ -65,15 +64,9 @@ func newFixture(t *testing.T, c *kafkatest.Cluster, opts []kgo.Opt, settings ...
 
 // simulate runs a test in fake time, on one embedded broker.
 func simulate(t *testing.T, test func(*testing.T, *fixture), settings ...string) {
-	bubble.Test(t, func(t *testing.T) {
-		network := new(kfake.VirtualNetwork)
-		broker := kfake.MustCluster(kfake.Ports(9001), kfake.ListenFn(network.Listen))
-		t.Cleanup(broker.Close)
-		opts := []kgo.Opt{kgo.Dialer(network.DialContext)}
-		f := newFixture(t, kafkatest.Connect(t, broker.ListenAddrs(), opts...), opts, settings...)
-		f.Fake = broker
-		test(t, f)
-	})
+	kafkatest.InFakeTime(t, func(t *testing.T, c *kafkatest.Cluster) {
+		test(t, newFixture(t, c, c.Options, settings...))
+	}, kfake.NumBrokers(1), kfake.Ports(9001))
 }
 
 // start runs an owner until stop is called, or the test ends.

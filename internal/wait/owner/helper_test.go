@@ -22,7 +22,6 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/internal/partlog"
@@ -74,16 +73,7 @@ func newRigWith(t testing.TB, c *kafkatest.Cluster, opts []kgo.Opt, partitions i
 
 // inFakeTime runs a test on an embedded cluster with a clock that jumps whenever all wait.
 func inFakeTime(t *testing.T, partitions int32, test func(*testing.T, *rig)) {
-	bubble.Test(t, func(t *testing.T) {
-		var network kfake.VirtualNetwork
-		fake, err := kfake.NewCluster(kfake.NumBrokers(3), kfake.Ports(9001, 9002, 9003), kfake.ListenFn(network.Listen))
-		must(t, err)
-		t.Cleanup(fake.Close)
-		dialer := kgo.Dialer(network.DialContext)
-		c := kafkatest.Connect(t, fake.ListenAddrs(), dialer)
-		c.Fake = fake
-		test(t, newRigWith(t, c, []kgo.Opt{dialer}, partitions, nil))
-	})
+	kafkatest.InFakeTime(t, func(t *testing.T, c *kafkatest.Cluster) { test(t, newRigWith(t, c, c.Options, partitions, nil)) })
 }
 
 func (r *rig) config() Config {
