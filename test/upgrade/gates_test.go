@@ -84,8 +84,10 @@ func TestUniqueKeysOfTheLastReleaseOpenWhole(t *testing.T) {
 func TestADebounceOfTheLastReleaseOpensWhole(t *testing.T) {
 	s := newShell(t).withQueue(released)
 	s.enqueue(released, "debounced", "older", "page")
-	s.enqueue(released, "debounced", "newest", "page")
 	old := s.start(released.features, "failing")
+	// Two jobs that are fetched together reach the gate in either order, and one that comes after a newer one is replaced at once.
+	s.await(released, "gates", `{"waiting":1}`)
+	s.enqueue(released, "debounced", "newest", "page")
 	s.await(released, "gates", `{"waiting":2}`)
 	old.expectNoMoreRuns()
 	s.checkSameJSON(released, "stats", "gates", "job show older", "job show newest")
