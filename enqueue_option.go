@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -49,6 +50,18 @@ func Header(key, value string) EnqueueOption {
 			return fmt.Errorf("header %q: names that begin with %q are reserved", key, wire.HeaderPrefix)
 		}
 		o.headers = append(o.headers, kgo.RecordHeader{Key: key, Value: []byte(value)})
+		return nil
+	}
+}
+
+// Tenant names whom the job is for, in 1 to 255 bytes. Jobs can be listed, paused and cancelled by tenant.
+func Tenant(name string) EnqueueOption {
+	return func(o *enqueueOptions) error {
+		trimmed := strings.TrimSpace(name)
+		if trimmed == "" || len(trimmed) > wire.MaxNameBytes || !utf8.ValidString(trimmed) {
+			return fmt.Errorf("a tenant must have 1 to %d bytes of UTF-8, and %.40q does not", wire.MaxNameBytes, trimmed)
+		}
+		o.headers = append(o.headers, kgo.RecordHeader{Key: wire.HeaderTenant, Value: []byte(trimmed)})
 		return nil
 	}
 }

@@ -52,6 +52,9 @@ func (m *Message) Header(key string) string {
 	return ""
 }
 
+// Tenant returns what was given to the option [Tenant], or "".
+func (m *Message) Tenant() string { return m.Header(wire.HeaderTenant) }
+
 // Job is a [Message] with its arguments decoded.
 type Job[T any] struct {
 	Message

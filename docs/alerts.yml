@@ -48,6 +48,20 @@ groups:
           summary: "{{ $labels.queue }} has jobs, and no worker runs any"
           action: Start a worker if there is none; otherwise `shareq doctor` names the cause.
 
+      # What the doctor and the web interface say of the jobs. Pauses are someone's choice, and deaths have an alert of their own.
+      - alert: ShareqQueueUnhealthy # needs `shareq stats --listen`
+        expr: |
+          max by (queue, group, harm) (shareq_stats_findings{harm!~"Paused|Partly paused|Jobs have died"}) > 0
+          or
+          max by (queue, group, harm) (ALERTS{alertname="ShareqQueueUnhealthy", alertstate="firing"})
+          and on (queue, group) queue_group:shareq_last_report:timestamp_seconds
+          unless on (queue, group) shareq_stats_workers
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.queue }}: {{ $labels.harm }}"
+          action: "`shareq doctor` has the details, and the web interface links to the jobs."
+
       - alert: ShareqJobsDeleted
         # The second half catches what a worker found before its first scrape.
         expr: |

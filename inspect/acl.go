@@ -12,7 +12,7 @@ type ACL struct {
 // [Inspector.Setup] has run. It does not connect.
 func (in *Inspector) ACLs() []ACL {
 	var acls []ACL
-	for _, acl := range in.names.ACLs() {
+	for _, acl := range in.queue.Names.ACLs() {
 		acls = append(acls, ACL{string(acl.Role), acl.Resource, acl.Name, acl.Operations.Names()})
 	}
 	return acls

@@ -8,14 +8,8 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/jobview"
 	"github.com/shareq-go/shareq/internal/wait"
-)
-
-const (
-	// A batch without a callback is abandoned once no member has ended for abandonedAfter,
-	// and one with a callback is worth a warning after stillAfter.
-	abandonedAfter = 10 * time.Minute
-	stillAfter     = 24 * time.Hour
 )
 
 // ErrUnknownBatch means that no member of a batch has ended and no worker has fetched its
@@ -61,60 +55,35 @@ func (in *Inspector) Batch(ctx context.Context, id string) (found BatchStatus, e
 
 // Batches returns a page of the batches, the last updated first, and the cursor of the next, or "".
 func (in *Inspector) Batches(ctx context.Context, page Page) (batches []BatchStatus, next string, err error) {
-	opened, err := page.open("batches")
+	limit, from, err := jobview.Page(page).Open("batches")
 	if err != nil {
 		return nil, "", err
 	}
-	first := firstItems[BatchStatus]{limit: opened.limit, after: opened.from.After}
+	first := jobview.First[BatchStatus]{Limit: limit + 1, After: from.After}
 	err = in.eachBatch(ctx, func(s BatchStatus) {
-		first.add(sortKey{Micros: -s.UpdatedAt.UnixMicro(), Name: s.ID}, func() BatchStatus { return s })
+		first.Add(jobview.Key{Micros: -s.UpdatedAt.UnixMicro(), Name: s.ID}, func() BatchStatus { return s })
 	})
 	if err != nil {
 		return nil, "", err
 	}
-	batches, next = first.page(opened.from)
-	return batches, next, nil
+	if !first.IsFull() {
+		return first.Items, "", nil
+	}
+	from.After = &first.Keys[limit-1]
+	return first.Items[:limit], from.String(), nil
 }
 
 func (in *Inspector) eachBatch(ctx context.Context, visit func(BatchStatus)) error {
-	if in.cfg.DisableTimers {
-		return errors.New("workers without timers have no batches")
-	}
-	// This is read first, since a callback that leaves the backlog is at its gate by then.
-	_, oldest, err := in.measureBacklog(ctx, in.names.Group, in.names.Queue, new(Stats))
-	if err != nil {
-		return err
-	}
-	return in.readGates(ctx, func() error {
-		return in.gates.EachBatch(ctx, func(b wait.BatchSummary) {
-			s := BatchStatus{Batch: shareq.Batch(b.Batch), State: BatchOpen, Size: b.Size, UpdatedAt: b.LastAt}
-			switch {
-			case b.Done:
-				s.State = BatchDone
-			case b.Size >= 0:
-				s.State = BatchRunning
-			case oldest >= 0 && time.Since(b.LastAt) > abandonedAfter+oldest: // or else its callback may be in the backlog
-				s.State = BatchAbandoned
-			}
-			visit(s)
-		})
-	})
-}
-
-func (in *Inspector) examineBatches(ctx context.Context, r *report) {
-	const resend = "`shareq batch list` shows all; send such a batch again under its id"
-	var abandoned, still []string
-	r.fail(in.eachBatch(ctx, func(s BatchStatus) {
-		if s.State == BatchAbandoned {
-			abandoned = append(abandoned, s.ID)
-		} else if s.State == BatchRunning && time.Since(s.UpdatedAt) > stillAfter {
-			still = append(still, s.ID)
+	return in.jobs.EachBatch(ctx, func(b wait.BatchSummary, isAbandoned bool) {
+		s := BatchStatus{Batch: shareq.Batch(b.Batch), State: BatchOpen, Size: b.Size, UpdatedAt: b.LastAt}
+		switch {
+		case b.Done:
+			s.State = BatchDone
+		case b.Size >= 0:
+			s.State = BatchRunning
+		case isAbandoned:
+			s.State = BatchAbandoned
 		}
-	}))
-	if len(abandoned) > 0 {
-		r.add(SeverityWarning, fmt.Sprintf("%d batches, such as %q, have no callback, as when their sender has died", len(abandoned), abandoned[0]), resend, nil)
-	}
-	if len(still) > 0 {
-		r.add(SeverityWarning, fmt.Sprintf("no member of %d batches, such as %q, has ended for a day; theirs are delayed or backing off, or were removed from outside", len(still), still[0]), resend+" if members are gone", nil)
-	}
+		visit(s)
+	})
 }

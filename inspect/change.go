@@ -1,12 +1,31 @@
 package inspect
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
+
+	"github.com/shareq-go/shareq/internal/jobview"
 )
 
 // ErrDeclined means that [ChangeOptions.Confirm] said no, so nothing was changed.
 var ErrDeclined = errors.New("not confirmed, so nothing was changed")
+
+type userKey struct{}
+
+// WithUser names the person for whom a cancellation, a replay or a purge is made. The jobs' statuses then
+// say so, in [JobEvent.By]. Up to 100 characters of the name are kept, and nothing checks that it is true.
+func WithUser(ctx context.Context, name string) context.Context {
+	const mostRunes = 100
+	return context.WithValue(ctx, userKey{}, fmt.Sprintf("%.*s", mostRunes, strings.ToValidUTF8(strings.TrimSpace(name), "?")))
+}
+
+func userOf(ctx context.Context) string {
+	name, _ := ctx.Value(userKey{}).(string)
+	return name
+}
 
 // ChangeOptions steers a change to many jobs. The change first counts its jobs, and
 // never takes in one that it did not count.
@@ -29,44 +48,49 @@ type Selection struct {
 	Jobs  int
 	Kinds map[string]int // the jobs of each kind
 
-	// First and Last bound the times at which the letters failed, or the timers are due.
+	// First and Last bound the times at which the jobs died, or are due.
 	First, Last time.Time
 }
 
-func (s *Selection) add(kind string, at time.Time) {
-	if s.Jobs == 0 {
-		s.Kinds, s.First, s.Last = map[string]int{}, at, at
+// change is the course of one: the count, the question, and the progress.
+type change struct {
+	opts      ChangeOptions
+	result    ChangeResult
+	selection jobview.Selection
+}
+
+// count takes in a job that the filter has selected, and returns whether it can be changed.
+func (c *change) count(kind string, at time.Time, canChange bool) bool {
+	c.result.Matched++
+	if canChange {
+		c.selection.Add(kind, at)
+	} else {
+		c.result.Skipped++
 	}
-	s.Jobs++
-	s.Kinds[kind]++
-	if at.Before(s.First) {
-		s.First = at
-	}
-	if at.After(s.Last) {
-		s.Last = at
-	}
+	return canChange
 }
 
 // begin reports whether the change is to go ahead.
-func (o ChangeOptions) begin(counted ChangeResult, selected Selection) (bool, error) {
-	if selected.Jobs == 0 {
+func (c *change) begin() (bool, error) {
+	if c.selection.Jobs == 0 {
 		return false, nil
 	}
-	if o.Preview != nil {
-		o.Preview(selected)
+	if c.opts.Preview != nil {
+		c.opts.Preview(Selection(c.selection))
 	}
 	switch {
-	case o.DryRun:
+	case c.opts.DryRun:
 		return false, nil
-	case o.Confirm != nil && !o.Confirm(selected.Jobs):
+	case c.opts.Confirm != nil && !c.opts.Confirm(c.selection.Jobs):
 		return false, ErrDeclined
 	}
-	o.report(counted)
+	c.done(0)
 	return true, nil
 }
 
-func (o ChangeOptions) report(sofar ChangeResult) {
-	if o.Progress != nil {
-		o.Progress(sofar)
+func (c *change) done(jobs int) {
+	c.result.Done += jobs
+	if c.opts.Progress != nil {
+		c.opts.Progress(c.result)
 	}
 }

@@ -17,8 +17,7 @@ import (
 // changeEveryWay makes each kind of change with the filter, and passes on what each returns.
 func (r *rig) changeEveryWay(filter Filter, returned func(ChangeResult, error)) {
 	ctx := r.t.Context()
-	returned(r.CancelTimers(ctx, filter, ChangeOptions{}))
-	returned(r.RunTimersNow(ctx, filter, ChangeOptions{}))
+	returned(r.RunNow(ctx, filter, ChangeOptions{}))
 	returned(r.Replay(ctx, filter, ReplayOptions{}))
 	returned(r.Purge(ctx, filter, ChangeOptions{}))
 }
@@ -30,7 +29,7 @@ func TestAChangeTakesEveryJobOnlyIfItsFilterSaysAll(t *testing.T) {
 	var foundNone []string
 	for _, filter := range []Filter{
 		{IDs: foundNone}, {IDs: []string{}}, {Kinds: []string{}}, {Reasons: []shareq.Reason{}}, {Causes: []Cause{}},
-		{Headers: map[string][]string{}}, {ErrorText: " "}, {IDs: foundNone, LetterState: LetterAny}, {IDs: []string{"job-0"}, All: true},
+		{Headers: map[string][]string{}}, {ErrorText: " "}, {Tenants: []string{}}, {Batch: " "}, {States: []JobState{}}, {IDs: []string{"job-0"}, All: true},
 	} {
 		r.changeEveryWay(filter, func(result ChangeResult, err error) {
 			if err == nil || !strings.Contains(err.Error(), "All") {
@@ -38,12 +37,14 @@ func TestAChangeTakesEveryJobOnlyIfItsFilterSaysAll(t *testing.T) {
 			}
 		})
 	}
+	_, err := r.Purge(t.Context(), Filter{IDs: foundNone, States: anyLetter}, ChangeOptions{})
+	wantError(t, err, "All")
 	if got := r.stats(); got.WaitingTimers != 1 || got.DeadLetters != 2 {
 		t.Fatalf("the stats are %+v", got)
 	}
-	result, err := r.CancelTimers(t.Context(), Filter{All: true}, ChangeOptions{})
+	result, err := r.RunNow(t.Context(), Filter{All: true}, ChangeOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 1, Done: 1})
-	result, err = r.Purge(t.Context(), Filter{All: true, LetterState: LetterAny}, ChangeOptions{})
+	result, err = r.Purge(t.Context(), Filter{All: true, States: anyLetter}, ChangeOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 2, Done: 2})
 }
 
@@ -69,7 +70,7 @@ func (r *rig) buryLarge(n, size int) {
 	letter := r.letter(n, "large")
 	letter.Value = make([]byte, size)
 	rand.Read(letter.Value)
-	r.kafka.Produce(letter.Record(r.names.DeadLetters))
+	r.kafka.Produce(letter.Record(r.queue.Names.DeadLetters))
 }
 
 func TestAnEmptyFetchHidesNoLetterFromTheCount(t *testing.T) {
@@ -79,11 +80,11 @@ func TestAnEmptyFetchHidesNoLetterFromTheCount(t *testing.T) {
 	for n := range letters {
 		r.buryLarge(n, 150_000) // three to a fetch
 	}
-	r.kafka.EmptyFetches(r.names.DeadLetters, 0, 1)
-	if listed := len(r.letters(Filter{})); listed != letters {
+	r.kafka.EmptyFetches(r.queue.Names.DeadLetters, 0, 1)
+	if listed := len(r.storedLetters(Filter{})); listed != letters {
 		t.Errorf("%d letters are listed", listed)
 	}
-	r.kafka.EmptyFetches(r.names.DeadLetters, 1, 1)
+	r.kafka.EmptyFetches(r.queue.Names.DeadLetters, 1, 1)
 	confirmed := 0
 	result, err := r.Purge(t.Context(), Filter{All: true}, ChangeOptions{Confirm: func(jobs int) bool {
 		confirmed = jobs
@@ -94,17 +95,17 @@ func TestAnEmptyFetchHidesNoLetterFromTheCount(t *testing.T) {
 
 func TestPurgeTakesNoLetterThatCameToMatchAfterTheCount(t *testing.T) {
 	r := readyRig(t)
-	r.bury(markerBatch + 2) // after so many, a purge writes to the ledger and reads what is new there
-	last := Filter{IDs: []string{jobID(markerBatch + 1)}}
+	r.bury(replayBatchJobs + 2) // after so many, a purge writes to the ledger and reads what is new there
+	last := Filter{IDs: []string{jobID(replayBatchJobs + 1)}}
 	replay := func(filter Filter, want int) bool {
 		result, err := r.Replay(t.Context(), filter, ReplayOptions{})
 		wantResult(t, result, err, ChangeResult{Matched: want, Done: want})
 		return true
 	}
-	replay(Filter{Until: r.letter(markerBatch+1, "").FailedAt}, markerBatch+1)
-	result, err := r.Purge(t.Context(), Filter{LetterState: LetterReplayed}, ChangeOptions{Confirm: func(int) bool { return replay(last, 1) }})
-	wantResult(t, result, err, ChangeResult{Matched: markerBatch + 1, Done: markerBatch + 1})
-	if left := r.letterIDs(Filter{LetterState: LetterAny}); !slices.Equal(left, last.IDs) {
+	replay(Filter{Until: r.letter(replayBatchJobs+1, "").FailedAt}, replayBatchJobs+1)
+	result, err := r.Purge(t.Context(), Filter{States: []JobState{JobReplayed}}, ChangeOptions{Confirm: func(int) bool { return replay(last, 1) }})
+	wantResult(t, result, err, ChangeResult{Matched: replayBatchJobs + 1, Done: replayBatchJobs + 1})
+	if left := r.letterIDs(Filter{States: anyLetter}); !slices.Equal(left, last.IDs) {
 		t.Errorf("the letters %v are left", left)
 	}
 }
@@ -116,7 +117,7 @@ func TestJobsThatEachFitAreAllReplayed(t *testing.T) {
 	r.buryLarge(1, 600_000)
 	result, err := r.Replay(t.Context(), Filter{All: true}, ReplayOptions{ToQueue: true})
 	wantResult(t, result, err, ChangeResult{Matched: 2, Done: 2})
-	if jobs := len(r.kafka.Records(r.names.Queue)); jobs != 2 {
+	if jobs := len(r.kafka.Records(r.queue.Names.Queue)); jobs != 2 {
 		t.Errorf("the queue has %d jobs", jobs)
 	}
 }
@@ -132,7 +133,7 @@ func TestAJobThatDoesNotFitHoldsUpNoOtherReplay(t *testing.T) {
 	if !errors.Is(err, kerr.MessageTooLarge) || !strings.Contains(err.Error(), "max.message.bytes") || result != (ChangeResult{Matched: 6, Done: 4}) {
 		t.Errorf("got %+v, %v", result, err)
 	}
-	if jobs, pending := len(kafka.Records(r.names.Queue)), r.letterIDs(Filter{}); jobs != 4 || !slices.Equal(pending, []string{"job-1", "job-3"}) {
+	if jobs, pending := len(kafka.Records(r.queue.Names.Queue)), r.letterIDs(Filter{}); jobs != 4 || !slices.Equal(pending, []string{"job-1", "job-3"}) {
 		t.Errorf("the queue has %d jobs, and %v are pending", jobs, pending)
 	}
 }

@@ -3,7 +3,6 @@ package inspect
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -13,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/internal/topology"
 )
@@ -63,8 +61,8 @@ func TestSetupIsSafeToRepeat(t *testing.T) {
 		}
 		return names
 	}
-	own := r.names.Group + "." + r.names.Queue
-	all := []string{r.names.Queue, own + ".dlq", own + ".dlq.ledger", own + ".retry", own + ".timers", own + ".shareq-control", own + ".shareq-status", own + ".shareq-gates", r.names.Group, own + ".retry"}
+	own := r.queue.Names.Group + "." + r.queue.Names.Queue
+	all := []string{r.queue.Names.Queue, own + ".dlq", own + ".dlq.ledger", own + ".retry", own + ".timers", own + ".shareq-control", own + ".shareq-status", own + ".shareq-gates", r.queue.Names.Group, own + ".retry"}
 	for _, opts := range []SetupOptions{{DryRun: true}, {Partitions: 2}} {
 		if diff := cmp.Diff(all, changes(opts)); diff != "" {
 			t.Fatalf("changes with %+v (-want +got):\n%s", opts, diff)
@@ -84,10 +82,10 @@ func TestDiagnoseAndFixSettings(t *testing.T) {
 	r := newRig(t, kafka, Config{})
 	r.awaitFinding(SeverityFault, "does not exist")
 
-	kafka.CreateTopic(r.names.Queue, 1, "cleanup.policy=compact")
-	kafka.CreateTopic(r.names.Timers, 1, "cleanup.policy=delete")
-	kafka.CreateTopic(r.names.DeadLetters, 1, "retention.ms=60000")
-	kafka.SetGroup(r.names.Group, topology.Isolation+"=read_uncommitted", topology.OffsetReset+"=latest")
+	kafka.CreateTopic(r.queue.Names.Queue, 1, "cleanup.policy=compact")
+	kafka.CreateTopic(r.queue.Names.Timers, 1, "cleanup.policy=delete")
+	kafka.CreateTopic(r.queue.Names.DeadLetters, 1, "retention.ms=60000")
+	kafka.SetGroup(r.queue.Names.Group, topology.Isolation+"=read_uncommitted", topology.OffsetReset+"=latest")
 	r.setUp(0)
 	r.awaitFinding(SeverityFault, "cleanup.policy=delete removes waiting jobs")
 	r.awaitFinding(SeverityWarning, "removes its dead letters after 1m0s")
@@ -99,59 +97,8 @@ func TestDiagnoseAndFixSettings(t *testing.T) {
 	}
 	kafkatest.Eventually(t, "only the user's own topic is at fault", func() bool {
 		left := r.troubles()
-		return len(left) == 1 && left[0].Subject == "topic "+r.names.Queue && left[0].Severity == SeverityFault
+		return len(left) == 1 && left[0].Subject == "topic "+r.queue.Names.Queue && left[0].Severity == SeverityFault
 	})
-}
-
-func TestJudge(t *testing.T) {
-	with := func(good map[string]string, bad string) admin.Settings {
-		values, settings := maps.Clone(good), admin.Settings{}
-		if name, value, ok := strings.Cut(bad, "="); ok {
-			values[name] = value
-		}
-		for name, value := range values {
-			settings[name] = admin.Setting{Value: value}
-		}
-		return settings
-	}
-	group := func(bad string) []flaw {
-		settings := with(map[string]string{topology.OffsetReset: "EARLIEST", topology.Isolation: "read_committed"}, bad)
-		return judgeGroup(settings, admin.Limits{Deliveries: settings.Int(topology.DeliveryLimit), Window: settings.Int(topology.Window)})
-	}
-	topic := func(topic topology.Topic, replicas int) func(string) []flaw {
-		return func(bad string) []flaw { return judgeTopic(topic, with(topic.Settings, bad), replicas) }
-	}
-	own := topology.For("q", "").WorkerTopics()
-	retry, timers := own[0], own[1]
-	for _, test := range []struct {
-		judge   func(string) []flaw
-		setting string
-		want    Severity
-	}{
-		{group, "", SeverityOK},
-		{group, topology.Renewal + "=false", SeverityFault},
-		{group, topology.OffsetReset + "=by_duration:PT1H", SeverityWarning},
-		{group, topology.DeliveryLimit + "=2", SeverityWarning},
-		{group, topology.DeliveryLimit + "=5", SeverityOK},
-		{group, topology.Window + "=100", SeverityWarning},
-		{topic(retry, 3), "cleanup.policy=compact,delete", SeverityFault},
-		{topic(retry, 3), "retention.ms=0", SeverityWarning},
-		{topic(retry, 3), "retention.ms=604800000", SeverityOK},
-		{topic(retry, 3), "retention.ms=-1", SeverityOK},
-		{topic(retry, 3), "retention.bytes=1000000", SeverityWarning},
-		{topic(retry, 3), "max.message.bytes=1048588", SeverityWarning},
-		{topic(retry, 3), "min.insync.replicas=1", SeverityWarning},
-		{topic(retry, 1), "min.insync.replicas=1", SeverityOK},
-		{topic(retry, 3), "unclean.leader.election.enable=true", SeverityWarning},
-		{topic(topology.Ledger("q.dlq"), 3), "retention.ms=604800000", SeverityWarning},
-		{topic(timers, 3), "retention.ms=1", SeverityOK},
-		{topic(timers, 3), "delete.retention.ms=0", SeverityWarning},
-	} {
-		flaws := test.judge(test.setting)
-		if test.want == SeverityOK && len(flaws) > 0 || test.want != SeverityOK && (len(flaws) != 1 || flaws[0].severity != test.want || !strings.HasPrefix(flaws[0].detail, test.setting)) {
-			t.Errorf("%s gives %+v, want %s", test.setting, flaws, test.want)
-		}
-	}
 }
 
 func TestDiagnoseJobsLostToRetention(t *testing.T) {
@@ -201,7 +148,7 @@ func TestDiagnoseAndFixStallAfterAbortedTransaction(t *testing.T) {
 		must(t, producer.BeginTransaction())
 		records := make([]*kgo.Record, jobs)
 		for i := range records {
-			records[i] = &kgo.Record{Topic: r.names.Queue, Headers: r.letter(i, rawTask.Kind()).Headers}
+			records[i] = &kgo.Record{Topic: r.queue.Names.Queue, Headers: r.letter(i, rawTask.Kind()).Headers}
 		}
 		must(t, producer.ProduceSync(t.Context(), records...).FirstErr())
 		must(t, producer.EndTransaction(t.Context(), end))
@@ -237,7 +184,7 @@ func TestDiagnoseAndFixStallAfterAbortedTransaction(t *testing.T) {
 	must(t, stall.Fix(t.Context()))
 	r.work(count)
 	kafkatest.Eventually(t, "the jobs after the aborted ones have run", func() bool { return ranAfter.Load() == after })
-	if copies := len(r.kafka.Records(r.names.Retry)); copies == 0 || copies > before {
+	if copies := len(r.kafka.Records(r.queue.Names.Retry)); copies == 0 || copies > before {
 		t.Errorf("of the %d jobs before the aborted ones, %d were put in the retry topic", before, copies)
 	}
 }

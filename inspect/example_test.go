@@ -77,45 +77,67 @@ func ExampleInspector_Replay() {
 	defer done()
 
 	recent := inspect.Filter{Kinds: []string{"email.send"}, Since: time.Now().Add(-time.Hour)}
-	for letter, err := range in.DeadLetters(ctx, recent) {
-		check(err)
-		fmt.Println(letter.ID, letter.Reason)
-	}
 	result, err := in.Replay(ctx, recent, inspect.ReplayOptions{PerSecond: 50})
 	check(err)
 	fmt.Println("replayed", result.Done)
 
-	result, err = in.Purge(ctx, inspect.Filter{LetterState: inspect.LetterReplayed}, inspect.ChangeOptions{})
+	result, err = in.Purge(ctx, inspect.Filter{States: []inspect.JobState{inspect.JobReplayed}}, inspect.ChangeOptions{})
 	check(err)
 	fmt.Println("purged", result.Done)
 	// Output:
-	// welcome permanent
 	// replayed 1
 	// purged 1
 }
 
-func ExampleInspector_CancelTimers() {
-	ctx := context.Background()
+func ExampleInspector_Jobs() {
 	in, done := troubledQueue()
 	defer done()
 
-	for timer, err := range in.Timers(ctx, inspect.Filter{}) {
+	filter := inspect.Filter{States: []inspect.JobState{inspect.JobScheduled, inspect.JobDead}}
+	for page := (inspect.Page{}); ; {
+		jobs, next, err := in.Jobs(context.Background(), filter, page)
 		check(err)
-		fmt.Println(timer.ID, timer.State)
+		for _, job := range jobs {
+			fmt.Println(job.ID, job.State)
+		}
+		if page.Cursor = next; next == "" {
+			break
+		}
 	}
-	result, err := in.CancelTimers(ctx, inspect.Filter{IDs: []string{"reminder"}}, inspect.ChangeOptions{})
-	check(err)
-	fmt.Println("cancelled", result.Done)
 	// Output:
-	// reminder waiting
-	// cancelled 1
+	// reminder scheduled
+	// welcome dead
 }
 
-func ExampleInspector_RunTimersNow() {
+func ExampleInspector_Cancel() {
 	in, done := troubledQueue()
 	defer done()
 
-	result, err := in.RunTimersNow(context.Background(), inspect.Filter{Kinds: []string{"email.send"}}, inspect.ChangeOptions{})
+	ctx := inspect.WithUser(context.Background(), "ada")
+	check(in.Cancel(ctx, inspect.Match{ID: "reminder"}))
+	job, err := in.Job(ctx, "reminder")
+	check(err)
+	fmt.Println(job.State, "by", job.Events[0].By)
+	// Output: cancelled by ada
+}
+
+func ExampleInspector_Health() {
+	in, done := troubledQueue()
+	defer done()
+
+	health, err := in.Health(context.Background())
+	check(err)
+	for _, finding := range health.Findings {
+		fmt.Println(finding.Harm+":", finding.Detail)
+	}
+	// Output: Jobs have died: 1 job failed for good in the last 15 minutes
+}
+
+func ExampleInspector_RunNow() {
+	in, done := troubledQueue()
+	defer done()
+
+	result, err := in.RunNow(context.Background(), inspect.Filter{Kinds: []string{"email.send"}}, inspect.ChangeOptions{})
 	check(err)
 	fmt.Println("due now:", result.Done)
 	// Output: due now: 1

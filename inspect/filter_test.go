@@ -19,7 +19,7 @@ import (
 
 func TestFilterByHeader(t *testing.T) {
 	r := readyRig(t)
-	writer, err := waitlog.NewWriter(r.connection, r.names.Timers)
+	writer, err := waitlog.NewWriter(r.queue.Connection, r.queue.Names.Timers)
 	must(t, err)
 	defer writer.Close()
 	tenant := func(value string) kgo.RecordHeader { return kgo.RecordHeader{Key: "tenant", Value: []byte(value)} }
@@ -29,9 +29,9 @@ func TestFilterByHeader(t *testing.T) {
 		letter := r.letter(n, "raw")
 		letter.Headers = append(letter.Headers, headers...)
 		letter.Pointer = n == 0 // its headers are only at its source
-		r.kafka.Produce(letter.Record(r.names.DeadLetters))
+		r.kafka.Produce(letter.Record(r.queue.Names.DeadLetters))
 		if letter.Pointer {
-			source := &kgo.Record{Topic: r.names.Queue, Headers: letter.Headers}
+			source := &kgo.Record{Topic: r.queue.Names.Queue, Headers: letter.Headers}
 			must(t, r.kafka.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner())).ProduceSync(t.Context(), source).FirstErr())
 		}
 		job := wire.Copy{Job: letter.Job}
@@ -64,12 +64,12 @@ func TestRetryingJobsAreSelectedApartFromScheduledOnes(t *testing.T) {
 	r.enqueue(1, shareq.ID("reminder"), shareq.After(3*day))
 	r.work(func(context.Context, shareq.Job[[]byte]) error { return nil })
 	kafkatest.Eventually(t, "the reminder is a timer", func() bool { return len(r.timerStates(Filter{})) == 4 })
-	for wait, want := range map[Wait]string{WaitRetrying: "job-0", WaitScheduled: "reminder"} {
-		if diff := cmp.Diff(map[string]TimerState{want: TimerWaiting}, r.timerStates(Filter{Wait: wait})); diff != "" {
-			t.Errorf("wait %d (-want +got):\n%s", wait, diff)
+	for state, want := range map[JobState]string{JobRetrying: "job-0", JobScheduled: "reminder"} {
+		if diff := cmp.Diff(map[string]JobState{want: state}, r.timerStates(Filter{States: []JobState{state}})); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", state, diff)
 		}
 	}
-	if _, err := r.Purge(t.Context(), Filter{Wait: WaitRetrying}, ChangeOptions{}); err == nil {
+	if _, err := r.Purge(t.Context(), Filter{States: []JobState{JobRetrying}}, ChangeOptions{}); err == nil {
 		t.Error("a purge ignored a part of its filter")
 	}
 }

@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/rule"
+	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wait/waitlog"
 )
 
@@ -41,12 +39,19 @@ func (in *Inspector) Gates(ctx context.Context, limit int) (gates []Gate, err er
 	if limit < 0 || limit > maxGates {
 		return nil, fmt.Errorf("the limit %d is not between 1 and %d", limit, maxGates)
 	}
-	if err := in.checkGates(ctx); err != nil {
+	if in.queue.Config.DisableTimers {
+		return nil, errors.New("workers without timers have no gates")
+	}
+	if _, err := in.queue.CheckTopic(ctx, in.queue.Names.Queue); err != nil {
 		return nil, err
 	}
+	return in.busiestGates(ctx, cmp.Or(limit, defaultGates), func(wait.Gate) bool { return true })
+}
+
+func (in *Inspector) busiestGates(ctx context.Context, limit int, wanted func(wait.Gate) bool) (gates []Gate, err error) {
 	var busiest []waitlog.Gate
-	err = in.readGates(ctx, func() (err error) {
-		busiest, err = in.gates.Busiest(ctx, cmp.Or(limit, defaultGates))
+	err = in.queue.Waits.Gates(ctx, func(index *waitlog.Reader) (err error) {
+		busiest, err = index.Busiest(ctx, limit, wanted)
 		return err
 	})
 	for _, s := range busiest {
@@ -60,30 +65,4 @@ func (in *Inspector) Gates(ctx context.Context, limit int) (gates []Gate, err er
 		gates = append(gates, g)
 	}
 	return gates, err
-}
-
-func (in *Inspector) checkGates(ctx context.Context) error {
-	if in.cfg.DisableTimers {
-		return errors.New("workers without timers have no gates")
-	}
-	_, err := in.checkTopic(ctx, in.names.Queue)
-	return err
-}
-
-// readGates calls read, which may use the gates' index, unless there is no topic.
-func (in *Inspector) readGates(ctx context.Context, read func() error) error {
-	if _, err := admin.CheckTopic(ctx, in.client, in.names.Gates, kmsg.ACLOperationRead); admin.Missing(err) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return readInTurn(ctx, in.gateTurn, read)
-}
-
-func (in *Inspector) countGates(ctx context.Context) (counts waitlog.Counts, err error) {
-	err = in.readGates(ctx, func() (err error) {
-		counts, err = in.gates.Count(ctx)
-		return err
-	})
-	return counts, err
 }

@@ -1,210 +1,104 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"net"
 	"strings"
-	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/control"
-	"github.com/shareq-go/shareq/internal/idle"
-	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/jobview"
 	"github.com/shareq-go/shareq/internal/status"
 )
 
-const (
-	// Await looks in all topics again after awaitPoll, or after awaitRest times as long as a look took.
-	awaitPoll = time.Second
-	awaitRest = 4
+// Page asks for one part of a listing.
+type Page struct {
+	Limit  int    // 100 by default, and at most 10,000
+	Cursor string // as the page before returned it; "" for the first
 
-	// trackedPoll is for a job whose end will be written, unless its record is removed from outside.
-	trackedPoll = 30 * time.Second
-)
+	// MaxValueBytes, if set, bounds a page's memory: a job's Value or Result that is larger is left out.
+	MaxValueBytes int
+
+	// Progress, if set, is told now and then how many records a search has read, and how many it may have to.
+	Progress func(searched, total int64)
+}
+
+// Jobs returns a page of the jobs that pass a filter, and the cursor of the next, or "".
+//
+// With IDs and no States, it returns what [Inspector.Job] says of each id, in their order and unknown
+// ones too, and by default all on one page. Many ids take hardly more requests than one.
+//
+// Otherwise it lists the jobs by where they are: running ones, the longest running first; the backlog, as it
+// will run; timers, the soonest due first; gates; dead letters, the newest first; and other ends, the latest first. A
+// job that moves on between two pages can be on both or neither. Of the jobs with one id that have
+// ended without a letter, only the last is listed, and a chain's later link only once its turn has come.
+//
+// If States has JobRunning and not JobQueued, it asks the workers, as [Inspector.Workers] does. Or else a
+// job that is not tracked shows as queued until it has run for long enough to have a lease.
+func (in *Inspector) Jobs(ctx context.Context, filter Filter, page Page) (jobs []JobStatus, next string, err error) {
+	if err := filter.check(); err != nil {
+		return nil, "", err
+	}
+	var found []*jobview.Job
+	if filter.IDs != nil && filter.States == nil {
+		found, next, err = in.jobs.ListByID(ctx, filter.IDs, filter.compile(), jobview.Page(page))
+	} else {
+		found, next, err = in.jobs.List(ctx, filter.compile(), jobview.Page(page))
+	}
+	return convertAll(found, in.statusOf), next, err
+}
 
 // Job says what has become of a job. Of several with the id, it takes the last enqueued or replayed.
+// A job that a rule has skipped for another with its id does not hide that one.
 //
-// The first call reads the backlog and one partition of the statuses, and later ones only
-// what is new. The same goes for the timers and the gates, unless the job is queued or has a status that is no end;
-// and for the dead letters, if it has no status. A job that a rule has skipped for another with its id does not hide that one.
+// The first call reads the backlog, the timers, the gates and one partition of the statuses, and the dead
+// letters if they may matter. Later ones read only what is new.
 func (in *Inspector) Job(ctx context.Context, id string) (JobStatus, error) {
-	look, err := in.findJob(ctx, id)
+	job, err := in.find(ctx, id)
 	if err != nil {
 		return JobStatus{}, err
 	}
-	return look.JobStatus, nil
+	return in.statusOf(job), nil
+}
+
+// JobWithMessage is [Inspector.Job], and also looks for the arguments and headers of a job that has ended.
+// The message is nil if no topic has them any longer, or the job was purged.
+func (in *Inspector) JobWithMessage(ctx context.Context, id string) (JobStatus, *shareq.Message, error) {
+	job, err := in.find(ctx, id)
+	if err == nil && job.State != status.Purged {
+		err = in.jobs.AddPayload(ctx, job)
+	}
+	if err != nil {
+		return JobStatus{}, nil, err
+	}
+	s := in.statusOf(job)
+	return s, s.Message, nil
 }
 
 // Await returns a job's status once its state has [JobState.Ended]. Beside the error of a
 // ctx that has ended, it returns the last that it saw. After its first look it waits out
 // trouble with Kafka.
 //
-// A job that is not tracked takes a second or two to be seen ending, and its success shows as [JobUnknown].
+// The success of a job that is not tracked takes a second or two to be seen, and shows as [JobUnknown].
 func (in *Inspector) Await(ctx context.Context, id string) (JobStatus, error) {
-	var last JobStatus
-	for {
-		start := time.Now()
-		look, err := in.findJob(ctx, id)
-		if last.State != "" && passes(err) && idle.Sleep(ctx, awaitPoll) {
-			continue
-		}
-		if err != nil {
-			return last, cmp.Or(ctx.Err(), err)
-		}
-		// A job may have moved between two topics during a look, or been running as it was cancelled.
-		if look.State.Ended() && (look.recorded || look.State == last.State) {
-			return look.JobStatus, nil
-		}
-		last = look.JobStatus
-		pause := max(awaitPoll, awaitRest*time.Since(start))
-		if look.recorded {
-			pause = trackedPoll
-		}
-		if err := in.awaitEnd(ctx, look, pause); err != nil && !passes(err) {
-			return last, err
-		}
-	}
-}
-
-// passes reports whether an error is one that a broker's restart can cause.
-func passes(err error) bool {
-	_, unreachable := errors.AsType[*net.OpError](err)
-	return err != nil && !admin.Missing(err) && (unreachable || kafkalog.Retriable(err) || errors.Is(err, admin.ErrBacklogUnknown))
-}
-
-// awaitEnd returns early if an end of the job is written. Only another look can tell whether a newer job has its id by then.
-func (in *Inspector) awaitEnd(ctx context.Context, look *look, patience time.Duration) error {
-	if look.statuses == nil {
-		idle.Sleep(ctx, patience)
-		return ctx.Err()
-	}
-	timeout := time.After(patience)
-	for tried := int64(-1); ; {
-		changed := look.statuses.Changed()
-		if offset, ended, _ := look.statuses.index.Find(look.ID, time.Now()); ended && offset != tried {
-			tried = offset
-			record, err := in.readStatus(ctx, look.statuses, look.ID)
-			if err != nil || (record != nil && record.State.Ended() && look.statuses.index.Covers(look.ID, look.job.Born())) {
-				return err
-			}
-		}
-		select {
-		case <-changed:
-		case <-timeout:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-// look is one search for a job.
-type look struct {
-	*sighting
-	recorded bool        // a status or a letter says so
-	statuses *statusTail // nil without the topic
-}
-
-// findJob looks in the order in which a job moves. A status is written before the job leaves its topic.
-func (in *Inspector) findJob(ctx context.Context, id string) (*look, error) {
 	if id = strings.TrimSpace(id); id == "" {
-		return nil, errors.New("the job's id is empty")
+		return JobStatus{}, errEmptyID
 	}
-	var queued *queuedSighting
-	var view *control.View
-	var reads errgroup.Group
-	reads.Go(func() (err error) {
-		queued, err = in.findQueued(ctx, id)
-		return err
-	})
-	reads.Go(func() (err error) {
-		view, err = in.readOrdersIfAny(ctx)
-		return err
-	})
-	if err := reads.Wait(); err != nil {
-		return nil, err
+	job, err := in.jobs.Await(ctx, id)
+	if job == nil {
+		return JobStatus{}, err
 	}
-	statuses, err := in.readStatuses(ctx, id)
+	return in.statusOf(job), err
+}
+
+var errEmptyID = errors.New("the job's id is empty")
+
+func (in *Inspector) find(ctx context.Context, id string) (*jobview.Job, error) {
+	if id = strings.TrimSpace(id); id == "" {
+		return nil, errEmptyID
+	}
+	found, err := in.jobs.Find(ctx, []string{id}, 0)
 	if err != nil {
 		return nil, err
 	}
-	record, err := in.readStatus(ctx, statuses, id)
-	if err != nil {
-		return nil, err
-	}
-
-	isCovered := record != nil && (queued == nil || statuses.index.Covers(id, queued.job.Born()))
-	var newer *sighting
-	if isCovered && record.State.Ended() {
-		if newer, record, err = in.findNewer(ctx, id, statuses); err != nil {
-			return nil, err
-		}
-	}
-
-	l := &look{statuses: statuses}
-	switch {
-	case newer != nil:
-		l.sighting = newer
-	case isCovered && record != nil:
-		l.sighting, l.recorded = sightingOfStatus(record), true
-		waits := !record.State.Ended() && record.State != status.Running
-		requeued := queued != nil && queued.writtenAt.After(record.UpdatedAt)
-		if waits && (requeued || (!record.Due.IsZero() && record.Due.Before(time.Now()))) {
-			l.State, l.Due = JobQueued, time.Time{}
-		}
-	case queued != nil && !queued.MayHaveEnded:
-		l.sighting = queued.sighting
-	default:
-		if err := in.findWaitingOrDead(ctx, id, queued, l); err != nil {
-			return nil, err
-		}
-	}
-	l.applyOrders(view)
-	return l, nil
-}
-
-// applyOrders applies those that no worker has acted on yet.
-func (l *look) applyOrders(view *control.View) {
-	if l.State.Ended() || l.State == JobRunning {
-		return
-	}
-	switch cancelled, paused := view.Check(&l.job); {
-	case cancelled:
-		l.State, l.Due, l.recorded = JobCancelled, time.Time{}, false
-	case l.State == JobQueued && (paused || view.QueuePaused()):
-		l.State = JobPaused
-	}
-}
-
-// findWaitingOrDead falls back on a record of the backlog that may have been settled.
-func (in *Inspector) findWaitingOrDead(ctx context.Context, id string, queued *queuedSighting, l *look) error {
-	var err error
-	if l.sighting, err = in.findWaiting(ctx, id); err != nil {
-		return err
-	}
-	if l.sighting != nil && (queued == nil || l.job.Born().Compare(queued.job.Born()) >= 0) {
-		return nil
-	}
-	l.sighting = &sighting{JobStatus: JobStatus{ID: id, State: JobUnknown}}
-	var failedAt time.Time
-	if queued != nil {
-		l.sighting, failedAt = queued.sighting, queued.writtenAt
-	}
-	newest, _, err := in.DeadLetterPage(ctx, Filter{IDs: []string{id}}, Page{Limit: 1})
-	if errors.Is(err, errNoLetterTopic) || (queued != nil && admin.Denied(err)) {
-		return nil
-	}
-	if len(newest) > 0 && !newest[0].FailedAt.Before(failedAt) {
-		letter := newest[0]
-		l.recorded = true
-		l.sighting = &sighting{JobStatus: JobStatus{ID: id, Kind: letter.Kind, State: JobDead, EnqueuedAt: letter.EnqueuedAt, Error: letter.Error, Reason: letter.Reason}}
-		if !letter.PayloadAtSource {
-			l.letter = &letter.Message
-		}
-	}
-	return err
+	return found[0], nil
 }

@@ -1,102 +1,139 @@
 package inspect
 
 import (
-	"cmp"
 	"fmt"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/display"
 )
 
-// minRetention lets jobs outlast a weekend without workers.
-const minRetention = 3 * 24 * time.Hour
-
-// flaw is a setting that can lose or stall jobs, and the value that it should have.
-type flaw struct {
-	severity      Severity
-	detail        string
-	setting, want string
+// judge returns all that is amiss, faults first.
+func (s *signs) judge(now time.Time) []Finding {
+	findings := slices.Concat(s.judgePauses(now), s.judgeWaiting(now), s.judgeGates(now), s.judgeFailures())
+	for i := range findings {
+		findings[i].Subject = SubjectJobs
+	}
+	slices.SortStableFunc(findings, func(a, b Finding) int { return strings.Compare(string(a.Severity), string(b.Severity)) }) // "fault" sorts first
+	return findings
 }
 
-func (f flaw) remedy() string { return "set " + f.setting + "=" + f.want }
+func inState(state JobState) *Filter { return &Filter{States: []JobState{state}} }
 
-// judge gathers the flaws in one resource's settings.
-type judge struct {
-	settings admin.Settings
-	flaws    []flaw
+// jobsIn words the number of jobs in a state.
+func (s *signs) jobsIn(state JobState) string {
+	if s.Approximate && state != JobRetrying {
+		return "about " + display.Count(s.Jobs[state], "job")
+	}
+	return display.Count(s.Jobs[state], "job")
 }
 
-func (j *judge) is(setting, value string) bool {
-	return strings.EqualFold(j.settings[setting].Value, value)
+func rounded(d time.Duration) time.Duration { return d.Round(time.Second) }
+
+// judgePauses names no header's value, which may be private.
+func (s *signs) judgePauses(now time.Time) []Finding {
+	if len(s.pauses) == 0 {
+		return nil
+	}
+	f := Finding{Severity: SeverityWarning, Harm: "Partly paused", Jobs: inState(JobPaused), Remedy: "resume them; `shareq pause --list` shows each pause"}
+	oldest := s.pauses[len(s.pauses)-1]
+	f.Detail = fmt.Sprintf("some jobs have been paused for %v, with %s held back so far", rounded(now.Sub(oldest.Since)), s.jobsIn(JobPaused))
+	if i := slices.IndexFunc(s.pauses, func(p Pause) bool { return p.Match.All }); i >= 0 {
+		f.Harm, f.Remedy = "Paused", "resume the queue, for example with `shareq resume`"
+		f.Detail = fmt.Sprintf("all jobs have been paused for %v, with %s held back so far", rounded(now.Sub(s.pauses[i].Since)), s.jobsIn(JobPaused))
+	}
+	if used := s.Stats.RetentionUsed; used >= retentionAlarm {
+		f.Severity, f.Harm, f.Remedy = SeverityFault, "Paused too long", "keep a worker running, resume the queue, or raise its retention"
+		f.Detail += fmt.Sprintf("; the oldest has used %.0f%% of the time that Kafka keeps it", 100*used)
+	}
+	return []Finding{f}
 }
 
-func (j *judge) flag(flawed bool, severity Severity, setting, harm, want string) {
-	if flawed {
-		value := "(default)"
-		if known, ok := j.settings[setting]; ok {
-			value = cmp.Or(known.Value, "(empty)")
+// judgeWaiting is about the jobs that could run.
+func (s *signs) judgeWaiting(now time.Time) []Finding {
+	f := Finding{Severity: SeverityWarning, Jobs: inState(JobQueued)}
+	slots, newestRun := s.heldSlots()
+	switch waited := rounded(s.Stats.OldestAge); {
+	case s.Jobs[JobQueued] < 0:
+		f.Harm, f.Detail, f.Jobs = "Backlog unknown", admin.ErrBacklogUnknown.Error(), nil
+		f.Remedy = "if that lasts, look at the brokers that lead __share_group_state"
+	case s.Stats.Paused:
+		return nil
+	case s.Stats.Workers == 0 && s.Jobs[JobQueued] > 0:
+		f.Harm, f.Detail, f.Remedy = "No workers", "no worker is in the group, with "+s.jobsIn(JobQueued)+" queued", "start a worker"
+		if s.isLate() {
+			f.Severity, f.Detail = SeverityFault, fmt.Sprintf("%s for up to %v", f.Detail, waited)
 		}
-		detail := fmt.Sprintf("%s=%s %s", setting, value, harm)
-		j.flaws = append(j.flaws, flaw{severity, detail, setting, want})
+	case s.Stats.Workers == 0 && s.Jobs[JobWaiting] > 0:
+		f.Harm, f.Detail, f.Remedy = "No workers", "no worker is in the group, with "+s.jobsIn(JobWaiting)+" at gates", "start a worker"
+		f.Jobs = inState(JobWaiting)
+	case !s.isLate():
+		return nil
+	case slots > 0 && now.Sub(newestRun) > stuckAfter:
+		f.Harm, f.Jobs = "All slots are held", inState(JobRunning)
+		f.Detail = fmt.Sprintf("every slot, %d in all, is held by a job that has run for %v or more, with %s queued",
+			slots, rounded(now.Sub(newestRun)), s.jobsIn(JobQueued))
+		f.Remedy = "cancel the jobs that hang, and give their handlers a timeout; if they are only long, add workers"
+	case s.workers.Silent > 0:
+		f.Harm, f.Detail = "Workers do not answer", fmt.Sprintf("%d of the workers gave no answer, and the oldest job has waited %v", s.workers.Silent, waited)
+		f.Remedy = "look at their logs; one that has died leaves the group within a minute"
+	default:
+		f.Harm, f.Detail = "Behind", fmt.Sprintf("the oldest of %s has waited %v", s.jobsIn(JobQueued), waited)
+		f.Remedy = "add workers if all slots are busy; otherwise a worker's log says why it starts none"
 	}
+	return []Finding{f}
 }
 
-// flagLateRemoval finds what keeps the results in a status topic for much longer than its retention.
-func (j *judge) flagLateRemoval(want map[string]string) {
-	const late = "keeps results for much longer than retention.ms"
-	j.flag(j.settings.Compacts() || j.settings.KeepsAll(), SeverityWarning, "cleanup.policy", late, want["cleanup.policy"])
-	segment := time.Duration(j.settings.Int("segment.ms")) * time.Millisecond
-	retention := j.settings.Retention()
-	j.flag(retention > 0 && segment > max(retention/2, time.Hour), SeverityWarning, "segment.ms", late, want["segment.ms"])
+// heldSlots returns the workers' slots and when the last was taken, or 0 if one may be free.
+func (s *signs) heldSlots() (slots int, newestRun time.Time) {
+	for _, w := range s.workers.Answered {
+		if w.Running < w.Slots || len(w.Jobs) < w.Running || s.workers.Silent > 0 {
+			return 0, newestRun
+		}
+		slots += w.Slots
+		for _, job := range w.Jobs {
+			if job.StartedAt.After(newestRun) {
+				newestRun = job.StartedAt
+			}
+		}
+	}
+	return slots, newestRun
 }
 
-func judgeGroup(settings admin.Settings, limits admin.Limits) []flaw {
-	j := judge{settings: settings}
-	j.flag(j.is(topology.Renewal, "false"), SeverityFault, topology.Renewal, "would run slow jobs twice, so workers do not start", "true")
-	j.flag(!j.is(topology.OffsetReset, "earliest"), SeverityWarning, topology.OffsetReset, "skips the first jobs of a partition that the group has no start in", "earliest")
-	j.flag(!j.is(topology.Isolation, "read_committed"), SeverityWarning, topology.Isolation, "runs the jobs of aborted transactions", "read_committed")
-	j.flag(limits.Deliveries > 0 && limits.Deliveries < 4, SeverityWarning, topology.DeliveryLimit, "lets a few crashes in a row archive a job unseen", "5")
-	j.flag(limits.Window > 0 && limits.Window < 1000, SeverityWarning, topology.Window, "lets one slow job hold up its partition early", "2000")
-	return j.flaws
+// judgeGates names no key, which may be private.
+func (s *signs) judgeGates(now time.Time) (findings []Finding) {
+	for _, g := range s.blockedGates {
+		gate := "a key of the ordered queue"
+		if g.Rule != "" {
+			gate = fmt.Sprintf("a gate of the rule %q", g.Rule)
+		}
+		findings = append(findings, Finding{
+			Severity: SeverityWarning, Harm: "A gate is blocked", Jobs: &Filter{Rule: g.Rule, Key: g.Key},
+			Detail: fmt.Sprintf("%s has been held for %v, with %s waiting; its first holder is job %q, which is %s",
+				gate, rounded(now.Sub(g.HeldSince)), display.Count(int64(g.Waiting), "job"), g.holder.ID, g.holder.State),
+			Remedy: "let the holders end, or cancel those that hang",
+		})
+	}
+	return findings
 }
 
-func judgeTopic(topic topology.Topic, settings admin.Settings, replicas int) []flaw {
-	j := judge{settings: settings}
-	want := topic.Settings
-	_, wrongPolicy := admin.CompareTopic(topic, settings)
-	j.flag(wrongPolicy != nil, SeverityFault, "cleanup.policy", "removes "+topic.Holds, want["cleanup.policy"])
-
-	keepsAll := settings.KeepsAll()
-	if topic.Kind == topology.StatusTopic {
-		j.flagLateRemoval(want)
+func (s *signs) judgeFailures() (findings []Finding) {
+	hadTheirTurn := max(s.arrivals-max(s.Jobs[JobQueued], 0)-s.Jobs[JobWaiting]-s.Jobs[JobPaused], 0)
+	if s.Jobs[JobRetrying]*failingShare > hadTheirTurn {
+		findings = append(findings, Finding{
+			Severity: SeverityWarning, Harm: "Jobs are failing", Jobs: inState(JobRetrying),
+			Detail: s.jobsIn(JobRetrying) + " failed and will be tried again",
+			Remedy: "fix the cause of their errors before their attempts run out",
+		})
 	}
-	ended, revived := "every timer that has fired, and each new owner", "timers that have fired or were cancelled"
-	switch topic.Kind {
-	case topology.ControlTopic:
-		ended, revived = "every cancellation that has expired, and each new worker", "pauses that have ended"
-	case topology.GatesTopic:
-		ended, revived = "every job that has passed a gate, and each new owner", "jobs that have passed their gates"
+	if s.Stats.RecentDeaths > 0 {
+		findings = append(findings, Finding{
+			Severity: SeverityWarning, Harm: "Jobs have died", Jobs: inState(JobDead),
+			Detail: fmt.Sprintf("%s failed for good in the last %.0f minutes", display.Count(s.Stats.RecentDeaths, "job"), recently.Minutes()),
+			Remedy: "fix the cause, and then replay them; or purge them",
+		})
 	}
-	j.flag(keepsAll && want["cleanup.policy"] == "compact", SeverityWarning, "cleanup.policy", "keeps "+ended+" reads them all", "compact")
-	if want["cleanup.policy"] == "delete" && !keepsAll {
-		retention := time.Duration(settings.Int("retention.ms")) * time.Millisecond
-		tooShort := retention > 0 && (retention < minRetention || want["retention.ms"] == "-1") || j.is("retention.ms", "0")
-		tooShort = tooShort && topic.Kind != topology.StatusTopic // for which workers know what their tasks ask
-		j.flag(tooShort, SeverityWarning, "retention.ms", "removes its "+topic.Holds+" after "+retention.String(), want["retention.ms"])
-		j.flag(settings.Int("retention.bytes") > 0, SeverityWarning, "retention.bytes", "removes its oldest "+topic.Holds+" when it grows", "-1")
-		j.flag(j.is("retention.bytes", "0"), SeverityWarning, "retention.bytes", "removes its "+topic.Holds+" as soon as their segment is closed", "-1")
-	}
-	below := func(setting string) bool {
-		least, err := strconv.Atoi(want[setting])
-		_, known := settings[setting]
-		return err == nil && known && settings.Int(setting) < least
-	}
-	j.flag(below("max.message.bytes"), SeverityWarning, "max.message.bytes", "has no room for the largest job", want["max.message.bytes"])
-	j.flag(below("delete.retention.ms"), SeverityWarning, "delete.retention.ms", "is less than a day: a broker that is down for longer can bring back "+revived, want["delete.retention.ms"])
-	j.flag(replicas >= 3 && j.is("min.insync.replicas", "1"), SeverityWarning, "min.insync.replicas", "confirms writes that one broker can lose", "2")
-	j.flag(j.is("unclean.leader.election.enable", "true"), SeverityWarning, "unclean.leader.election.enable", "can drop confirmed writes", "false")
-	return j.flaws
+	return findings
 }

@@ -2,316 +2,177 @@ package inspect
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
-	"slices"
+	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
+	"math"
+
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/kafkalog"
-	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/letters"
+	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
-// ErrUnreadable is about one record that is not what its topic should hold. A
-// listing yields it and goes on, and a change leaves that record alone.
-var ErrUnreadable = errors.New("unreadable record")
+// Cause is what dead letters that failed alike have in common.
+type Cause struct {
+	Kind   string
+	Reason shareq.Reason
 
-var errNoLetterTopic = errors.New("there is no dead-letter topic")
-
-// Letter is a dead letter and what has become of it. PayloadAtSource is set only
-// if the source record is gone as well.
-type Letter struct {
-	shareq.DeadLetter
-	Replayed bool
-	ByBroker bool // Kafka wrote it, and no worker did
-
-	// LastCheckpoint is where a replay resumes. It is nil if the handler stored none.
-	LastCheckpoint json.RawMessage
+	// Pattern is the start of the error, with "…" for each word that has a digit, such as
+	// an id, an address or a duration. A number after "status", "code" or "HTTP" stays.
+	Pattern string
 }
 
-// storedLetter is a letter with what only a replay needs of it.
-type storedLetter struct {
-	Letter
-	unknown []kgo.RecordHeader // see wire.Copy
+// LetterGroup is the dead letters of one cause that are neither replayed nor purged.
+type LetterGroup struct {
+	Cause
+	Count       int64
+	First, Last time.Time // when they failed
 }
 
-// DeadLetters yields the group's letters, oldest first in each partition. It reads
-// the dead-letter topic, and the one to which the broker writes the group's, if any.
-// Any error but [ErrUnreadable] is the last.
-func (in *Inspector) DeadLetters(ctx context.Context, filter Filter) iter.Seq2[Letter, error] {
-	return func(yield func(Letter, error) bool) {
-		view, err := in.viewLettersFor(ctx, filter)
-		if err != nil {
-			yield(Letter{}, err)
-			return
-		}
-		for _, box := range view.boxes {
-			for letter, err := range view.scan(ctx, box, filter) {
-				if !yield(letter.Letter, err) || err != nil && !errors.Is(err, ErrUnreadable) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// mailbox is one dead-letter topic, up to where it ended when it was opened.
-type mailbox struct {
-	topic  string
-	spans  []kafkalog.Span
-	ledger *ledger
-
-	selected offsetSet // the letters that a change has counted; nil until it has
-}
-
-// letterView is the group's letters at one moment.
-type letterView struct {
-	in      *Inspector
-	boxes   []*mailbox
-	sources sources
-	tallies map[string]tally // nil until a broker's letter is met
-}
-
-func (in *Inspector) viewLettersFor(ctx context.Context, filter Filter) (*letterView, error) {
-	if filter.Wait != WaitAny {
-		return nil, errors.New("dead letters cannot be filtered by what a timer waits for")
-	}
-	return in.viewLetters(ctx)
-}
-
-func (in *Inspector) viewLetters(ctx context.Context) (*letterView, error) {
-	if err := admin.CheckCluster(ctx, in.client); err != nil {
-		return nil, err
-	}
-	topics, err := in.letterTopics(ctx)
+// DeadLetterGroups returns the groups, the largest first, and the number of letters in none:
+// the broker's own, and those of causes after the first 1,000. It reads as [Inspector.Stats] does.
+func (in *Inspector) DeadLetterGroups(ctx context.Context) (groups []LetterGroup, others int64, err error) {
+	snapshot, err := in.letters.Snapshot(ctx)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	view := &letterView{in: in, sources: sources{client: in.client}}
-	// The workers' topic comes last: their letter precedes its twin, so no twin is then seen alone.
-	for _, topic := range topics {
-		box, err := in.openMailbox(ctx, topic)
-		if err != nil {
-			return nil, err
-		}
-		view.boxes = append(view.boxes, box)
-	}
-	return view, nil
+	found, others, err := snapshot.Groups(ctx)
+	return convertAll(found, func(g letters.Group) LetterGroup {
+		return LetterGroup{Cause: Cause(g.Cause), Count: g.Count, First: g.First, Last: g.Last}
+	}), others, err
 }
 
-// letterTopics returns the broker's dead-letter topics, and then the workers'.
-func (in *Inspector) letterTopics(ctx context.Context) ([]string, error) {
-	var named, topics []string
-	for _, group := range in.names.ShareGroupNames() {
-		settings, err := admin.GroupSettings(ctx, in.client, group)
-		if err != nil && !admin.Denied(err) {
-			return nil, err
-		}
-		if topic := settings[brokerTopicSetting].Value; topic != "" && topic != in.names.DeadLetters && !slices.Contains(named, topic) {
-			named = append(named, topic)
-		}
-	}
-	for _, topic := range append(named, in.names.DeadLetters) {
-		found, err := in.exists(ctx, topic)
-		if err != nil {
-			return nil, err
-		}
-		if found || topic == in.cfg.DeadLetterTopic {
-			topics = append(topics, topic)
-		}
-	}
-	if len(topics) == 0 {
-		return nil, admin.Remedy(errors.Join(errNoLetterTopic, kerr.UnknownTopicOrPartition), fmt.Sprintf("%v %q", errNoLetterTopic, in.names.DeadLetters),
-			"name the one that the workers use, or create it with `shareq setup`")
-	}
-	return topics, nil
+// ReplayOptions steers [Inspector.Replay].
+type ReplayOptions struct {
+	ChangeOptions
+	PerSecond float64 // the most jobs to replay in a second; 0 for no limit
+
+	// Again includes the letters that were replayed before.
+	Again bool
+
+	// ToQueue writes the jobs to the queue's own topic, where every group that reads
+	// it runs them. It is the only way for workers without timers, and drops checkpoints.
+	ToQueue bool
 }
 
-func (in *Inspector) openMailbox(ctx context.Context, topic string) (*mailbox, error) {
-	if _, err := in.checkTopic(ctx, topic, kmsg.ACLOperationRead); err != nil {
-		return nil, err
-	}
-	details, err := kadm.NewClient(in.client).ListTopics(ctx, topic)
-	if err = errors.Join(err, details.Error()); err != nil {
-		return nil, fmt.Errorf("describe topic %q: %w", topic, err)
-	}
-	spans, err := kafkalog.Spans(ctx, in.client, topic)
+// Replay gives the dead jobs that pass the filter back to the group,
+// each with its id, its checkpoint, fresh attempts and no deadline.
+//
+// A letter is replayed once, also by replays that run side by side, unless
+// [ReplayOptions.Again] is set. After an interruption, a replay without it does the
+// rest. A letter is skipped if its payload is gone or too large, or if another
+// replay or a purge took it meanwhile. A job that the target topic has no room for
+// stays pending, and is an error once the others are replayed.
+func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptions) (ChangeResult, error) {
+	selected, err := filter.forChange("replayed", []JobState{JobDead})
 	if err != nil {
-		return nil, err
+		return ChangeResult{}, err
 	}
-	box := &mailbox{topic: topic, spans: spans}
-	box.ledger = &ledger{in: in, topic: topology.Ledger(topic).Name, letterTopic: topic, topicID: details[topic].ID.String(), spans: spans}
-	return box, box.ledger.load(ctx)
-}
-
-// scan yields a mailbox's letters that pass the filter. Any error but ErrUnreadable is the last.
-func (v *letterView) scan(ctx context.Context, box *mailbox, filter Filter) iter.Seq2[storedLetter, error] {
-	return func(yield func(storedLetter, error) bool) {
-		for _, span := range box.spans {
-			for span.Start < span.End && !box.wants(filter, span.Partition, span.Start) {
-				span.Start++
-			}
-			for record, err := range kafkalog.Read(ctx, v.in.client, box.topic, span) {
-				if err != nil {
-					yield(storedLetter{}, err)
-					return
-				}
-				if !box.wants(filter, record.Partition, record.Offset) {
-					continue
-				}
-				letter, passes, err := v.sift(ctx, box, record, filter)
-				if !passes {
-					continue
-				}
-				if !yield(letter, err) || err != nil && !errors.Is(err, ErrUnreadable) {
-					return
-				}
-			}
+	if opts.Again {
+		selected.States[status.Replayed] = true
+	}
+	c := change{opts: opts.ChangeOptions}
+	r := letters.Replay{Change: letters.Change{Filter: selected, By: userOf(ctx), Done: c.done}, PerSecond: opts.PerSecond}
+	if r.Target, err = in.replayTarget(ctx, opts); err != nil {
+		return ChangeResult{}, err
+	}
+	snapshot, err := in.letters.Snapshot(ctx)
+	if err != nil {
+		return ChangeResult{}, err
+	}
+	if !opts.DryRun {
+		if _, err := admin.CheckTopic(ctx, in.queue.Client, r.Target, kmsg.ACLOperationRead, kmsg.ACLOperationWrite); err != nil {
+			return ChangeResult{}, err
 		}
 	}
-}
-
-// wants applies what the ledger knows of a letter.
-func (box *mailbox) wants(filter Filter, partition int32, offset int64) bool {
-	return (box.selected == nil || box.selected.has(partition, offset)) &&
-		!box.ledger.purged.has(partition, offset) && filter.allowsState(box.ledger.replayed.has(partition, offset))
-}
-
-// sift reads a letter, and reports whether it passes the filter. One with an error does.
-func (v *letterView) sift(ctx context.Context, box *mailbox, record *kgo.Record, filter Filter) (letter storedLetter, passes bool, err error) {
-	letter, ours, err := v.parse(ctx, record)
-	letter.Replayed = box.ledger.replayed.has(record.Partition, record.Offset)
-	if err == nil && (!ours || !filter.matchesLetter(&letter.Letter)) {
-		return letter, false, nil
+	if proceed, err := in.beginOnLetters(ctx, &c, snapshot, &r.Change, (*letters.Letter).IsReplayable); !proceed {
+		return c.result, err
 	}
-	if err == nil && letter.PayloadAtSource && !letter.ByBroker {
-		err = v.fetchPayload(ctx, &letter.Letter)
+	defer r.Statuses.Close()
+	if err := snapshot.Replay(ctx, &r); err != nil {
+		return c.result, err
 	}
-	return letter, err != nil || filter.matchesHeaders(&letter.Message), err // the headers come with the payload
+	c.result.Skipped = c.result.Matched - c.result.Done - r.TooLarge
+	if r.TooLarge > 0 {
+		return c.result, admin.Remedy(kerr.MessageTooLarge,
+			fmt.Sprintf("topic %q has no room for the jobs of %d letters, which stay pending", r.Target, r.TooLarge),
+			fmt.Sprintf("raise its max.message.bytes to %d", wire.MaxRecordBytes))
+	}
+	return c.result, nil
 }
 
-// each is scan for a change, which passes over what it cannot read.
-func (v *letterView) each(ctx context.Context, box *mailbox, filter Filter, visit func(*storedLetter) error) error {
-	for letter, err := range v.scan(ctx, box, filter) {
-		if err == nil {
-			err = visit(&letter)
+func (in *Inspector) replayTarget(ctx context.Context, opts ReplayOptions) (topic string, err error) {
+	switch {
+	case opts.PerSecond < 0 || math.IsNaN(opts.PerSecond):
+		return "", fmt.Errorf("the rate %v is not a positive number", opts.PerSecond)
+	case opts.ToQueue:
+		names, err := in.queue.NamesAsRead(ctx)
+		if err == nil && names.Ordered {
+			err = errors.New("a replay to an ordered queue would put a key's jobs in other partitions; replay to the group, without ToQueue (--to-queue)")
 		}
-		if err != nil && !errors.Is(err, ErrUnreadable) {
-			return err
+		return names.Queue, err
+	case in.queue.Config.DisableTimers:
+		return "", errors.New("workers without timers have no retry topic; replay to the queue (--to-queue), where every group that reads it runs the jobs")
+	}
+	return in.queue.Names.Retry, nil
+}
+
+// Purge removes the letters of the dead jobs that pass the filter, and with [JobReplayed] among its
+// states, those of replayed jobs. It skips any that another replay or purge has taken since it counted them.
+//
+// A purged letter is at once gone for every Inspector. Kafka can only cut off the
+// start of a partition, so its bytes stay until all before it is purged too, or
+// retention takes it.
+func (in *Inspector) Purge(ctx context.Context, filter Filter, opts ChangeOptions) (ChangeResult, error) {
+	selected, err := filter.forChange("purged", []JobState{JobDead}, JobReplayed)
+	if err != nil {
+		return ChangeResult{}, err
+	}
+	snapshot, err := in.letters.Snapshot(ctx)
+	if err == nil && !opts.DryRun {
+		err = snapshot.CheckPurge(ctx)
+	}
+	if err != nil {
+		return ChangeResult{}, err
+	}
+	c := change{opts: opts}
+	purge := letters.Change{Filter: selected, By: userOf(ctx), Done: c.done}
+	proceed, err := in.beginOnLetters(ctx, &c, snapshot, &purge, func(*letters.Letter) bool { return true })
+	if err != nil || opts.DryRun {
+		return c.result, err
+	}
+	if proceed {
+		defer purge.Statuses.Close()
+		if err := snapshot.Purge(ctx, purge); err != nil {
+			return c.result, err
 		}
+		c.result.Skipped = c.result.Matched - c.result.Done
 	}
-	return nil
+	return c.result, snapshot.DeletePurged(ctx) // also with nothing matched: an earlier purge may have been interrupted here
 }
 
-// selectLetters counts the letters that pass the filter, and narrows the view to those that
-// a change may take. So it takes no other, whatever happens before it reads them again.
-func (v *letterView) selectLetters(ctx context.Context, filter Filter, may func(*storedLetter) bool) (ChangeResult, Selection, error) {
-	var result ChangeResult
-	var selection Selection
-	for _, box := range v.boxes {
-		offsets := offsetSet{}
-		err := v.each(ctx, box, filter, func(letter *storedLetter) error {
-			result.Matched++
-			if may(letter) {
-				offsets.add(letter.Position.Partition, letter.Position.Offset)
-				selection.add(letter.Kind, letter.FailedAt)
-			} else {
-				result.Skipped++
-			}
-			return nil
-		})
-		if err != nil {
-			return result, selection, err
-		}
-		box.selected = offsets
-	}
-	return result, selection, nil
-}
-
-// parse reads a worker's letter or a broker's. A twin is not ours: its worker's letter is.
-func (v *letterView) parse(ctx context.Context, record *kgo.Record) (letter storedLetter, ours bool, err error) {
-	if letter.DeadLetter, err = shareq.ParseDeadLetter(record); err == nil {
-		stored, _ := wire.ParseLetter(record) // it has just been read without an error
-		letter.unknown, letter.LastCheckpoint = stored.Unknown, checkpointOf(stored.Job)
-		return letter, letter.Queue == v.in.names.Queue && letter.Group == v.in.names.Group, nil
-	}
-	b, ok := parseBrokerLetter(record)
-	if !ok {
-		return letter, false, fmt.Errorf("%w %s: %w", ErrUnreadable, letter.Position, errors.Unwrap(err))
-	}
-	if !v.in.ownsBrokerLetter(b) {
-		return letter, false, nil
-	}
-	if err := v.count(ctx); err != nil || v.tallies[record.Topic].twins.has(record.Partition, record.Offset) {
-		return letter, false, err
-	}
-	source, err := v.sources.at(ctx, b.about)
-	return v.in.completeBrokerLetter(b, record, source), true, err
-}
-
-func (v *letterView) count(ctx context.Context) (err error) {
-	if v.tallies == nil {
-		v.tallies, err = v.in.takeCensus(ctx, v.boxes)
-	}
-	return err
-}
-
-func (v *letterView) fetchPayload(ctx context.Context, letter *Letter) error {
-	source, err := v.sources.at(ctx, wire.Position(letter.Source))
-	if source == nil {
-		return err
-	}
-	job := wire.Job{ID: letter.ID, TopicID: letter.TopicID, EnqueuedAt: letter.EnqueuedAt, Source: wire.Position(letter.Source)}
-	same, err := kafkalog.IsSource(ctx, v.in.client, source, job)
-	if same {
-		letter.Key, letter.Value, letter.Headers, letter.PayloadAtSource = source.Key, source.Value, source.Headers, false
-	}
-	return err
-}
-
-// prepareChange readies the ledgers and purges the twins, which would pass for
-// letters of their own once the workers' letters are gone.
-func (v *letterView) prepareChange(ctx context.Context) error {
-	for _, box := range v.boxes {
-		if err := box.ledger.prepare(ctx); err != nil {
-			return err
-		}
-		twins, mark := v.tallies[box.topic].twins, marker{ledger: box.ledger, event: eventPurged}
-		for _, span := range box.spans {
-			for offset := span.Start; len(twins) > 0 && offset < span.End; offset++ {
-				if twins.has(span.Partition, offset) && !box.ledger.purged.has(span.Partition, offset) {
-					if err := mark.add(ctx, span.Partition, offset); err != nil {
-						return err
-					}
-				}
-			}
-		}
-		if err := mark.flush(ctx); err != nil {
-			return err
+// beginOnLetters counts and asks. If the change is to go ahead, it has opened the writer of its statuses.
+func (in *Inspector) beginOnLetters(
+	ctx context.Context, c *change, snapshot *letters.Snapshot, of *letters.Change, canChange func(*letters.Letter) bool,
+) (proceed bool, err error) {
+	if !c.opts.DryRun {
+		if err := snapshot.SettleClaims(ctx); err != nil {
+			return false, err
 		}
 	}
-	return nil
-}
-
-// mark writes an event for each letter that passes the filter.
-func (v *letterView) mark(ctx context.Context, filter Filter, e event, written func(count int)) error {
-	for _, box := range v.boxes {
-		mark := marker{ledger: box.ledger, event: e, written: written}
-		err := v.each(ctx, box, filter, func(l *storedLetter) error { return mark.add(ctx, l.Position.Partition, l.Position.Offset) })
-		if err != nil {
-			return err
-		}
-		if err := mark.flush(ctx); err != nil {
-			return err
-		}
+	err = snapshot.Select(ctx, of.Filter, func(l *letters.Letter) bool { return c.count(l.Kind, l.FailedAt, canChange(l)) })
+	if err != nil {
+		return false, err
 	}
-	return nil
+	if proceed, err := c.begin(); !proceed {
+		return false, err
+	}
+	of.Statuses, err = in.jobs.Statuses.OpenWriter(ctx)
+	return err == nil, err
 }

@@ -10,14 +10,16 @@ import (
 	"unicode/utf8"
 
 	"github.com/shareq-go/shareq/internal/control"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // Match selects the jobs to cancel or pause: those that have all that it names, or All.
 // One that names nothing is an error, so that an id which is empty by mistake does no harm.
 type Match struct {
-	ID    string
-	Kind  string
-	Batch string // selects its members, and not its callback
+	ID     string
+	Kind   string
+	Tenant string
+	Batch  string // selects its members, and not its callback
 
 	// Header has the value of each header that it names. Both are compared exactly, and
 	// with the header that [shareq.Message.Header] returns.
@@ -34,6 +36,9 @@ func (m Match) String() string {
 	}
 	if m.Kind != "" {
 		parts = append(parts, "kind "+strconv.Quote(m.Kind))
+	}
+	if m.Tenant != "" {
+		parts = append(parts, "tenant "+strconv.Quote(m.Tenant))
 	}
 	if m.Batch != "" {
 		parts = append(parts, "batch "+strconv.Quote(m.Batch))
@@ -52,12 +57,18 @@ func (m Match) String() string {
 
 func (m Match) stored() (control.Match, error) {
 	stored := control.Match{ID: strings.TrimSpace(m.ID), Kind: strings.TrimSpace(m.Kind), Batch: strings.TrimSpace(m.Batch), Header: m.Header}
-	texts := slices.Concat([]string{m.ID, m.Kind, m.Batch}, slices.Collect(maps.Keys(m.Header)), slices.Collect(maps.Values(m.Header)))
+	tenant := strings.TrimSpace(m.Tenant)
+	if tenant != "" { // as a header, which workers of every release can match
+		stored.Header = map[string]string{}
+		maps.Copy(stored.Header, m.Header)
+		stored.Header[wire.HeaderTenant] = tenant
+	}
+	texts := slices.Concat([]string{m.ID, m.Kind, m.Tenant, m.Batch}, slices.Collect(maps.Keys(m.Header)), slices.Collect(maps.Values(m.Header)))
 	switch {
-	case (m.ID != "" && stored.ID == "") || (m.Kind != "" && stored.Kind == "") || (m.Batch != "" && stored.Batch == ""):
-		return stored, errors.New("the match has a blank ID, Kind or Batch")
+	case (m.ID != "" && stored.ID == "") || (m.Kind != "" && stored.Kind == "") || (m.Batch != "" && stored.Batch == ""), m.Tenant != "" && tenant == "":
+		return stored, errors.New("the match has a blank ID, Kind, Tenant or Batch")
 	case stored.All() && !m.All:
-		return stored, errors.New("the match is empty; give an ID, a Kind, a Batch or a Header, or set All")
+		return stored, errors.New("the match is empty; give an ID, a Kind, a Tenant, a Batch or a Header, or set All")
 	case !stored.All() && m.All:
 		return stored, errors.New("the match has All and also names jobs; choose one")
 	case slices.ContainsFunc(texts, func(text string) bool { return !utf8.ValidString(text) }):
@@ -69,5 +80,15 @@ func (m Match) stored() (control.Match, error) {
 }
 
 func matchOf(stored control.Match) Match {
-	return Match{ID: stored.ID, Kind: stored.Kind, Batch: stored.Batch, Header: maps.Clone(stored.Header), All: stored.All()}
+	m := Match{ID: stored.ID, Kind: stored.Kind, Tenant: stored.Header[wire.HeaderTenant], Batch: stored.Batch, All: stored.All()}
+	for name, value := range stored.Header {
+		if name == wire.HeaderTenant && m.Tenant != "" {
+			continue
+		}
+		if m.Header == nil {
+			m.Header = map[string]string{}
+		}
+		m.Header[name] = value
+	}
+	return m
 }

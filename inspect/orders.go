@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/observe"
 )
 
 // ErrNotPaused means that [Inspector.Resume] found no pause of that very match.
@@ -23,28 +25,34 @@ type Pause struct {
 	Since time.Time
 }
 
-// Cancel ends the matching jobs that were enqueued before the call, wherever they are, and
-// none that is enqueued or replayed after it returns. It does not say whether there are any.
+// Cancel ends the jobs of any of the matches that were enqueued before the call, wherever they are, and none that is
+// enqueued or replayed after it returns. It does not say whether there are any: [Inspector.Jobs] tells what became of each.
 //
 // A worker hears of it within moments, and from then on starts no such job. One that is
 // running has its context ended with [shareq.ErrCancelled], and may still succeed.
-// Cancel fails while 100,000 earlier ones of other matches may still cover a job.
-func (in *Inspector) Cancel(ctx context.Context, match Match) error {
-	stored, view, err := in.prepareOrder(ctx, match)
+// Cancel fails, and changes nothing, if more than 100,000 matches would then have to be remembered. To repeat it does no harm.
+func (in *Inspector) Cancel(ctx context.Context, matches ...Match) error {
+	stored, view, err := in.prepareOrders(ctx, matches...)
 	if err != nil {
 		return err
 	}
-	if _, marked, _ := view.Has(stored); !marked && !match.All && view.Counts().Marks >= control.MaxMarks {
-		return admin.Remedy(nil, fmt.Sprintf("%d cancellations may still cover a job, which is the limit", control.MaxMarks),
-			"let the workers finish the backlog, which frees them; one cancellation by kind or header can stand for many by id")
+	added := 0
+	for _, match := range stored {
+		if marked, _ := view.Has(match); !marked && !match.All() {
+			added++
+		}
 	}
-	groups := in.names.ShareGroups()
+	if marks := view.Counts().Marks; added > 0 && marks+added > control.MaxMarks {
+		return admin.Remedy(nil, fmt.Sprintf("%d cancellations may still cover a job, and %d more would be past the limit of %d", marks, added, control.MaxMarks),
+			"let the workers finish the backlog, which frees them; one cancellation by kind, tenant or header can stand for many by id")
+	}
+	groups := in.queue.Names.ShareGroups()
 	ends := make([]kafkalog.Ends, len(groups))
 	var reads errgroup.Group
 	for i, group := range groups {
 		reads.Go(func() error {
 			err := admin.RideOut(ctx, func() (err error) {
-				ends[i], err = kafkalog.ReadEnds(ctx, in.client, group.Topic)
+				ends[i], err = kafkalog.ReadEnds(ctx, in.queue.Client, group.Topic)
 				return err
 			})
 			return admin.MissingACL(err, "Describe", "topic", group.Topic)
@@ -53,7 +61,8 @@ func (in *Inspector) Cancel(ctx context.Context, match Match) error {
 	if err := reads.Wait(); err != nil {
 		return err
 	}
-	return in.orders.Write(ctx, control.Orders, control.Cancel(stored, ends, time.Now()))
+	by, now := userOf(ctx), time.Now()
+	return in.queue.Orders.Write(ctx, convertAll(stored, func(match control.Match) *kgo.Record { return control.Cancel(match, ends, by, now) })...)
 }
 
 // Pause starts none of the matching jobs until [Inspector.Resume], and lets running ones
@@ -63,17 +72,17 @@ func (in *Inspector) Cancel(ctx context.Context, match Match) error {
 // would remove it, so keep one running. Any other pause keeps its jobs in the timers topic, for any time.
 // There may be 1,000 pauses, and to repeat one changes nothing.
 func (in *Inspector) Pause(ctx context.Context, match Match) error {
-	stored, view, err := in.prepareOrder(ctx, match)
+	stored, view, err := in.prepareOrders(ctx, match)
 	if err != nil {
 		return err
 	}
-	if _, _, paused := view.Has(stored); paused {
+	if _, paused := view.Has(stored[0]); paused {
 		return nil
 	}
 	if !match.All && view.Counts().Pauses >= control.MaxPauses {
 		return admin.Remedy(nil, fmt.Sprintf("there are %d pauses, which is the limit", control.MaxPauses), "resume some")
 	}
-	return in.orders.Write(ctx, control.Orders, control.Pause(stored, time.Now()))
+	return in.queue.Orders.Write(ctx, control.Pause(stored[0], time.Now()))
 }
 
 // Resume ends the pause that was made with the same match, and no other. If there is none,
@@ -83,20 +92,20 @@ func (in *Inspector) Resume(ctx context.Context, match Match) error {
 	if err != nil {
 		return err
 	}
-	view, err := in.readOrders(ctx, kmsg.ACLOperationWrite)
+	view, err := in.queue.Orders.Read(ctx, kmsg.ACLOperationWrite)
 	if err != nil {
 		return err
 	}
-	if _, _, paused := view.Has(stored); !paused {
+	if _, paused := view.Has(stored); !paused {
 		return fmt.Errorf("resume %v: %w", match, ErrNotPaused)
 	}
-	return in.orders.Write(ctx, control.Orders, control.Resume(stored))
+	return in.queue.Orders.Write(ctx, control.Resume(stored))
 }
 
 // Pauses returns the pauses that are in force, newest first.
 func (in *Inspector) Pauses(ctx context.Context) ([]Pause, error) {
-	view, err := in.readOrders(ctx)
-	if errors.Is(err, errNoControl) || admin.Missing(err) {
+	view, err := in.queue.Orders.Read(ctx)
+	if errors.Is(err, observe.ErrNoControl) || admin.Missing(err) {
 		return nil, nil
 	}
 	if err != nil {
@@ -109,35 +118,23 @@ func (in *Inspector) Pauses(ctx context.Context) ([]Pause, error) {
 	return pauses, nil
 }
 
-func (in *Inspector) prepareOrder(ctx context.Context, match Match) (control.Match, *control.View, error) {
-	stored, err := match.stored()
-	if err != nil {
-		return stored, nil, err
+func (in *Inspector) prepareOrders(ctx context.Context, matches ...Match) (stored []control.Match, view *control.View, err error) {
+	if len(matches) == 0 {
+		return nil, nil, errors.New("there is no match; give one, with All to take every job")
 	}
-	view, err := in.readOrders(ctx, kmsg.ACLOperationWrite)
-	if err != nil {
-		return stored, nil, err
+	for _, match := range matches {
+		one, err := match.stored()
+		if err != nil {
+			return nil, nil, err
+		}
+		stored = append(stored, one)
 	}
-	if known, _, _ := view.Has(stored); !known && !match.All && view.Counts().Shapes >= control.MaxShapes {
-		return stored, nil, admin.Remedy(nil, fmt.Sprintf("cancellations and pauses name %d different sets of fields, which is the limit", control.MaxShapes),
+	if view, err = in.queue.Orders.Read(ctx, kmsg.ACLOperationWrite); err != nil {
+		return nil, nil, err
+	}
+	if added := view.NewShapes(stored); added > 0 && view.Counts().Shapes+added > control.MaxShapes {
+		return nil, nil, admin.Remedy(nil, fmt.Sprintf("cancellations and pauses may name %d different sets of fields, and this would be past that limit", control.MaxShapes),
 			"match by a set of id, kind and header names that is in use, or resume a pause")
 	}
 	return stored, view, nil
-}
-
-func (in *Inspector) examineOrders(ctx context.Context, r *report, view *control.View) {
-	for _, p := range view.Pauses() {
-		r.add(SeverityWarning, fmt.Sprintf("%v have been paused for %v", matchOf(p.Match), time.Since(p.Since).Round(time.Second)), "`shareq resume` with the same match ends that", nil)
-	}
-	counts := view.Counts()
-	if counts.Marks > control.MaxMarks/2 {
-		r.add(SeverityWarning, fmt.Sprintf("%d cancellations may still cover a job, and the limit is %d", counts.Marks, control.MaxMarks), "let the workers finish the backlog", nil)
-	}
-	if counts.Marks+counts.Pauses == 0 {
-		return
-	}
-	if roll, err := in.Workers(ctx); !admin.Denied(err) && !r.fail(err) && roll.Silent > 0 {
-		r.add(SeverityWarning, fmt.Sprintf("%d of the group's workers do not answer, so jobs that they have started may not have heard of a cancellation", roll.Silent),
-			"look at their logs; one that has died leaves the group within a minute", nil)
-	}
 }

@@ -36,7 +36,7 @@ func TestADoubtfulMatchChangesNothing(t *testing.T) {
 		wantError(t, r.Pause(t.Context(), match), want)
 		wantError(t, r.Resume(t.Context(), match), want)
 	}
-	if written := r.kafka.Records(r.names.Control); len(written) > 0 {
+	if written := r.kafka.Records(r.queue.Names.Control); len(written) > 0 {
 		t.Errorf("%q was written", written[0].Key)
 	}
 }
@@ -67,13 +67,13 @@ func TestOrdersPastALimitAreRefused(t *testing.T) {
 	r := readyRig(t)
 	var orders []*kgo.Record
 	for n := range control.MaxMarks {
-		orders = append(orders, control.Cancel(control.Match{ID: jobID(n)}, nil, time.Now()))
+		orders = append(orders, control.Cancel(control.Match{ID: jobID(n)}, nil, "", time.Now()))
 	}
 	for n := range control.MaxPauses {
 		orders = append(orders, control.Pause(control.Match{Header: map[string]string{fmt.Sprint(n % (control.MaxShapes - 1)): jobID(n)}}, time.Now()))
 	}
 	for _, order := range orders {
-		order.Topic = r.names.Control
+		order.Topic = r.queue.Names.Control
 	}
 	must(t, r.kafka.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner())).ProduceSync(t.Context(), orders...).FirstErr())
 	wantError(t, r.Cancel(t.Context(), Match{ID: "one more"}), "100000 cancellations")
@@ -100,9 +100,9 @@ func TestAnInspectorWritesToTopicsThatWereRecreated(t *testing.T) {
 		if pauses, err := r.Pauses(t.Context()); err != nil || len(pauses) != 1 || pauses[0].Match.Kind != life {
 			t.Fatalf("in the %s topic, the pauses are %v; %v", life, pauses, err)
 		}
-		must(t, r.requeue(t.Context(), wire.Copy{Job: r.letter(0, life).Job}))
-		r.kafka.DeleteTopic(r.names.Control)
-		r.kafka.DeleteTopic(r.names.Retry)
+		must(t, r.queue.Requeue(t.Context(), wire.Copy{Job: r.letter(0, life).Job}))
+		r.kafka.DeleteTopic(r.queue.Names.Control)
+		r.kafka.DeleteTopic(r.queue.Names.Retry)
 		r.setUp(0)
 	}
 }

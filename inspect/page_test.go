@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/shareq-go/shareq/internal/jobview"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -46,17 +47,17 @@ func TestQueuedJobsComeOldestFirstAndEachOnce(t *testing.T) {
 	// Job 3 has an older time than the one before it in its partition.
 	for n, at := range [][2]int{{0, 1}, {1, 2}, {0, 5}, {0, 0}, {1, 3}, {1, 6}} {
 		record := &kgo.Record{
-			Topic: r.names.Queue, Partition: int32(at[0]), Timestamp: start.Add(time.Duration(at[1]) * time.Second),
+			Topic: r.queue.Names.Queue, Partition: int32(at[0]), Timestamp: start.Add(time.Duration(at[1]) * time.Second),
 			Headers: []kgo.RecordHeader{{Key: wire.HeaderID, Value: []byte(jobID(n))}},
 		}
 		must(t, client.ProduceSync(t.Context(), record).FirstErr())
 	}
-	r.kafka.Produce((&wire.Copy{Job: r.letter(6, "retried").Job, Attempts: 2}).Record(r.names.Retry))
+	r.kafka.Produce((&wire.Copy{Job: r.letter(6, "retried").Job, Attempts: 2}).Record(r.queue.Names.Retry))
 	must(t, r.Cancel(t.Context(), Match{ID: jobID(1)}))
 	must(t, r.Pause(t.Context(), Match{Kind: "retried"}))
 	list := func(filter Filter) func(Page) ([]string, string) {
 		return func(page Page) (ids []string, next string) {
-			jobs, next, err := r.QueuedJobs(t.Context(), filter, page)
+			jobs, next, err := r.Jobs(t.Context(), filter, page)
 			must(t, err)
 			for _, job := range jobs {
 				if want := map[string]JobState{jobID(1): JobCancelled, jobID(6): JobPaused}[job.ID]; job.State != want && (want != "" || job.State != JobQueued) {
@@ -68,43 +69,42 @@ func TestQueuedJobsComeOldestFirstAndEachOnce(t *testing.T) {
 		}
 	}
 	wantPages(t, jobIDs(0, 1, 4, 2, 3, 5, 6), list(Filter{}))
-	wantPages(t, jobIDs(2, 5), list(Filter{IDs: jobIDs(5, 2)}))
+	wantPages(t, jobIDs(2, 5), list(Filter{IDs: jobIDs(5, 2), States: []JobState{JobQueued}}))
+	wantPages(t, jobIDs(5, 1, 2), list(Filter{IDs: jobIDs(5, 1, 2)}))
 }
 
 func TestLettersComeNewestFirstAndTimersSoonestFirst(t *testing.T) {
 	r := readyRig(t)
-	writer, err := waitlog.NewWriter(r.connection, r.names.Timers)
+	writer, err := waitlog.NewWriter(r.queue.Connection, r.queue.Names.Timers)
 	must(t, err)
 	defer writer.Close()
 	soon := time.Now().Add(time.Hour)
 	for _, n := range []int{2, 0, 4, 1, 3} {
 		letter := r.letter(n, "mail")
 		letter.FailedAt = soon.Add(time.Duration(n) * time.Second)
-		r.kafka.Produce(letter.Record(r.names.DeadLetters))
+		r.kafka.Produce(letter.Record(r.queue.Names.DeadLetters))
 		must(t, writer.Write(t.Context(), wait.Timer{Key: jobID(n), Due: letter.FailedAt, Record: (&wire.Copy{Job: letter.Job}).Record("")}))
 	}
 	want := jobIDs(0, 1, 2, 3, 4)
-	var timersCursor string
 	wantPages(t, want, func(page Page) (ids []string, next string) {
-		timers, next, err := r.TimerPage(t.Context(), Filter{}, page)
+		timers, next, err := r.Jobs(t.Context(), Filter{States: []JobState{JobScheduled}}, page)
 		must(t, err)
 		for _, timer := range timers {
 			ids = append(ids, timer.ID)
 		}
-		timersCursor = max(timersCursor, next)
 		return ids, next
 	})
 	slices.Reverse(want)
 	wantPages(t, want, r.letterPages(Filter{}))
-	for _, cursor := range []string{timersCursor, "junk", "e30"} {
-		_, _, err = r.DeadLetterPage(t.Context(), Filter{}, Page{Cursor: cursor})
-		wantError(t, err, "not the cursor of a page of dead letters")
+	for _, cursor := range []string{jobview.Cursor{Listing: "batches"}.String(), "junk", "e30"} {
+		_, _, err = r.Jobs(t.Context(), Filter{}, Page{Cursor: cursor})
+		wantError(t, err, "not the cursor of a page of jobs")
 	}
 }
 
 func TestStatsFollowTheTimersAsTheyChange(t *testing.T) {
 	r := readyRig(t)
-	writer, err := waitlog.NewWriter(r.connection, r.names.Timers)
+	writer, err := waitlog.NewWriter(r.queue.Connection, r.queue.Names.Timers)
 	must(t, err)
 	defer writer.Close()
 	set := func(key string, due time.Time) {
@@ -125,7 +125,7 @@ func TestStatsFollowTheTimersAsTheyChange(t *testing.T) {
 	set("b", time.Now().Add(-time.Second))
 	must(t, writer.Write(t.Context(), wait.Deletion("a")))
 	want(0, 1, 0)
-	r.kafka.DeleteTopic(r.names.Timers)
-	r.kafka.CreateTopic(r.names.Timers, 2, "cleanup.policy=compact")
+	r.kafka.DeleteTopic(r.queue.Names.Timers)
+	r.kafka.CreateTopic(r.queue.Names.Timers, 2, "cleanup.policy=compact")
 	want(0, 0, 0)
 }

@@ -23,11 +23,9 @@ func TestErrorsOfAMissingTopicOrACLAreTyped(t *testing.T) {
 			_, err := r.Replay(r.t.Context(), Filter{All: true}, ReplayOptions{})
 			return err
 		},
-		"Timers": func(r *rig) error {
-			for _, err := range r.Timers(r.t.Context(), Filter{}) {
-				return err
-			}
-			return nil
+		"Jobs": func(r *rig) error {
+			_, _, err := r.Jobs(r.t.Context(), Filter{}, Page{})
+			return err
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -36,9 +34,9 @@ func TestErrorsOfAMissingTopicOrACLAreTyped(t *testing.T) {
 			if err := call(r); !errors.Is(err, shareq.ErrMissingTopic) || errors.Is(err, shareq.ErrMissingACL) {
 				t.Errorf("without topics: %v", err)
 			}
-			r.setUp(1).kafka.Fake.Fault(kfake.Fault{Err: kerr.TopicAuthorizationFailed, Topic: r.names.Queue, Count: -1},
-				kfake.Fault{Err: kerr.TopicAuthorizationFailed, Topic: r.names.DeadLetters, Count: -1},
-				kfake.Fault{Err: kerr.TopicAuthorizationFailed, Topic: r.names.Timers, Count: -1})
+			r.setUp(1).kafka.Fake.Fault(kfake.Fault{Err: kerr.TopicAuthorizationFailed, Topic: r.queue.Names.Queue, Count: -1},
+				kfake.Fault{Err: kerr.TopicAuthorizationFailed, Topic: r.queue.Names.DeadLetters, Count: -1},
+				kfake.Fault{Err: kerr.TopicAuthorizationFailed, Topic: r.queue.Names.Timers, Count: -1})
 			if err := call(r); !errors.Is(err, shareq.ErrMissingACL) || errors.Is(err, shareq.ErrMissingTopic) {
 				t.Errorf("without ACLs: %v", err)
 			}
@@ -49,7 +47,7 @@ func TestErrorsOfAMissingTopicOrACLAreTyped(t *testing.T) {
 func TestAFindingsRemedyDoesNotDependOnTheWordsOfItsError(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, kafkatest.StartFake(t), Config{DisableTimers: true, DeadLetterTopic: "letters", Group: "a; b"}).setUp(1)
-	r.kafka.Fake.Fault(kfake.Fault{Group: r.names.Group, Err: kerr.GroupAuthorizationFailed, Count: -1})
+	r.kafka.Fake.Fault(kfake.Fault{Group: r.queue.Names.Group, Err: kerr.GroupAuthorizationFailed, Count: -1})
 	if troubles := r.troubles(); !slices.ContainsFunc(troubles, func(f Finding) bool { return f.Remedy == `grant Read on group "a; b"` }) {
 		t.Errorf("found %+v", troubles)
 	}

@@ -2,8 +2,8 @@ package inspect
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"testing"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -29,7 +30,7 @@ func TestReplayedJob(t *testing.T) {
 			kgo.RecordHeader{Key: "tenant", Value: []byte("7")},
 			kgo.RecordHeader{Key: wire.HeaderAt, Value: wire.FormatTime(tomorrow)},
 			kgo.RecordHeader{Key: " Shareq-Deadline", Value: wire.FormatTime(tomorrow)})
-		r.kafka.Produce(letter.Record(r.names.DeadLetters))
+		r.kafka.Produce(letter.Record(r.queue.Names.DeadLetters))
 	}
 	result, err := r.Replay(t.Context(), Filter{All: true}, ReplayOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 2, Done: 2})
@@ -40,8 +41,11 @@ func TestReplayedJob(t *testing.T) {
 	if want.Due = copies["job-0"][0].Due; want.Due.Before(tomorrow.Add(-day)) || want.Due.After(time.Now()) {
 		t.Errorf("the copy is due at %v, not at its replay", want.Due)
 	}
-	if want.Birth = copies["job-0"][0].Birth; want.Birth.Topic != r.names.Retry {
+	if want.Birth = copies["job-0"][0].Birth; want.Birth.Topic != r.queue.Names.Retry {
 		t.Errorf("the replay was born at %v, and so is not a job of its own", want.Birth)
+	}
+	if want.History = copies["job-0"][0].History; len(status.ParseHistory(want.History).Events) != 2 {
+		t.Errorf("the history is %s, and should have the death and the replay", want.History)
 	}
 	if diff := cmp.Diff([]wire.Copy{want}, copies["job-0"]); diff != "" {
 		t.Errorf("the copy (-want +got):\n%s", diff)
@@ -49,7 +53,7 @@ func TestReplayedJob(t *testing.T) {
 	if due := copies["job-1"][0].Due; !due.Equal(tomorrow) {
 		t.Errorf("a delayed job that never ran is due at %v", due)
 	}
-	if len(r.kafka.Records(r.names.Queue)) > 0 {
+	if len(r.kafka.Records(r.queue.Names.Queue)) > 0 {
 		t.Error("the replay reached the queue's topic, which other groups read")
 	}
 }
@@ -71,12 +75,12 @@ func TestReplayOnlyOnceUnlessTold(t *testing.T) {
 	replay(Filter{All: true}, ChangeOptions{}, ChangeResult{})
 	r.wantEachReplayedOnce(10)
 
-	if _, err := r.Replay(t.Context(), Filter{All: true, LetterState: LetterAny}, ReplayOptions{}); err == nil {
+	if _, err := r.Replay(t.Context(), Filter{All: true, States: anyLetter}, ReplayOptions{}); err == nil {
 		t.Error("a filter alone could replay letters again")
 	}
 	result, err := r.Replay(t.Context(), Filter{IDs: []string{"job-3"}}, ReplayOptions{Again: true})
 	wantResult(t, result, err, ChangeResult{Matched: 1, Done: 1})
-	if copies := r.copies(); len(copies["job-3"]) != 2 || len(copies["job-4"]) != 1 || len(r.letters(Filter{})) > 0 {
+	if copies := r.copies(); len(copies["job-3"]) != 2 || len(copies["job-4"]) != 1 || len(r.storedLetters(Filter{})) > 0 {
 		t.Errorf("after a second replay of one job there are %+v", copies)
 	}
 }
@@ -102,15 +106,14 @@ func TestReplayGoesOnAfterAnInterruption(t *testing.T) {
 func TestReplayAfterOneDiedBetweenItsWrites(t *testing.T) {
 	r := readyRig(t)
 	r.bury(4)
-	view, err := r.viewLetters(t.Context())
+	names := r.queue.Names
+	topics, err := r.kafka.Admin.ListTopics(t.Context(), names.DeadLetters)
 	must(t, err)
-	claim, err := json.Marshal(entry{
-		Version: ledgerVersion, Event: eventClaimed, TopicID: view.boxes[0].ledger.topicID,
-		Claim: "dead", Offsets: runs{0: {{0, 3}}}, Target: r.names.Retry,
-	})
-	must(t, err)
-	r.kafka.Produce(&kgo.Record{Topic: topology.Ledger(r.names.DeadLetters).Name, Value: claim, Timestamp: time.Now().Add(-2 * claimLife)})
-	r.kafka.Produce((&replay{target: r.names.Retry}).revive(&storedLetter{Letter: r.letters(Filter{})[1]}))
+	claim := fmt.Appendf(nil, `{"version":1,"event":"claimed","topic_id":%q,"claim":"dead","offsets":{"0":[[0,3]]},"target":%q}`, topics[names.DeadLetters].ID, names.Retry)
+	r.kafka.Produce(&kgo.Record{Topic: topology.Ledger(names.DeadLetters).Name, Value: claim, Timestamp: time.Now().Add(-time.Minute)})
+	arrived := (&wire.Copy{Job: r.letter(1, "odd").Job}).Record(names.Retry)
+	arrived.Headers = append(arrived.Headers, kgo.RecordHeader{Key: wire.HeaderReplayOf, Value: []byte(names.DeadLetters + "/0/1")})
+	r.kafka.Produce(arrived)
 
 	result, err := r.Replay(t.Context(), Filter{All: true}, ReplayOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 3, Done: 3})
@@ -124,7 +127,7 @@ func TestReplaysSideBySide(t *testing.T) {
 	var counted, running sync.WaitGroup
 	counted.Add(operators)
 	for range operators {
-		operator := newRig(t, r.kafka, r.cfg)
+		operator := newRig(t, r.kafka, Config(r.queue.Config))
 		running.Go(func() {
 			_, err := operator.Replay(t.Context(), Filter{All: true}, ReplayOptions{PerSecond: 800, ChangeOptions: ChangeOptions{Confirm: func(int) bool {
 				counted.Done()
@@ -159,7 +162,7 @@ func TestReplayWithoutTimers(t *testing.T) {
 	r := newRig(t, kafkatest.Start(t), Config{DisableTimers: true}).setUp(1)
 	letter := r.letter(5, rawTask.Kind())
 	letter.Headers = letter.Headers[:1] // so its id comes from its position
-	r.kafka.Produce(letter.Record(r.names.DeadLetters))
+	r.kafka.Produce(letter.Record(r.queue.Names.DeadLetters))
 	if _, err := r.Replay(t.Context(), Filter{All: true}, ReplayOptions{}); err == nil {
 		t.Fatal("a replay went to the queue's topic unasked")
 	}
@@ -177,10 +180,10 @@ func TestReplayCarriesUnknownHeadersToTheRetryTopicOnly(t *testing.T) {
 	r := readyRig(t)
 	letter := r.letter(0, "even")
 	letter.Unknown = []kgo.RecordHeader{{Key: "shareq-later", Value: []byte("x")}}
-	r.kafka.Produce(letter.Record(r.names.DeadLetters))
+	r.kafka.Produce(letter.Record(r.queue.Names.DeadLetters))
 
-	for topic, want := range map[string][]string{r.names.Retry: {"shareq-later", wire.HeaderReplayOf}, r.names.Queue: {wire.HeaderID, wire.HeaderReplayOf}} {
-		result, err := r.Replay(t.Context(), Filter{All: true}, ReplayOptions{Again: true, ToQueue: topic == r.names.Queue})
+	for topic, want := range map[string][]string{r.queue.Names.Retry: {"shareq-later", wire.HeaderReplayOf}, r.queue.Names.Queue: {wire.HeaderID, wire.HeaderReplayOf}} {
+		result, err := r.Replay(t.Context(), Filter{All: true}, ReplayOptions{Again: true, ToQueue: topic == r.queue.Names.Queue})
 		wantResult(t, result, err, ChangeResult{Matched: 1, Done: 1})
 		var got []string
 		for _, h := range r.kafka.Records(topic)[0].Headers {

@@ -2,20 +2,25 @@ package inspect
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"crypto/rand"
+
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/wait"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
+
+// overdueAfter is longer than a change of owner takes.
+const overdueAfter = time.Minute
 
 // ErrUnknownSchedule means that no worker has run a schedule of that name.
 var ErrUnknownSchedule = errors.New("no worker has run such a schedule")
@@ -45,12 +50,12 @@ type Schedule struct {
 // Schedules returns the periodic jobs by name, with or without workers. One that
 // was removed from the workers stays, as overdue.
 func (in *Inspector) Schedules(ctx context.Context) ([]Schedule, error) {
-	if err := in.checkTimers(ctx, Filter{}, kmsg.ACLOperationRead); err != nil {
+	if err := in.queue.Waits.CheckTimers(ctx); err != nil {
 		return nil, err
 	}
 	var stored []wait.Schedule
-	err := in.readTimers(ctx, func() (err error) {
-		stored, err = in.timers.Schedules(ctx)
+	err := in.queue.Waits.Timers(ctx, func(index *waitlog.Reader) (err error) {
+		stored, err = index.Schedules(ctx)
 		return err
 	})
 	if err != nil {
@@ -94,7 +99,7 @@ func (in *Inspector) RunScheduleNow(ctx context.Context, name string) (id string
 	if schedules[i].Kind == "" {
 		return "", admin.Remedy(nil, fmt.Sprintf("no worker has stored the job of schedule %.80q", name), "start a worker that has the schedule")
 	}
-	if _, err := admin.CheckTopic(ctx, in.client, in.names.Retry, kmsg.ACLOperationWrite); err != nil {
+	if _, err := admin.CheckTopic(ctx, in.queue.Client, in.queue.Names.Retry, kmsg.ACLOperationWrite); err != nil {
 		return "", err
 	}
 
@@ -105,19 +110,8 @@ func (in *Inspector) RunScheduleNow(ctx context.Context, name string) (id string
 		Headers: []kgo.RecordHeader{{Key: wire.HeaderKind, Value: []byte(schedules[i].Kind)}, {Key: wire.HeaderID, Value: []byte(id)}},
 	}}
 	// An interruption must not leave it in doubt whether the job runs.
-	if err := in.requeue(context.WithoutCancel(ctx), job); err != nil {
+	if err := in.queue.Requeue(context.WithoutCancel(ctx), job); err != nil {
 		return "", err
 	}
 	return id, nil
-}
-
-func (in *Inspector) examineSchedules(ctx context.Context, r *report) {
-	schedules, err := in.Schedules(ctx)
-	r.fail(err)
-	for _, s := range schedules {
-		if s.State == ScheduleAhead {
-			r.add(SeverityWarning, fmt.Sprintf("the last tick of schedule %q is %v in the future, so its job ran early", s.Name, time.Until(s.Last).Round(time.Second)),
-				"set the clocks of the workers and of this machine", nil)
-		}
-	}
 }

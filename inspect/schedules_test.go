@@ -16,7 +16,7 @@ func (r *rig) storeTicks(name string, ticks ...time.Time) {
 	for _, tick := range ticks {
 		value = append(binary.BigEndian.AppendUint64(value, uint64(tick.Unix())), 0, 0, 0, 0)
 	}
-	r.kafka.Produce(&kgo.Record{Topic: r.names.Timers, Key: []byte("periodic/" + name), Value: value})
+	r.kafka.Produce(&kgo.Record{Topic: r.queue.Names.Timers, Key: []byte("periodic/" + name), Value: value})
 }
 
 func TestScheduleStates(t *testing.T) {

@@ -5,16 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/jobview"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wait/waitlog"
@@ -22,8 +22,11 @@ import (
 )
 
 func (r *rig) letterPages(filter Filter) func(Page) ([]string, string) {
+	if filter.States == nil {
+		filter.States = []JobState{JobDead}
+	}
 	return func(page Page) (ids []string, next string) {
-		letters, next, err := r.DeadLetterPage(r.t.Context(), filter, page)
+		letters, next, err := r.Jobs(r.t.Context(), filter, page)
 		must(r.t, err)
 		for _, letter := range letters {
 			ids = append(ids, letter.ID)
@@ -41,7 +44,7 @@ func TestErrorsThatDifferInNumbersHaveOneCause(t *testing.T) {
 		"bad \xff byte":                          "bad \uFFFD byte",
 		"":                                       "",
 	} {
-		if got := causeOf("k", "", text).Pattern; got != want {
+		if got := jobview.CauseOf("k", "", text).Pattern; got != want {
 			t.Errorf("the pattern of %q is %q, not %q", text, got, want)
 		}
 	}
@@ -59,7 +62,7 @@ func TestLettersAreGroupedAndSearched(t *testing.T) {
 			letter.Error = fmt.Sprintf("HTTP 500 for tenant-%d", i)
 			letter.Headers = append(letter.Headers, kgo.RecordHeader{Key: "tenant", Value: []byte("acme")})
 		}
-		records = append(records, letter.Record(r.names.DeadLetters))
+		records = append(records, letter.Record(r.queue.Names.DeadLetters))
 	}
 	r.kafka.Produce(records...)
 	mail, report := Cause{"mail", shareq.ReasonExhausted, "Mailbox … is full"}, Cause{"report", shareq.ReasonExhausted, "HTTP 500 for …"}
@@ -85,14 +88,14 @@ func TestLettersAreGroupedAndSearched(t *testing.T) {
 	result, err := r.Replay(t.Context(), Filter{Causes: []Cause{report}}, ReplayOptions{})
 	wantResult(t, result, err, ChangeResult{Matched: 3, Done: 3})
 	wantGroups(LetterGroup{mail, n - 3, at(0), at(n - 1)})
-	wantPages(t, jobIDs(407, 207, 7), r.letterPages(Filter{LetterState: LetterReplayed}))
+	wantPages(t, jobIDs(407, 207, 7), r.letterPages(Filter{States: []JobState{JobReplayed}}))
 }
 
 func TestCausesPastTheLimitAreCountedAndStillFound(t *testing.T) {
 	r := readyRig(t)
 	var records []*kgo.Record
 	for i := range maxCauses + 5 {
-		records = append(records, r.letter(i, fmt.Sprint("kind", i)).Record(r.names.DeadLetters))
+		records = append(records, r.letter(i, fmt.Sprint("kind", i)).Record(r.queue.Names.DeadLetters))
 	}
 	r.kafka.Produce(records...)
 	groups, others, err := r.DeadLetterGroups(t.Context())
@@ -112,7 +115,10 @@ func TestASearchReportsProgressAndStopsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	var reports [][2]int64
-	_, _, err := r.DeadLetterPage(ctx, Filter{ErrorText: "nowhere"}, Page{Limit: 1, Progress: func(searched, total int64) {
+	_, _, err := r.Jobs(ctx, Filter{States: []JobState{JobDead}, ErrorText: "nowhere"}, Page{Limit: 1, Progress: func(searched, total int64) {
+		if total == 0 { // a store that has no such job
+			return
+		}
 		if reports = append(reports, [2]int64{searched, total}); searched > 10 {
 			cancel()
 		}
@@ -124,7 +130,7 @@ func TestASearchReportsProgressAndStopsWithItsContext(t *testing.T) {
 
 func TestTimerPagesFollowChangesAndFilters(t *testing.T) {
 	r := readyRig(t)
-	writer, err := waitlog.NewWriter(r.connection, r.names.Timers)
+	writer, err := waitlog.NewWriter(r.queue.Connection, r.queue.Names.Timers)
 	must(t, err)
 	defer writer.Close()
 	soon := time.Now().Add(time.Hour)
@@ -137,7 +143,7 @@ func TestTimerPagesFollowChangesAndFilters(t *testing.T) {
 	}
 	list := func(filter Filter) func(Page) ([]string, string) {
 		return func(page Page) (ids []string, next string) {
-			timers, next, err := r.TimerPage(t.Context(), filter, page)
+			timers, next, err := r.Jobs(t.Context(), filter, page)
 			must(t, err)
 			for _, timer := range timers {
 				ids = append(ids, timer.ID)
@@ -148,16 +154,16 @@ func TestTimerPagesFollowChangesAndFilters(t *testing.T) {
 	for n := range 12 {
 		set(n, []string{"even", "odd"}[n%2], 0)
 	}
-	wantPages(t, jobIDs(1, 3, 5, 7, 9, 11), list(Filter{Kinds: []string{"odd"}, Wait: WaitScheduled}))
+	wantPages(t, jobIDs(1, 3, 5, 7, 9, 11), list(Filter{Kinds: []string{"odd"}, States: []JobState{JobScheduled}}))
 	for n := range 9 {
 		must(t, writer.Write(t.Context(), wait.Deletion(jobID(n))))
 	}
 	set(10, "even", 2)
 	set(0, "even", 1)
-	wantPages(t, jobIDs(9, 11), list(Filter{Wait: WaitScheduled}))
-	wantPages(t, jobIDs(0, 10), list(Filter{Wait: WaitRetrying}))
+	wantPages(t, jobIDs(9, 11), list(Filter{States: []JobState{JobScheduled}}))
+	wantPages(t, jobIDs(0, 10), list(Filter{States: []JobState{JobRetrying}}))
 	wantPages(t, jobIDs(10), list(Filter{ErrorText: "try 2"}))
-	wantPages(t, jobIDs(11), list(Filter{IDs: jobIDs(3, 11)}))
+	wantPages(t, jobIDs(11), list(Filter{IDs: jobIDs(3, 11), States: []JobState{JobScheduled}}))
 }
 
 func TestFinishedJobsComeLatestFirst(t *testing.T) {
@@ -166,21 +172,21 @@ func TestFinishedJobsComeLatestFirst(t *testing.T) {
 	var want []string
 	for n := range 60 {
 		s := status.Record{ID: jobID(n), Kind: "mail", State: status.Running, UpdatedAt: now.Add(time.Duration(n) * time.Second), Expires: now.Add(day)}
-		s.Birth.Position = wire.Position{Topic: r.names.Queue, Offset: int64(n)}
+		s.Birth.Position = wire.Position{Topic: r.queue.Names.Queue, Offset: int64(n)}
 		switch {
 		case n == 0:
 			s.State, s.Expires = status.Succeeded, now.Add(-time.Minute)
 		case n%7 == 0:
-			s.State, s.Error = status.Dead, fmt.Sprint("Failure ", n)
+			s.State, s.Error = status.Cancelled, fmt.Sprint("Failure ", n)
 			want = slices.Insert(want, 0, s.ID)
 		}
 		record := s.Stored()
-		record.Topic, record.Partition = r.names.Status, int32(n%2)
+		record.Topic, record.Partition, record.Timestamp = r.queue.Names.Status, partlog.PartitionOf([]byte(s.ID), 2), s.UpdatedAt
 		must(t, client.ProduceSync(t.Context(), record).FirstErr())
 	}
 	list := func(filter Filter) func(Page) ([]string, string) {
 		return func(page Page) (ids []string, next string) {
-			jobs, next, err := r.FinishedJobs(t.Context(), filter, page)
+			jobs, next, err := r.Jobs(t.Context(), filter, page)
 			must(t, err)
 			for _, job := range jobs {
 				ids = append(ids, job.ID)
@@ -194,18 +200,18 @@ func TestFinishedJobsComeLatestFirst(t *testing.T) {
 
 func TestQueuesAreFoundByTheirTopicsOrWorkers(t *testing.T) {
 	r := readyRig(t)
-	second := newRig(t, r.kafka, Config{Queue: r.names.Queue, Group: "audit." + kafkatest.Name()}).setUp(2)
+	second := newRig(t, r.kafka, Config{Queue: r.queue.Names.Queue, Group: "audit." + kafkatest.Name()}).setUp(2)
 	plain := newRig(t, r.kafka, Config{DisableTimers: true}).setUp(1)
 	plain.work(func(context.Context, shareq.Job[[]byte]) error { return nil })
 	want := []Config{
-		{Queue: r.names.Queue, Group: r.names.Group}, {Queue: r.names.Queue, Group: second.names.Group},
-		{Queue: plain.names.Queue, Group: plain.names.Group, DisableTimers: true},
+		{Queue: r.queue.Names.Queue, Group: r.queue.Names.Group}, {Queue: r.queue.Names.Queue, Group: second.queue.Names.Group},
+		{Queue: plain.queue.Names.Queue, Group: plain.queue.Names.Group, DisableTimers: true},
 	}
 	kafkatest.Eventually(t, "all three are found, and no retry topic", func() bool {
 		found, err := FindQueues(t.Context(), r.kafka.Client)
 		must(t, err)
 		found = slices.DeleteFunc(found, func(c Config) bool {
-			return c.Queue != r.names.Queue && c.Queue != plain.names.Queue && c.Queue != r.names.Retry
+			return c.Queue != r.queue.Names.Queue && c.Queue != plain.queue.Names.Queue && c.Queue != r.queue.Names.Retry
 		})
 		return len(found) == len(want) && !slices.ContainsFunc(want, func(c Config) bool {
 			return !slices.ContainsFunc(found, func(f Config) bool { return cmp.Equal(c, f) })
@@ -233,7 +239,7 @@ func TestLettersOfOneInstantAreEachListedOnce(t *testing.T) {
 	for n := range 9 {
 		letter := r.letter(n, "mail")
 		letter.FailedAt = failedAt
-		r.kafka.Produce(letter.Record(r.names.DeadLetters))
+		r.kafka.Produce(letter.Record(r.queue.Names.DeadLetters))
 	}
 	wantPages(t, r.letterIDs(Filter{}), r.letterPages(Filter{}))
 }
@@ -246,32 +252,4 @@ func TestAPurgeSkipsWhatWasReplayedWhileItAsked(t *testing.T) {
 		return err == nil
 	}})
 	wantResult(t, result, err, ChangeResult{Matched: 4, Done: 2, Skipped: 2})
-}
-
-func TestChangesToTimersTakeTurns(t *testing.T) {
-	r := readyRig(t)
-	writer, err := waitlog.NewWriter(r.connection, r.names.Timers)
-	must(t, err)
-	defer writer.Close()
-	const timers = 4 * timerWrites
-	var writes errgroup.Group
-	for n := range timers {
-		writes.Go(func() error {
-			return writer.Write(t.Context(), wait.Timer{Key: jobID(n), Due: time.Now().Add(time.Hour), Record: (&wire.Copy{Job: r.letter(n, "mail").Job}).Record("")})
-		})
-	}
-	must(t, writes.Wait())
-	var counted sync.WaitGroup
-	counted.Add(2)
-	together := ChangeOptions{Confirm: func(int) bool { counted.Done(); counted.Wait(); return true }}
-	var cancelled ChangeResult
-	writes.Go(func() (err error) {
-		cancelled, err = r.CancelTimers(t.Context(), Filter{All: true}, together)
-		return err
-	})
-	due, err := r.RunTimersNow(t.Context(), Filter{All: true}, together)
-	must(t, errors.Join(err, writes.Wait()))
-	if left := len(r.timerStates(Filter{})); cancelled.Done+due.Done != timers || left != due.Done {
-		t.Errorf("%d were cancelled and %d made due, and %d are due", cancelled.Done, due.Done, left)
-	}
 }

@@ -2,17 +2,10 @@ package inspect
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/shareq-go/shareq/internal/admin"
-	"github.com/shareq-go/shareq/internal/topology"
-	"github.com/shareq-go/shareq/internal/wait/waitlog"
+	"github.com/shareq-go/shareq/internal/observe"
 )
 
 // Stats is a queue's state as the brokers have it, with or without workers.
@@ -35,9 +28,10 @@ type Stats struct {
 	// ones have overtaken counts as younger than it is.
 	OldestAge time.Duration
 
-	WaitingTimers int64 // delayed, snoozed or backing off
-	DueTimers     int64 // past their time, resumed or cancelled; they stay among the timers until a worker is about to be free
-	Leases        int64 // long jobs that are running, and are in no backlog
+	WaitingTimers  int64 // delayed, snoozed or backing off
+	RetryingTimers int64 // those of the waiting ones whose jobs have failed
+	DueTimers      int64 // past their time, resumed or cancelled; they stay among the timers until a worker is about to be free
+	Leases         int64 // long jobs that are running, and are in no backlog
 
 	// WaitingAtGates is the jobs that a rule or the queue's order holds back. They are in no
 	// backlog, since more workers would not help them.
@@ -58,177 +52,88 @@ type Stats struct {
 	// DeadLetters counts those that are neither replayed nor purged. It is -1 if the
 	// login may not read them, as a worker's need not.
 	DeadLetters int64
+	// RecentDeaths is those of the dead letters that are from the last 15 minutes.
+	RecentDeaths int64
 }
+
+// recently is as in the alert ShareqDeadLetters.
+const recently = 15 * time.Minute
 
 // Stats reads the queue's state. The first call reads all dead letters, timers and gates, and later
 // ones only what is new. For that it keeps about 80 bytes for each timer and each job at a gate.
 func (in *Inspector) Stats(ctx context.Context) (Stats, error) {
-	stats := Stats{Queue: in.names.Queue, Group: in.names.Group}
-	switch view, err := in.viewLetters(ctx); {
-	case errors.Is(err, errNoLetterTopic):
-	case admin.Denied(err):
+	q := in.queue
+	stats := Stats{Queue: q.Names.Queue, Group: q.Names.Group}
+	var err error
+	if stats.DeadLetters, stats.RecentDeaths, err = in.letters.Count(ctx, time.Now().Add(-recently)); admin.Denied(err) {
 		stats.DeadLetters = -1
-	case err != nil:
+	} else if err != nil {
 		return Stats{}, err
-	default:
-		if err := view.count(ctx); err != nil {
-			return Stats{}, err
-		}
-		for _, tally := range view.tallies {
-			stats.DeadLetters += tally.pending
-		}
 	}
-	orders, err := in.readOrdersIfAny(ctx)
+	orders, err := q.Orders.ReadIfAny(ctx)
 	if err != nil {
 		return Stats{}, err
 	}
 	counts := orders.Counts()
 	stats.Paused, stats.Pauses, stats.CancelMarks = orders.QueuePaused(), counts.Pauses, counts.Marks
-	if stats.Backlog, stats.OldestAge, err = in.measureBacklog(ctx, in.names.Group, in.names.Queue, &stats); err != nil {
+	if stats.Backlog, err = in.addBacklog(ctx, q.Names.Group, q.Names.Queue, &stats); err != nil {
 		return Stats{}, err
 	}
-	members, err := in.members(ctx, in.names.Group, in.names.Queue)
-	if err != nil {
+	if stats.Workers, err = q.Workers(ctx); err != nil {
 		return Stats{}, err
 	}
-	stats.Workers = members.workers
-	if !in.cfg.DisableTimers {
+	if !q.Config.DisableTimers {
 		if err := in.addOwnTopics(ctx, &stats); err != nil {
 			return Stats{}, err
 		}
 	}
+	if stats.Backlog < 0 || stats.RetryBacklog < 0 {
+		stats.OldestAge = -1
+	}
 	return stats, nil
+}
+
+// addBacklog returns a backlog's jobs, and takes its age into the stats.
+func (in *Inspector) addBacklog(ctx context.Context, group, topic string, stats *Stats) (jobs int64, err error) {
+	jobs, oldest, err := in.queue.MeasureBacklog(ctx, group, topic)
+	stats.OldestAge = max(stats.OldestAge, oldest)
+	if err != nil || jobs < 0 || !stats.Paused {
+		return jobs, err
+	}
+	used, err := admin.RetentionUsed(ctx, in.queue.Client, topic, oldest)
+	stats.RetentionUsed = max(stats.RetentionUsed, used)
+	return jobs, err
+}
+
+// addOwnTopics passes over topics that the first worker has yet to create.
+func (in *Inspector) addOwnTopics(ctx context.Context, stats *Stats) (err error) {
+	q := in.queue
+	if stats.RetryBacklog, err = in.addBacklog(ctx, q.Names.Retry, q.Names.Retry, stats); err != nil && !admin.Missing(err) {
+		return err
+	}
+	timers, err := observe.Count(ctx, q.Waits.Timers)
+	if err != nil && !admin.Missing(err) {
+		return err
+	}
+	stats.WaitingTimers, stats.RetryingTimers, stats.DueTimers = int64(timers.Waiting), int64(timers.Retrying), int64(timers.Due)
+	stats.Leases, stats.PausedJobs, stats.OldestAge = int64(timers.Leases), int64(timers.Paused), max(stats.OldestAge, timers.OldestDue)
+	gates, err := observe.Count(ctx, q.Waits.Gates)
+	stats.WaitingAtGates, stats.DueAtGates = int64(gates.Waiting), int64(gates.Due)
+	return err
 }
 
 // Settled counts the records of the queue's topic and the retry topic that workers are done with, or
 // that retention has removed. Its growth is the queue's throughput, in which a job counts for each
 // attempt, and once more for a delay or a gate.
 func (in *Inspector) Settled(ctx context.Context) (records int64, err error) {
-	for _, group := range in.names.ShareGroups() {
-		b, err := in.readBacklog(ctx, group)
-		if err != nil {
+	for _, group := range in.queue.Names.ShareGroups() {
+		progress, err := in.queue.Progress(ctx, group.Name, group.Topic)
+		if err != nil && (!admin.Missing(err) || group.Topic == in.queue.Names.Queue) {
 			return 0, err
 		}
-		for _, p := range b.progress {
+		for _, p := range progress {
 			records += p.End - p.Backlog()
 		}
 	}
 	return records, nil
-}
-
-// addOwnTopics passes over topics that the first worker has yet to create.
-func (in *Inspector) addOwnTopics(ctx context.Context, stats *Stats) error {
-	backlog, age, err := in.measureBacklog(ctx, in.names.Retry, in.names.Retry, stats)
-	if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
-		return err
-	}
-	stats.RetryBacklog = backlog
-	if stats.Backlog < 0 || backlog < 0 {
-		stats.OldestAge = -1
-	} else {
-		stats.OldestAge = max(stats.OldestAge, age)
-	}
-
-	var counts waitlog.Counts
-	if _, err = admin.CheckTopic(ctx, in.client, in.names.Timers, kmsg.ACLOperationRead); err == nil {
-		err = in.readTimers(ctx, func() (err error) {
-			in.timers.Review(in.followed.view.TakeChanges())
-			counts, err = in.timers.Count(ctx)
-			return err
-		})
-	}
-	if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
-		return err
-	}
-	stats.WaitingTimers, stats.DueTimers, stats.Leases = int64(counts.Waiting), int64(counts.Due), int64(counts.Leases)
-	stats.PausedJobs = int64(counts.Paused)
-	if stats.OldestAge >= 0 {
-		stats.OldestAge = max(stats.OldestAge, counts.OldestDue)
-	}
-	gates, err := in.countGates(ctx)
-	stats.WaitingAtGates, stats.DueAtGates = int64(gates.Waiting), int64(gates.Due)
-	return err
-}
-
-// measureBacklog also raises the RetentionUsed of stats that are paused.
-func (in *Inspector) measureBacklog(ctx context.Context, group, topic string, stats *Stats) (jobs int64, oldest time.Duration, err error) {
-	progress, err := in.progress(ctx, group, topic)
-	if errors.Is(err, admin.ErrBacklogUnknown) && ctx.Err() == nil {
-		return -1, -1, nil
-	}
-	if err != nil {
-		return 0, 0, err
-	}
-	for _, p := range progress {
-		count, err := admin.CountJobs(ctx, in.client, topic, p)
-		if err != nil {
-			return 0, 0, err
-		}
-		jobs += count
-	}
-	if oldest, err = admin.OldestAge(ctx, in.client, topic, progress...); err != nil || !stats.Paused {
-		return jobs, oldest, err
-	}
-	used, err := admin.RetentionUsed(ctx, in.client, topic, oldest)
-	stats.RetentionUsed = max(stats.RetentionUsed, used)
-	return jobs, oldest, err
-}
-
-func (in *Inspector) progress(ctx context.Context, group, topic string) ([]admin.Progress, error) {
-	if _, err := in.checkTopic(ctx, topic, kmsg.ACLOperationRead); err != nil {
-		return nil, err
-	}
-	var progress []admin.Progress
-	err := admin.RideOut(ctx, func() (err error) { // another broker may not know a new topic yet
-		progress, err = in.backlogs.Read(ctx, in.client, group, topic)
-		return err
-	})
-	return progress, nameGroupACL(err, "Describe", group)
-}
-
-// checkTopic waits a moment for a topic that the user named, which may be new.
-// The others are often missing for good.
-func (in *Inspector) checkTopic(ctx context.Context, topic string, needed ...kmsg.ACLOperation) (partitions int, err error) {
-	if topic == in.names.Queue || topic == in.cfg.DeadLetterTopic {
-		return admin.RequireTopic(ctx, in.client, topic, needed...)
-	}
-	return admin.CheckTopic(ctx, in.client, topic, needed...)
-}
-
-// membership counts the workers of one topic in a share group.
-type membership struct {
-	workers    int
-	subscribed int // of those, the ones that are neither full nor draining
-}
-
-func (in *Inspector) members(ctx context.Context, group, topic string) (membership, error) {
-	members, err := admin.DescribeGroup(ctx, in.client, group)
-	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return membership{}, nameGroupACL(fmt.Errorf("describe group %q: %w", group, err), "Describe", group)
-	}
-	var count membership
-	for _, member := range members {
-		switch {
-		case slices.Contains(member.SubscribedTopicNames, topic):
-			count.workers++
-			count.subscribed++
-		case topology.MemberWorks(member.MemberID, topic), group == in.names.Retry: // only the queue's group may work other topics
-			count.workers++
-		}
-	}
-	if count.workers == 0 && topic == in.names.Queue {
-		if names, err := in.namesAsRead(ctx); err != nil {
-			return membership{}, err
-		} else if names.Ordered { // its jobs run through the retry group
-			return in.members(ctx, names.Retry, names.Retry)
-		}
-	}
-	return count, nil
-}
-
-func nameGroupACL(err error, operation, group string) error {
-	if errors.Is(err, kerr.GroupAuthorizationFailed) {
-		return admin.MissingACL(err, operation, "group", group)
-	}
-	return err
 }

@@ -20,7 +20,7 @@ func TestStatsBeforeDuringAndAfterWork(t *testing.T) {
 	kafka := kafkatest.Start(t)
 	r := newRig(t, kafka, Config{Queue: kafka.Topic(1)})
 	old := r.letter(0, rawTask.Kind())
-	kafka.Produce(&kgo.Record{Topic: r.names.Queue, Headers: old.Headers, Timestamp: time.Now().Add(-time.Hour)})
+	kafka.Produce(&kgo.Record{Topic: r.queue.Names.Queue, Headers: old.Headers, Timestamp: time.Now().Add(-time.Hour)})
 	r.enqueue(9)
 	if got := r.stats(); got.Backlog != 10 || got.Workers != 0 || got.OldestAge < time.Hour || got.OldestAge > 2*time.Hour {
 		t.Fatalf("with only the queue's topic, the stats are %+v", got)
@@ -50,14 +50,14 @@ func TestStatsBeforeDuringAndAfterWork(t *testing.T) {
 	close(release)
 	kafkatest.Eventually(t, "all is done", func() bool {
 		last = r.stats()
-		return last == Stats{Queue: r.names.Queue, Group: r.names.Group, Workers: 1, WaitingTimers: 1, DeadLetters: 1}
+		return last == Stats{Queue: r.queue.Names.Queue, Group: r.queue.Names.Group, Workers: 1, WaitingTimers: 1, DeadLetters: 1, RecentDeaths: 1}
 	})
 }
 
 func TestFinishedJobDoesNotCountAsOldest(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, kafkatest.Start(t), Config{}).setUp(1)
-	r.kafka.Produce(&kgo.Record{Topic: r.names.Queue, Headers: r.letter(0, rawTask.Kind()).Headers, Timestamp: time.Now().Add(-time.Hour)})
+	r.kafka.Produce(&kgo.Record{Topic: r.queue.Names.Queue, Headers: r.letter(0, rawTask.Kind()).Headers, Timestamp: time.Now().Add(-time.Hour)})
 	stop := r.work(func(context.Context, shareq.Job[[]byte]) error { return nil })
 	kafkatest.Eventually(t, "the job is done", func() bool { return r.stats().Backlog == 0 })
 	stop()
@@ -71,10 +71,10 @@ func TestFinishedJobDoesNotCountAsOldest(t *testing.T) {
 func (r *rig) joinFull(topic string) {
 	r.t.Helper()
 	req := kmsg.NewPtrShareGroupHeartbeatRequest()
-	req.GroupID, req.MemberID = r.names.Group, topology.NewMemberID(topic)
+	req.GroupID, req.MemberID = r.queue.Names.Group, topology.NewMemberID(topic)
 	for _, subscription := range [][]string{{topic}, {}} {
 		req.SubscribedTopicNames = subscription
-		resp, err := req.RequestWith(r.t.Context(), r.client)
+		resp, err := req.RequestWith(r.t.Context(), r.queue.Client)
 		must(r.t, err)
 		must(r.t, kerr.ErrorForCode(resp.ErrorCode))
 		req.MemberEpoch = resp.MemberEpoch
@@ -93,7 +93,7 @@ func TestAFullWorkerCountsForItsOwnQueue(t *testing.T) {
 	if workers, missed := r.stats().Workers, missesWorkers(); workers != 0 || !missed {
 		t.Errorf("with another queue's worker, %d are counted; a worker is asked for: %v", workers, missed)
 	}
-	r.joinFull(r.names.Queue)
+	r.joinFull(r.queue.Names.Queue)
 	if workers, missed := r.stats().Workers, missesWorkers(); workers != 1 || missed {
 		t.Errorf("with a full worker, %d are counted; a worker is asked for: %v", workers, missed)
 	}

@@ -1,12 +1,13 @@
 package inspect
 
 import (
-	"encoding/json"
 	"time"
 
+	"encoding/json"
+
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/jobview"
 	"github.com/shareq-go/shareq/internal/status"
-	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // JobState is where a job is in its life.
@@ -14,7 +15,7 @@ type JobState string
 
 // The states of a job.
 const (
-	JobQueued    JobState = "queued"    // due, and in a backlog; one that is not tracked may be running
+	JobQueued    JobState = "queued"    // due, and waits for a worker; one that is not tracked may be running
 	JobScheduled JobState = "scheduled" // delayed or snoozed
 	JobRetrying  JobState = "retrying"  // waits for its next attempt
 	JobPaused    JobState = "paused"
@@ -24,35 +25,77 @@ const (
 	JobDead      JobState = "dead"
 	JobCancelled JobState = "cancelled"
 	JobSkipped   JobState = "skipped" // as a duplicate, or for a newer job
+	JobPurged    JobState = "purged"  // it was dead
 
-	// JobUnknown means that no topic has a trace of the job. It has ended with no status
-	// and no dead letter, or those have expired, or it was never enqueued.
+	// JobReplayed means that the job was dead and has been replayed, and that no topic says what became of the replay.
+	JobReplayed JobState = "replayed"
+
+	// JobUnknown means that no topic has a trace of the job. It is not tracked and has succeeded, or
+	// its status has expired, or it was never enqueued.
 	JobUnknown JobState = "unknown"
 )
 
 // Ended reports whether no more will happen to a job in that state.
 func (s JobState) Ended() bool { return s == JobUnknown || status.State(s).Ended() }
 
+// ReasonUnrecorded is the reason of a letter that only the broker wrote, for a job
+// that a worker rejected. The worker's log has the error.
+const ReasonUnrecorded shareq.Reason = "unrecorded"
+
 // JobStatus is what is known of a job.
 type JobStatus struct {
-	ID, Kind   string
-	State      JobState
-	EnqueuedAt time.Time
-	Due        time.Time     // of a job that is scheduled or retrying
-	Error      string        // of the last failure
-	Reason     shareq.Reason // of a dead one; "duplicate", "replaced" or "resent" for a skipped one
+	ID, Kind, Tenant string
+	Batch            string // that it is a member of
+	State            JobState
+	EnqueuedAt       time.Time
+	UpdatedAt        time.Time     // of its last status or its dead letter; zero without either
+	Due              time.Time     // of a job that is scheduled or retrying
+	Error            string        // of the last failure
+	Reason           shareq.Reason // of a dead one; "duplicate", "replaced" or "resent" for a skipped one
+	Spent            int           // attempts, since it was enqueued or last replayed
+	Gate             JobGate       // where it waits; in a listing by Rule or Key, also whose permit it holds
+	Events           []JobEvent    // the last 25, oldest first
 
-	// MayHaveEnded means that some jobs around a queued one have ended, and Kafka does not
-	// tell which. A tracked job that has ended has its status.
+	// Cancelling means that a cancellation covers a job which may be running, and so may yet succeed.
+	Cancelling bool
+
+	// MayHaveEnded means that some jobs around this one in a backlog have ended, and Kafka does not
+	// tell which. It is never set for a job whose end would have left a status.
 	MayHaveEnded bool
 
-	// Tracked means that a worker has written a status, as it does for a task declared
-	// [shareq.WithStatus]. The rest is known only then.
+	// ExpiredAt is set for an unknown job if it had a status until then.
+	ExpiredAt time.Time
+
+	// Message is nil if no record that was read has the job's arguments; see [Inspector.JobWithMessage].
+	Message        *shareq.Message
+	LastCheckpoint json.RawMessage
+	// Position is the record that the state was read from. For a dead job that can be replayed, that is its letter.
+	Position shareq.Position
+
+	// Tracked means that a worker has noted the job's runs, as it does for a task declared
+	// [shareq.WithStatus]. The rest is known only then, and in a listing of running jobs.
 	Tracked     bool
-	UpdatedAt   time.Time
-	Attempts    []Attempt       // the last 25, oldest first
+	Attempts    []Attempt       // the last 25, oldest first, with those before a replay
 	Done, Total int64           // as given to SetProgress in the last
 	Result      json.RawMessage // as given to SetResult in the last; nil while that runs
+}
+
+// JobGate names a gate, with Type, Rule and Key as in [Gate]. A batch's callback waits at one of the type "batch".
+type JobGate struct {
+	Type, Rule, Key string
+	Holding         bool
+}
+
+// JobEvent is a cancellation, a replay or a purge, or the death that came before either of those two.
+type JobEvent struct {
+	State JobState // JobCancelled, JobReplayed, JobPurged or JobDead
+	At    time.Time
+	By    string // as given to [WithUser]
+
+	// These are of a death.
+	Reason shareq.Reason
+	Error  string // up to 512 bytes of it
+	Spent  int
 }
 
 // Attempt is one run of a job. One whose worker died is left out, unless it had a lease.
@@ -65,60 +108,19 @@ type Attempt struct {
 	Error     string    // up to 512 bytes of it
 }
 
-// sighting is a job's status as one topic shows it.
-type sighting struct {
-	JobStatus
-	job wire.Copy // with the birth, and the headers if the topic has them
-
-	copied bool            // job is whole
-	letter *shareq.Message // of a dead letter that has its payload
-}
-
-func sightingOfStatus(r *status.Record) *sighting {
-	return &sighting{job: wire.Copy{Job: wire.Job{ID: r.ID, Kind: r.Kind}, Birth: r.Birth}, JobStatus: JobStatus{
-		ID: r.ID, Kind: r.Kind, State: JobState(r.State), EnqueuedAt: r.EnqueuedAt, Due: r.Due, Error: r.Error, Reason: shareq.Reason(r.Reason),
-		Tracked: true, UpdatedAt: r.UpdatedAt, Attempts: attemptsOf(r.History), Done: r.Done, Total: r.Total, Result: r.Result,
-	}}
-}
-
-func sightingOfCopy(job *wire.Copy, state JobState) *sighting {
-	s := &sighting{job: *job, copied: true, JobStatus: JobStatus{
-		ID: job.ID, Kind: job.Kind, State: state, EnqueuedAt: job.EnqueuedAt, Error: job.Error,
-		Tracked: job.History != "", Attempts: attemptsOf(status.ParseHistory(job.History)),
-	}}
-	switch {
-	case job.Verdict == wire.VerdictCancelled:
-		s.State = JobCancelled
-	case job.SameJob: // the job that it gives way to is what counts
-		s.State = JobWaiting
-	case wire.Skips(job.Verdict):
-		s.State, s.Reason = JobSkipped, shareq.Reason(job.Verdict)
-	case job.Verdict != "":
-		s.State, s.Reason = JobDead, shareq.Reason(job.Verdict)
-	case state == JobQueued && job.Due.After(time.Now()) && job.HasFailed():
-		s.State, s.Due = JobRetrying, job.Due
-	case state == JobQueued && job.Due.After(time.Now()):
-		s.State, s.Due = JobScheduled, job.Due
+func (in *Inspector) statusOf(job *jobview.Job) JobStatus {
+	s := JobStatus{
+		ID: job.ID, Kind: job.Kind, Tenant: job.Tenant, Batch: job.Batch, State: JobState(job.State),
+		EnqueuedAt: job.EnqueuedAt, UpdatedAt: job.UpdatedAt, Due: job.Due, Error: job.Error, Reason: job.Reason, Spent: job.Spent,
+		Gate: JobGate(job.Gate), Cancelling: job.Cancelling, MayHaveEnded: job.MayHaveEnded, ExpiredAt: job.ExpiredAt,
+		Position: shareq.Position(job.Position), Tracked: !job.Untracked, Done: job.Done, Total: job.Total, Result: job.Result,
+	}
+	s.Attempts = convertAll(job.Attempts, func(a status.Attempt) Attempt { return Attempt(a) })
+	s.Events = convertAll(job.Events, func(e status.Event) JobEvent {
+		return JobEvent{State: JobState(e.State), At: e.At, By: e.By, Reason: shareq.Reason(e.Reason), Error: e.Error, Spent: e.Spent}
+	})
+	if job.Copy != nil && !job.Copy.AtSource {
+		s.Message, s.LastCheckpoint = new(jobview.Message(in.queue.Names.Queue, job.Copy)), jobview.Checkpoint(job.Copy)
 	}
 	return s
-}
-
-// sightingOfLink returns the job if it has the id, or else its later link that has; or nil.
-func sightingOfLink(job *wire.Copy, id string, state JobState) *sighting {
-	if job.ID == id {
-		return sightingOfCopy(job, state)
-	}
-	for link := range job.LaterLinks() {
-		if link.ID == id && job.Verdict == "" {
-			return sightingOfCopy(link, JobWaiting)
-		}
-	}
-	return nil
-}
-
-func attemptsOf(history status.History) (attempts []Attempt) {
-	for _, attempt := range history.Attempts {
-		attempts = append(attempts, Attempt(attempt))
-	}
-	return attempts
 }

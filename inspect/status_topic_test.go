@@ -13,14 +13,14 @@ import (
 func withStatusTopic(t *testing.T, settings ...string) *rig {
 	t.Parallel()
 	r := newRig(t, kafkatest.Start(t), Config{})
-	r.kafka.CreateTopic(r.names.Status, 1, settings...)
+	r.kafka.CreateTopic(r.queue.Names.Status, 1, settings...)
 	return r.setUp(1)
 }
 
 func (r *rig) awaitStatusSetting(name, value string) {
 	r.t.Helper()
 	kafkatest.Eventually(r.t, "the status topic has "+name+"="+value, func() bool {
-		settings, err := admin.TopicSettings(r.t.Context(), r.client, r.names.Status)
+		settings, err := admin.TopicSettings(r.t.Context(), r.queue.Client, r.queue.Names.Status)
 		return err == nil && settings[name].Value == value
 	})
 }
@@ -33,7 +33,7 @@ func TestTheDoctorFixesWhatKeepsResultsPastTheirRetention(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			const aDay = "86400000"
 			r := withStatusTopic(t, "cleanup.policy="+c.policy, "segment.ms="+c.segment, "retention.ms="+aDay)
-			must(t, r.wantOnlyWarning("topic "+r.names.Status, "longer than retention.ms").Fix(t.Context()))
+			must(t, r.wantOnlyWarning("topic "+r.queue.Names.Status, "longer than retention.ms").Fix(t.Context()))
 			r.awaitStatusSetting(c.fixed, c.to)
 			r.awaitStatusSetting("retention.ms", aDay)
 			kafkatest.Eventually(t, "nothing is wrong", func() bool { return len(r.troubles()) == 0 })

@@ -37,7 +37,7 @@ func (x transactor) begin(at time.Time, ids ...string) transactor {
 	for _, id := range ids {
 		job := x.letter(0, rawTask.Kind())
 		job.Headers[1].Value = []byte(id)
-		must(x.t, x.client.ProduceSync(x.t.Context(), &kgo.Record{Topic: x.names.Queue, Headers: job.Headers, Timestamp: at}).FirstErr())
+		must(x.t, x.client.ProduceSync(x.t.Context(), &kgo.Record{Topic: x.queue.Names.Queue, Headers: job.Headers, Timestamp: at}).FirstErr())
 	}
 	return x
 }
@@ -46,9 +46,9 @@ func (x transactor) begin(at time.Time, ids ...string) transactor {
 func (x transactor) end(how kgo.TransactionEndTry) {
 	x.t.Helper()
 	end := func() int64 {
-		ends, err := x.kafka.Admin.ListEndOffsets(x.t.Context(), x.names.Queue)
+		ends, err := x.kafka.Admin.ListEndOffsets(x.t.Context(), x.queue.Names.Queue)
 		must(x.t, err)
-		return ends[x.names.Queue][0].Offset
+		return ends[x.queue.Names.Queue][0].Offset
 	}
 	before := end()
 	must(x.t, x.client.EndTransaction(x.t.Context(), how))
@@ -59,7 +59,7 @@ func (r *rig) wantListed(want ...string) {
 	r.t.Helper()
 	var got []string
 	for page := (Page{Limit: 1}); ; {
-		jobs, next, err := r.QueuedJobs(r.t.Context(), Filter{}, page)
+		jobs, next, err := r.Jobs(r.t.Context(), Filter{}, page)
 		must(r.t, err)
 		for _, job := range jobs {
 			got = append(got, fmt.Sprint(job.ID, " ", job.State))
@@ -132,9 +132,9 @@ func TestJobsInAndBehindAnOpenTransaction(t *testing.T) {
 func TestAGroupThatChoseToRunAbortedJobsHasThemQueued(t *testing.T) {
 	r := newTransactionRig(t)
 	isolate := func(level string) {
-		r.kafka.SetGroup(r.names.Group, "share.isolation.level="+level)
+		r.kafka.SetGroup(r.queue.Names.Group, "share.isolation.level="+level)
 		kafkatest.Eventually(t, "the group is "+level, func() bool {
-			settings, err := admin.GroupSettings(t.Context(), r.kafka.Client, r.names.Group)
+			settings, err := admin.GroupSettings(t.Context(), r.kafka.Client, r.queue.Names.Group)
 			return err == nil && settings[topology.Isolation].Value == level
 		})
 	}

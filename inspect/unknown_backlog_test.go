@@ -16,11 +16,11 @@ func TestTheBacklogIsUnknownWhileTheShareCoordinatorFails(t *testing.T) {
 	kafkatest.Eventually(t, "the jobs are done", func() bool { return r.stats().Backlog == 0 })
 	stop()
 
-	restore := r.kafka.FailShareCoordinator(r.names.Queue)
+	restore := r.kafka.FailShareCoordinator(r.queue.Names.Queue)
 	if got := r.stats(); got.Backlog != -1 || got.OldestAge >= 0 || got.RetryBacklog != 0 {
 		t.Fatalf("the stats are %+v", got)
 	}
-	r.wantOnlyWarning("backlog of "+r.names.Queue, "share coordinator")
+	r.wantOnlyWarning(SubjectJobs, "share coordinator")
 	restore()
 	if got := r.stats(); got.Backlog != 0 || got.OldestAge != 0 {
 		t.Errorf("afterwards the stats are %+v", got)

@@ -38,7 +38,7 @@ func TestAnInspectorWaitsForANewTopicOrCoordinator(t *testing.T) {
 			t.Run(call+" for the "+name, func(t *testing.T) {
 				t.Parallel()
 				kafka := kafkatest.StartFake(t)
-				queue := newRig(t, kafka, Config{}).setUp(1).names.Queue
+				queue := newRig(t, kafka, Config{}).setUp(1).queue.Names.Queue
 				met := kafka.FailAtFirst(time.Second, fault(queue))
 				ask(newRig(t, kafka, Config{Queue: queue}))
 				if met.Hits() == 0 {
@@ -59,7 +59,7 @@ func TestSetupDoesWithoutTheSettingsThatTheClusterRefuses(t *testing.T) {
 	})
 	steps, err := r.Setup(t.Context(), SetupOptions{})
 	must(t, err)
-	for _, topic := range r.names.Topics() {
+	for _, topic := range r.queue.Names.Topics() {
 		want, refused := maps.Clone(topic.Settings), 0
 		if want["max.message.bytes"] != "" {
 			want["max.message.bytes"] = strconv.Itoa(8 << 20)
@@ -69,7 +69,7 @@ func TestSetupDoesWithoutTheSettingsThatTheClusterRefuses(t *testing.T) {
 			delete(want, "segment.bytes")
 			refused++
 		}
-		have, err := admin.TopicSettings(t.Context(), r.client, topic.Name)
+		have, err := admin.TopicSettings(t.Context(), r.queue.Client, topic.Name)
 		must(t, err)
 		maps.DeleteFunc(have, func(_ string, s admin.Setting) bool { return !s.Chosen })
 		step := steps[slices.IndexFunc(steps, func(s SetupStep) bool { return s.Name == topic.Name })]

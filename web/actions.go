@@ -2,9 +2,7 @@ package web
 
 import (
 	"context"
-	"fmt"
 
-	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
 )
 
@@ -13,40 +11,38 @@ type action struct {
 	Name, Label string
 	Past        string // as in "3 jobs were replayed"
 	Effect      string
+	WhySkipped  string // completes "Left out: 3 jobs that"
 	Destroys    bool
 
-	run func(context.Context, *operation, inspect.ChangeOptions) (inspect.ChangeResult, error)
+	needsTimers bool
+	run         func(context.Context, *operation, inspect.ChangeOptions) (inspect.ChangeResult, error)
 }
 
 var (
 	replayAction = &action{
 		Name: "replay", Label: "Replay", Past: "replayed", Effect: "Each runs again, with its id and fresh attempts.",
+		WhySkipped: "another replay or a purge took first, or whose payload is gone",
 		run: func(ctx context.Context, o *operation, opts inspect.ChangeOptions) (inspect.ChangeResult, error) {
-			return o.Queue.inspector.Replay(ctx, o.Listing.filter(o.Search), inspect.ReplayOptions{ChangeOptions: opts, ToQueue: !o.Queue.HasTimers})
+			return o.Queue.inspector.Replay(ctx, o.filter(), inspect.ReplayOptions{ChangeOptions: opts, ToQueue: !o.Queue.HasTimers})
 		},
 	}
 	purgeAction = &action{
 		Name: "purge", Label: "Purge", Past: "purged", Effect: "They are gone for good, and cannot be replayed.", Destroys: true,
+		WhySkipped: "a replay or another purge took first",
 		run: func(ctx context.Context, o *operation, opts inspect.ChangeOptions) (inspect.ChangeResult, error) {
-			return o.Queue.inspector.Purge(ctx, o.Listing.filter(o.Search), opts)
+			return o.Queue.inspector.Purge(ctx, o.filter(), opts)
 		},
 	}
 	runNowAction = &action{
 		Name: "run-now", Label: "Run now", Past: "made due", Effect: "Each runs as soon as a worker is free, with the attempts that it has left.",
+		WhySkipped: "had moved on, were about to run, are debounced, or that no worker has fetched yet", needsTimers: true,
 		run: func(ctx context.Context, o *operation, opts inspect.ChangeOptions) (inspect.ChangeResult, error) {
-			return o.Queue.inspector.RunTimersNow(ctx, o.Listing.filter(o.Search), opts)
-		},
-	}
-	cancelTimersAction = &action{
-		Name: "cancel-timers", Label: "Cancel", Past: "cancelled", Effect: "They never run, and leave no dead letter.", Destroys: true,
-		run: func(ctx context.Context, o *operation, opts inspect.ChangeOptions) (inspect.ChangeResult, error) {
-			return o.Queue.inspector.CancelTimers(ctx, o.Listing.filter(o.Search), opts)
+			return o.Queue.inspector.RunNow(ctx, o.filter(), opts)
 		},
 	}
 	cancelAction = &action{
-		Name: "cancel", Label: "Cancel", Past: "cancelled", Destroys: true, run: cancelEverywhere,
-		Effect: "This reaches the matching jobs in every state: queued, running, scheduled, retrying or at a gate, and those that are enqueued before you confirm. " +
-			"They never run again, and leave no dead letter.",
+		Name: "cancel", Label: "Cancel", Past: "cancelled", Destroys: true, needsTimers: true, run: cancelJobs,
+		Effect: "They never run again, and leave no dead letter. One that is running is told to stop, and may still succeed. Other jobs with their ids end too.",
 	}
 )
 
@@ -55,86 +51,8 @@ func (o *operation) Warning() string {
 	if o.Action == replayAction && !o.Queue.HasTimers {
 		return "This queue has no retry topic, so the jobs go back to its own topic. Every group that reads that will run them, and their checkpoints are dropped."
 	}
+	if o.Progress().AtLeast {
+		return "These are too many to name each, so it takes every job of this search, also one that is enqueued before you confirm."
+	}
 	return ""
-}
-
-// maxCounted is how many jobs of each state are counted for a cancellation, which is one write however many it ends.
-const maxCounted = 5000
-
-func cancelEverywhere(ctx context.Context, o *operation, opts inspect.ChangeOptions) (result inspect.ChangeResult, err error) {
-	match, err := o.Search.match()
-	if err != nil {
-		return result, err
-	}
-	var selection inspect.Selection
-	var more bool
-	if o.Batch != "" {
-		match = inspect.Match{Batch: o.Batch}
-		selection.Jobs, more, err = countOfBatch(ctx, o.Queue.inspector, o.Batch)
-	} else {
-		selection, more, err = countMatching(ctx, o.Queue.inspector, o.Search.filter())
-		if err == nil && selection.Jobs == 0 && o.Search.ID != "" && o.Search == (search{ID: o.Search.ID}) {
-			selection, err = countOne(ctx, o.Queue.inspector, o.Search.ID) // which also finds a chain's later link
-		}
-	}
-	if result.Matched = selection.Jobs; err != nil || (selection.Jobs == 0 && !more) {
-		return result, err
-	}
-	o.update(func(p *operationProgress) { p.AtLeast = more })
-	if opts.Preview(selection); !opts.Confirm(selection.Jobs) {
-		return result, inspect.ErrDeclined
-	}
-	if err = o.Queue.inspector.Cancel(ctx, match); err == nil {
-		result.Done = selection.Jobs
-	}
-	return result, err
-}
-
-func countOfBatch(ctx context.Context, in *inspect.Inspector, id string) (jobs int, more bool, err error) {
-	batch, err := in.Batch(ctx, id)
-	return max(0, batch.Size-batch.Ended()), batch.Size < 0, err
-}
-
-func countOne(ctx context.Context, in *inspect.Inspector, id string) (inspect.Selection, error) {
-	job, err := in.Job(ctx, id)
-	if err != nil || job.State.Ended() {
-		return inspect.Selection{}, err
-	}
-	return inspect.Selection{Jobs: 1, Kinds: map[string]int{job.Kind: 1}}, nil
-}
-
-func countMatching(ctx context.Context, in *inspect.Inspector, filter inspect.Filter) (s inspect.Selection, more bool, err error) {
-	s.Kinds = map[string]int{}
-	type identity struct {
-		id     string
-		source shareq.Position
-	}
-	seen := map[identity]bool{} // a job's first record may still be in the backlog beside its timer
-	add := func(m *shareq.Message, counts bool) {
-		if job := (identity{m.ID, m.Source}); counts && !seen[job] {
-			seen[job] = true
-			s.Jobs++
-			s.Kinds[m.Kind]++
-		}
-	}
-	page := inspect.Page{Limit: maxCounted, MaxValueBytes: 1}
-	queued, moreQueued, err := in.QueuedJobs(ctx, filter, page)
-	if err != nil {
-		return s, false, fmt.Errorf("count the queued jobs: %w", err)
-	}
-	for _, job := range queued {
-		add(&job.Message, !job.State.Ended())
-	}
-	timers, moreTimers, err := in.TimerPage(ctx, filter, page)
-	if err != nil {
-		return s, false, fmt.Errorf("count the jobs that wait for a time: %w", err)
-	}
-	for _, timer := range timers {
-		add(&timer.Message, timer.State != inspect.TimerDead)
-	}
-	waiters, moreWaiters, err := in.Waiters(ctx, filter, page)
-	for _, waiter := range waiters {
-		add(&waiter.Message, true)
-	}
-	return s, moreQueued+moreTimers+moreWaiters != "", err
 }

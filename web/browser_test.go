@@ -15,6 +15,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/browsertest"
+	"github.com/shareq-go/shareq/internal/display"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 )
 
@@ -47,6 +48,7 @@ func TestJobsAreEnqueuedPausedRunAndCancelledInABrowser(t *testing.T) {
 	browser.AwaitText(".summary", "Idle")
 	browser.Follow(".summary h2 a")
 	browser.Follow("#pause-queue")
+	browser.Follow("#confirm")
 	browser.AwaitText(".banner", "Paused.")
 	_, err := r.inspector.Workers(t.Context()) // which have then heard of the pause
 	must(t, err)
@@ -98,7 +100,7 @@ func TestJobsAreEnqueuedPausedRunAndCancelledInABrowser(t *testing.T) {
 
 	t.Log("cancel: a scheduled job, a running one, a kind and a batch")
 	browser.Open(r.url(r.link("jobs", "state", "scheduled")))
-	confirm(browser, ".cancel-timers", "Cancel 1 job?", "Done: 1 job cancelled")
+	confirm(browser, ".cancel", "Cancel 1 job?", "Done: 1 job cancelled")
 	r.awaitState("never", inspect.JobCancelled)
 	r.enqueue(slow.Spec("", shareq.ID("running")))
 	browser.Open(r.url(r.link("jobs", "state", "running")))
@@ -109,11 +111,12 @@ func TestJobsAreEnqueuedPausedRunAndCancelledInABrowser(t *testing.T) {
 	r.enqueue(slow.Spec("", shareq.ID("also running")), slow.Spec("", shareq.ID("delayed"), later), mail.Spec("", shareq.ID("spared"), later))
 	r.awaitState("also running", inspect.JobRunning)
 	kafkatest.Eventually(t, "two timers wait", func() bool { s := r.stats(); return s.WaitingTimers == 2 && s.Backlog == 1 })
-	browser.Open(r.url(r.link("jobs", "kind", "slow")))
+	browser.Open(r.url(r.link("jobs", "state", "all", "kind", "slow")))
 	browser.Follow("#pause-matching")
+	browser.Follow("#confirm")
 	browser.AwaitText(".banner", `Paused: jobs with kind "slow"`)
 	browser.Follow("#resume-0")
-	browser.Open(r.url(r.link("jobs", "kind", "slow")))
+	browser.Open(r.url(r.link("jobs", "state", "all", "kind", "slow")))
 	confirm(browser, ".cancel", "Cancel 2 jobs?", "Done: 2 jobs cancelled")
 	r.awaitState("also running", inspect.JobCancelled)
 	r.awaitState("delayed", inspect.JobCancelled)
@@ -202,7 +205,7 @@ func TestDeadJobsAreReplayedPurgedAndStoppedInABrowser(t *testing.T) {
 	release()
 	browser.AwaitText("h2", "Stopped: ")
 	left := r.stats().DeadLetters
-	browser.AwaitText("h2", "Stopped: "+count(many-left, "job")+" replayed")
+	browser.AwaitText("h2", "Stopped: "+display.Count(many-left, "job")+" replayed")
 	if want(left, 60+many-int(left)); left == 0 {
 		t.Error("the replay went on to its end")
 	}

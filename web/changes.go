@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net/http"
 	"slices"
 	"time"
 
@@ -22,9 +21,27 @@ func (q *queue) resample(ctx context.Context) {
 	q.takeSample(ctx)
 }
 
-// backTo returns the address of the list that the request came from.
-func (r *request) backTo(notice string) string {
-	return r.Queue.Link("jobs", "state", r.param("state"), "done", notice)
+// backTo returns the address of the list that the request came from, with its search.
+func (r *request) backTo(s search, notice, pause string) string {
+	return r.Queue.Link("jobs", append(s.pairs(), "state", r.param("state"), "done", notice, "pause", pause)...)
+}
+
+// pauseQuestion asks before a pause.
+type pauseQuestion struct {
+	Search     search
+	Action, No string // addresses
+}
+
+func loadPauseQuestion(_ context.Context, r *request) (pauseQuestion, error) {
+	s, err := r.search()
+	if err == nil {
+		_, err = s.match()
+	}
+	pairs := append(s.pairs(), "state", r.param("state"))
+	if !s.IsSet() {
+		pairs = append(pairs, "all", "jobs")
+	}
+	return pauseQuestion{Search: s, Action: r.Queue.Link("pause", pairs...), No: r.backTo(s, "", "")}, err
 }
 
 func pause(ctx context.Context, r *request) (string, error) {
@@ -42,7 +59,7 @@ func pause(ctx context.Context, r *request) (string, error) {
 	err = r.Queue.inspector.Pause(ctx, match)
 	r.logChange("pause", s.logged(), err)
 	r.Queue.resample(ctx)
-	return r.backTo("paused"), err
+	return r.backTo(s, "paused", pauseID(match)), err
 }
 
 func resume(ctx context.Context, r *request) (string, error) {
@@ -55,7 +72,8 @@ func resume(ctx context.Context, r *request) (string, error) {
 		err = r.Queue.inspector.Resume(ctx, pauses[i].Match)
 	}
 	if i < 0 || errors.Is(err, inspect.ErrNotPaused) {
-		return "", refuse(http.StatusConflict, "There is no such pause.", "Someone else may have resumed it.")
+		r.Queue.resample(ctx)
+		return r.backTo(search{}, "not-paused", r.param("pause")), nil
 	}
 	logged := pauses[i].Match
 	logged.Header = map[string]string{}
@@ -64,7 +82,7 @@ func resume(ctx context.Context, r *request) (string, error) {
 	}
 	r.logChange("resume", logged.String(), err)
 	r.Queue.resample(ctx)
-	return r.backTo("resumed"), err
+	return r.backTo(search{}, "resumed", r.param("pause")), err
 }
 
 func runSchedule(ctx context.Context, r *request) (string, error) {
@@ -81,7 +99,7 @@ func fix(ctx context.Context, r *request) (string, error) {
 	}
 	i := slices.IndexFunc(d.Problems, func(f finding) bool { return f.Fix != nil && f.Key() == r.param("finding") })
 	if i < 0 {
-		return "", refuse(http.StatusConflict, "The doctor no longer finds that, so nothing was changed.", "Look at the Doctor page again.")
+		return r.Queue.Link("doctor", "done", "not-found"), nil
 	}
 	err = d.Problems[i].Fix(ctx)
 	r.logChange("fix", d.Problems[i].Subject, err, slog.String("remedy", d.Problems[i].Remedy))

@@ -29,8 +29,8 @@ func (s queueState) Charts() []chart {
 		if rate, span := throughput(s.samples[:i+1], rateWindow); span > 0 {
 			rates = append(rates, point{sample.at, rate})
 		}
-		if sample.Queued() >= 0 {
-			backlogs = append(backlogs, point{sample.at, float64(sample.Queued())})
+		if sample.Backlog() >= 0 {
+			backlogs = append(backlogs, point{sample.at, float64(sample.Backlog())})
 		}
 	}
 	return []chart{draw("Jobs a second", "throughput", rates), draw("Backlog", "backlog", backlogs)}

@@ -26,13 +26,17 @@ type Config struct {
 	// Redact, if set, may change a payload before a user sees it. Stored jobs stay as they are.
 	Redact func(User, *Payload)
 
+	// TrustedOrigins, such as "http://jobs.example.com", may send changes although they are not the request's
+	// Host. That is needed behind a proxy which rewrites Host, unless browsers reach it by HTTPS.
+	TrustedOrigins []string
+
 	// Logger gets each change, with who made it. It defaults to slog.Default().
 	Logger *slog.Logger
 }
 
 // User is who has made a request.
 type User struct {
-	Name      string // for the log; one who can change must have one
+	Name      string // for the log and the jobs' statuses; one who can change must have one
 	CanChange bool   // if not, the user can only look
 }
 
@@ -46,12 +50,16 @@ type Payload struct {
 }
 
 // redact is the one way by which a payload reaches a page.
-func (r *request) redact(p Payload) Payload {
+func (r *request) redact(q *queue, p Payload) Payload {
 	if hook := r.handler.cfg.Redact; hook != nil {
-		p.Queue = r.Queue.Name
+		p.Queue = q.Name
 		p.Key, p.Args, p.Headers = wire.Clone(p.Key, p.Args, p.Headers)
 		p.Result = bytes.Clone(p.Result)
 		hook(r.User, &p)
 	}
 	return p
+}
+
+func (r *request) redactGateKey(q *queue, key string) string {
+	return string(r.redact(q, Payload{Key: []byte(key)}).Key)
 }

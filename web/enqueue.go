@@ -2,9 +2,11 @@ package web
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -19,8 +21,8 @@ import (
 
 // newJob is the form as it was typed, so that a mistake loses nothing.
 type newJob struct {
-	Kind, Args, Headers, ID, Key, Delay string
-	Trouble                             *problem
+	Kind, Args, Headers, ID, Key, Tenant, Delay string
+	Trouble                                     *problem
 }
 
 func loadNewJob(_ context.Context, r *request) (newJob, error) {
@@ -28,12 +30,13 @@ func loadNewJob(_ context.Context, r *request) (newJob, error) {
 }
 
 func enqueue(r *request) {
-	form := newJob{Kind: r.param("kind"), Args: r.param("args"), Headers: r.param("headers"), ID: r.param("id"), Key: r.param("key"), Delay: r.param("delay")}
-	ctx, cancel := context.WithTimeout(r.http.Context(), changeTimeout)
-	defer cancel()
-	switch id, err := inQueue(form.send)(ctx, r); {
+	form := newJob{
+		Kind: r.param("kind"), Args: r.http.Form.Get("args"), Headers: r.param("headers"),
+		ID: r.param("id"), Key: r.param("key"), Tenant: r.param("tenant"), Delay: r.param("delay"),
+	}
+	switch next, err := r.once(inQueue(form.send)); {
 	case err == nil:
-		redirect(r.w, r.Queue.Link("job", "id", id, "done", "enqueued"))
+		redirect(r.w, next)
 	case r.Queue == nil:
 		r.showError(err)
 	default:
@@ -43,9 +46,21 @@ func enqueue(r *request) {
 	}
 }
 
-func (f newJob) send(ctx context.Context, r *request) (id string, err error) {
+// TroubleAt returns the form's trouble if it is with a field. That of no one field has the name "".
+func (f newJob) TroubleAt(field string) *problem {
+	if f.Trouble == nil || f.Trouble.Field != field {
+		return nil
+	}
+	return f.Trouble
+}
+
+func badField(field, format string, args ...any) error {
+	return &problem{status: http.StatusBadRequest, Text: fmt.Sprintf(format, args...), Field: field}
+}
+
+func (f newJob) send(ctx context.Context, r *request) (next string, err error) {
 	if f.Kind == "" || len(f.Kind) > wire.MaxNameBytes {
-		return "", badInput("The kind must have 1 to %d bytes. It is the name that the task was declared with.", wire.MaxNameBytes)
+		return "", badField("kind", "The kind must have 1 to %d bytes. It is the name that the task was declared with.", wire.MaxNameBytes)
 	}
 	args, err := parseArgs(f.Args)
 	if err != nil {
@@ -63,7 +78,7 @@ func (f newJob) send(ctx context.Context, r *request) (id string, err error) {
 	if err != nil {
 		return "", err
 	}
-	id, err = shareq.NewTask[[]byte](f.Kind).Enqueue(ctx, queue, args, options...)
+	id, err := shareq.NewTask[[]byte](f.Kind).Enqueue(ctx, queue, args, options...)
 	if err != nil && !sent { // it was refused for what the form says
 		return "", badInput("%s", sentence(strings.TrimPrefix(err.Error(), "shareq: ")))
 	}
@@ -71,23 +86,33 @@ func (f newJob) send(ctx context.Context, r *request) (id string, err error) {
 	if errors.Is(err, shareq.ErrEnqueueUnconfirmed) {
 		return "", refuse(http.StatusGatewayTimeout, "Kafka did not answer, so the job may or may not be enqueued.", "Look for the id "+id+" before you try again.")
 	}
-	return id, err
+	return r.Queue.Link("job", "id", id, "done", "enqueued"), err
 }
 
 func parseArgs(text string) ([]byte, error) {
-	if text == "" {
+	if strings.TrimSpace(text) == "" {
 		text = "{}"
 	}
-	var args bytes.Buffer
-	switch err := json.Compact(&args, []byte(text)); {
+	var value json.RawMessage
+	err := json.Unmarshal([]byte(text), &value)
+	switch syntax, isSyntax := errors.AsType[*json.SyntaxError](err); {
 	case !utf8.ValidString(text):
-		return nil, badInput("The arguments are not UTF-8 text.")
-	case err != nil && strings.ContainsAny(text, "“”"):
-		return nil, badInput("The arguments are not JSON: they have curly quotes, and JSON needs straight ones.")
-	case err != nil:
-		return nil, badInput("The arguments are not one JSON value: %v.", err)
+		return nil, badField("args", "The arguments are not UTF-8 text.")
+	case isSyntax && strings.ContainsAny(text, "“”"):
+		return nil, badField("args", "%s: the arguments have curly quotes, and JSON needs straight ones.", placeOf(text, syntax.Offset))
+	case isSyntax:
+		return nil, badField("args", "%s: the arguments are not one JSON value: %v.", placeOf(text, syntax.Offset), err)
 	}
-	return args.Bytes(), nil
+	var args bytes.Buffer
+	err = cmp.Or(err, json.Compact(&args, value))
+	return args.Bytes(), err
+}
+
+// placeOf names the last of the first bytes of a text, counting characters.
+func placeOf(text string, bytesRead int64) string {
+	before := text[:max(bytesRead-1, 0)]
+	line := before[strings.LastIndexByte(before, '\n')+1:]
+	return fmt.Sprintf("Line %d, column %d", strings.Count(before, "\n")+1, utf8.RuneCountInString(line)+1)
 }
 
 func (f newJob) options() (options []shareq.EnqueueOption, err error) {
@@ -97,12 +122,15 @@ func (f newJob) options() (options []shareq.EnqueueOption, err error) {
 		}
 		name, value, err := parseHeader(line)
 		if err != nil {
-			return nil, err
+			return nil, badField("headers", "%v", err)
 		}
 		options = append(options, shareq.Header(name, value))
 	}
 	if f.ID != "" {
 		options = append(options, shareq.ID(f.ID))
+	}
+	if f.Tenant != "" {
+		options = append(options, shareq.Tenant(f.Tenant))
 	}
 	if f.Key != "" {
 		options = append(options, shareq.Key(f.Key))
@@ -110,7 +138,7 @@ func (f newJob) options() (options []shareq.EnqueueOption, err error) {
 	if f.Delay != "" {
 		delay, err := display.ParseDuration(f.Delay)
 		if err != nil {
-			return nil, badInput("The delay %v.", err)
+			return nil, badField("delay", "The delay %v.", err)
 		}
 		options = append(options, shareq.After(delay))
 	}

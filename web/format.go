@@ -19,10 +19,10 @@ const maxShownRunes = 64 << 10
 
 var formats = template.FuncMap{
 	"link":     link,
-	"number":   number[int64],
-	"tally":    number[int],
-	"count":    count[int64],
-	"countOf":  count[int],
+	"number":   display.Number[int64],
+	"tally":    display.Number[int],
+	"count":    display.Count[int64],
+	"countOf":  display.Count[int],
 	"duration": duration,
 	"since":    func(t time.Time) string { return duration(time.Since(t)) },
 	"fromNow":  fromNow,
@@ -31,6 +31,9 @@ var formats = template.FuncMap{
 	"pretty":   pretty,
 	"clip":     func(most int, text string) string { return display.Clip(text, most) },
 	"text":     func(b []byte) string { return string(b) },
+	"unknown":  explainUnknown,
+	"now":      time.Now,
+	"severity": func(s inspect.Severity) tone { return toneOfSeverity[s] },
 	"tone":     func(state inspect.JobState) tone { return toneOfState[state] },
 }
 
@@ -38,31 +41,12 @@ var toneOfState = map[inspect.JobState]tone{
 	inspect.JobRunning: toneBusy, inspect.JobSucceeded: toneGood, inspect.JobDead: toneBad, inspect.JobRetrying: toneWarning, inspect.JobPaused: toneWarning,
 }
 
-// number groups digits by three. A negative count is one that is not known.
-func number[N int | int64](n N) string {
-	if n < 0 {
-		return "?"
-	}
-	digits := strconv.FormatInt(int64(n), 10)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
-
-func count[N int | int64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return number(n) + " " + noun + "s"
-}
-
 // amount gives a small figure one decimal.
 func amount(value float64) string {
 	if value < 10 {
 		return strings.TrimSuffix(fmt.Sprintf("%.1f", value), ".0")
 	}
-	return number(int64(math.Round(value)))
+	return display.Number(int64(math.Round(value)))
 }
 
 // duration writes the two largest units, with spaces that do not break.
@@ -81,7 +65,7 @@ func duration(d time.Duration) string {
 	case s < day:
 		text = fmt.Sprintf("%d h %d min", s/time.Hour, s%time.Hour/time.Minute)
 	default:
-		text = fmt.Sprintf("%s d %d h", number(int64(s/day)), s%day/time.Hour)
+		text = fmt.Sprintf("%s d %d h", display.Number(int64(s/day)), s%day/time.Hour)
 	}
 	text, _, _ = strings.Cut(text, " 0 ")
 	return strings.ReplaceAll(text, " ", "\u00a0")
@@ -103,10 +87,14 @@ func sentence(text string) string {
 	if text == "" {
 		return ""
 	}
-	if first := text[0]; 'a' <= first && first <= 'z' {
-		text = strings.ToUpper(text[:1]) + text[1:]
+	return strings.TrimSuffix(sentenceCase(text), ".") + "."
+}
+
+func sentenceCase(text string) string {
+	if text != "" && 'a' <= text[0] && text[0] <= 'z' {
+		return strings.ToUpper(text[:1]) + text[1:]
 	}
-	return strings.TrimSuffix(text, ".") + "."
+	return text
 }
 
 // typed is for a form's field, which must send back what it was given. It writes invisible characters

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/shareq-go/shareq/internal/kafkaopts"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -29,12 +30,14 @@ const (
 
 // Handler serves the interface. Its links are relative, so it need not know where it is mounted.
 type Handler struct {
-	cfg        Config
-	client     *kgo.Client // finds queues and enqueues
-	connection []kgo.Opt
-	origins    http.CrossOriginProtection
-	queues     queueList
-	operations operations
+	cfg         Config
+	client      *kgo.Client // finds queues and enqueues
+	connection  []kgo.Opt
+	origins     http.CrossOriginProtection
+	queues      queueList
+	operations  operations
+	submissions submissions
+	diagnosing  *semaphore.Weighted // bounds the doctor's checks that no one waits for
 
 	life       context.Context // ends at Close
 	end        context.CancelFunc
@@ -59,7 +62,13 @@ func New(cfg Config) (*Handler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("web: KafkaOptions: %w", err)
 	}
-	h := &Handler{cfg: cfg, connection: kafka.Shared}
+	h := &Handler{cfg: cfg, connection: kafka.Shared, diagnosing: semaphore.NewWeighted(diagnosesAtOnce)}
+	h.operations.confirmWithin = confirmWithin
+	for _, origin := range cfg.TrustedOrigins {
+		if err := h.origins.AddTrustedOrigin(strings.ToLower(strings.TrimSuffix(strings.TrimSpace(origin), "/"))); err != nil {
+			return nil, fmt.Errorf("web: TrustedOrigins: %w; write it as http://jobs.example.com", err)
+		}
+	}
 	h.client, err = kafka.NewMainClient(kgo.RequiredAcks(kgo.AllISRAcks()), kgo.ProducerBatchMaxBytes(wire.MaxRecordBytes), kgo.AllowIdempotentProduceCancellation())
 	if err != nil {
 		return nil, fmt.Errorf("web: %w", err)
@@ -140,7 +149,7 @@ func (h *Handler) admit(r *request) error {
 	case len(r.http.URL.RawQuery) > maxQueryBytes:
 		return refuse(http.StatusRequestURITooLong, "The address is too long.", "")
 	case h.origins.Check(r.http) != nil:
-		return refuse(http.StatusForbidden, "The request came from another site, so nothing was changed.", "")
+		return refuseOrigin(r.http)
 	case method == http.MethodPost && !r.User.CanChange:
 		return refuse(http.StatusForbidden, "You can look, but not make changes.", "Ask for the right to change jobs.")
 	case method == http.MethodPost && r.User.Name == "":
@@ -151,6 +160,16 @@ func (h *Handler) admit(r *request) error {
 		return badInput("The request cannot be read: %v. A form may have up to 1 MiB.", err)
 	}
 	return nil
+}
+
+// refuseOrigin tells a browser's own word from a guess by the Host header, which a proxy may have rewritten.
+func refuseOrigin(req *http.Request) error {
+	if req.Header.Get("Sec-Fetch-Site") != "" {
+		return refuse(http.StatusForbidden, "The request came from another site, so nothing was changed.", "")
+	}
+	return refuse(http.StatusForbidden,
+		fmt.Sprintf("The request came from a page of %.200q and reached this server as %.200q, so nothing was changed.", req.Header.Get("Origin"), req.Host),
+		"If that page is this interface behind a proxy, have the proxy keep the Host header, or name the page's origin in TrustedOrigins (--trusted-origin).")
 }
 
 // changeTimeout bounds a change that a request waits for.

@@ -2,16 +2,14 @@ package web
 
 import (
 	"fmt"
-	"slices"
 	"time"
+
+	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/display"
 )
 
-const (
-	behindAfter = time.Minute      // of the oldest job's age
-	rateWindow  = 10 * time.Second // Kafka reports progress in steps, which this evens out
-
-	retentionAlarm = 0.5
-)
+// rateWindow evens out the steps in which Kafka reports progress.
+const rateWindow = 10 * time.Second
 
 // tone is a class in the style sheet.
 type tone string
@@ -24,70 +22,80 @@ const (
 	toneNeutral tone = "neutral"
 )
 
-// health answers "is work flowing?".
-type health struct {
-	Tone         tone
-	Word, Detail string
-}
+var toneOfSeverity = map[inspect.Severity]tone{inspect.SeverityFault: toneBad, inspect.SeverityWarning: toneWarning}
 
+// queueState answers "is work flowing?". All its trouble comes from package inspect, so the doctor says the same.
 type queueState struct {
-	health
+	Tone   tone
+	Word   string
+	Detail string // "" if the findings say it all
+
+	Findings []inspect.Finding // the faults, and all that is amiss with the jobs
+	Warnings []inspect.Finding // the doctor's others
+
 	Latest  *sample // nil before the first, and while the queue cannot be read
 	samples []sample
 
-	Outdated bool // there is no sample yet, or none since the last change
+	Outdated      bool // there is no sample yet, or none since the last change
+	hasCheckFault bool
 }
 
-func stateOf(samples []sample, err error) queueState {
+// judge needs the monitor's lock.
+func (m *monitor) judge() queueState {
+	s := queueState{samples: m.samples}
+	for _, f := range m.checks {
+		if f.Severity == inspect.SeverityFault {
+			s.Findings, s.hasCheckFault = append(s.Findings, f), true
+		} else {
+			s.Warnings = append(s.Warnings, f)
+		}
+	}
 	switch {
-	case err != nil:
-		p := problemOf(err)
-		return queueState{health: health{toneBad, "Cannot be read", p.Text + " " + p.Remedy}}
-	case len(samples) == 0:
-		return queueState{health: health{toneNeutral, "Reading…", "The first look at a large queue takes a while."}}
+	case m.err != nil:
+		p := problemOf(m.err)
+		return queueState{Tone: toneBad, Word: "Cannot be read", Detail: p.Text + " " + p.Remedy, hasCheckFault: s.hasCheckFault}
+	case len(m.samples) == 0:
+		return queueState{Tone: toneNeutral, Word: "Reading…", Detail: "The first look at a large queue takes a while."}
 	}
-	return queueState{health: judge(samples), Latest: &samples[len(samples)-1], samples: samples}
+	s.Latest = &m.samples[len(m.samples)-1]
+	s.Findings = append(s.Findings, s.Latest.Findings...)
+	if len(s.Findings) == 0 {
+		s.Tone, s.Word, s.Detail = describeFlow(m.samples)
+	}
+	switch {
+	case !m.trying.IsZero() && time.Since(m.trying) > staleAfter:
+		s.Tone, s.Word = toneWarning, "Out of date"
+		s.Detail = fmt.Sprintf("Kafka has not answered for %s. These figures are from before that.", duration(time.Since(m.trying)))
+	case len(s.Findings) > 0:
+		s.Tone, s.Word = toneOfSeverity[s.Findings[0].Severity], s.Findings[0].Harm
+	case len(s.Warnings) > 0:
+		s.Tone, s.Word = toneWarning, "Has warnings"
+	case m.checkedAt.IsZero():
+		s.Tone, s.Word, s.Detail = toneNeutral, "Checking…", "The doctor has yet to look at the settings."
+	}
+	return s
 }
 
-// judge names the worst that is true.
-func judge(samples []sample) health {
+// describeFlow is for a queue whose jobs have no finding.
+func describeFlow(samples []sample) (_ tone, word, detail string) {
 	now := samples[len(samples)-1]
-	waiting := max(now.Queued(), 0) + now.DueTimers + now.AtGates()
-	rate, span := throughput(samples, behindAfter)
-	switch died := recentDeaths(samples); {
-	case now.Paused && now.RetentionUsed >= retentionAlarm:
-		return health{toneBad, "Paused too long", fmt.Sprintf("The oldest job has used %.0f%% of the time that Kafka keeps it. Keep a worker running, resume the queue, or raise its retention.", 100*now.RetentionUsed)}
-	case now.Paused:
-		return health{toneWarning, "Paused", "No job starts until the queue is resumed."}
-	case now.Workers == 0 && waiting > 0:
-		return health{toneBad, "No workers", fmt.Sprintf("Start a worker, for %s.", count(waiting, "waiting job"))}
-	case now.Workers == 0:
-		return health{toneWarning, "No workers", "No job is ready to run, and a new one would wait. Start a worker."}
-	case now.Queued() < 0:
-		return health{toneWarning, "Backlog unknown", "Kafka does not say how far the workers have come. If that lasts, see the Doctor page."}
-	case now.OldestAge > behindAfter && rate == 0 && span >= behindAfter/2:
-		return health{toneBad, "Stalled", fmt.Sprintf("No job has ended for %s or more. See what the workers are running, and the Doctor page.", duration(span))}
-	case now.OldestAge > behindAfter:
-		return health{toneWarning, "Behind", fmt.Sprintf("The oldest job has waited %s. %s", duration(now.OldestAge), trend(samples))}
-	case staysDue(samples):
-		return health{toneWarning, "Behind", fmt.Sprintf("Workers have not caught up with %s, due among the timers or at gates.", count(now.Due(), "job"))}
-	case died > 0:
-		return health{toneWarning, "Jobs are failing", fmt.Sprintf("Work is flowing, but %s died in the last %s.", count(died, "job"), duration(now.at.Sub(samples[0].at)))}
-	case now.Pauses > 0:
-		return health{toneWarning, "Partly paused", fmt.Sprintf("Held back by %s: %s. Other jobs run as usual.", count(now.Pauses, "pause"), count(now.PausedJobs, "job"))}
-	case now.Queued() == 0 && now.Leases == 0 && rate == 0 && waiting > 0:
-		return health{toneBusy, "Waiting", fmt.Sprintf("Nothing is running, with %s due or at a gate. If no rate limit or debounce explains that, see the Doctor page.", count(waiting, "job"))}
-	case now.Queued() == 0 && now.Leases == 0 && rate == 0:
-		return health{toneGood, "Idle", "Workers are ready, and no job is queued."}
+	rate, _ := throughput(samples, rateWindow)
+	switch {
+	case now.Stats.Workers == 0:
+		return toneNeutral, "No workers", "No job is ready to run, and a new one would wait for a worker."
+	case now.Jobs[inspect.JobQueued] > 0 || now.Stats.Leases > 0 || rate > 0:
+		return toneGood, "Flowing", "Work is flowing, and no job has waited a minute for a worker."
+	case now.Jobs[inspect.JobWaiting] > 0:
+		return toneBusy, "Waiting", "Nothing is running. The jobs at gates wait for their turn."
 	}
-	return health{toneGood, "Flowing", "Workers are keeping up."}
+	return toneGood, "Idle", "Idle: workers are ready, and no job is queued."
 }
 
 // throughput returns the records settled in a second over about the last window, and how long that was.
 func throughput(samples []sample, window time.Duration) (perSecond float64, span time.Duration) {
 	now := samples[len(samples)-1]
 	from := now
-	for i := len(samples) - 2; i >= 0 && now.Queued() >= 0 && samples[i].Queued() >= 0 && now.at.Sub(from.at) < window; i-- {
+	for i := len(samples) - 2; i >= 0 && now.Backlog() >= 0 && samples[i].Backlog() >= 0 && now.at.Sub(from.at) < window; i-- {
 		from = samples[i]
 	}
 	if span = now.at.Sub(from.at); span == 0 {
@@ -96,47 +104,14 @@ func throughput(samples []sample, window time.Duration) (perSecond float64, span
 	return float64(max(0, now.settled-from.settled)) / span.Seconds(), span
 }
 
-// recentDeaths adds up the rises, since a replay or a purge lowers the count.
-func recentDeaths(samples []sample) (died int64) {
-	for i := 1; i < len(samples); i++ {
-		if before := samples[i-1].DeadLetters; before >= 0 {
-			died += max(0, samples[i].DeadLetters-before)
-		}
+// Count returns the jobs in a state as a page shows them, or "" if the sample does not say.
+func (s *sample) Count(state inspect.JobState) string {
+	jobs, isCounted := s.Jobs[state]
+	switch {
+	case !isCounted:
+		return ""
+	case s.Approximate && jobs > 0 && state != inspect.JobDead:
+		return "≈" + display.Number(jobs)
 	}
-	return died
+	return display.Number(jobs)
 }
-
-func trend(samples []sample) string {
-	first, now := samples[0], samples[len(samples)-1]
-	span := now.at.Sub(first.at)
-	switch fall := first.Queued() - now.Queued(); {
-	case span < rateWindow || first.Queued() < 0:
-		return "More workers would help."
-	case fall <= 0:
-		return "The backlog is not shrinking, so add workers."
-	default:
-		const year = 365 * 24 * time.Hour
-		left := min(float64(span)*float64(now.Queued())/float64(fall), float64(year))
-		return fmt.Sprintf("At this pace the backlog is gone in about %s.", duration(time.Duration(left)))
-	}
-}
-
-// staysDue reports whether more jobs have been due than there are workers, in every sample of the last behindAfter.
-func staysDue(samples []sample) bool {
-	now := samples[len(samples)-1]
-	for _, s := range slices.Backward(samples) {
-		if s.Due() <= int64(s.Workers) {
-			return false
-		}
-		if now.at.Sub(s.at) >= behindAfter {
-			return true
-		}
-	}
-	return false
-}
-
-// AtGates is the jobs that the list of waiting ones has.
-func (s sample) AtGates() int64 { return s.WaitingAtGates + s.DueAtGates }
-
-// Due is the jobs that wait only for a worker, and are in no backlog.
-func (s sample) Due() int64 { return s.DueTimers + s.DueAtGates }

@@ -10,17 +10,19 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // jobPage is one job, with its payload redacted.
 type jobPage struct {
 	inspect.JobStatus
-	Payload    Payload
-	HasMessage bool // if not, the payload has at most a result
-	Deadline   time.Time
-	Batch      string
-	Spent      int // attempts, as far as a job that is not tracked shows them
+	Payload            Payload
+	HasMessage         bool // if not, the payload has at most a result
+	Deadline           time.Time
+	GateName, GateLink string
+
+	queue *queue
 }
 
 func loadJob(ctx context.Context, r *request) (jobPage, error) {
@@ -29,30 +31,45 @@ func loadJob(ctx context.Context, r *request) (jobPage, error) {
 		return jobPage{}, err
 	}
 	status, message, err := r.Queue.inspector.JobWithMessage(ctx, id)
-	if err == nil && status.State == inspect.JobUnknown { // it may have moved between two topics during the look
-		status, message, err = r.Queue.inspector.JobWithMessage(ctx, id)
-	}
 	if err != nil {
 		return jobPage{}, err
 	}
-	job := jobPage{JobStatus: status, Payload: Payload{Kind: status.Kind, Result: status.Result}}
+	if r.Queue.HasTimers && (status.State == inspect.JobQueued || status.State == inspect.JobPaused) { // only its worker knows if it has started
+		filter := inspect.Filter{IDs: []string{id}, States: []inspect.JobState{inspect.JobRunning}}
+		if running, _, _ := r.Queue.inspector.Jobs(ctx, filter, inspect.Page{Limit: 1}); len(running) > 0 && running[0].Position == status.Position {
+			status = running[0]
+		}
+	}
+	job := jobPage{JobStatus: status, Payload: Payload{Kind: status.Kind, Result: status.Result}, queue: r.Queue}
 	if message != nil {
-		job.HasMessage, job.Deadline, job.Batch, job.Spent = true, message.Deadline, message.Batch.ID, message.Attempt
+		job.HasMessage, job.Deadline, job.Batch = true, message.Deadline, message.Batch.ID
 		job.Payload.Key, job.Payload.Args = message.Key, message.Value
 		// shareq's own headers repeat what the page says in words, and hold the payloads of a chain's later links.
 		job.Payload.Headers = slices.DeleteFunc(message.Headers, func(h kgo.RecordHeader) bool { return strings.HasPrefix(h.Key, wire.HeaderPrefix) })
 	}
-	job.Payload, job.Result = r.redact(job.Payload), nil
+	if !status.Gate.Holding {
+		job.GateName, job.GateLink = r.describeGate(status.Gate)
+	}
+	job.Payload, job.Result, job.Message = r.redact(r.Queue, job.Payload), nil, nil
 	return job, nil
 }
 
 // Summary says in a sentence what has become of the job.
 func (j jobPage) Summary() string {
+	switch {
+	case j.Cancelling && j.State == inspect.JobRunning:
+		return "It was told to stop" + j.byWhom() + ", and is still running. It may yet succeed."
+	case j.Cancelling && j.MayHaveEnded:
+		return "It was told to stop" + j.byWhom() + ", but may have ended before that."
+	case j.Cancelling:
+		return "It was told to stop" + j.byWhom() + ". If it is running, it may yet succeed."
+	case j.MayHaveEnded && j.State == inspect.JobCancelled:
+		return "It was cancelled" + j.byWhom() + ", and will not run. Kafka does not tell whether it was among the last that had ended before."
+	case j.MayHaveEnded:
+		return "Kafka does not tell whether it has just ended, or is still " + string(j.State) + "."
+	}
 	switch j.State {
 	case inspect.JobQueued:
-		if j.MayHaveEnded {
-			return "It is waiting for a worker, is running, or has just ended."
-		}
 		return "It is waiting for a worker, or has just started."
 	case inspect.JobScheduled:
 		return "It is due " + fromNow(j.Due) + "."
@@ -61,17 +78,64 @@ func (j jobPage) Summary() string {
 	case inspect.JobPaused:
 		return "A pause holds it back. It runs once that is resumed."
 	case inspect.JobWaiting:
-		return "It waits for its turn: at a gate, after an earlier job of its chain, for its batch, or for its transaction to commit."
+		return j.explainWait()
 	case inspect.JobRunning:
 		return "A worker is running it."
 	case inspect.JobSucceeded:
 		return "It has run and succeeded."
 	case inspect.JobCancelled:
-		return "It was cancelled, and will not run again."
-	case inspect.JobDead, inspect.JobSkipped:
+		return "It was cancelled" + j.byWhom() + ", and will not run again."
+	case inspect.JobPurged:
+		return "It was dead, and was purged" + j.byWhom() + "."
+	case inspect.JobReplayed:
+		return "It was dead, and was replayed" + j.byWhom() + ". No topic says what became of the replay."
+	case inspect.JobSkipped:
+		return explainReason(j.Reason) + "."
+	case inspect.JobDead:
+		return j.explainDeath()
+	}
+	return explainUnknown(j.JobStatus)
+}
+
+func (j jobPage) byWhom() string {
+	last := lastEvent(j.JobStatus)
+	switch {
+	case last.At.IsZero(), last.State != j.State && !j.Cancelling:
+		return ""
+	case last.By == "":
+		return " " + fromNow(last.At)
+	}
+	return " by " + last.By + " " + fromNow(last.At)
+}
+
+func (j jobPage) explainWait() string {
+	switch j.Gate.Type {
+	case "":
+		return "It waits for an earlier link of its chain, for another job with its id, or for its transaction to commit."
+	case "batch":
+		return "It is a batch's callback, and waits for the members."
+	}
+	return "It waits for its turn at a gate."
+}
+
+func (j jobPage) explainDeath() string {
+	if j.hasLetter() {
 		return explainReason(j.Reason) + "."
 	}
-	return "No topic has this job. It may have succeeded: that leaves a trace only for a task declared with shareq.WithStatus. Check the id and the queue too."
+	return explainReason(j.Reason) + ". It cannot be replayed, since " + j.queue.inspector.DeadLetterTopic() + " has no dead letter of it."
+}
+
+func explainUnknown(job inspect.JobStatus) string {
+	if !job.ExpiredAt.IsZero() {
+		return "Its status expired " + fromNow(job.ExpiredAt) + ", so what became of it is no longer known."
+	}
+	return "No topic has this job. Either it has succeeded, which leaves a status only for a task declared with shareq.WithStatus; " +
+		"or it ended so long ago that its status has expired; or it was never enqueued here, or is a later link of a chain that ended before it."
+}
+
+func (j jobPage) hasLetter() bool {
+	names := topology.For(j.queue.Name, j.queue.Group)
+	return !slices.Contains([]string{names.Status, names.Timers, names.Retry}, j.Position.Topic)
 }
 
 // jobAction is an action with the listing that it takes the job from.
@@ -80,17 +144,18 @@ type jobAction struct {
 	State string
 }
 
-// Actions returns those that fit the job's state.
-func (j jobPage) Actions(q *queue) []jobAction {
+// Actions returns those that can change the job.
+func (j jobPage) Actions() []jobAction {
+	cancel, isTimer := jobAction{action: cancelAction, State: allJobs.Name}, j.Position.Topic == topology.For(j.queue.Name, j.queue.Group).Timers
 	switch {
-	case j.State == inspect.JobDead:
-		return []jobAction{{replayAction, "dead"}, {purgeAction, "dead"}}
-	case j.State.Ended() || !q.HasTimers:
+	case j.State == inspect.JobDead && j.hasLetter():
+		return []jobAction{{action: replayAction, State: "dead"}, {action: purgeAction, State: "dead"}}
+	case j.State.Ended() || j.Cancelling || !j.queue.HasTimers:
 		return nil
-	case j.State == inspect.JobScheduled || j.State == inspect.JobRetrying:
-		return []jobAction{{runNowAction, string(j.State)}, {cancelAction, "queued"}}
+	case isTimer && !j.Due.IsZero():
+		return []jobAction{{action: runNowAction, State: string(j.State)}, cancel}
 	}
-	return []jobAction{{cancelAction, "queued"}}
+	return []jobAction{cancel}
 }
 
 func explainReason(reason shareq.Reason) string {

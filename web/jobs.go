@@ -1,100 +1,32 @@
 package web
 
 import (
-	"cmp"
 	"context"
-	"net/http"
 	"slices"
-	"strings"
+	"time"
+
+	"net/http"
 
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/display"
 )
 
-const pageSize, maxListedValueBytes = 50, 4 << 10
+const (
+	maxListedValueBytes = 4 << 10
+	shownGroups         = 20
 
-// listing is the jobs in one state.
-type listing struct {
-	Name, Label string
-	TimeLabel   string
-	Empty       string // what to say if there are none
-	Actions     []*action
-
-	needsTimers bool
-	wait        inspect.Wait        // of a listing of timers
-	count       func(*sample) int64 // nil if no sample has it
-	read        func(context.Context, *request, inspect.Filter, inspect.Page) (rows []row, next string, err error)
-}
-
-var listings = []*listing{
-	{
-		Name: "queued", Label: "Queued", TimeLabel: "Enqueued", Empty: "No job is waiting for a worker.",
-		Actions: []*action{cancelAction}, read: readQueued, count: (*sample).Queued,
-	},
-	{
-		Name: "running", Label: "Running", TimeLabel: "Started", Empty: "No worker is running a job of this queue at this moment.",
-		needsTimers: true, read: readRunning,
-	},
-	{
-		Name: "scheduled", Label: "Scheduled", TimeLabel: "Due", Empty: "No job is waiting for its time. A delayed job shows here once a worker has fetched it.",
-		Actions: []*action{runNowAction, cancelTimersAction}, needsTimers: true, read: readTimers, wait: inspect.WaitScheduled,
-	},
-	{
-		Name: "retrying", Label: "Retrying", TimeLabel: "Next try", Empty: "No failed job is waiting for another try.",
-		Actions: []*action{runNowAction, cancelTimersAction}, needsTimers: true, read: readTimers, wait: inspect.WaitRetrying,
-	},
-	{
-		Name: "waiting", Label: "At a gate", TimeLabel: "Came", Empty: "No job is held back by a limit, by debouncing or by the queue's order.",
-		Actions: []*action{cancelAction}, needsTimers: true, read: readWaiters, count: func(s *sample) int64 { return s.AtGates() },
-	},
-	{
-		Name: "dead", Label: "Dead", TimeLabel: "Died", Empty: "There are no dead jobs. One that runs out of attempts or fails for good will show here.",
-		Actions: []*action{replayAction, purgeAction}, read: readLetters, count: func(s *sample) int64 { return s.DeadLetters },
-	},
-	{
-		Name: "finished", Label: "Finished", TimeLabel: "Ended", Empty: "No tracked job has ended lately. Only the jobs of a task declared with shareq.WithStatus show here.",
-		needsTimers: true, read: readFinished,
-	},
-}
-
-// filter selects the same jobs for the list and for an action on it.
-func (l *listing) filter(s search) inspect.Filter {
-	filter := s.filter()
-	filter.Wait = l.wait
-	return filter
-}
-
-// Count returns "" if the queue's figures do not say.
-func (l *listing) Count(q *queue) string {
-	if latest := q.State().Latest; l.count != nil && latest != nil {
-		return number(l.count(latest))
-	}
-	return ""
-}
-
-// Listings returns those that the queue can have.
-func (q *queue) Listings() []*listing {
-	return slices.DeleteFunc(slices.Clone(listings), func(l *listing) bool { return l.needsTimers && !q.HasTimers })
-}
-
-func (r *request) listing() (*listing, error) {
-	name := strings.ToLower(cmp.Or(r.param("state"), listings[0].Name))
-	for _, l := range r.Queue.Listings() {
-		if l.Name == name {
-			return l, nil
-		}
-	}
-	return nil, refuse(http.StatusNotFound, "This queue has no jobs in such a state.", "Choose one on its Jobs page.")
-}
+	// A list is counted up to mostCounted jobs, if that takes no longer than countWithin.
+	mostCounted, countWithin = 1000, time.Second
+)
 
 // jobList is one page of a listing.
 type jobList struct {
+	paging
 	Listing *listing
 	Search  search
 	Rows    []row
+	Total   string   // "" if it is not known
 	Trouble *problem // the rest of the page still works
-
-	IsFirst bool
-	next    string
 
 	Groups       []inspect.LetterGroup // the largest, on the first page of all dead letters
 	OtherLetters int64                 // in no group that is shown
@@ -102,27 +34,95 @@ type jobList struct {
 	queue *queue
 }
 
-const shownGroups = 20
-
 func loadJobs(ctx context.Context, r *request) (list jobList, err error) {
 	if list.Listing, err = r.listing(); err != nil {
 		return list, err
 	}
 	r.awaitSamples(ctx, r.Queue)
-	page := inspect.Page{Limit: pageSize, Cursor: r.param("after"), MaxValueBytes: maxListedValueBytes, Progress: r.progress}
-	list.queue, list.IsFirst = r.Queue, page.Cursor == ""
+	list.queue, list.paging = r.Queue, r.paging()
 	if list.Search, err = r.search(); err == nil {
-		list.Rows, list.next, err = list.Listing.read(ctx, r, list.Listing.filter(list.Search), page)
+		err = list.read(ctx, r)
 	}
-	if err == nil && list.Listing.Name == "dead" && list.IsFirst && !list.Search.IsSet() {
-		list.Groups, list.OtherLetters, err = r.Queue.inspector.DeadLetterGroups(ctx)
-		for _, group := range list.Groups[min(len(list.Groups), shownGroups):] {
-			list.OtherLetters += group.Count
-		}
-		list.Groups = list.Groups[:min(len(list.Groups), shownGroups)]
+	switch {
+	case err != nil:
+	case list.Listing.Name == "dead" && list.IsFirst() && !list.Search.IsSet():
+		err = list.readGroups(ctx)
+	case list.Listing.Name == "running":
+		err = checkRollCall(ctx, r.Queue)
 	}
 	list.Trouble = problemOf(err)
 	return list, nil
+}
+
+func (l *jobList) read(ctx context.Context, r *request) error {
+	if l.Search.Header != "" && l.Listing.Note == endsNote && l.Listing != allJobs {
+		return badInput("Finished jobs cannot be searched by header, since only their status is left. Search by tenant, kind, batch or id.")
+	}
+	filter := l.Search.filter(l.Listing.states)
+	jobs, next, err := l.queue.inspector.Jobs(ctx, filter, inspect.Page{Limit: pageSize, Cursor: l.cursor, MaxValueBytes: maxListedValueBytes, Progress: r.progress})
+	for _, job := range jobs {
+		if job.State != inspect.JobUnknown {
+			l.Rows = append(l.Rows, r.rowOf(job))
+		}
+	}
+	if l.next = next; err == nil {
+		l.Total = l.count(ctx, filter)
+	}
+	return err
+}
+
+func (l *jobList) count(ctx context.Context, filter inspect.Filter) string {
+	if l.next == "" {
+		return display.Number(l.before + len(l.Rows))
+	}
+	state := inspect.JobState(l.Listing.Name)
+	if latest := l.queue.State().Latest; latest != nil && !l.Search.IsSet() && latest.Jobs[state] > mostCounted {
+		return latest.Count(state)
+	}
+	ctx, cancel := context.WithTimeout(ctx, countWithin)
+	defer cancel()
+	switch jobs, more, err := l.queue.inspector.Jobs(ctx, filter, inspect.Page{Limit: mostCounted, MaxValueBytes: 1}); {
+	case err != nil:
+		return ""
+	case more != "":
+		return "over " + display.Number(mostCounted)
+	default:
+		return display.Number(len(jobs))
+	}
+}
+
+func (l *jobList) readGroups(ctx context.Context) (err error) {
+	l.Groups, l.OtherLetters, err = l.queue.inspector.DeadLetterGroups(ctx)
+	for _, group := range l.Groups[min(len(l.Groups), shownGroups):] {
+		l.OtherLetters += group.Count
+	}
+	l.Groups = l.Groups[:min(len(l.Groups), shownGroups)]
+	return err
+}
+
+func checkRollCall(ctx context.Context, q *queue) error {
+	workers, err := q.inspector.Workers(ctx)
+	if workers.Silent > 0 {
+		return refuse(http.StatusOK, "Jobs may be missing here, since no answer came from "+display.Count(workers.Silent, "worker")+".", "See the Workers page.")
+	}
+	return err
+}
+
+// Range says which of the list's jobs the page has.
+func (l jobList) Range() string {
+	shown := display.Number(l.before+1) + "–" + display.Number(l.before+len(l.Rows))
+	switch {
+	case l.IsFirst() && l.next == "":
+		return display.Count(len(l.Rows), "job")
+	case l.Total == "":
+		return shown
+	}
+	return shown + " of " + l.Total
+}
+
+// IsLive reports whether the page is cheap enough to be made again and again. A search may read every job.
+func (l jobList) IsLive() bool {
+	return l.IsFirst() && (!l.Search.IsSet() || l.Listing.Name == "running")
 }
 
 // Link returns the address of a route with this state and search.
@@ -130,21 +130,22 @@ func (l jobList) Link(route string, pairs ...string) string {
 	return l.queue.Link(route, slices.Concat([]string{"state", l.Listing.Name}, l.Search.pairs(), pairs)...)
 }
 
-// ActionLink returns the address that prepares an action on the jobs of the list.
-func (l jobList) ActionLink(a *action) string {
-	if l.Search.IsSet() {
-		return l.Link("prepare", "action", a.Name)
-	}
-	return l.Link("prepare", "action", a.Name, "all", "jobs")
+// Pages returns the addresses of the list's other pages.
+func (l jobList) Pages() pageLinks {
+	return l.links(func(pairs ...string) string { return l.Link("jobs", pairs...) })
 }
 
-// ActionLabel says on the button if the action reaches further than a search or this state.
+// FormAction returns where the search's form is sent for an action. So that takes what the form shows, searched for or not.
+func (l jobList) FormAction(a *action) string {
+	if l.Search.IsSet() {
+		return link("prepare", "action", a.Name)
+	}
+	return link("prepare", "action", a.Name, "all", "jobs")
+}
+
+// ActionLabel says on the button if there is no search.
 func (l jobList) ActionLabel(a *action) string {
 	switch {
-	case a == cancelAction && l.Search.IsSet():
-		return a.Label + " in all states"
-	case a == cancelAction:
-		return a.Label + " all, in all states"
 	case l.Search.IsSet():
 		return a.Label
 	case a == runNowAction:
@@ -153,19 +154,14 @@ func (l jobList) ActionLabel(a *action) string {
 	return a.Label + " all"
 }
 
-// NextLink returns "" on the last page.
-func (l jobList) NextLink() string {
-	if l.next == "" {
-		return ""
-	}
-	return l.Link("jobs", "after", l.next)
-}
-
 // In returns the same search in another state.
 func (l jobList) In(other *listing) jobList {
 	l.Listing, l.Search.Cause = other, nil
 	return l
 }
+
+// InAllStates returns the same search in every state.
+func (l jobList) InAllStates() jobList { return l.In(allJobs) }
 
 // Of returns the list of one group's letters.
 func (l jobList) Of(group inspect.LetterGroup) jobList {
@@ -173,10 +169,10 @@ func (l jobList) Of(group inspect.LetterGroup) jobList {
 	return l
 }
 
-// Actions returns those that can take exactly the jobs of the search.
-func (l jobList) Actions() []*action {
-	return slices.DeleteFunc(slices.Clone(l.Listing.Actions), func(a *action) bool { return a == cancelAction && !l.CanOrder() })
-}
+// Actions returns those that the listing has.
+func (l jobList) Actions() []*action { return l.Listing.actionsIn(l.queue) }
 
-// CanOrder reports whether workers can be told to pause or cancel the jobs of the search.
-func (l jobList) CanOrder() bool { return l.queue.HasTimers && l.Search.IsMatch() }
+// CanPause reports whether workers can be told to pause the jobs of the search.
+func (l jobList) CanPause() bool {
+	return l.Search.IsSet() && l.Search.IsMatch() && slices.Contains(l.Actions(), cancelAction)
+}

@@ -21,22 +21,29 @@ const (
 
 	// history is how long samples are kept, and taken after a page has last shown the queue.
 	history = 5 * time.Minute
+
+	// The figures count as out of date while a sample has been under way for staleAfter.
+	staleAfter = 10 * time.Second
+
+	// The doctor looks at a queue every diagnoseEvery, or after diagnoseRest times as long as that took.
+	diagnoseEvery, diagnoseRest = time.Minute, 20
+	diagnosesAtOnce             = 4
 )
 
 // sample is a queue's state at one moment.
 type sample struct {
-	inspect.Stats
+	inspect.Health
 	PauseList []inspect.Pause
 	at        time.Time
 	settled   int64
 }
 
-// Queued is negative while Kafka does not tell.
-func (s sample) Queued() int64 {
-	if s.Backlog < 0 || s.RetryBacklog < 0 {
+// Backlog is negative while Kafka does not tell.
+func (s sample) Backlog() int64 {
+	if s.Stats.Backlog < 0 || s.Stats.RetryBacklog < 0 {
 		return -1
 	}
-	return s.Backlog + s.RetryBacklog
+	return s.Stats.Backlog + s.Stats.RetryBacklog
 }
 
 // monitor samples a queue in the background, so that no page waits for a queue in trouble.
@@ -47,8 +54,13 @@ type monitor struct {
 	began    time.Time // the last try
 	changed  time.Time // the queue, by a request
 	wantedAt time.Time
-	cancel   context.CancelFunc // nil unless it samples
-	tried    chan struct{}      // closed after the first try since it began to
+	trying   time.Time // when the try that is under way began; zero if there is none
+
+	checks    []inspect.Finding // what the doctor has found beside the health
+	checkedAt time.Time         // when it began to; zero until it has
+
+	cancel context.CancelFunc // nil unless it samples
+	tried  chan struct{}      // closed after the first try since it began to
 }
 
 // watch keeps the queue's monitor going, and returns a channel that is closed once it has tried.
@@ -60,6 +72,7 @@ func (h *Handler) watch(q *queue) <-chan struct{} {
 		ctx, cancel := context.WithCancel(h.life)
 		tried := make(chan struct{})
 		m.cancel, m.tried = cancel, tried
+		h.background.Go(func() { h.keepDiagnosing(ctx, q) })
 		h.background.Go(func() {
 			defer cancel()
 			h.keepSampling(ctx, q, sync.OnceFunc(func() { close(tried) }))
@@ -71,7 +84,9 @@ func (h *Handler) watch(q *queue) <-chan struct{} {
 func (h *Handler) keepSampling(ctx context.Context, q *queue, tried func()) {
 	for {
 		start := time.Now()
+		q.monitor.setTrying(start)
 		q.takeSample(ctx)
+		q.monitor.setTrying(time.Time{})
 		tried()
 		if !idle.Sleep(ctx, max(sampleEvery, samplePerQueue*time.Duration(len(h.queues.all())), min(time.Since(start), 5*sampleEvery))) {
 			return
@@ -82,11 +97,48 @@ func (h *Handler) keepSampling(ctx context.Context, q *queue, tried func()) {
 	}
 }
 
+func (h *Handler) keepDiagnosing(ctx context.Context, q *queue) {
+	for h.diagnosing.Acquire(ctx, 1) == nil {
+		start := time.Now()
+		limited, cancel := context.WithTimeout(ctx, pageTimeout)
+		_, err := q.diagnose(limited)
+		cancel()
+		h.diagnosing.Release(1)
+		pause := max(diagnoseEvery, diagnoseRest*time.Since(start))
+		if err != nil || q.State().hasCheckFault { // so that the page soon shows that it is mended
+			pause /= 4
+		}
+		idle.Sleep(ctx, pause)
+	}
+}
+
+// diagnose is also for the doctor's page, so that all pages then say the same.
+func (q *queue) diagnose(ctx context.Context) ([]inspect.Finding, error) {
+	began := time.Now()
+	findings, err := q.inspector.Diagnose(ctx)
+	m := &q.monitor
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err == nil && began.After(m.checkedAt) {
+		m.checkedAt = began
+		m.checks = slices.DeleteFunc(slices.Clone(findings), func(f inspect.Finding) bool {
+			return f.Severity == inspect.SeverityOK || f.Subject == inspect.SubjectJobs
+		})
+	}
+	return findings, err
+}
+
+func (m *monitor) setTrying(since time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.trying = since
+}
+
 func (m *monitor) endIfUnwanted() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if time.Since(m.wantedAt) > history {
-		m.cancel, m.samples, m.err = nil, nil, nil
+		m.cancel, m.samples, m.err, m.checks, m.checkedAt = nil, nil, nil, nil, time.Time{}
 	}
 	return m.cancel == nil
 }
@@ -116,12 +168,12 @@ func (q *queue) takeSample(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
 	defer cancel()
 	began := time.Now()
-	stats, err := q.inspector.Stats(ctx)
-	s := sample{Stats: stats}
-	if err == nil && stats.Pauses > 0 {
+	health, err := q.inspector.Health(ctx)
+	s := sample{Health: health}
+	if err == nil && health.Stats.Pauses > 0 {
 		s.PauseList, err = q.inspector.Pauses(ctx)
 	}
-	if err == nil && s.Queued() >= 0 {
+	if err == nil && s.Backlog() >= 0 {
 		s.settled, err = q.inspector.Settled(ctx)
 	}
 	s.at = time.Now()
@@ -146,7 +198,7 @@ func (q *queue) State() queueState {
 	m := &q.monitor
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	state := stateOf(m.samples, m.err)
+	state := m.judge()
 	state.Outdated = !m.began.After(m.changed)
 	return state
 }

@@ -16,9 +16,9 @@ func TestAPageCatchesUpWithAChangeWhoseFiguresCameTooLate(t *testing.T) {
 	hook := &writeHook{}
 	r := newRig(t, func(c *Config) { c.KafkaOptions = []kgo.Opt{kgo.WithHooks(hook)} })
 	r.await(r.link("new"), `id="pause-queue"`)
-	asksAgain := func() bool { return r.get(r.link("new")).shows(`data-every`) }
+	asksAgain := func() bool { return r.get(r.link("new")).shows(`data-every="1"`) }
 	if asksAgain() {
-		t.Error("a page with current figures keeps asking")
+		t.Error("a page with current figures asks every second")
 	}
 	hook.held.Lock()
 	release := sync.OnceFunc(hook.held.Unlock)
@@ -30,7 +30,7 @@ func TestAPageCatchesUpWithAChangeWhoseFiguresCameTooLate(t *testing.T) {
 	kafkatest.Eventually(t, "the page asks again", asksAgain)
 	release()
 	if r.await(r.link("new"), "Resume"); asksAgain() {
-		t.Error("a page that shows the change keeps asking")
+		t.Error("a page that shows the change asks every second")
 	}
 }
 

@@ -3,7 +3,6 @@ package web
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"log/slog"
 	"maps"
@@ -14,6 +13,8 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/display"
+	"github.com/shareq-go/shareq/internal/idle"
 )
 
 const (
@@ -36,6 +37,7 @@ const (
 	stepRunning  step = "running"
 	stepDone     step = "done"
 	stepDeclined step = "declined" // before any change
+	stepExpired  step = "expired"  // or made way for others, before any change
 	stepStopped  step = "stopped"
 	stepFailed   step = "failed"
 )
@@ -47,10 +49,10 @@ type operation struct {
 	Queue   *queue
 	Listing *listing
 	Search  search
-	Batch   string
+	User    User // who has begun it, and alone may confirm it
 
-	stop      context.CancelFunc
-	confirmed chan User     // has room for the first
+	stop      context.CancelCauseFunc
+	confirmed idle.Signal
 	asked     chan struct{} // closed at stepAsking
 	ended     chan struct{}
 
@@ -63,8 +65,10 @@ type operationProgress struct {
 	Selection inspect.Selection
 	AtLeast   bool // the count was cut short
 	Result    inspect.ChangeResult
-	By        User // who confirmed
+	Confirmed bool
 	Trouble   *problem
+
+	jobsByID map[string]int // that a cancellation was confirmed for
 }
 
 // IsOpen reports whether the operation has yet to end.
@@ -74,13 +78,10 @@ func (p operationProgress) IsOpen() bool {
 
 // Amount words a number of jobs that may be only a lower bound.
 func (p operationProgress) Amount(jobs int) string {
-	switch {
-	case !p.AtLeast:
-		return count(jobs, "job")
-	case jobs == 0:
-		return "all remaining jobs"
+	if p.AtLeast {
+		return "over " + display.Count(jobs, "job")
 	}
-	return "at least " + count(jobs, "job")
+	return display.Count(jobs, "job")
 }
 
 // Kinds returns the most frequent of the selection.
@@ -106,48 +107,54 @@ func (o *operation) update(change func(*operationProgress)) {
 // Link returns the address of one of the operation's routes.
 func (o *operation) Link(route string) string { return link(route, "operation", o.ID) }
 
-func (o *operation) target() string {
-	if o.Batch != "" {
-		return "batch " + o.Batch
-	}
-	return o.Listing.Name + ": " + o.Search.logged()
+// ListLink returns the address of the search that the operation was begun from, in its own listing or another.
+func (o *operation) ListLink(state string) string {
+	return o.Queue.Link("jobs", append(o.Search.pairs(), "state", state)...)
 }
 
-func (o *operation) run(ctx context.Context, logger *slog.Logger) {
+func (o *operation) filter() inspect.Filter { return o.Search.filter(o.Listing.states) }
+
+func (o *operation) target() string { return o.Listing.Name + ": " + o.Search.logged() }
+
+var errUnanswered = errors.New("no one has answered the question in time")
+
+func (o *operation) run(ctx context.Context, logger *slog.Logger, confirmWithin time.Duration) {
 	defer close(o.ended)
-	defer o.stop()
-	unanswered := time.AfterFunc(confirmWithin, o.stop)
+	defer o.stop(nil)
+	unanswered := time.AfterFunc(confirmWithin, func() { o.stop(errUnanswered) })
 	defer unanswered.Stop()
-	var by *User
-	result, err := o.Action.run(ctx, o, inspect.ChangeOptions{
+	confirmed := false
+	result, err := o.Action.run(inspect.WithUser(ctx, o.User.Name), o, inspect.ChangeOptions{
 		Preview:  func(s inspect.Selection) { o.update(func(p *operationProgress) { p.Selection = s }) },
 		Progress: func(sofar inspect.ChangeResult) { o.update(func(p *operationProgress) { p.Result = sofar }) },
 		Confirm: func(jobs int) bool {
 			o.update(func(p *operationProgress) { p.Step = stepAsking })
 			close(o.asked)
 			select {
-			case user := <-o.confirmed:
+			case <-o.confirmed:
 				unanswered.Stop()
-				by = &user
-				o.update(func(p *operationProgress) { p.Step, p.By = stepRunning, user })
-				logChange(logger, user, o.Queue, o.Action.Name, o.target(), nil, slog.String("step", "started"), slog.Int("jobs", jobs))
+				confirmed = true
+				o.update(func(p *operationProgress) { p.Step, p.Confirmed = stepRunning, true })
+				logChange(logger, o.User, o.Queue, o.Action.Name, o.target(), nil, slog.String("step", "started"), slog.Int("jobs", jobs))
 			case <-ctx.Done():
 			}
-			return by != nil
+			return confirmed
 		},
 	})
 	last := stepDone
 	switch {
 	case err == nil:
-	case by == nil && (ctx.Err() != nil || errors.Is(err, inspect.ErrDeclined)):
+	case !confirmed && errors.Is(context.Cause(ctx), errUnanswered):
+		last, err = stepExpired, nil
+	case !confirmed && (ctx.Err() != nil || errors.Is(err, inspect.ErrDeclined)):
 		last, err = stepDeclined, nil
 	case ctx.Err() != nil:
 		last, err = stepStopped, nil
 	default:
 		last = stepFailed
 	}
-	if by != nil {
-		logChange(logger, *by, o.Queue, o.Action.Name, o.target(), err, slog.String("step", string(last)), slog.Int("jobs", result.Done))
+	if confirmed {
+		logChange(logger, o.User, o.Queue, o.Action.Name, o.target(), err, slog.String("step", string(last)), slog.Int("jobs", cmp.Or(result.Done, len(o.Progress().jobsByID))))
 		o.Queue.resample(ctx)
 	}
 	o.update(func(p *operationProgress) { p.Step, p.Result, p.Trouble = last, result, problemOf(err) })
@@ -166,6 +173,8 @@ func (o *operation) await(reached <-chan struct{}) {
 type operations struct {
 	mu   sync.Mutex
 	list []*operation
+
+	confirmWithin time.Duration
 }
 
 func (s *operations) add(o *operation) error {
@@ -177,7 +186,7 @@ func (s *operations) add(o *operation) error {
 		if unanswered < 0 {
 			return refuse(http.StatusTooManyRequests, "Too many actions are under way.", "Wait for one to end, or stop one in the overview.")
 		}
-		open[unanswered].stop() // most likely its page was left
+		open[unanswered].stop(errUnanswered) // most likely its page was left
 	}
 	if i := slices.IndexFunc(s.list, func(o *operation) bool { return !o.Progress().IsOpen() }); len(s.list) >= keptOperations && i >= 0 {
 		s.list = slices.Delete(s.list, i, i+1)
@@ -195,74 +204,4 @@ func (s *operations) where(wanted func(*operation) bool) []*operation {
 // Running returns the operations that are at work, so that one whose page was left can be found.
 func (r *request) Running() []*operation {
 	return r.handler.operations.where(func(o *operation) bool { return o.Progress().Step == stepRunning || o.Progress().Step == stepCounting })
-}
-
-func prepareOperation(_ context.Context, r *request) (next string, err error) {
-	o := &operation{
-		ID: rand.Text(), Queue: r.Queue, Batch: r.param("batch"), progress: operationProgress{Step: stepCounting},
-		confirmed: make(chan User, 1), asked: make(chan struct{}), ended: make(chan struct{}),
-	}
-	if o.Listing, err = r.listing(); err != nil {
-		return "", err
-	}
-	if o.Search, err = r.search(); err != nil {
-		return "", err
-	}
-	i := slices.IndexFunc(o.Listing.Actions, func(a *action) bool { return a.Name == r.param("action") })
-	if i < 0 || len(o.Batch) > maxTermBytes || (o.Batch != "" && (o.Listing.Actions[i] != cancelAction || o.Search.IsSet())) {
-		return "", badInput("There is no such action for these jobs.")
-	}
-	if o.Batch == "" {
-		if err := r.checkForChange(o.Search); err != nil {
-			return "", err
-		}
-	}
-	o.Action = o.Listing.Actions[i]
-	ctx, stop := context.WithCancel(r.handler.life)
-	o.stop = stop
-	if err := r.handler.operations.add(o); err != nil {
-		stop()
-		return "", err
-	}
-	r.handler.background.Go(func() { o.run(ctx, r.handler.cfg.Logger) })
-	o.await(o.asked)
-	return o.Link("operation"), nil
-}
-
-func loadOperation(_ context.Context, r *request) (*operation, error) {
-	found := r.handler.operations.where(func(o *operation) bool { return o.ID == r.param("operation") })
-	if len(found) == 0 {
-		return nil, refuse(http.StatusNotFound, "This server does not know that action. It may have restarted, or be another than the one that began it.",
-			"Look at the jobs, and begin again with those that are left.")
-	}
-	r.Queue = found[0].Queue
-	return found[0], nil
-}
-
-func confirmOperation(ctx context.Context, r *request) (string, error) {
-	o, err := loadOperation(ctx, r)
-	if err != nil {
-		return "", err
-	}
-	if o.Progress().Step == stepAsking { // so never before the count could be seen
-		select {
-		case o.confirmed <- r.User:
-		default:
-		}
-		o.await(nil)
-	}
-	return o.Link("operation"), nil
-}
-
-func stopOperation(ctx context.Context, r *request) (string, error) {
-	o, err := loadOperation(ctx, r)
-	if err != nil {
-		return "", err
-	}
-	if o.Progress().Step == stepRunning {
-		r.logChange("stop", o.Action.Name+" of "+o.target(), nil)
-	}
-	o.stop()
-	o.await(nil)
-	return o.Link("operation"), nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -16,12 +17,36 @@ const firstSampleWait = 500 * time.Millisecond
 
 type overview struct {
 	Trouble *problem // with the search for queues
+	Cards   []card   // those in trouble first
+
+	Bad, Warned []card
 }
+
+type card struct {
+	Queue *queue
+	queueState
+}
+
+// Others counts the queues in which no trouble is known.
+func (o overview) Others() int { return len(o.Cards) - len(o.Bad) - len(o.Warned) }
 
 func loadOverview(ctx context.Context, r *request) (overview, error) {
 	err := r.handler.refreshQueues(ctx, len(r.Queues()) == 0)
 	r.awaitSamples(ctx, r.Queues()...)
-	return overview{problemOf(err)}, nil
+	o := overview{Trouble: problemOf(err)}
+	var others []card
+	for _, q := range r.Queues() {
+		switch c := (card{Queue: q, queueState: q.State()}); c.Tone {
+		case toneBad:
+			o.Bad = append(o.Bad, c)
+		case toneWarning:
+			o.Warned = append(o.Warned, c)
+		default:
+			others = append(others, c)
+		}
+	}
+	o.Cards = slices.Concat(o.Bad, o.Warned, others)
+	return o, nil
 }
 
 func (r *request) awaitSamples(ctx context.Context, queues ...*queue) {
@@ -78,7 +103,7 @@ func loadFind(ctx context.Context, r *request) (found, error) {
 	result := found{ID: id}
 	err = asking.Wait()
 	for _, a := range answers {
-		if a.Trouble != nil || a.Job.State != inspect.JobUnknown {
+		if a.Trouble != nil || a.Job.State != inspect.JobUnknown || !a.Job.ExpiredAt.IsZero() {
 			result.Answers = append(result.Answers, a)
 		}
 	}

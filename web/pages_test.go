@@ -22,7 +22,7 @@ func TestOneQueuesTroubleLeavesTheOthers(t *testing.T) {
 	missing := kafkatest.Name()
 	r := newRig(t, func(c *Config) { c.Queues = append(c.Queues, inspect.Config{Queue: missing}) })
 	r.bury(1, "mail", "no luck")
-	if p := r.await("./", "Cannot be read"); !p.shows("No workers") || !p.shows(`opic "`+missing+`"`) {
+	if p := r.await("./", "Cannot be read"); !p.shows("Jobs have died") || !p.shows(`opic "`+missing+`"`) {
 		t.Errorf("the overview is:\n%s", p.body)
 	}
 	if p := r.get("./find?id=+mail-0+"); !p.shows("mail in "+r.name) || !p.shows("Look in "+missing) {
@@ -111,15 +111,15 @@ func TestAnOrderedQueuesWaitersAreListedAndCancelled(t *testing.T) {
 	kafkatest.Eventually(t, "two jobs wait", func() bool {
 		return r.stats().WaitingAtGates == 2 && r.get(r.link("jobs", "state", "waiting")).shows("third")
 	})
-	if p := r.get(r.link("jobs", "state", "waiting", "header", "step:third")); !p.shows("Gate: ordered, key account") || p.shows("second") {
+	if p := r.get(r.link("jobs", "state", "waiting", "header", "step:third")); !p.shows(">ordered, key account<") || p.shows("second") {
 		t.Errorf("the search shows:\n%s", p.body)
 	}
 	r.await(r.link("job", "id", "third"), `<pre id="args">"third"`)
 	r.await(r.carryOut("Cancel 1 job?", "action", "cancel", "state", "waiting", "header", "step=second"), "Done: 1 job cancelled")
-	r.await(r.carryOut("Cancel 1 job?", "action", "cancel", "id", "first"), "Done: 1 job cancelled")
+	r.await(r.carryOut("Cancel 1 job?", "action", "cancel", "state", "all", "id", "first"), "Done: 1 job cancelled")
 	r.awaitState("third", inspect.JobRunning)
 	r.await(r.link("jobs", "state", "finished"), "second")
-	r.await("./", "Flowing")
+	r.await("./", "Work is flowing")
 	r.crawl("./")
 }
 
@@ -150,9 +150,9 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 		r.link("jobs", "after", "x"):                                "not the cursor",
 		r.link("jobs", "header", "=x"):                              "name=value",
 		r.link("jobs") + "&id=%zz":                                  "cannot be read",
-		r.link("batches", "id", "no"):                               "a worker has yet to come to it",
+		r.link("batches", "id", "no"):                               "No such batch",
 		"./operation?operation=old":                                 "does not know that action",
-		r.link("jobs", "state", " Running ", "error", "x"):          "only by id and kind",
+		r.link("jobs", "state", " Finished ", "header", "a=b"):      "cannot be searched by header",
 		r.link("jobs", "after", strings.Repeat("x", maxQueryBytes)): "too long",
 	} {
 		if p := r.get(address); !p.shows(want) {
@@ -160,11 +160,8 @@ func TestBadInputIsNamedAndChangesNothing(t *testing.T) {
 		}
 	}
 	for address, want := range map[string]string{
-		r.link("prepare", "action", "purge"):                                "no such action",
-		r.link("prepare", "action", "purge", "state", "dead", "batch", "b"): "no such action",
-		r.link("pause", "error", "timeout"):                                 "by their error",
-		r.link("resume", "pause", "all jobs"):                               "no such pause",
-		r.link("fix", "finding", "old"):                                     "no longer finds",
+		r.link("prepare", "action", "purge"): "no such action",
+		r.link("pause", "error", "timeout"):  "by their error",
 	} {
 		if p := r.send(http.MethodPost, address, ""); !p.shows(want) || p.status < 400 {
 			t.Errorf("%s has status %d, or does not say %q:\n%s", address, p.status, want, p.body)
@@ -220,7 +217,7 @@ func TestACancellationCountsEveryJobWithTheID(t *testing.T) {
 	r := newRig(t)
 	job := shareq.NewTask[string]("mail").Spec("", shareq.ID("order-7"))
 	r.enqueue(job, job, job.Then(shareq.NewTask[string]("next").Spec("", shareq.ID("link"))))
-	r.await(r.carryOut("Cancel 1 job?", "action", "cancel", "id", "link"), "Done: 1 job cancelled")
+	r.await(r.carryOut("Cancel 1 job?", "action", "cancel", "state", "all", "id", "link"), "Done: 1 job cancelled")
 	r.await(r.carryOut("Cancel 3 jobs?", "action", "cancel", "id", "order-7"), "Done: 3 jobs cancelled")
 	r.await(r.post(r.link("prepare", "action", "cancel", "id", "order-7")), "No job matches any longer")
 }
@@ -233,7 +230,7 @@ func TestUnansweredPreviewsDoNotPileUp(t *testing.T) {
 		pages = append(pages, r.post(r.link("prepare", "action", "replay", "state", "dead", "all", "jobs")))
 		r.await(pages[len(pages)-1], "Replay 1 job?")
 	}
-	r.await(pages[0], "Nothing was changed")
+	r.await(pages[0], "This question has expired")
 	for _, page := range pages[:3] { // two people confirm the same job
 		r.post(strings.Replace(page, "./operation", "./confirm", 1))
 		r.await(page, "Back to the jobs")

@@ -36,7 +36,7 @@ func (r *request) Banners(pauses []inspect.Pause) []pauseBanner {
 		for name := range pause.Match.Header {
 			shown.Header[name] = "…" // if the hook drops the header
 		}
-		for _, header := range r.redact(named).Headers {
+		for _, header := range r.redact(r.Queue, named).Headers {
 			if _, paused := shown.Header[header.Key]; paused {
 				shown.Header[header.Key] = string(header.Value)
 			}

@@ -1,9 +1,11 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"slices"
 
 	"github.com/shareq-go/shareq/inspect"
@@ -22,33 +24,50 @@ func loadWorkers(ctx context.Context, r *request) (inspect.Workers, error) {
 func loadSchedules(ctx context.Context, r *request) ([]inspect.Schedule, error) {
 	schedules, err := r.Queue.inspector.Schedules(ctx)
 	for i, s := range schedules {
-		schedules[i].Value = r.redact(Payload{Kind: s.Kind, Args: s.Value}).Args
+		schedules[i].Value = r.redact(r.Queue, Payload{Kind: s.Kind, Args: s.Value}).Args
 	}
 	return schedules, err
 }
 
-func loadGates(ctx context.Context, r *request) ([]inspect.Gate, error) {
+// gateRow is a gate with its key redacted.
+type gateRow struct {
+	inspect.Gate
+	AllLink, WaitingLink string
+}
+
+func loadGates(ctx context.Context, r *request) (rows []gateRow, err error) {
 	gates, err := r.Queue.inspector.Gates(ctx, shownGates)
-	for i, g := range gates {
-		gates[i].Key = r.redactGateKey(g.Key)
+	for _, g := range gates {
+		row := gateRow{Gate: g, AllLink: r.GateLink(r.Queue, "all", g.Rule, g.Key), WaitingLink: r.GateLink(r.Queue, "waiting", g.Rule, g.Key)}
+		row.Key = r.redactGateKey(r.Queue, g.Key)
+		rows = append(rows, row)
 	}
-	return gates, err
+	return rows, err
 }
 
 type batchList struct {
 	Batches []inspect.BatchStatus
-	Next    string
-	IsFirst bool
+	Pages   pageLinks
+
+	ID       string // if one batch is asked for
+	IsQueued bool   // the gates know nothing of that one yet, but it has members
 }
 
-// loadBatches shows one batch if the address has an id.
 func loadBatches(ctx context.Context, r *request) (list batchList, err error) {
-	if id := r.param("id"); id != "" {
-		batch, err := r.Queue.inspector.Batch(ctx, id)
-		return batchList{Batches: []inspect.BatchStatus{batch}}, err
+	in := r.Queue.inspector
+	if list.ID = r.param("id"); list.ID == "" {
+		p := r.paging()
+		list.Batches, p.next, err = in.Batches(ctx, inspect.Page{Limit: pageSize, Cursor: p.cursor})
+		list.Pages = p.links(func(pairs ...string) string { return r.Queue.Link("batches", pairs...) })
+		return list, err
 	}
-	list.IsFirst = r.param("after") == ""
-	list.Batches, list.Next, err = r.Queue.inspector.Batches(ctx, inspect.Page{Limit: pageSize, Cursor: r.param("after")})
+	batch, err := in.Batch(ctx, list.ID)
+	if !errors.Is(err, inspect.ErrUnknownBatch) {
+		list.Batches = []inspect.BatchStatus{batch}
+		return list, err
+	}
+	members, _, err := in.Jobs(ctx, inspect.Filter{Batch: list.ID, States: unfinished}, inspect.Page{Limit: 1, MaxValueBytes: 1, Progress: r.progress})
+	list.IsQueued = len(members) > 0
 	return list, err
 }
 
@@ -63,16 +82,20 @@ func (f finding) Key() string {
 type diagnosis struct{ Problems, Passed []finding }
 
 func loadDoctor(ctx context.Context, r *request) (d diagnosis, err error) {
-	findings, err := r.Queue.inspector.Diagnose(ctx)
+	findings, err := r.Queue.diagnose(ctx)
+	if err == nil {
+		r.Queue.resample(ctx) // so that the header is as new as the page
+	}
 	for _, f := range findings {
-		switch f.Severity {
-		case inspect.SeverityOK:
+		if f.Severity == inspect.SeverityOK {
 			d.Passed = append(d.Passed, finding{f})
-		case inspect.SeverityFault:
-			d.Problems = slices.Insert(d.Problems, 0, finding{f})
-		default:
+		} else {
 			d.Problems = append(d.Problems, finding{f})
 		}
 	}
+	rank := func(f finding) int {
+		return slices.Index([]bool{f.Severity == inspect.SeverityFault, f.Subject == inspect.SubjectJobs, true}, true)
+	}
+	slices.SortStableFunc(d.Problems, func(a, b finding) int { return cmp.Compare(rank(a), rank(b)) })
 	return d, err
 }

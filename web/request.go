@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/inspect"
 )
 
 // request is one that has been authorised. Templates use what it exports.
@@ -31,14 +34,36 @@ func (r *request) param(name string) string { return strings.TrimSpace(r.http.Fo
 func (r *request) Queues() []*queue { return r.handler.queues.all() }
 
 var notices = map[string]string{
-	"paused":   "Paused. Jobs that are running will finish.",
-	"resumed":  "Resumed.",
-	"enqueued": "The job is enqueued.",
-	"fixed":    "The fix was carried out.",
+	"paused":     "Paused. Jobs that are running will finish.",
+	"resumed":    "Resumed.",
+	"not-paused": "That pause had already ended.",
+	"enqueued":   "The job was enqueued.",
+	"fixed":      "The fix was carried out.",
+	"not-found":  "The doctor no longer finds that, so there was nothing to fix.",
 }
 
-// Notice says what the change before this page did. An address can choose it, but not word it.
-func (r *request) Notice() string { return notices[r.param("done")] }
+// Notice says what the change before this page did, unless another has since undone it. An address can choose it, but not word it.
+func (r *request) Notice() string {
+	done := r.param("done")
+	if id := r.param("pause"); id != "" && r.Queue != nil {
+		state := r.Queue.State()
+		isPaused := state.Latest != nil && slices.ContainsFunc(state.Latest.PauseList, func(p inspect.Pause) bool { return pauseID(p.Match) == id })
+		if !state.Outdated && isPaused != (done == "paused") {
+			return ""
+		}
+	}
+	if notices[done] != "" && r.param("twice") != "" {
+		return notices[done] + " The form was sent twice, and carried out once."
+	}
+	return notices[done]
+}
+
+// HeaderLink returns the address from which a page that is costly to make keeps its header up to date.
+func (r *request) HeaderLink() string {
+	return r.Queue.Link("header", "done", r.param("done"), "pause", r.param("pause"), "twice", r.param("twice"))
+}
+
+func loadHeader(context.Context, *request) (struct{}, error) { return struct{}{}, nil }
 
 // logChange logs a change that was made or tried. what must have no payload and no header's value.
 func (r *request) logChange(action, what string, err error, more ...slog.Attr) {
@@ -70,11 +95,14 @@ func link(route string, pairs ...string) string {
 type problem struct {
 	status       int
 	Text, Remedy string
+	Field        string // of a form, if the problem is with one
 }
 
 func (p *problem) Error() string { return p.Text }
 
-func refuse(status int, text, remedy string) error { return &problem{status, text, remedy} }
+func refuse(status int, text, remedy string) error {
+	return &problem{status: status, Text: text, Remedy: remedy}
+}
 
 func badInput(format string, args ...any) error {
 	return refuse(http.StatusBadRequest, fmt.Sprintf(format, args...), "")
@@ -86,10 +114,13 @@ func problemOf(err error) *problem {
 		return p
 	}
 	if fixable, ok := errors.AsType[*shareq.RemedyError](err); ok {
-		return &problem{http.StatusBadGateway, sentence(fixable.Problem), sentence(fixable.Remedy)}
+		return &problem{status: http.StatusBadGateway, Text: sentence(fixable.Problem), Remedy: sentence(fixable.Remedy)}
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return &problem{http.StatusGatewayTimeout, "Kafka did not answer in time.", "Check that the brokers are up and can be reached, and try again."}
+		return &problem{status: http.StatusGatewayTimeout, Text: "Kafka did not answer in time.", Remedy: "Check that the brokers are up and can be reached, and try again."}
 	}
-	return &problem{http.StatusBadGateway, sentence(err.Error()), "Try again. If it lasts, see what the queue's Doctor page finds."}
+	if _, unreachable := errors.AsType[*net.OpError](err); unreachable {
+		return &problem{status: http.StatusBadGateway, Text: "Kafka cannot be reached: " + err.Error() + ".", Remedy: "Check that the brokers are up."}
+	}
+	return &problem{status: http.StatusBadGateway, Text: sentence(err.Error()), Remedy: "Try again. If it lasts, see what the queue's Doctor page finds."}
 }

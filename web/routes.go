@@ -23,6 +23,8 @@ var routes = map[string]route{
 	"gates":     page("gates", "Gates", inQueue(loadGates)),
 	"batches":   page("batches", "Batches", inQueue(loadBatches)),
 	"doctor":    page("doctor", "Doctor", inQueue(loadDoctor)),
+	"header":    page("header", "Health", inQueue(loadHeader)),
+	"ask-pause": page("ask-pause", "Pause", inQueue(loadPauseQuestion)),
 	"new":       page("new", "New job", inQueue(loadNewJob)),
 
 	"enqueue":      {http.MethodPost, enqueue},
@@ -50,9 +52,7 @@ var asset = route{http.MethodGet, func(r *request) {
 // change is a route whose work returns the address to show next.
 func change(work func(context.Context, *request) (next string, err error)) route {
 	return route{http.MethodPost, func(r *request) {
-		ctx, cancel := context.WithTimeout(r.http.Context(), changeTimeout)
-		defer cancel()
-		if next, err := work(ctx, r); err != nil {
+		if next, err := r.once(work); err != nil {
 			r.showError(err)
 		} else {
 			redirect(r.w, next)

@@ -2,6 +2,7 @@ package web
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/shareq-go/shareq"
@@ -10,21 +11,44 @@ import (
 
 const maxTermBytes = 2048
 
-// search is the part of an address that selects jobs.
+// search is the part of an address or a form that selects jobs.
 type search struct {
-	ID, Kind, Header, Error string
-	Cause                   *inspect.Cause // of a group of dead letters
+	ID, Kind, Tenant, Batch, Header, Error, Rule, Key string
+	Cause                                             *inspect.Cause // of a group of dead letters
 
 	headerName, headerValue string
 }
 
+// term is one field of a search.
+type term struct {
+	param, words string
+	value        *string
+	isPrivate    bool // it stays out of the log
+}
+
+func (s *search) terms() []term {
+	return []term{
+		{param: "id", words: "id", value: &s.ID},
+		{param: "kind", words: "kind", value: &s.Kind},
+		{param: "tenant", words: "tenant", value: &s.Tenant},
+		{param: "batch", words: "batch", value: &s.Batch},
+		{param: "header", words: "header", value: &s.Header, isPrivate: true},
+		{param: "error", words: "error with", value: &s.Error, isPrivate: true},
+		{param: "rule", words: "rule", value: &s.Rule},
+		{param: "key", words: "gate's key", value: &s.Key, isPrivate: true},
+	}
+}
+
 func (r *request) search() (s search, err error) {
-	for _, name := range []string{"id", "kind", "header", "error", "of-kind", "of-reason", "of-error"} {
-		if len(r.http.Form.Get(name)) > maxTermBytes {
-			return s, badInput("A search term may have up to %d bytes, and %q has more.", maxTermBytes, name)
+	for name, values := range r.http.Form {
+		isTerm := strings.HasPrefix(name, "of-") || slices.ContainsFunc(s.terms(), func(t term) bool { return t.param == name })
+		if isTerm && len(values[0]) > maxTermBytes {
+			return s, badInput("A search term may have up to %d bytes, and %.40q has more.", maxTermBytes, name)
 		}
 	}
-	s = search{ID: r.param("id"), Kind: r.param("kind"), Header: r.param("header"), Error: r.param("error")}
+	for _, t := range s.terms() {
+		*t.value = r.param(t.param)
+	}
 	if form := r.http.Form; form.Has("of-reason") || form.Has("of-kind") || form.Has("of-error") {
 		s.Cause = &inspect.Cause{Kind: form.Get("of-kind"), Reason: shareq.Reason(form.Get("of-reason")), Pattern: form.Get("of-error")}
 	}
@@ -51,7 +75,7 @@ func parseHeader(text string) (name, value string, err error) {
 		i = min(i, colon)
 	}
 	if i < 0 || strings.TrimSpace(text[:i]) == "" {
-		return "", "", badInput("Write a header as name=value, such as tenant=acme.")
+		return "", "", badInput("Write a header as name=value, such as region=eu.")
 	}
 	return strings.TrimSpace(text[:i]), strings.TrimSpace(text[i+1:]), nil
 }
@@ -59,13 +83,16 @@ func parseHeader(text string) (name, value string, err error) {
 // IsSet reports whether the search rules any job out.
 func (s search) IsSet() bool { return s != search{} }
 
-func (s search) filter() inspect.Filter {
-	filter := inspect.Filter{All: !s.IsSet(), ErrorText: s.Error}
-	if s.ID != "" {
-		filter.IDs = []string{s.ID}
+func (s search) filter(states []inspect.JobState) inspect.Filter {
+	listOf := func(value string) []string {
+		if value == "" {
+			return nil
+		}
+		return []string{value}
 	}
-	if s.Kind != "" {
-		filter.Kinds = []string{s.Kind}
+	filter := inspect.Filter{
+		All: !s.IsSet(), States: states, IDs: listOf(s.ID), Kinds: listOf(s.Kind), Tenants: listOf(s.Tenant),
+		Batch: s.Batch, Rule: s.Rule, Key: s.Key, ErrorText: s.Error,
 	}
 	if s.Header != "" {
 		filter.Headers = map[string][]string{s.headerName: {s.headerValue}}
@@ -76,22 +103,24 @@ func (s search) filter() inspect.Filter {
 	return filter
 }
 
-// IsMatch reports whether a pause or a cancellation can select as the search does.
-func (s search) IsMatch() bool { return s.Error == "" && s.Cause == nil }
+// IsMatch reports whether a pause or one cancellation can select as the search does.
+func (s search) IsMatch() bool { return s.Error == "" && s.Cause == nil && s.Rule == "" && s.Key == "" }
 
 func (s search) match() (inspect.Match, error) {
 	if !s.IsMatch() {
-		return inspect.Match{}, badInput("Jobs cannot be paused or cancelled by their error. Select them by id, kind or header.")
+		return inspect.Match{}, badInput("Jobs cannot be paused by their error or their gate. Select them by id, kind, tenant, batch or header.")
 	}
-	match := inspect.Match{ID: s.ID, Kind: s.Kind, All: !s.IsSet()}
+	match := inspect.Match{ID: s.ID, Kind: s.Kind, Tenant: s.Tenant, Batch: s.Batch, All: !s.IsSet()}
 	if s.Header != "" {
 		match.Header = map[string]string{s.headerName: s.headerValue}
 	}
 	return match, nil
 }
 
-func (s search) pairs() []string {
-	pairs := []string{"id", s.ID, "kind", s.Kind, "header", s.Header, "error", s.Error}
+func (s search) pairs() (pairs []string) {
+	for _, t := range s.terms() {
+		pairs = append(pairs, t.param, *t.value)
+	}
 	if c := s.Cause; c != nil {
 		pairs = append(pairs, "of-kind", c.Kind, "of-reason", string(c.Reason), "of-error", c.Pattern)
 	}
@@ -99,27 +128,33 @@ func (s search) pairs() []string {
 }
 
 // Terms words the search for a person.
-func (s search) Terms() []string { return s.terms(s.Header, s.Error) }
+func (s search) Terms() (words []string) {
+	for _, t := range s.terms() {
+		if *t.value != "" {
+			words = append(words, fmt.Sprintf("%s “%s”", t.words, *t.value))
+		}
+	}
+	if c := s.Cause; c != nil {
+		words = append(words, fmt.Sprintf("kind “%s”", c.Kind), fmt.Sprintf("reason “%s”", c.Reason), fmt.Sprintf("error like “%s”", c.Pattern))
+	}
+	return words
+}
 
-// logged leaves out the header's value and the error's text, which may be private.
+// logged leaves out what may be private.
 func (s search) logged() string {
 	if !s.IsSet() {
 		return "all"
 	}
+	for _, t := range s.terms() {
+		if t.isPrivate && *t.value != "" {
+			*t.value = "…"
+		}
+	}
+	if s.Header != "" {
+		s.Header = s.headerName + "=…"
+	}
 	if s.Cause != nil {
 		s.Cause = &inspect.Cause{Kind: s.Cause.Kind, Reason: s.Cause.Reason, Pattern: "…"}
 	}
-	return strings.Join(s.terms(s.headerName+"=…", "…"), ", ")
-}
-
-func (s search) terms(header, errorText string) (terms []string) {
-	for _, term := range [][3]string{{s.ID, "id", s.ID}, {s.Kind, "kind", s.Kind}, {s.Header, "header", header}, {s.Error, "error with", errorText}} {
-		if term[0] != "" {
-			terms = append(terms, fmt.Sprintf("%s “%s”", term[1], term[2]))
-		}
-	}
-	if c := s.Cause; c != nil {
-		terms = append(terms, fmt.Sprintf("kind “%s”", c.Kind), fmt.Sprintf("reason “%s”", c.Reason), fmt.Sprintf("error like “%s”", c.Pattern))
-	}
-	return terms
+	return strings.Join(s.Terms(), ", ")
 }

@@ -173,7 +173,7 @@ func TestRedactionReachesEveryPageAndNoJob(t *testing.T) {
 	if _, message, err := r.inspector.JobWithMessage(t.Context(), "dead"); err != nil || string(message.Value) != "args-SECRET" {
 		t.Errorf("the replayed job is %+v: %v", message, err)
 	}
-	if p := r.await(r.link("jobs"), "args-hidden"); strings.Contains(p.body+r.log.String(), "SECRET") {
+	if p := r.await(r.link("jobs", "state", "paused"), "args-hidden"); strings.Contains(p.body+r.log.String(), "SECRET") {
 		t.Errorf("the queued jobs or the log have a secret:\n%s\n%s", p.body, r.log.String())
 	}
 }

@@ -108,9 +108,8 @@ func TestACallbackWaitsForEveryMemberHoweverItEnds(t *testing.T) {
 		awaitState(t, in, callback, inspect.JobWaiting)
 
 		awaitStats(t, in, "the delayed member is a timer", func(s inspect.Stats) bool { return s.WaitingTimers == 1 })
-		_, err := in.CancelTimers(t.Context(), inspect.Filter{IDs: []string{"b/2"}}, inspect.ChangeOptions{})
-		kafkatest.Must(t, err)
-		_, err = in.Replay(t.Context(), inspect.Filter{IDs: []string{"b/1"}}, inspect.ReplayOptions{})
+		kafkatest.Must(t, in.Cancel(t.Context(), inspect.Match{ID: "b/2"}))
+		_, err := in.Replay(t.Context(), inspect.Filter{IDs: []string{"b/1"}}, inspect.ReplayOptions{})
 		kafkatest.Must(t, err)
 		counts = shareq.Batch{ID: "b", Succeeded: 203, Dead: 2, Cancelled: 1, Skipped: 2}
 		awaitBatch(t, in, inspect.BatchRunning, counts)
@@ -156,7 +155,7 @@ func TestACallbackRunsOnce(t *testing.T) {
 		counts := shareq.Batch{ID: "b", Succeeded: 2, Dead: 1}
 		awaitBatch(t, in, inspect.BatchDone, counts)
 		awaitStats(t, in, "the delayed member is a timer", func(s inspect.Stats) bool { return s.WaitingTimers == 1 })
-		_, err := in.CancelTimers(t.Context(), inspect.Filter{All: true}, inspect.ChangeOptions{})
+		err := in.Cancel(t.Context(), inspect.Match{All: true})
 		kafkatest.Must(t, err)
 		r.drain()
 		runs.wantReports(t, empty, counts)

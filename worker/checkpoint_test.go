@@ -90,18 +90,14 @@ func TestRetriesSnoozesAndReplaysKeepTheCheckpoint(t *testing.T) {
 		}))
 		in := r.inspector()
 		kafkatest.Eventually(t, "the job is snoozed with its checkpoint", func() bool {
-			for timer, err := range in.Timers(t.Context(), inspect.Filter{Since: time.Now().Add(time.Minute)}) {
-				return err == nil && string(timer.LastCheckpoint) == "2"
-			}
-			return false
+			snoozed := jobsIn(t, in, inspect.JobScheduled)
+			return len(snoozed) == 1 && string(snoozed[0].LastCheckpoint) == "2"
 		})
-		_, err := in.RunTimersNow(t.Context(), inspect.Filter{All: true}, inspect.ChangeOptions{})
+		_, err := in.RunNow(t.Context(), inspect.Filter{All: true}, inspect.ChangeOptions{})
 		kafkatest.Must(t, err)
 		r.drain()
-		for letter, err := range in.DeadLetters(t.Context(), inspect.Filter{}) {
-			if err != nil || string(letter.LastCheckpoint) != "3" {
-				t.Errorf("the letter has the checkpoint %q: %v", letter.LastCheckpoint, err)
-			}
+		if dead := jobsIn(t, in, inspect.JobDead); len(dead) != 1 || string(dead[0].LastCheckpoint) != "3" {
+			t.Errorf("the dead jobs are %+v", dead)
 		}
 		_, err = in.Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{})
 		kafkatest.Must(t, err)

@@ -3,7 +3,6 @@ package worker_test
 import (
 	"context"
 	"strconv"
-	"sync"
 	"testing"
 	"time"
 
@@ -121,7 +120,7 @@ func TestAnEarlierResultIsNotShownWhileANewerJobWithItsIDWaits(t *testing.T) {
 				t.Errorf("the job is shown as %+v: %v", status, err)
 			}
 			close(open)
-			_, err := in.RunTimersNow(t.Context(), inspect.Filter{All: true}, inspect.ChangeOptions{})
+			_, err := in.RunNow(t.Context(), inspect.Filter{All: true}, inspect.ChangeOptions{})
 			kafkatest.Must(t, err)
 			wantResult(t, in, "second")
 		})
@@ -135,19 +134,9 @@ func TestCancellingTheTimerOfAUniqueJobFreesItsKeyAndCountsOnce(t *testing.T) {
 		w := r.start(ruledMux(runs.succeed, shareq.WithUnique(keyOf, time.Hour)))
 		delayed := r.addKeyed("k", "succeed", 1, shareq.After(time.Hour))
 		awaitStats(t, in, "it is a timer", func(s inspect.Stats) bool { return s.WaitingTimers == 1 })
-		var counted sync.WaitGroup
 		var cancels errgroup.Group
-		counted.Add(2)
-		together := inspect.ChangeOptions{Confirm: func(int) bool {
-			counted.Done()
-			counted.Wait()
-			return true
-		}}
 		for _, operator := range []*inspect.Inspector{in, r.inspector()} {
-			cancels.Go(func() error {
-				_, err := operator.CancelTimers(t.Context(), inspect.Filter{All: true}, together)
-				return err
-			})
+			cancels.Go(func() error { return operator.Cancel(t.Context(), inspect.Match{ID: delayed[0]}) })
 		}
 		kafkatest.Must(t, cancels.Wait())
 		next := r.addKeyed("k", "succeed", 1)

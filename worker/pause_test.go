@@ -150,7 +150,7 @@ func TestAWorkerThatCannotReadItsOrdersStartsNothing(t *testing.T) {
 	kept, dropped := r.add("run", 1), r.add("never", 1)
 	ends, err := kafkalog.ReadEnds(t.Context(), r.Client, r.cfg.Queue)
 	kafkatest.Must(t, err)
-	mark := control.Cancel(control.Match{ID: dropped[0]}, []kafkalog.Ends{ends}, time.Now()) // an inspector could not read the topic either
+	mark := control.Cancel(control.Match{ID: dropped[0]}, []kafkalog.Ends{ends}, "", time.Now()) // an inspector could not read the topic either
 	mark.Topic = r.names().Control
 	kafkatest.Must(t, r.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner())).ProduceSync(t.Context(), mark).FirstErr())
 	for range 3 { // each is a fetch of the worker's that has failed, and some 500 ms

@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -87,9 +88,8 @@ func TestALetterDoesNotTakeItsPayloadFromARecreatedTopic(t *testing.T) {
 		checkPayload := func(want int) {
 			t.Helper()
 			sizes := []int{len(r.onlyLetter(shareq.ReasonPermanent).Value)}
-			for letter, err := range r.newInspector().DeadLetters(t.Context(), inspect.Filter{}) {
-				kafkatest.Must(t, err)
-				sizes = append(sizes, len(letter.Value))
+			for _, dead := range jobsIn(t, r.newInspector(), inspect.JobDead) {
+				sizes = append(sizes, len(cmp.Or(dead.Message, new(shareq.Message)).Value))
 			}
 			if !slices.Equal(sizes, []int{want, want}) {
 				t.Errorf("the library and the inspector found payloads of %v bytes, want %d", sizes, want)

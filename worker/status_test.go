@@ -81,7 +81,7 @@ func TestAStatusFollowsItsJob(t *testing.T) {
 			return errors.Join(block(ctx, gate), job.SetResult(map[string]int64{"rows": 9007199254740993}))
 		}))
 		runNow := func() {
-			result, err := in.RunTimersNow(t.Context(), inspect.Filter{All: true}, inspect.ChangeOptions{})
+			result, err := in.RunNow(t.Context(), inspect.Filter{All: true}, inspect.ChangeOptions{})
 			if err != nil || result.Done != 1 {
 				t.Fatalf("%+v: %v", result, err)
 			}
@@ -143,10 +143,8 @@ func TestAwaitOfAJobThatHasEndedReturns(t *testing.T) {
 			r.start(newMux(func(_ context.Context, job stepJob) error {
 				return map[string]error{"reject": shareq.Permanent(errors.New("a bug")), "fail": errors.New("no luck")}[job.Args.Do]
 			}))
-			kafkatest.Eventually(t, "the timer is removed", func() bool {
-				result, _ := in.CancelTimers(t.Context(), inspect.Filter{IDs: []string{removed}}, inspect.ChangeOptions{})
-				return result.Done == 1
-			})
+			awaitStats(t, in, "there is a timer", func(s inspect.Stats) bool { return s.WaitingTimers > 0 })
+			kafkatest.Must(t, in.Cancel(t.Context(), inspect.Match{ID: removed}))
 			r.drain()
 
 			ifTracked := func(state inspect.JobState) inspect.JobState {
@@ -154,7 +152,7 @@ func TestAwaitOfAJobThatHasEndedReturns(t *testing.T) {
 			}
 			later := r.inspector()
 			for id, want := range map[string]inspect.JobState{
-				succeeded: ifTracked(inspect.JobSucceeded), cancelled: ifTracked(inspect.JobCancelled), removed: ifTracked(inspect.JobCancelled),
+				succeeded: ifTracked(inspect.JobSucceeded), cancelled: inspect.JobCancelled, removed: inspect.JobCancelled,
 				"never enqueued": inspect.JobUnknown,
 			} {
 				awaitJob(t, later, id, want)
@@ -316,4 +314,11 @@ func TestAwaitWaitsOutTroubleWithKafka(t *testing.T) {
 	fault.Remove()
 	r.start(trackedMux(func(context.Context, stepJob) error { return nil }))
 	kafkatest.Must(t, kafkatest.Receive(t, "the job's end", ended))
+}
+
+func jobsIn(t *testing.T, in *inspect.Inspector, states ...inspect.JobState) []inspect.JobStatus {
+	t.Helper()
+	jobs, _, err := in.Jobs(t.Context(), inspect.Filter{States: states}, inspect.Page{})
+	kafkatest.Must(t, err)
+	return jobs
 }

@@ -56,11 +56,11 @@ func TestACrashCostsAJobThatIsNotDueNoAttempt(t *testing.T) {
 			awaitStats(t, in, "all are timers", func(s inspect.Stats) bool { return s.WaitingTimers == jobs && s.Backlog == 0 })
 			awaitState(t, in, ids[0], inspect.JobScheduled)
 
-			early, err := in.RunTimersNow(t.Context(), inspect.Filter{Wait: inspect.WaitRetrying}, inspect.ChangeOptions{})
+			early, err := in.RunNow(t.Context(), inspect.Filter{States: []inspect.JobState{inspect.JobRetrying}}, inspect.ChangeOptions{})
 			if err != nil || early.Matched > 0 {
 				t.Fatalf("%d jobs that never ran count as retrying; %v", early.Matched, err)
 			}
-			_, err = in.RunTimersNow(t.Context(), inspect.Filter{Wait: inspect.WaitScheduled}, inspect.ChangeOptions{})
+			_, err = in.RunNow(t.Context(), inspect.Filter{States: []inspect.JobState{inspect.JobScheduled}}, inspect.ChangeOptions{})
 			kafkatest.Must(t, err)
 			r.drain()
 			runs.want(t, ids, 1)
@@ -78,10 +78,9 @@ func TestAJobThatSnoozesAfterACrashIsNotRetrying(t *testing.T) {
 		r.spendDeliveries(1, 1)
 		r.start(trackedMux(func(context.Context, stepJob) error { return shareq.Snooze(time.Hour) }))
 		awaitStats(t, in, "it is a timer", func(s inspect.Stats) bool { return s.WaitingTimers == 1 && s.Backlog == 0 })
-		for wait, want := range map[inspect.Wait]int{inspect.WaitScheduled: 1, inspect.WaitRetrying: 0} {
-			page, _, err := in.TimerPage(t.Context(), inspect.Filter{Wait: wait}, inspect.Page{})
-			if err != nil || len(page) != want {
-				t.Errorf("wait %d has %d timers, want %d; %v", wait, len(page), want, err)
+		for state, want := range map[inspect.JobState]int{inspect.JobScheduled: 1, inspect.JobRetrying: 0} {
+			if got := len(jobsIn(t, in, state)); got != want {
+				t.Errorf("%d jobs are %s, want %d", got, state, want)
 			}
 		}
 		awaitState(t, in, ids[0], inspect.JobScheduled)

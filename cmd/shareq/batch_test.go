@@ -55,7 +55,7 @@ func TestBatchesAreListedShownAndCancelled(t *testing.T) {
 			t.Errorf("the table is %q", table)
 		}
 	}
-	s.expect(0, "Cancelled", "batch", "cancel", id)
+	s.expect(0, "is confirmed by 1 worker", "batch", "cancel", id)
 	await(batch{id, "done", 3, 1, 2})
 	s.expect(0, `"cancelled":2`, "batch", "show", id, "--json")
 }

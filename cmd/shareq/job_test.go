@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -57,9 +58,16 @@ func TestJobsAreShownAwaitedAndCancelled(t *testing.T) {
 	s.expect(2, "or else --all", "job", "cancel", "--all", "--kind", "export")
 	s.expect(2, "empty", "job", "cancel", s.queue, " ")
 	s.expect(1, "--yes", "job", "cancel", s.queue, "--kind", "export")
-	s.expect(0, `Cancelled jobs with id "hang"; confirmed by 1 worker`, "job", "cancel", "hang")
+	s.expect(0, `The cancellation of jobs with id "hang" is confirmed by 1 worker`, "job", "cancel", "hang")
 	s.expect(1, "the job is cancelled", "job", "await", "hang")
 	s.expect(1, "no topic has a trace", "job", "show", "other")
+	s.expect(0, "The job's state is: succeeded.", "job", "cancel", "succeed")
+	s.expect(1, `"events":[{"state":"cancelled"`, "job", "await", "hang", "--json")
+	ended := decodeLines[struct{ ID, State string }](t, s.run("jobs", "--state", " Dead", "--state", "cancelled", "--json"))
+	if got := fmt.Sprint(ended); got != "[{fail dead} {hang cancelled}]" {
+		t.Errorf("the dead and cancelled jobs are %s", got)
+	}
+	s.expect(2, "choose from queued,", "jobs", "--state", "failed")
 }
 
 func TestPausesAreMadeShownAndEnded(t *testing.T) {
@@ -73,9 +81,10 @@ func TestPausesAreMadeShownAndEnded(t *testing.T) {
 	kafkatest.Eventually(t, "the job is parked", func() bool { return strings.Contains(s.run("stats", "--json"), `"paused_jobs":1`) })
 	s.expect(0, "paused", "timers", "list", "--page")
 	s.expect(0, `"state":"paused"`, "job", "show", "held", "--json")
-	for _, command := range [][]string{{"stats"}, {"doctor"}, {"pause", "--list"}} {
+	for _, command := range [][]string{{"stats"}, {"pause", "--list"}} {
 		s.expect(0, `jobs with header "tenant=acme"`, command...)
 	}
+	s.expect(0, "Partly paused: some jobs", "doctor")
 	s.expect(1, `Still paused: jobs with header "tenant=acme"`, "resume")
 	if len(ran) > 0 {
 		t.Fatal("the paused job ran")

@@ -85,8 +85,8 @@ func TestWebWithAMillionOfEach(t *testing.T) {
 		return time.Since(began).Round(time.Millisecond)
 	}
 	for _, page := range [][2]string{
-		{"jobs?state=queued", "Next page"}, {"jobs?state=dead", "200,000"}, {"jobs?state=scheduled", "Next page"}, {"jobs?state=retrying", "Next page"},
-		{"jobs?state=dead&kind=email.3", "Next page"}, {"jobs?state=dead&id=job-17", "user-17@"}, {"jobs?state=scheduled&id=timer-18", "user-18@"},
+		{"jobs?state=queued", "Next →"}, {"jobs?state=dead", "200,000"}, {"jobs?state=scheduled", "Next →"}, {"jobs?state=retrying", "Next →"},
+		{"jobs?state=dead&kind=email.3", "Next →"}, {"jobs?state=dead&id=job-17", "user-17@"}, {"jobs?state=scheduled&id=timer-18", "user-18@"},
 		{"job?id=queued-999999", "user-999999@"}, {"job?id=timer-17", "user-17@"}, {"job?id=job-17", "user-17@"}, {"schedules?", "No schedules"}, {"?", "1,000,000"},
 	} {
 		cold, slowest := load(page[0], page[1]), time.Duration(0)

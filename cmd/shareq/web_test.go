@@ -86,6 +86,7 @@ func TestWebAdmitsOnlyThoseWithTheAddressThatItPrinted(t *testing.T) {
 	browser.AwaitText("main", s.queue)
 	browser.Follow(`a[href^="./jobs?"]`)
 	browser.Follow("#pause-queue")
+	browser.Follow("#confirm")
 	browser.AwaitText(".banner", "Paused")
 	s.expect(0, `"paused":true`, "stats", "--json")
 }

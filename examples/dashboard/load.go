@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
@@ -31,7 +32,18 @@ func setUpQueues(ctx context.Context, brokers []string) error {
 			return err
 		}
 	}
-	return nil
+	return misconfigure(ctx, brokers)
+}
+
+// misconfigure leaves the doctor something to fix.
+func misconfigure(ctx context.Context, brokers []string) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(brokers...))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	_, err = kadm.NewClient(client).AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: "retention.ms", Value: new("3600000")}}, "exports.dlq")
+	return err
 }
 
 const ticksPerSecond = 4
@@ -73,7 +85,7 @@ func enqueueSampleJobs(ctx context.Context, brokers []string) error {
 func jobsAt(tick int) map[string][]shareq.Spec {
 	jobs := map[string][]shareq.Spec{}
 	tenant := tenants[rand.N(len(tenants))]
-	ofTenant := shareq.Header("tenant", tenant)
+	ofTenant := shareq.Tenant(tenant)
 	for range int(13 + 9*math.Sin(float64(tick)/30)) { // waves, whose crests are more than the workers can take
 		jobs["mail"] = append(jobs["mail"], sendEmail.Spec(email{fmt.Sprintf("user%d@example.com", rand.N(9000)), "welcome"}, ofTenant))
 	}
@@ -85,10 +97,15 @@ func jobsAt(tick int) map[string][]shareq.Spec {
 		jobs["mail"] = append(jobs["mail"], sendEmail.Spec(email{fmt.Sprintf("user%d@example.com", rand.N(9000)), "reminder"}, ofTenant, later))
 		jobs["exports"] = append(jobs["exports"], buildReport.Spec(report{tenant, 10}, ofTenant))
 	}
+	if tick == 0 { // the first of these hangs, and keeps the others at their gate
+		for i := range 12 {
+			jobs["media"] = append(jobs["media"], transcode.Spec(video{Channel: "cooking", File: fmt.Sprintf("episode-%02d.mov", i+1)}))
+		}
+	}
 	if tick%(60*ticksPerSecond) == 0 {
 		for i := range 14 {
 			busy := tenants[i%3%2]
-			jobs["billing"] = append(jobs["billing"], buildReport.Spec(report{busy, 40 + rand.N(40)}, shareq.Header("tenant", busy)))
+			jobs["billing"] = append(jobs["billing"], buildReport.Spec(report{busy, 40 + rand.N(40)}, shareq.Tenant(busy)))
 		}
 	}
 	return jobs

@@ -52,7 +52,7 @@ func TestEveryScreenHasWorkAndFitsAnyWindow(t *testing.T) {
 	}
 	browser.Open(address)
 	browser.AwaitText(".summary", "No workers")
-	browser.AwaitText(".summary", "Jobs are failing") // which only a live page comes to show
+	browser.AwaitText(".summary", "Jobs have died") // which only a live page comes to show
 	if *screenshots != "" {
 		time.Sleep(75 * time.Second) // for the charts to have a shape
 	}
@@ -73,7 +73,10 @@ func TestEveryScreenHasWorkAndFitsAnyWindow(t *testing.T) {
 		{"schedules", "schedules?queue=mail", "", "daily-digest"},
 		{"gates", "gates?queue=billing", "", "2 at once"},
 		{"batches", "batches?queue=media", "", "album-101"},
-		{"doctor", "doctor?queue=exports", "", "To fix it"},
+		{"members", "batches?queue=media&id=album-101", "a.alarm", "the file is cut short"},
+		{"gate", "gates?queue=media", "a.holding", "Holds: concurrency channels"},
+		{"pause", "jobs?queue=mail", "#pause-queue", "Pause the whole queue mail?"},
+		{"doctor", "doctor?queue=exports", "", "Fix it"},
 		{"new", "new?queue=mail", "", "Arguments"},
 		{"find", "find?id=none", "", "No queue has this job"},
 	} {

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"regexp"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -37,6 +38,11 @@ type image struct {
 	File string `json:"file"`
 }
 
+type video struct {
+	Channel string `json:"channel"`
+	File    string `json:"file"`
+}
+
 var (
 	tracked = shareq.WithStatus(time.Hour)
 	retried = shareq.WithRetry(shareq.RetryPolicy{MaxAttempts: 3, Backoff: shareq.Exponential(5*time.Second, time.Minute)})
@@ -45,6 +51,7 @@ var (
 	chargeCard  = shareq.NewTask[charge]("card.charge", tracked, retried)
 	buildReport = shareq.NewTask[report]("report.build", tracked, shareq.WithConcurrency("reports", func(r report) string { return r.Tenant }, 2))
 	resizeImage = shareq.NewTask[image]("image.resize")
+	transcode   = shareq.NewTask[video]("video.transcode", shareq.WithConcurrency("channels", func(v video) string { return v.Channel }, 1))
 	publish     = shareq.NewTask[image]("album.publish", tracked)
 )
 
@@ -54,7 +61,8 @@ func work(ctx context.Context, brokers []string) error {
 	sendEmail.Handle(mail, func(ctx context.Context, _ shareq.Job[email]) error { return pretend(ctx, 300*time.Millisecond) })
 	chargeCard.Handle(billing, handleCharge)
 	buildReport.Handle(billing, handleReport)
-	resizeImage.Handle(media, func(ctx context.Context, _ shareq.Job[image]) error { return pretend(ctx, 3*time.Second) })
+	resizeImage.Handle(media, handleImage)
+	transcode.Handle(media, func(ctx context.Context, _ shareq.Job[video]) error { return pretend(ctx, 24*time.Hour) })
 	publish.Handle(media, func(ctx context.Context, _ shareq.Job[image]) error { return pretend(ctx, time.Second) })
 	err := errors.Join(
 		sendEmail.Schedule(mail, "daily-digest", shareq.Cron("0 7 * * *", time.UTC), email{To: "team@example.com", Template: "digest"}),
@@ -91,6 +99,13 @@ func handleCharge(ctx context.Context, job shareq.Job[charge]) error {
 		return errors.New("payment gateway: HTTP 503 Service Unavailable")
 	}
 	return job.SetResult(map[string]string{"receipt": fmt.Sprintf("R-%d", job.Args.Order)})
+}
+
+func handleImage(ctx context.Context, job shareq.Job[image]) error {
+	if strings.HasSuffix(job.Args.File, "13.jpg") {
+		return shareq.Permanent(fmt.Errorf("%s: the file is cut short", job.Args.File))
+	}
+	return pretend(ctx, 3*time.Second)
 }
 
 func handleReport(ctx context.Context, job shareq.Job[report]) error {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -23,6 +24,8 @@ const stepTimeout = time.Minute
 type Browser struct {
 	t   testing.TB
 	ctx context.Context
+
+	expectsRefusal atomic.Bool
 }
 
 // Start skips the test without Chromium, except in CI. An error in the browser's console fails the test.
@@ -47,16 +50,21 @@ func Start(t testing.TB) *Browser {
 		listening.Wait()
 	})
 	kafkatest.Must(t, chromedp.Do(ctx))
+	b := &Browser{t: t, ctx: ctx}
 	console := chromedp.Console(ctx)
 	listening.Go(func() {
 		for message, err := range console {
-			if err == nil && (message.Type == chromedp.ConsoleError || message.Type == chromedp.ConsoleException) {
+			isExpected := b.expectsRefusal.Load() && strings.Contains(fmt.Sprint(message), "responded with a status of")
+			if err == nil && !isExpected && (message.Type == chromedp.ConsoleError || message.Type == chromedp.ConsoleException) {
 				t.Errorf("the browser's console has an error: %v", message)
 			}
 		}
 	})
-	return &Browser{t, ctx}
+	return b
 }
+
+// ExpectRefusals lets the server answer with errors, each of which the browser notes in its console.
+func (b *Browser) ExpectRefusals() { b.expectsRefusal.Store(true) }
 
 func run[T any](b *Browser, what string, action chromedp.Action[T]) T {
 	b.t.Helper()
@@ -100,6 +108,32 @@ func (b *Browser) Follow(selector string) {
 	b.await(selector+" has the focus", fmt.Sprintf("(e => { e?.focus(); return window.left = e === document.activeElement })(document.querySelector(%q))", selector))
 	b.Press("\r")
 	b.await("the page after "+selector+" is there", `!window.left && document.readyState === "complete"`)
+}
+
+// SubmitTwice sends a button's form twice at once, as a double click can, and waits for the page after the second.
+func (b *Browser) SubmitTwice(selector string) {
+	b.t.Helper()
+	b.await(selector+" is pressed", fmt.Sprintf(`(button => {
+		if (!button) return false;
+		fetch(button.form.action, {method: "POST", body: new URLSearchParams(new FormData(button.form)), keepalive: true}).catch(() => {});
+		button.click();
+		return window.left = true;
+	})(document.querySelector(%q))`, selector))
+	b.await("the page after "+selector+" is there", `!window.left && document.readyState === "complete"`)
+}
+
+// Back goes to the page before.
+func (b *Browser) Back() {
+	b.t.Helper()
+	Evaluate[bool](b, `(window.left = location.href, setTimeout(() => history.back()), true)`)
+	b.await("the page before is there", `window.left !== location.href && document.readyState === "complete"`)
+	Evaluate[bool](b, `window.left = false`)
+}
+
+// Text returns what the elements of a selector show now.
+func (b *Browser) Text(selector string) string {
+	b.t.Helper()
+	return Evaluate[string](b, fmt.Sprintf(`[...document.querySelectorAll(%q)].map(e => e.innerText).join("\n")`, selector))
 }
 
 // AwaitText waits until an element shows a text.

@@ -68,7 +68,7 @@ func (r *expiryRig) cancel(ids ...string) {
 	for _, id := range ids {
 		ends, err := kafkalog.ReadEnds(r.t.Context(), r.Client, r.names.Queue)
 		kafkatest.Must(r.t, err)
-		kafkatest.Must(r.t, r.writer.Write(r.t.Context(), Orders, Cancel(Match{ID: id}, []kafkalog.Ends{ends}, time.Now())))
+		kafkatest.Must(r.t, r.writer.Write(r.t.Context(), Orders, Cancel(Match{ID: id}, []kafkalog.Ends{ends}, "", time.Now())))
 	}
 }
 
@@ -76,7 +76,7 @@ func (r *expiryRig) wantMarks(ids ...string) {
 	r.t.Helper()
 	kafkatest.Must(r.t, r.followed.Sync(r.t.Context(), r.Client))
 	for _, id := range ids {
-		if _, marked, _ := r.view.Has(Match{ID: id}); !marked {
+		if marked, _ := r.view.Has(Match{ID: id}); !marked {
 			r.t.Fatalf("the mark of %q is gone", id)
 		}
 	}

@@ -63,14 +63,15 @@ func parseMatch(data []byte) (m Match, ok bool) {
 // order is the value of a mark or a pause.
 type order struct {
 	At time.Time `json:"at"`
+	By string    `json:"by,omitempty"` // of a mark, if a person has made it
 
 	// Ends is, for a mark, where the jobs that it covers end in each topic.
 	Ends []kafkalog.Ends `json:"ends,omitempty"`
 }
 
 // Cancel returns the mark for the matching jobs that were born before the ends.
-func Cancel(m Match, ends []kafkalog.Ends, now time.Time) *kgo.Record {
-	return &kgo.Record{Key: []byte(cancelPrefix + rand.Text()[:16] + "/" + m.String()), Value: encode(order{now.UTC(), ends})}
+func Cancel(m Match, ends []kafkalog.Ends, by string, now time.Time) *kgo.Record {
+	return &kgo.Record{Key: []byte(cancelPrefix + rand.Text()[:16] + "/" + m.String()), Value: encode(order{At: now.UTC(), By: by, Ends: ends})}
 }
 
 // Pause returns the record that pauses the matching jobs.

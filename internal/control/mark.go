@@ -11,6 +11,7 @@ type mark struct {
 	check  uint64 // the second hash of its values
 	key    uint64 // a hash of its last record's key
 	millis int64
+	by     int // in View.users, of its last record
 	cuts   []cut
 }
 
@@ -52,7 +53,7 @@ type packedMark string
 
 func (m *mark) pack() packedMark {
 	data := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, m.check), m.key)
-	data = binary.AppendUvarint(data, uint64(m.millis))
+	data = binary.AppendUvarint(binary.AppendUvarint(data, uint64(m.by)), uint64(m.millis))
 	for _, c := range m.cuts {
 		data = binary.AppendUvarint(binary.AppendUvarint(data, uint64(c.topic)), uint64(len(c.ends)))
 		last := int64(0)
@@ -72,6 +73,7 @@ func (p packedMark) unpack() mark {
 		data = data[size:]
 		return value
 	}
+	m.by = int(next())
 	for m.millis = int64(next()); len(data) > 0; {
 		c := cut{topic: int(next()), ends: make([]int64, next())}
 		last := int64(0)

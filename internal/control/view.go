@@ -25,6 +25,7 @@ type View struct {
 	mu       sync.RWMutex
 	shapes   []*shape
 	topics   []topic
+	users    []string // who have made marks
 	waits    map[Purpose]waitState
 	layout   layout
 	progress Progress
@@ -84,7 +85,10 @@ func (v *View) applyMark(match Match, record *kgo.Record, value order) {
 		}
 		return
 	}
-	m := mark{key: key, millis: value.At.UnixMilli()}
+	m := mark{key: key, millis: value.At.UnixMilli(), by: slices.Index(v.users, value.By)}
+	if m.by < 0 {
+		m.by, v.users = len(v.users), append(v.users, value.By)
+	}
 	for _, ends := range value.Ends {
 		i := slices.Index(v.topics, topic{ends.Topic, ends.TopicID})
 		if i < 0 {
@@ -174,7 +178,7 @@ func (v *View) shapeFor(m Match) *shape {
 func (v *View) Reset() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.shapes, v.topics, v.waits, v.progress = nil, nil, nil, Progress{}
+	v.shapes, v.topics, v.users, v.waits, v.progress = nil, nil, nil, nil, Progress{}
 	v.layout, v.changes.Pauses = layout{}, true // a resume may have been missed
 	v.ordered.Store(false)
 	v.queuePaused.Store(false)
@@ -199,6 +203,36 @@ func (v *View) Check(job *wire.Copy) (cancelled, paused bool) {
 		}
 	})
 	return cancelled, paused
+}
+
+// Cancellation is what the marks say of one job.
+type Cancellation struct {
+	Covers bool
+	At     time.Time // of the first mark that covers it
+	By     string
+
+	// NamesID means that a mark names the job's id, so an earlier job with that id may have been cancelled.
+	NamesID bool
+}
+
+// CancellationOf is [View.Check] for one who writes or shows a status.
+func (v *View) CancellationOf(job *wire.Copy) (c Cancellation) {
+	if !v.ordered.Load() {
+		return c
+	}
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	v.eachMatch(&job.Job, func(s *shape, values []byte) {
+		m, found := s.findMark(values)
+		if !found {
+			return
+		}
+		c.NamesID = c.NamesID || s.id
+		if at := time.UnixMilli(m.millis); m.covers(job.Born(), v.topics) && (!c.Covers || at.Before(c.At)) {
+			c.Covers, c.At, c.By = true, at, v.users[m.by]
+		}
+	})
+	return c
 }
 
 // eachMatch shows visit what a job has in the fields of each shape. A later link of a chain also
@@ -247,18 +281,31 @@ func (v *View) Counts() Counts {
 	return c
 }
 
-// Has reports what the view holds of a match: another with the same fields, a mark, a pause.
-func (v *View) Has(m Match) (shape, mark, pause bool) {
+// NewShapes counts the sets of fields that some matches name, and no order does yet. That of all jobs is always allowed.
+func (v *View) NewShapes(matches []Match) int {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	var added []*shape
+	for _, m := range matches {
+		if s := shapeOf(m); !m.All() && v.findShape(m) == nil && !slices.ContainsFunc(added, s.equal) && len(added) <= MaxShapes {
+			added = append(added, s)
+		}
+	}
+	return len(added)
+}
+
+// Has reports whether the view has a mark and a pause of a match.
+func (v *View) Has(m Match) (mark, pause bool) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	s := v.findShape(m)
 	if s == nil {
-		return false, false, false
+		return false, false
 	}
 	values := s.valuesOf(m)
 	_, mark = s.findMark(values)
 	_, pause = s.pauses[string(values)]
-	return true, mark, pause
+	return mark, pause
 }
 
 // Pauses returns the pauses, newest first.

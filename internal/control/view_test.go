@@ -57,7 +57,7 @@ func TestAViewAgreesWithItsOrdersTriedOneByOne(t *testing.T) {
 				continue
 			default:
 				o.ends = []int64{random.Int64N(4), random.Int64N(4)}[:1+random.IntN(2)]
-				view.Apply(Cancel(o.Match, endsAt(o.ends...), noon))
+				view.Apply(Cancel(o.Match, endsAt(o.ends...), "", noon))
 			}
 			orders = append(orders, o)
 		}
@@ -87,7 +87,7 @@ func TestAViewAgreesWithItsOrdersTriedOneByOne(t *testing.T) {
 
 func TestTheTombstoneOfAnOldMarkLeavesANewOne(t *testing.T) {
 	var view View
-	marks := []*kgo.Record{Cancel(Match{ID: "a"}, endsAt(1), noon), Cancel(Match{ID: "a"}, endsAt(9), noon)}
+	marks := []*kgo.Record{Cancel(Match{ID: "a"}, endsAt(1), "", noon), Cancel(Match{ID: "a"}, endsAt(9), "", noon)}
 	view.Apply(marks[0])
 	view.Apply(marks[1])
 	for i, mark := range marks {
@@ -102,7 +102,7 @@ func TestTheTombstoneOfAnOldMarkLeavesANewOne(t *testing.T) {
 
 func TestAJobOfAnotherTopicOfThatNameGoesByTheClock(t *testing.T) {
 	var view View
-	view.Apply(Cancel(Match{}, endsAt(5), noon))
+	view.Apply(Cancel(Match{}, endsAt(5), "", noon))
 	older, newer, released := jobAt(0, 9), jobAt(0, 1), &wire.Copy{Job: wire.Job{Source: wire.Position{Topic: "mail", Offset: 4}, EnqueuedAt: noon.Add(time.Hour)}}
 	older.Birth.TopicID, older.Birth.Millis = "before", noon.UnixMilli()-1
 	newer.Birth.TopicID, newer.Birth.Millis = "after", noon.UnixMilli()+1
@@ -112,7 +112,7 @@ func TestAJobOfAnotherTopicOfThatNameGoesByTheClock(t *testing.T) {
 }
 
 func TestAnOrderThatCannotBeReadSelectsNothing(t *testing.T) {
-	value := Cancel(Match{}, endsAt(5), noon).Value
+	value := Cancel(Match{}, endsAt(5), "", noon).Value
 	var view View
 	for _, match := range []string{`{"colour":"b"}`, `null`, ``, `{`, `[]`} {
 		view.Apply(&kgo.Record{Key: []byte("cancel/x/" + match), Value: value})
@@ -127,7 +127,7 @@ func TestAnOrderThatCannotBeReadSelectsNothing(t *testing.T) {
 // Orders stay in their topic across releases, so these samples must always be read.
 func TestFormat(t *testing.T) {
 	match := Match{Kind: "k", Header: map[string]string{"tenant": "acme"}}
-	mark, pause := Cancel(match, endsAt(3, 7), noon), Pause(Match{}, noon)
+	mark, pause := Cancel(match, endsAt(3, 7), "", noon), Pause(Match{}, noon)
 	got := fmt.Sprintf("%s…%s %s\n%s %s", mark.Key[:7], mark.Key[23:], mark.Value, pause.Key, pause.Value)
 	const want = `cancel/…/{"kind":"k","header":{"tenant":"acme"}} {"at":"2030-01-01T12:00:00Z","ends":[{"topic":"mail","topic_id":"first","offsets":[3,7]}]}
 pause/{} {"at":"2030-01-01T12:00:00Z"}`
@@ -138,9 +138,9 @@ pause/{} {"at":"2030-01-01T12:00:00Z"}`
 
 func TestAMarkOutlastsTheExpiryOfManyOthers(t *testing.T) {
 	var view View
-	view.Apply(Cancel(Match{ID: "a"}, endsAt(9), noon))
+	view.Apply(Cancel(Match{ID: "a"}, endsAt(9), "", noon))
 	for n := range staleBits + 1 {
-		mark := Cancel(Match{ID: fmt.Sprint(n)}, endsAt(9), noon)
+		mark := Cancel(Match{ID: fmt.Sprint(n)}, endsAt(9), "", noon)
 		view.Apply(mark)
 		view.Apply(&kgo.Record{Key: mark.Key})
 	}

@@ -2,6 +2,7 @@ package status
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"time"
 )
@@ -13,10 +14,30 @@ const (
 	maxErrorBytes = 512
 )
 
-// History is a tracked job's runs. It travels with the job, so that each record is whole.
+// History is a job's past, with that of the jobs which it replays. It travels with the job, so that each record is whole.
 type History struct {
 	Runs     int       `json:"runs"` // those that Attempts has dropped too
 	Attempts []Attempt `json:"attempts,omitempty"`
+	Events   []Event   `json:"events,omitempty"` // the last MaxAttempts
+
+	// Untracked means that the job's task has no status, so that its runs are not noted.
+	Untracked bool `json:"untracked,omitempty"`
+}
+
+// Event is a death, a replay, a purge or a cancellation.
+type Event struct {
+	State  State     `json:"state"`
+	At     time.Time `json:"at"`
+	By     string    `json:"by,omitempty"`
+	Reason string    `json:"reason,omitempty"`
+	Error  string    `json:"error,omitempty"`
+	Spent  int       `json:"spent,omitempty"` // attempts, at a death
+}
+
+// Add notes an event. It changes no memory that a copy of the history shares.
+func (h *History) Add(e Event) {
+	e.At, e.Error = jsonTime(e.At), clip(e.Error)
+	h.Events = append(slices.Clip(h.Events[max(len(h.Events)+1-MaxAttempts, 0):]), e)
 }
 
 // Attempt is one run.
@@ -29,10 +50,10 @@ type Attempt struct {
 	Error     string    `json:"error,omitempty"`
 }
 
-// ParseHistory returns an empty history for text that is none, which is no reason to stop a job.
+// ParseHistory returns that of an untracked job for text that is none, which is no reason to stop a job.
 func ParseHistory(text string) (h History) {
 	if text == "" || json.Unmarshal([]byte(text), &h) != nil {
-		return History{}
+		return History{Untracked: true}
 	}
 	return h
 }
@@ -52,5 +73,17 @@ func (h *History) Start(number int, worker string, now time.Time) {
 func (h *History) End(outcome, errorText string, now time.Time) {
 	last := &h.Attempts[len(h.Attempts)-1]
 	last.EndedAt, last.Outcome = now.UTC(), outcome
-	last.Error = strings.ToValidUTF8(errorText[:min(len(errorText), maxErrorBytes)], "")
+	last.Error = clip(errorText)
+}
+
+func clip(errorText string) string {
+	return strings.ToValidUTF8(errorText[:min(len(errorText), maxErrorBytes)], "")
+}
+
+// jsonTime returns the zero time for a year that JSON does not have.
+func jsonTime(t time.Time) time.Time {
+	if t = t.UTC(); t.Year() < 0 || t.Year() > 9999 {
+		return time.Time{}
+	}
+	return t
 }

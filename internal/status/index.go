@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"hash/maphash"
 	"math"
 	"slices"
@@ -22,6 +23,9 @@ const (
 // mostJobs bounds the jobs that are kept for one id, of which all but one may yet give way.
 const mostJobs = 8
 
+// mostExpired bounds Index.expired.
+const mostExpired = 50_000
+
 var seed = maphash.MakeSeed()
 
 // Index is where each job's status stands in one partition. The zero value is empty. It is
@@ -35,6 +39,8 @@ type Index struct {
 	// skipped as a duplicate, and then an earlier one counts again.
 	rivals  map[uint64][]entry
 	pruneAt int // entries
+	// expired has when some of the entries that were pruned expired, so that a search can say why it finds none.
+	expired map[uint64]uint32
 }
 
 type entry struct {
@@ -42,6 +48,8 @@ type entry struct {
 	job     wire.Identity
 	rank    uint32
 	expires uint32 // Unix seconds
+	written int64  // Unix milliseconds
+	end     int8   // its state's place in ends, or -1
 }
 
 func (e entry) isExpired(now time.Time) bool { return int64(e.expires) < now.Unix() }
@@ -71,6 +79,7 @@ func (x *Index) Apply(record *kgo.Record) {
 		return
 	}
 	e := entry{offset: record.Offset, job: r.Birth.Identity(), rank: rankOf(&r), expires: uint32(min(max(r.Expires.Unix(), 0), math.MaxUint32))}
+	e.written, e.end = record.Timestamp.UnixMilli(), int8(slices.Index(ends[:], r.State))
 	id := maphash.String(seed, r.ID)
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -131,6 +140,10 @@ func (x *Index) prune(now time.Time) {
 		if e.isExpired(now) && !slices.ContainsFunc(x.rivals[id], func(rival entry) bool { return !rival.isExpired(now) }) {
 			delete(x.entries, id)
 			delete(x.rivals, id)
+			if x.expired == nil || len(x.expired) == mostExpired {
+				x.expired = map[uint64]uint32{}
+			}
+			x.expired[id] = e.expires
 		}
 	}
 	x.pruneAt = len(x.entries)*3/2 + 1024
@@ -140,22 +153,52 @@ func (x *Index) prune(now time.Time) {
 func (x *Index) Reset() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.entries, x.rivals, x.pruneAt = nil, nil, 0
+	x.entries, x.rivals, x.expired, x.pruneAt = nil, nil, nil, 0
 }
 
 // Find returns the offset of the status that counts for an id, and whether that is an end.
 func (x *Index) Find(id string, now time.Time) (offset int64, ended, found bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	hash := maphash.String(seed, id)
-	e, found := x.entries[hash]
-	if jobs := x.rivals[hash]; jobs != nil && e.isExpired(now) {
+	e, found := x.counting(maphash.String(seed, id), now)
+	return e.offset, e.rank >= rankGaveWay, found
+}
+
+func (x *Index) counting(id uint64, now time.Time) (entry, bool) {
+	e, found := x.entries[id]
+	if jobs := x.rivals[id]; jobs != nil && e.isExpired(now) {
 		e = jobs[len(jobs)-1]
 	}
 	if !found || e.isExpired(now) {
-		return 0, false, false
+		return entry{}, false
 	}
-	return e.offset, e.rank >= rankGaveWay, true
+	return e, true
+}
+
+// ExpiredAt is for an id that Find has no status of. It returns when that expired, or zero if the index cannot tell.
+func (x *Index) ExpiredAt(id string) time.Time {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	hash := maphash.String(seed, id)
+	if seconds := cmp.Or(x.entries[hash].expires, x.expired[hash]); seconds > 0 {
+		return time.Unix(int64(seconds), 0)
+	}
+	return time.Time{}
+}
+
+// EachEnd visits the ends among the statuses that Find returns, in no order. visit must not use the index.
+func (x *Index) EachEnd(now time.Time, visit func(state State, offset int64, written time.Time)) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for id, e := range x.entries {
+		found := true
+		if e.isExpired(now) {
+			e, found = x.counting(id, now)
+		}
+		if found && e.end >= 0 {
+			visit(ends[e.end], e.offset, time.UnixMilli(e.written))
+		}
+	}
 }
 
 // Covers reports whether what Find returns has taken a job into account: that job has a status, or a later one counts.

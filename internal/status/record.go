@@ -1,11 +1,12 @@
-// Package status is the topic that says what has become of tracked jobs. Each record is a
-// job's whole status, and an [Index] finds the one that counts. It starts no goroutine.
+// Package status is the topic that says what has become of tracked jobs, and how any other has ended if that was no
+// plain success. Each record is a job's whole status, and an [Index] finds the one that counts. It starts no goroutine.
 package status
 
 import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -33,8 +34,20 @@ const (
 	Skipped   State = "skipped"
 )
 
+// The states that inspectors write, of a job that was dead.
+const (
+	Replayed State = "replayed"
+	Purged   State = "purged"
+)
+
+// ends has the states in which a job runs no more.
+var ends = [...]State{Succeeded, Dead, Cancelled, Skipped, Replayed, Purged}
+
+// DefaultKeep is how long the status of an untracked job is shown, and the least that its topic is created to keep it.
+const DefaultKeep = 7 * 24 * time.Hour
+
 // Ended reports whether a job in that state runs no more.
-func (s State) Ended() bool { return s == Succeeded || s == Dead || s == Cancelled || s == Skipped }
+func (s State) Ended() bool { return slices.Contains(ends[:], s) }
 
 // An index reads the key, which is the state, the birth and the id with a space between
 // them, and these headers. So a worker that has lost a job overwrites no other state.
@@ -54,6 +67,9 @@ type Record struct {
 	GaveWay bool `json:"-"`
 
 	Kind       string    `json:"kind"`
+	Tenant     string    `json:"tenant,omitempty"`
+	Batch      string    `json:"batch,omitempty"` // that it is a member of
+	Spent      int       `json:"spent,omitempty"` // attempts, at its end
 	EnqueuedAt time.Time `json:"enqueued_at,omitzero"`
 	UpdatedAt  time.Time `json:"updated_at"`
 	Due        time.Time `json:"due,omitzero"`
@@ -77,11 +93,7 @@ func (r *Record) Encode(partitions int) (partlog.Write, error) {
 
 // Stored returns the key, value and headers. It sets the record's times to what JSON can hold.
 func (r *Record) Stored() *kgo.Record {
-	for _, t := range []*time.Time{&r.EnqueuedAt, &r.Due} {
-		if *t = t.UTC(); t.Year() < 0 || t.Year() > 9999 { // JSON has no other years
-			*t = time.Time{}
-		}
-	}
+	r.EnqueuedAt, r.Due = jsonTime(r.EnqueuedAt), jsonTime(r.Due)
 	var value bytes.Buffer
 	encoder := json.NewEncoder(&value)
 	encoder.SetEscapeHTML(false) // which could make a result six times as long

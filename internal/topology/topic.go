@@ -6,14 +6,12 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq/internal/partlog"
+	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
 const (
 	day = 24 * time.Hour
-
-	// StatusRetention is the least that a status topic is created with.
-	StatusRetention = 7 * day
 
 	// maxWorkerPartitions keeps a wide queue from tripling the cluster's partitions.
 	maxWorkerPartitions = 16
@@ -93,9 +91,9 @@ func (s Set) ControlTopic() Topic {
 	return workerTopic(s.Control, ControlTopic, "cancellations and pauses", settings)
 }
 
-// StatusTopic returns the topic that says what has become of tracked jobs.
+// StatusTopic returns the topic that says what has become of jobs.
 func (s Set) StatusTopic() Topic {
-	settings := keptFor(StatusRetention)
+	settings := keptFor(status.DefaultKeep)
 	// It is not compacted. Retention goes by a segment's newest record, and compaction merges
 	// old segments with newer ones, which keeps a result for three times as long.
 	settings["segment.ms"] = strconv.FormatInt(time.Hour.Milliseconds(), 10)

@@ -53,6 +53,17 @@ func (t *timers) counts(now int64) Counts {
 	return c
 }
 
+// Retrying returns how many of the timers that wait for their time are of jobs that have failed.
+func (m *Machine) Retrying(now time.Time) int {
+	retrying := m.timers.failed
+	m.timers.eachDue(timedLane, now.UnixMicro(), func(e *timerEntry) {
+		if e.flags&hasFailed != 0 {
+			retrying--
+		}
+	})
+	return retrying
+}
+
 // DueGates returns how many gates had a job to send at the last decision, and no room for it.
 func (m *Machine) DueGates() int { return m.gates.due.Len() }
 
@@ -105,6 +116,7 @@ type Gate struct {
 	Counts
 	Remembered int       // jobs that have ended, and still count
 	HeldSince  time.Time // of its oldest holder
+	LastSent   time.Time // of its newest holder
 	Contended  bool      // it has had to keep a job out
 }
 
@@ -122,17 +134,17 @@ func (m *Machine) Gates(now time.Time) iter.Seq[Gate] {
 func (g *gate) summary(now int64) Gate {
 	s := Gate{ID: g.id, Rule: *g.rule, Counts: g.counts(now)}
 	s.Contended = s.Waiting > 0
-	since := int64(Never)
+	since, last := int64(Never), int64(0)
 	for e := range g.held.all() {
 		if e.state == ended {
 			s.Remembered++
 			continue
 		}
-		since = min(since, e.at)
+		since, last = min(since, e.at), max(last, e.at)
 		s.Contended = s.Contended || e.checkedTo > 0
 	}
 	if s.Holding > 0 {
-		s.HeldSince = time.UnixMicro(since)
+		s.HeldSince, s.LastSent = time.UnixMicro(since), time.UnixMicro(last)
 	}
 	return s
 }
@@ -169,23 +181,40 @@ func (m *Machine) Batches() iter.Seq[BatchSummary] {
 type Indexed struct {
 	Ref Ref
 	Tag wire.Tag
-	Due int64 // of a timer, in Unix microseconds
 
-	Lease, Holding, Callback bool
+	// These are of a timer.
+	Due       int64 // in Unix microseconds
+	Urgent    bool  // it is a lease, has a verdict, or cannot be read
+	Paused    bool
+	Resumed   bool
+	Cancelled bool
+	HasFailed bool
+
+	// These are of an entry of a gate.
+	Gate    [12]byte
+	Rule    rule.ID
+	Holding bool
 }
+
+// HasKey reports whether the entry is at the gate of a key.
+func (x *Indexed) HasKey(key string) bool { return x.Gate == gateID(x.Rule, key) }
 
 // All yields the timers, or the waiters and holders of the gates, in no order.
 func (m *Machine) All() iter.Seq[Indexed] {
 	return func(yield func(Indexed) bool) {
-		for _, e := range m.timers.all() {
-			if !yield(Indexed{Ref: e.ref, Tag: e.tag, Due: e.due, Lease: e.flags&isLease != 0}) {
+		for l, e := range m.timers.all() {
+			timer := Indexed{
+				Ref: e.ref, Tag: e.tag, Due: e.due, HasFailed: e.flags&hasFailed != 0,
+				Urgent: l == urgentLane, Paused: l == pausedLane, Resumed: l == resumedLane, Cancelled: l == cancelledLane,
+			}
+			if !yield(timer) {
 				return
 			}
 		}
 		for _, g := range m.gates.byID {
 			for _, l := range [...]*list{&g.waiting, &g.held} {
 				for e := range l.all() {
-					if e.state != ended && !yield(Indexed{Ref: e.ref, Tag: e.tag, Holding: !e.state.waits(), Callback: g.batch != nil}) {
+					if e.state != ended && !yield(Indexed{Ref: e.ref, Tag: e.tag, Gate: g.id, Rule: g.rule.ID, Holding: !e.state.waits()}) {
 						return
 					}
 				}

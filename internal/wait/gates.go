@@ -113,7 +113,7 @@ func (gs *gates) applyEntry(key wire.EntryKey, raw *kgo.Record, h *gateHead, job
 		gs.addCleanup(entryPrefix, Step{action: deleteEntry, key: key, Ref: e.ref})
 	default:
 		g = gs.gateFor(key, h)
-		e.tag, _ = job.Peek()
+		e.tag = job.Peek().Tag
 		if t := g.rule.Type; t == rule.Unique || t == rule.Debounce || t == rule.Batch {
 			e.details = &details{job: h.job, at: h.at, members: int32(h.members)}
 		}

@@ -55,12 +55,15 @@ func (t *timers) apply(raw *kgo.Record) (replaced Ref, isNewer bool) {
 }
 
 func (t *timers) addTimer(raw *kgo.Record, e timerEntry, kind timerKind, due time.Time) {
-	var hasVerdict bool
-	job := wire.Fields{Rest: raw.Value[timerHeadBytes:]}
-	e.tag, hasVerdict = job.Peek()
+	body := wire.Fields{Rest: raw.Value[timerHeadBytes:]}
+	job := body.Peek()
+	e.tag = job.Tag
 	e.due = due.Add(time.Microsecond - 1).UnixMicro() // rounded up, so that none is early
 	if hasHeader(raw, headerChanged) {
 		e.flags = firesOnce
+	}
+	if job.HasFailed {
+		e.flags |= hasFailed
 	}
 	switch {
 	case kind == kindLease:
@@ -68,7 +71,7 @@ func (t *timers) addTimer(raw *kgo.Record, e timerEntry, kind timerKind, due tim
 		t.add(urgentLane, e)
 	case e.due == pausedDue:
 		t.add(pausedLane, e)
-	case hasVerdict:
+	case job.HasVerdict:
 		t.add(urgentLane, e)
 	default:
 		t.add(timedLane, e)

@@ -37,6 +37,7 @@ const (
 	isLease   timerFlags = 1 << iota
 	firesOnce            // see firedTimers
 	hadGrace             // see leaseGrace
+	hasFailed            // a run of its job has
 )
 
 // before keeps timers of one instant in the log's order, in which they are cheap to read.
@@ -77,6 +78,7 @@ type timerIndex struct {
 	places map[keyID]place
 	most   int // timers since the map was made
 	leases int // in the urgent lane
+	failed int // in the timed lane
 }
 
 func (x *timerIndex) find(id keyID) (*timerEntry, lane) {
@@ -132,9 +134,7 @@ func (x *timerIndex) add(l lane, e timerEntry) {
 	if x.places == nil {
 		x.places = map[keyID]place{}
 	}
-	if l == urgentLane && e.flags&isLease != 0 {
-		x.leases++
-	}
+	x.count(l, e, +1)
 	x.lanes[l] = append(x.lanes[l], e)
 	x.settle(l, len(x.lanes[l])-1, e)
 	x.most = max(x.most, len(x.places))
@@ -148,9 +148,7 @@ func (x *timerIndex) remove(id keyID) timerEntry {
 	}
 	l, heap := at.lane(), x.lanes[at.lane()]
 	e, last := heap[at.position()], len(heap)-1
-	if l == urgentLane && e.flags&isLease != 0 {
-		x.leases--
-	}
+	x.count(l, e, -1)
 	delete(x.places, id)
 	x.lanes[l] = heap[:last]
 	if at.position() < last {
@@ -158,6 +156,15 @@ func (x *timerIndex) remove(id keyID) timerEntry {
 	}
 	x.shrink(l)
 	return e
+}
+
+func (x *timerIndex) count(l lane, e timerEntry, change int) {
+	switch {
+	case l == urgentLane && e.flags&isLease != 0:
+		x.leases += change
+	case l == timedLane && e.flags&hasFailed != 0:
+		x.failed += change
+	}
 }
 
 func (x *timerIndex) move(id keyID, to lane) { x.add(to, x.remove(id)) }

@@ -44,7 +44,7 @@ type Copy struct {
 	SuspectLimit int    // how many suspects may run together with the job; 0 if that is not set
 	Error        string // of the last failure
 	Verdict      string // if set, how the job is to end: one of the above, or the reason of a dead letter
-	History      string // of a tracked job's runs, as JSON; "" for any other job
+	History      string // a status.History; "" unless the job is tracked, or its end must replace an earlier status
 
 	// Permits is replaced and never changed in place, since copies share it.
 	Permits []Permit

@@ -13,6 +13,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -26,6 +27,7 @@ const (
 	HeaderID       = "shareq-id"
 	HeaderAt       = "shareq-at"
 	HeaderDeadline = "shareq-deadline"
+	HeaderTenant   = "shareq-tenant"
 
 	// HeaderTopicID holds a job's TopicID: after a marker, or in a replay to the queue.
 	HeaderTopicID = "shareq-topic-id"
@@ -86,6 +88,24 @@ type Job struct {
 
 	Batch   *BatchRole // nil unless it has a part in one
 	Chained bool       // it has later links, and all can be read
+}
+
+// Tenant returns whom the job is for, or "". The header is read exactly, as a cancellation or a pause reads it.
+func (j *Job) Tenant() string {
+	for _, h := range slices.Backward(j.Headers) {
+		if h.Key == HeaderTenant {
+			return string(h.Value)
+		}
+	}
+	return ""
+}
+
+// MemberOf returns the id of the batch that the job is a member of, or "".
+func (j *Job) MemberOf() string {
+	if !j.Batch.IsMember() {
+		return ""
+	}
+	return j.Batch.ID
 }
 
 // FormatTopicID writes a topic's id as Kafka's tools do.

@@ -30,6 +30,11 @@ type Letter struct {
 	// in the retry topic. A letter that the broker writes names the same one.
 	Rejected Position
 
+	// Birth and History are as in a [Copy], for the status that follows a replay or a purge. Letters of
+	// format version 2 have neither, and a pointer has no history.
+	Birth   Birth
+	History string
+
 	// Pointer means that the key, value and headers stayed at the source.
 	Pointer bool
 
@@ -48,6 +53,12 @@ func (l *Letter) Record(topic string) *kgo.Record {
 		header(headerAttempts, strconv.Itoa(l.Attempts)),
 		{Key: headerFailedAt, Value: FormatTime(l.FailedAt)},
 		header(headerRejected, l.Rejected.String()),
+	}
+	if l.Birth != (Birth{}) {
+		more = append(more, header(headerBirth, l.Birth.String()))
+	}
+	if l.History != "" && !l.Pointer {
+		more = append(more, header(headerHistory, l.History))
 	}
 	job, unknown := l.Job, l.Unknown
 	if l.Pointer {
@@ -77,7 +88,9 @@ func ParseLetter(r *kgo.Record) (Letter, error) {
 		FailedAt: t.time(headerFailedAt),
 		Rejected: rejected,
 		Pointer:  t.text(headerPointer) != "",
+		History:  t.text(headerHistory),
 		Unknown:  letterFormat.unknown(t.headers),
 	}
+	l.Birth, _ = ParseBirth(t.text(headerBirth)) // the letter is whole without one
 	return l, t.err
 }

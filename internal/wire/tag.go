@@ -70,8 +70,14 @@ func (s IDSet) MayHave(t Tag) bool {
 	}
 }
 
-// Peek returns what an index needs of an embedded [Copy], and allocates nothing.
-func (f *Fields) Peek() (tag Tag, hasVerdict bool) {
+// Summary is what an index needs of a [Copy].
+type Summary struct {
+	Tag                   Tag
+	HasVerdict, HasFailed bool
+}
+
+// Peek reads an embedded [Copy], and allocates nothing.
+func (f *Fields) Peek() (s Summary) {
 	f.Bytes() // the key
 	f.Bytes() // the value
 	var id, chainID []byte
@@ -92,16 +98,19 @@ func (f *Fields) Peek() (tag Tag, hasVerdict bool) {
 		case h.Key == headerChain:
 			chainID = h.Value
 		case h.Key == headerReason:
-			hasVerdict = true
+			s.HasVerdict = true
+		case h.Key == headerError:
+			s.HasFailed = len(h.Value) > 0
 		}
 	}
 	if markers != 1 || f.Err != nil || len(id) > MaxNameBytes { // only ParseCopy can tell what such a record means
-		return Tag{}, false
+		return Summary{}
 	}
 	if chainID == nil {
 		bits |= hashID(id)
 	} else {
 		bits |= tagHasTwoIDs | hashID(chainID)&halfHash<<halfHashBits | hashID(id)&halfHash
 	}
-	return Tag{byte(bits >> 16), byte(bits >> 8), byte(bits)}, hasVerdict
+	s.Tag = Tag{byte(bits >> 16), byte(bits >> 8), byte(bits)}
+	return s
 }

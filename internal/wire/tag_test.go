@@ -25,7 +25,8 @@ func TestATagMatchesEveryIDThatItsJobAnswersTo(t *testing.T) {
 	} {
 		record := job.Record("")
 		parsed, _ := ParseCopy(record)
-		tag, hasVerdict := (&Fields{Rest: AppendRecord(nil, record)}).Peek()
+		summary := (&Fields{Rest: AppendRecord(nil, record)}).Peek()
+		tag, hasVerdict := summary.Tag, summary.HasVerdict
 		for id, want := range map[string]bool{parsed.ID: true, cmp.Or(parsed.ChainID, parsed.ID): true, "another": false} {
 			var ids IDSet
 			if ids.Add(id); ids.MayHave(tag) != want || tag.HasLinks() != parsed.Chained || hasVerdict {

@@ -30,7 +30,6 @@ const (
 	headerChain      = "shareq-chain"
 	headerRekeyed    = "shareq-rekeyed"
 
-	// A letter has neither of these, since its replay is a job of its own.
 	headerBirth   = "shareq-birth"
 	headerHistory = "shareq-history"
 	headerReadyAt = "shareq-ready-at"

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,6 +56,8 @@ type trial struct {
 	mu        sync.Mutex
 	result    Result
 	log       bytes.Buffer
+	requests  int                    // that have begun or ended
+	falseView error                  // the first
 	slowUntil map[[16]byte]time.Time // by the topic's id
 }
 
@@ -106,6 +109,7 @@ func (tr *trial) run() {
 	time.Sleep(3 * time.Second) // so that few faults meet a worker that has not begun
 	began := time.Now()
 	tr.running.Go(func() { tr.expireSessions(ctx) })
+	tr.running.Go(func() { tr.watchView(ctx) })
 	tr.running.Go(func() {
 		for _, f := range tr.Faults {
 			time.Sleep(time.Until(began.Add(f.At)))
@@ -119,14 +123,20 @@ func (tr *trial) run() {
 	})
 	for _, r := range tr.Requests {
 		time.Sleep(max(time.Until(began.Add(r.At)), 2*time.Millisecond))
+		tr.countRequest()
 		tr.request(r)
+		tr.countRequest()
 	}
 	time.Sleep(time.Until(began.Add(tr.Busy())))
 	err := tr.awaitDrain()
 	stop()
 	tr.running.Wait()
 	tr.result.Letters, tr.result.Statuses = tr.read(tr.names.DeadLetters), tr.read(tr.names.Status)
-	if _, broken := tr.Check(&tr.result); errors.Join(err, broken) != nil {
+	_, broken := tr.Check(&tr.result)
+	if err == nil && broken == nil {
+		broken = cmp.Or(tr.falseView, tr.checkView(true))
+	}
+	if errors.Join(err, broken) != nil {
 		tr.t.Errorf("%v\n\nthe scenario began at %v, and the workers' logs are:\n%s", errors.Join(err, broken), began.Format(time.TimeOnly), &tr.log)
 	}
 }
@@ -145,10 +155,11 @@ func (tr *trial) awaitDrain() (err error) {
 	return nil
 }
 
-// describeWaits returns the jobs that are left as timers or at gates.
-func (tr *trial) describeWaits() (all error) {
-	for timer, err := range tr.inspector.Timers(tr.t.Context(), inspect.Filter{}) {
-		all = errors.Join(all, err, fmt.Errorf("job %s is a timer that is %s, for %v", timer.ID, timer.State, timer.Due))
+// describeWaits returns the jobs that are left, and the permits.
+func (tr *trial) describeWaits() error {
+	jobs, _, all := tr.inspector.Jobs(tr.t.Context(), inspect.Filter{States: unfinished}, inspect.Page{})
+	for _, job := range jobs {
+		all = errors.Join(all, fmt.Errorf("job %s is %s at %v, due %v", job.ID, job.State, job.Position, job.Due))
 	}
 	for entry, err := range waitlog.Entries(tr.t.Context(), tr.client, tr.names.Gates) {
 		all = errors.Join(all, err, fmt.Errorf("job %s is at a gate of %v since %v; it holds the permit: %t", entry.Job.ID, entry.Rule.ID, entry.Since, entry.Holding))
@@ -178,6 +189,12 @@ func (tr *trial) note(events ...workload.Event) {
 		e.At = workload.Now()
 		tr.result.Events = append(tr.result.Events, e)
 	}
+}
+
+func (tr *trial) countRequest() {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	tr.requests++
 }
 
 func (tr *trial) request(r Request) {

@@ -8,8 +8,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wait/waitlog"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // measureWorker has one worker work off the queue, and reports its memory and time.
@@ -80,9 +82,10 @@ func BenchmarkLargeDelayedJobs(b *testing.B) {
 			})
 			q.report(time.Since(start).Seconds(), "s")
 			var waiting []int
-			for timer, err := range q.inspector.Timers(b.Context(), inspect.Filter{}) {
+			for timer, err := range waitlog.Timers(b.Context(), q.Client, topology.For(q.name, "").Timers) {
 				kafkatest.Must(b, err)
-				waiting = append(waiting, jobNumber(timer.ID))
+				job, _ := wire.ParseCopy(timer.Record)
+				waiting = append(waiting, jobNumber(job.ID))
 			}
 			q.report(p.peakMiB(), "peak-MiB") // by now it has read its timers too
 			q.wantNoLossOrLetter(waiting...)

@@ -195,7 +195,7 @@ func BenchmarkCancelMarks(b *testing.B) {
 	}
 	client := marked.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DefaultProduceTopic(names.Control))
 	for n := range control.MaxMarks {
-		client.Produce(b.Context(), control.Cancel(control.Match{ID: fmt.Sprintf("%026d", n)}, ends, time.Now()), nil)
+		client.Produce(b.Context(), control.Cancel(control.Match{ID: fmt.Sprintf("%026d", n)}, ends, "", time.Now()), nil)
 	}
 	kafkatest.Must(b, client.Flush(b.Context()))
 

@@ -24,8 +24,8 @@ type Gate struct {
 	partition *partition
 }
 
-// Busiest returns up to limit gates that have a job: those with the most waiters, and then the most holders.
-func (r *Reader) Busiest(ctx context.Context, limit int) (busiest []Gate, err error) {
+// Busiest returns up to limit of the wanted gates that have a job: those with the most waiters, and then the most holders.
+func (r *Reader) Busiest(ctx context.Context, limit int, wanted func(wait.Gate) bool) (busiest []Gate, err error) {
 	partitions, err := r.catchUp(ctx)
 	if err != nil {
 		return nil, err
@@ -39,7 +39,7 @@ func (r *Reader) Busiest(ctx context.Context, limit int) (busiest []Gate, err er
 	}
 	for _, p := range partitions {
 		for g := range p.Gates(time.Now()) {
-			if g.Rule.Type != rule.Batch {
+			if g.Rule.Type != rule.Batch && wanted(g) {
 				busiest = append(busiest, Gate{Gate: g, partition: p})
 			}
 			if len(busiest) > 2*limit {
@@ -74,19 +74,6 @@ func (r *Reader) EachBatch(ctx context.Context, visit func(wait.BatchSummary)) e
 	for _, p := range partitions {
 		for b := range p.Batches() {
 			visit(b)
-		}
-	}
-	return err
-}
-
-// EachWaiter shows visit where every job is stored that waits for a permit, in no order.
-func (r *Reader) EachWaiter(ctx context.Context, visit func(partition int32, offset int64)) error {
-	partitions, err := r.catchUp(ctx)
-	for _, p := range partitions {
-		for w := range p.All() {
-			if !w.Holding && !w.Callback {
-				visit(p.number, w.Ref.Offset())
-			}
 		}
 	}
 	return err

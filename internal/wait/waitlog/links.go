@@ -13,18 +13,24 @@ import (
 // linkIDs has the hashes of the later links' ids, for each waiting chain that a search has read. So no search reads it again for another id.
 type linkIDs map[wait.Ref][]uint64
 
-func (l linkIDs) mayHave(chain wait.Ref, id string) bool {
+func (l linkIDs) mayHave(chain wait.Ref, wanted map[uint64]bool) bool {
 	hashes, isKnown := l[chain]
-	return !isKnown || slices.Contains(hashes, maphash.String(seed, id))
+	return !isKnown || slices.ContainsFunc(hashes, func(hash uint64) bool { return wanted[hash] })
+}
+
+// jobOf returns what can be read of the job in a wait's record.
+func jobOf(raw *kgo.Record, holds wait.Topic) (job wire.Copy) {
+	if holds == wait.Gates {
+		return wait.EntryOf(raw).Job
+	}
+	if t, ok := wait.TimerOf(raw); ok {
+		job, _ = wire.ParseCopy(t.Record)
+	}
+	return job
 }
 
 func (l linkIDs) learn(raw *kgo.Record, holds wait.Topic) {
-	var job wire.Copy
-	if holds == wait.Gates {
-		job = wait.EntryOf(raw).Job
-	} else if t, ok := wait.TimerOf(raw); ok {
-		job, _ = wire.ParseCopy(t.Record) // a search goes by what there is of a malformed one
-	}
+	job := jobOf(raw, holds)
 	var hashes []uint64
 	for link := range job.LaterLinks() {
 		hashes = append(hashes, maphash.String(seed, link.ID))

@@ -4,6 +4,7 @@ package waitlog
 import (
 	"cmp"
 	"context"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"strings"
@@ -35,11 +36,11 @@ type partition struct {
 	*wait.Machine
 	number    int32
 	schedules wait.Schedules
-	digests   digests
+	kinds     kindHashes
 	links     linkIDs
 }
 
-// Review has the next count look at the waits that some changes may be about.
+// Review has the next call look at the waits that some changes may be about.
 func (r *Reader) Review(changes wait.Changes) { r.changes.Add(changes) }
 
 func (r *Reader) catchUp(ctx context.Context) ([]*partition, error) {
@@ -47,10 +48,20 @@ func (r *Reader) catchUp(ctx context.Context) ([]*partition, error) {
 		cfg := wait.Config{Topic: r.Holds, Partition: number, Orders: r.Orders, Observes: true}
 		return &partition{Machine: wait.New(cfg), number: number, schedules: wait.Schedules{}, links: linkIDs{}}
 	}
-	return r.mirror.CatchUp(ctx, r.Client, r.Topic, empty, func(p *partition, raw *kgo.Record) {
+	partitions, err := r.mirror.CatchUp(ctx, r.Client, r.Topic, empty, func(p *partition, raw *kgo.Record) {
 		p.Apply(raw)
 		p.schedules.Apply(raw)
 	})
+	if err != nil || r.changes.IsEmpty() {
+		return partitions, err
+	}
+	for _, p := range partitions {
+		if err := r.pick(ctx, p, p.Affected(r.changes), p.Reconsider); err != nil {
+			return nil, err
+		}
+	}
+	r.changes = wait.Changes{}
+	return partitions, nil
 }
 
 func (r *Reader) pick(ctx context.Context, p *partition, offsets []int64, visit func(*kgo.Record)) error {
@@ -67,6 +78,7 @@ func (r *Reader) pick(ctx context.Context, p *partition, offsets []int64, visit 
 type Counts struct {
 	wait.Counts
 	OldestDue time.Duration // of the timers
+	Retrying  int           // of the timers that are waiting
 }
 
 // Count counts the waits.
@@ -77,15 +89,10 @@ func (r *Reader) Count(ctx context.Context) (sum Counts, err error) {
 		return Counts{}, err
 	}
 	for _, p := range partitions {
-		if !r.changes.IsEmpty() {
-			if err := r.pick(ctx, p, p.Affected(r.changes), p.Reconsider); err != nil {
-				return Counts{}, err
-			}
-		}
 		sum.Add(p.Counts(now))
+		sum.Retrying += p.Retrying(now)
 		sum.OldestDue = max(sum.OldestDue, p.OldestDue(now))
 	}
-	r.changes = wait.Changes{}
 	return sum, nil
 }
 
@@ -95,43 +102,29 @@ func Count(ctx context.Context, client *kgo.Client, topic string, holds wait.Top
 	return counts.Counts, err
 }
 
-// find shows visit the records whose job may have an id, or a later link that has.
-func (r *Reader) find(ctx context.Context, id string, visit func(*partition, *kgo.Record)) error {
-	var ids wire.IDSet
-	ids.Add(id)
+// Find shows visit the records whose job may have one of some ids, or a later link that has. Their bytes are not its to keep.
+func (r *Reader) Find(ctx context.Context, ids []string, visit func(raw *kgo.Record, holding bool)) error {
+	var tags wire.IDSet
+	hashes := map[uint64]bool{}
+	for _, id := range ids {
+		tags.Add(id)
+		hashes[maphash.String(seed, id)] = true
+	}
 	partitions, err := r.catchUp(ctx)
 	for _, p := range partitions {
-		var refs []wait.Ref
+		holding := map[int64]bool{} // by the offset of each that is to be read
 		p.links.dropStale(p.Machine)
 		for w := range p.All() {
-			if ids.MayHave(w.Tag) || (w.Tag.HasLinks() && p.links.mayHave(w.Ref, id)) {
-				refs = append(refs, w.Ref)
+			if tags.MayHave(w.Tag) || (w.Tag.HasLinks() && p.links.mayHave(w.Ref, hashes)) {
+				holding[w.Ref.Offset()] = w.Holding
 			}
 		}
-		err = cmp.Or(err, r.pick(ctx, p, wait.Offsets(refs), func(raw *kgo.Record) {
+		err = cmp.Or(err, r.pick(ctx, p, slices.Sorted(maps.Keys(holding)), func(raw *kgo.Record) {
 			p.links.learn(raw, r.Holds)
-			visit(p, raw)
+			visit(raw, holding[raw.Offset])
 		}))
 	}
 	return err
-}
-
-// FindTimers shows visit the timers whose job may have an id, or a later link that has. Their bytes are not its to keep.
-func (r *Reader) FindTimers(ctx context.Context, id string, visit func(wait.StoredTimer)) error {
-	return r.find(ctx, id, func(_ *partition, raw *kgo.Record) {
-		if t, ok := wait.TimerOf(raw); ok {
-			visit(t)
-		}
-	})
-}
-
-// FindEntries is [Reader.FindTimers] for the waiters and holders of gates.
-func (r *Reader) FindEntries(ctx context.Context, id string, visit func(wait.StoredEntry)) error {
-	return r.find(ctx, id, func(p *partition, raw *kgo.Record) {
-		if e, ok := p.Entry(raw); ok {
-			visit(e)
-		}
-	})
 }
 
 // Schedules returns the schedules that any owner has run, by name.

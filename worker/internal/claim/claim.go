@@ -23,7 +23,7 @@ type Claim struct {
 	Job   wire.Copy
 	Facts policy.Job
 
-	// KeepStatus, set along with those, is 0 unless the job has a status.
+	// KeepStatus, set along with those, is 0 unless the job is tracked.
 	KeepStatus time.Duration
 
 	// Rules, set along with those, is the rules that apply to the job, in the order of their gates.
@@ -55,6 +55,8 @@ type Claim struct {
 	lease   *lease
 	report  *report
 	rates   rateState
+
+	endedPlainly bool // it has succeeded, and no write has followed
 }
 
 // Open makes c, whose Job and Facts are set, the claim on a lock.
@@ -105,12 +107,13 @@ func (c *Claim) step(e policy.Event) policy.Action {
 	case policy.Skip:
 		c.m.cfg.Events.Skipped(c.Facts.Verdict)
 	}
+	c.endedPlainly = d.Action == policy.Accept && c.needsNoWrite()
 	switch d.Action {
 	case policy.Accept, policy.Cancel, policy.Skip:
-		if c.tracked() || len(c.Job.Permits) > 0 || c.Facts.NeedsTopics {
-			c.writeThenAcknowledge(policy.Place{})
-		} else {
+		if c.endedPlainly {
 			c.acknowledge(share.Accept)
+		} else {
+			c.writeThenAcknowledge(policy.Place{})
 		}
 	case policy.Release:
 		c.acknowledge(share.Release)
@@ -128,6 +131,12 @@ func (c *Claim) step(e policy.Event) policy.Action {
 		c.forget()
 	}
 	return d.Action
+}
+
+// needsNoWrite is for a job that has succeeded.
+func (c *Claim) needsNoWrite() bool {
+	usesFeature := c.tracked() || c.Facts.HasPermits || c.Facts.NeedsTopics
+	return !usesFeature && policy.SuccessIsPlain(&c.Job, c.m.cfg.Orders.CancellationOf(&c.Job))
 }
 
 // acknowledge settles the lock, once all that must come before is written.
@@ -208,8 +217,7 @@ func (c *Claim) owned(now time.Time) bool {
 func (c *Claim) Reusable() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	hadWrites := c.lease != nil || c.tracked() || c.Facts.HasPermits || c.Facts.NeedsTopics
-	return c.state == ended && c.pending.Action == policy.Accept && c.hold == nil && !hadWrites
+	return c.state == ended && c.endedPlainly && c.hold == nil && c.lease == nil
 }
 
 // Lock returns the claim's lock, to be read and not settled.

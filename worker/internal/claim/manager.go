@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/plan"
 	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/share"
@@ -42,6 +43,7 @@ type Store interface {
 // Orders is the queue's cancellations and pauses.
 type Orders interface {
 	Check(*wire.Copy) (cancelled, paused bool)
+	CancellationOf(*wire.Copy) control.Cancellation
 }
 
 // Events is told what claims have done.

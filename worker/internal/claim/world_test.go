@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/plan"
 	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/share"
@@ -309,6 +310,10 @@ func (w *world) SettleThen(ack share.Ack, done func(bool)) {
 		w.accepted = true
 		done(true)
 	}})
+}
+
+func (w *world) CancellationOf(*wire.Copy) control.Cancellation {
+	return control.Cancellation{Covers: w.cancelled}
 }
 
 func (w *world) Check(*wire.Copy) (cancelled, paused bool) { return w.cancelled, w.paused }

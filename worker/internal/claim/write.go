@@ -7,6 +7,7 @@ import (
 	"github.com/shareq-go/shareq/internal/produce"
 	"github.com/shareq-go/shareq/internal/rare"
 	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/policy"
@@ -195,12 +196,13 @@ func (c *Claim) isLast() bool { return c.m.cfg.Policy.Last(c.Facts.Deliveries) }
 func (c *Claim) stateAt(now time.Time) policy.State {
 	s := policy.State{Job: &c.Job, Facts: &c.Facts, At: c.lock.Position(), Now: now, KeepStatus: c.KeepStatus}
 	s.Started = c.rates != ratesUnused
+	s.Cancellation = c.m.cfg.Orders.CancellationOf(&c.Job)
 	if c.tracked() {
 		r := c.ownReport()
 		s.History, s.Outputs, s.GaveWay = r.history, r.outputs, r.gaveWay
+	} else {
+		s.History = status.ParseHistory(c.Job.History)
 	}
-	if len(c.Job.Permits) > 0 && c.Job.Permits[0].Rule.Type.ForLife() {
-		s.Cancelled, _ = c.m.cfg.Orders.Check(&c.Job)
-	}
+	s.History.Untracked = !c.tracked()
 	return s
 }

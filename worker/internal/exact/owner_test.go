@@ -9,6 +9,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/plan"
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -95,9 +96,25 @@ func (o *owner) takeOver() {
 	for _, raw := range o.records {
 		whole.Apply(raw)
 	}
-	if restored, read := sortedWaits(o.machine), sortedWaits(whole); err != nil || !slices.Equal(restored, read) {
+	// A former owner's late cursor makes the entries after it pass for new jobs. Once compaction has removed
+	// that cursor, a snapshot from before it takes them for the repeats that they are.
+	restored := sortedWaits(o.machine)
+	read := slices.DeleteFunc(sortedWaits(whole), func(w wait.Indexed) bool { return !slices.Contains(restored, w) && o.isSecondEntry(w) })
+	if err != nil || !slices.Equal(restored, read) {
 		o.fail("%s/%d has %+v after its snapshot, and %+v in its log; the error is %v", o.topic.name, o.log.number, restored, read, err)
 	}
+}
+
+// isSecondEntry reports whether a wait is that of an ordered job which has had another entry before.
+func (o *owner) isSecondEntry(w wait.Indexed) bool {
+	if o.holds != wait.Gates {
+		return false
+	}
+	second := wait.EntryOf(o.written[w.Ref.Offset()])
+	return second.Rule.Type == rule.Ordered && slices.ContainsFunc(o.written[:w.Ref.Offset()], func(raw *kgo.Record) bool {
+		first := wait.EntryOf(raw)
+		return first.Rule.Type == rule.Ordered && first.Job.Identity() == second.Job.Identity()
+	})
 }
 
 func sortedWaits(m *wait.Machine) []wait.Indexed {

@@ -23,7 +23,7 @@ func (w *world) request(r sim.Request, queue *shareq.Queue) {
 	case sim.Enqueue, sim.SendBatch:
 		w.enqueue(r, queue)
 	case sim.Cancel:
-		w.order(control.Cancel(control.Match{ID: strconv.Itoa(int(w.ID(r.Jobs[0].Job)))}, ends, w.now))
+		w.order(control.Cancel(control.Match{ID: strconv.Itoa(int(w.ID(r.Jobs[0].Job)))}, ends, "", w.now))
 		for _, p := range r.Jobs {
 			w.record(workload.Event{Type: workload.Withdrawn, Job: p.Job})
 		}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/shareq-go/shareq/internal/partlog"
@@ -57,7 +58,7 @@ func (p *Policy) Plan(s *State, d *Decision, at Place) (writes plan.Plan) {
 		ends = true
 	}
 	writes.Then(s.returns(kept, d.Action == Accept)...)
-	if ends && s.KeepStatus > 0 {
+	if ends && p.Timers && s.leavesStatus(d) {
 		writes.Then(s.lastStatus(d))
 	}
 	if ends && p.Timers { // without them, a job of a chain or a batch is a dead letter for that
@@ -116,6 +117,7 @@ func (p *Policy) letter(s *State, d *Decision) plan.Write {
 		Job: s.Job.Job, Unknown: s.Job.Unknown, Queue: p.Queue, Group: p.Group,
 		Reason: string(d.Reason), Error: wire.ClipError(d.Message), Attempts: d.Attempts,
 		FailedAt: s.Now, Rejected: s.At, Pointer: s.Facts.Unreadable,
+		Birth: s.Job.Born(), History: s.storedHistory(),
 	}
 	w := plan.Write{Target: plan.DeadLetters, Record: plan.Letter{Letter: &whole}}
 	if !whole.Pointer {
@@ -129,16 +131,20 @@ func (p *Policy) letter(s *State, d *Decision) plan.Write {
 // lastStatus is optional, because a job must not stay for ever for the sake of its status.
 func (s *State) lastStatus(d *Decision) plan.Write {
 	whole := s.Status(status.Succeeded)
+	whole.Spent = s.Facts.Attempts
 	switch d.Action {
 	case Accept:
-		whole.GaveWay = s.GaveWay
+		whole.GaveWay, whole.Spent = s.GaveWay, s.Facts.Attempt()
 	case Cancel:
 		whole.State = status.Cancelled
+		// A job that the last release has cancelled among the timers has a verdict, and no mark.
+		whole.Add(status.Event{State: status.Cancelled, At: cmp.Or(s.Cancellation.At, s.Now), By: s.Cancellation.By})
 	case Skip:
 		whole.State, whole.Reason = status.Skipped, s.Facts.Verdict
 		whole.GaveWay = s.Job.SameJob
 	case DeadLetter:
 		whole.State, whole.Reason, whole.Error = status.Dead, string(d.Reason), wire.ClipError(d.Message)
+		whole.Spent = d.Attempts
 	}
 	return plan.Write{Target: plan.Statuses, Record: &whole, Smaller: bareStatus{&whole}, Optional: true}
 }
@@ -149,7 +155,7 @@ type bareStatus struct{ whole *status.Record }
 // Encode implements [plan.Record].
 func (b bareStatus) Encode(partitions int) (partlog.Write, error) {
 	bare := *b.whole
-	bare.Result, bare.Attempts, bare.Error = nil, nil, "the status does not fit its topic; raise max.message.bytes"
+	bare.Result, bare.Attempts, bare.Events, bare.Error = nil, nil, nil, "the status does not fit its topic; raise max.message.bytes"
 	return bare.Encode(partitions)
 }
 

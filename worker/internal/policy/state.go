@@ -1,10 +1,12 @@
 package policy
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/wait"
@@ -18,21 +20,38 @@ type State struct {
 	At    wire.Position // of the record that the worker holds
 	Now   time.Time
 
-	// KeepStatus is 0 unless the job has a status. The others are of use only then.
-	KeepStatus time.Duration
+	KeepStatus time.Duration // 0 unless the job is tracked
 	History    status.History
 	Outputs    status.Outputs
 	GaveWay    bool // its run has succeeded only because another job with its id had
 
-	Started   bool // its handler has been called, so its rates are used
-	Cancelled bool
+	Started      bool // its handler has been called, so its rates are used
+	Cancellation control.Cancellation
+}
+
+// SuccessIsPlain reports whether an untracked job's success needs no status. It does need one where something else
+// would be shown: the death of the job that it replays, or a cancellation that came too late or was for an earlier job.
+func SuccessIsPlain(job *wire.Copy, c control.Cancellation) bool {
+	return job.History == "" && !c.Covers && !c.NamesID
+}
+
+// leavesStatus is for a decision that ends the job.
+func (s *State) leavesStatus(d *Decision) bool {
+	switch {
+	case s.KeepStatus > 0:
+		return true
+	case d.Action == Accept:
+		return !SuccessIsPlain(s.Job, s.Cancellation)
+	}
+	// The job that it gives way to may leave no status, and the skip would then be taken for that one's end.
+	return d.Action != Skip || !s.Job.SameJob
 }
 
 // Status returns the job's status in a state.
 func (s *State) Status(state status.State) status.Record {
 	return status.Record{
-		ID: s.Job.ID, Kind: s.Job.Kind, Birth: s.Job.Born(), EnqueuedAt: s.Job.EnqueuedAt,
-		State: state, UpdatedAt: s.Now.UTC(), Expires: s.Now.Add(s.KeepStatus),
+		ID: s.Job.ID, Kind: s.Job.Kind, Tenant: s.Job.Tenant(), Batch: s.Job.MemberOf(), Birth: s.Job.Born(), EnqueuedAt: s.Job.EnqueuedAt,
+		State: state, UpdatedAt: s.Now.UTC(), Expires: s.Now.Add(cmp.Or(s.KeepStatus, status.DefaultKeep)),
 		History: s.History, Outputs: s.Outputs,
 	}
 }
@@ -44,10 +63,16 @@ func (s *State) nextCopy(d *Decision, permits []wire.Permit) wire.Copy {
 	next.Attempts, next.Suspicion, next.SuspectLimit = d.Attempts, d.Suspicion, d.SuspectLimit
 	next.Due, next.Error, next.Verdict = d.Due, d.Message, string(d.Reason)
 	next.WasPaused = d.Parked && s.Facts.HoldsDebounce
-	if s.KeepStatus > 0 {
-		next.History = s.History.String()
-	}
+	next.History = s.storedHistory()
 	return next
+}
+
+// storedHistory gives an untracked job a history if a mark names its id, since the mark may expire before the job succeeds.
+func (s *State) storedHistory() string {
+	if s.KeepStatus > 0 || s.Cancellation.NamesID {
+		return s.History.String()
+	}
+	return s.Job.History
 }
 
 // Timer returns the timer or lease that a decision calls for.
@@ -72,7 +97,7 @@ func (s *State) IsUsedRate(p wire.Permit) bool { return p.Rule.Type == rule.Rate
 // a unique or debounce rule. A job that was enqueued in place of a cancelled one must run, though.
 func (s *State) Return(p wire.Permit, succeeded bool) wait.Return {
 	r := wait.Return{Permit: p, Job: s.Job}
-	if s.IsUsedRate(p) || (p.Rule.Type.ForLife() && succeeded && !s.Cancelled) {
+	if s.IsUsedRate(p) || (p.Rule.Type.ForLife() && succeeded && !s.Cancellation.Covers) {
 		r.UsedAt = s.Now
 	}
 	return r

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/topology"
 )
 
@@ -42,7 +43,7 @@ func (q Queue) prepareOwnTopics(ctx context.Context, queuePartitions int) error 
 
 func (q Queue) prepareOwnTopic(ctx context.Context, topic topology.Topic, queuePartitions int) error {
 	keepStatus := q.KeepStatus
-	if topic.Kind == topology.StatusTopic && keepStatus > topology.StatusRetention {
+	if topic.Kind == topology.StatusTopic && keepStatus > status.DefaultKeep {
 		topic.Settings["retention.ms"] = strconv.FormatInt(keepStatus.Milliseconds(), 10)
 	}
 	if created, err := q.createIfMissing(ctx, topic, queuePartitions); created || err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/bubble"
+	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/plan"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -42,6 +43,7 @@ type rig struct {
 }
 
 func (*rig) Write(_ *plan.Write, done func(wire.Position, error)) { go done(wire.Position{}, nil) }
+func (*rig) CancellationOf(*wire.Copy) control.Cancellation       { return control.Cancellation{} }
 func (*rig) Check(*wire.Copy) (cancelled, paused bool)            { return false, false }
 func (*rig) Checkpointed(int)                                     {}
 func (*rig) Leased()                                              {}

@@ -100,7 +100,7 @@ It covers the members that have been enqueued so far.`,
 		if err := in.Cancel(ctx, match); err != nil {
 			return err
 		}
-		return a.confirmOrder(ctx, in, "Cancelled", match)
+		return a.reportCancellation(ctx, in, match)
 	})
 }
 

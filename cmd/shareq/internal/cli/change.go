@@ -45,8 +45,8 @@ type changeFunc func(context.Context, inspect.Filter, inspect.ChangeOptions) (in
 
 // takesAll reports whether the command line leaves every job in. No flag takes a blank value, so that was meant.
 func takesAll(filter inspect.Filter) bool {
-	if filter.LetterState == inspect.LetterAny {
-		filter.LetterState = inspect.LetterPending
+	if slices.Equal(filter.States, anyLetter) {
+		filter.States = nil
 	}
 	return reflect.ValueOf(filter).IsZero()
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"strconv"
 	"strings"
 	"time"
@@ -15,6 +16,9 @@ import (
 
 	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/display"
+	"github.com/shareq-go/shareq/internal/jobview"
+	"github.com/shareq-go/shareq/internal/letters"
+	"github.com/shareq-go/shareq/internal/status"
 )
 
 func (a *app) dlqCommand() *cobra.Command {
@@ -35,41 +39,60 @@ type letterJSON struct {
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
 }
 
-func newLetterJSON(l inspect.Letter) letterJSON {
+func (s stores) letterJSON(l *jobview.Job) letterJSON {
 	return letterJSON{
-		newJobJSON(l.Message), l.Group, string(l.Reason), l.Error, l.FailedAt.UTC(), l.Position.String(), letterState(l), l.ByBroker, l.PayloadAtSource,
-		l.LastCheckpoint,
+		jobJSON: s.jobJSON(l), Group: s.queue.Names.Group, Reason: string(l.Reason), Error: l.Error, FailedAt: l.At.UTC(), Position: l.Position.String(),
+		State: letterState(l), ByBroker: l.ByBroker, PayloadGone: l.Copy.AtSource, Checkpoint: jobview.Checkpoint(l.Copy),
 	}
 }
 
-func letterState(l inspect.Letter) string {
-	if l.Replayed {
+func letterState(l *jobview.Job) string {
+	if l.State == status.Replayed {
 		return "replayed"
 	}
 	return "pending"
 }
 
+// eachLetter yields them oldest first in each partition. Any error but letters.ErrUnreadable is the last.
+func (s stores) eachLetter(ctx context.Context, filter inspect.Filter) iter.Seq2[*jobview.Job, error] {
+	return func(yield func(*jobview.Job, error) bool) {
+		snapshot, err := s.letters.Snapshot(ctx)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		for letter, err := range snapshot.All(ctx, inStore(jobview.Letters, filter)) {
+			if !yield(letter.State(), err) {
+				return
+			}
+		}
+	}
+}
+
 func (a *app) dlqList() *cobra.Command {
 	var filter inspect.Filter
-	list := listing[inspect.Letter, letterJSON]{
+	list := listing[*jobview.Job, letterJSON]{
 		plural: "dead letters",
 		header: []string{"FAILED", "ID", "KIND", "REASON", "ATTEMPTS", "STATE", "ERROR"},
-		row: func(l inspect.Letter) []string {
-			return []string{formatTime(l.FailedAt), l.ID, cmp.Or(l.Kind, "-"), string(l.Reason), strconv.Itoa(l.Attempt), letterState(l), display.Clip(l.Error, 40)}
+		row: func(l *jobview.Job) []string {
+			return []string{formatTime(l.At), l.ID, cmp.Or(l.Kind, "-"), string(l.Reason), strconv.Itoa(l.Spent), letterState(l), display.Clip(l.Error, 40)}
 		},
-		asJSON: newLetterJSON,
 	}
-	cmd := onQueue(&cobra.Command{
+	cmd := onStores(&cobra.Command{
 		Use:   "list [QUEUE]",
 		Short: "List the dead letters that wait for a replay or a purge",
 		Example: `  shareq dlq list mail
   shareq dlq list mail --kind email.send --reason exhausted --since 2h
   shareq dlq list mail --state all --json | jq -r .error | sort | uniq -c`,
-	}, func(ctx context.Context, in *inspect.Inspector) error {
-		if list.wantsPage() {
-			return list.printPage(&a.console, func(page inspect.Page) ([]inspect.Letter, string, error) { return in.DeadLetterPage(ctx, filter, page) })
+	}, func(ctx context.Context, s stores) error {
+		list.asJSON = s.letterJSON
+		if !list.wantsPage() {
+			return list.print(&a.console, s.eachLetter(ctx, filter))
 		}
-		return list.print(&a.console, in.DeadLetters(ctx, filter))
+		if _, err := s.letters.Snapshot(ctx); err != nil { // a listing of jobs takes a missing topic for an empty one
+			return err
+		}
+		return list.printPage(&a.console, s.pages(ctx, inStore(jobview.Letters, filter)))
 	})
 	addLetterFilter(cmd, &filter)
 	addStateFlag(cmd, &filter)
@@ -79,7 +102,7 @@ func (a *app) dlqList() *cobra.Command {
 
 func (a *app) dlqShow() *cobra.Command {
 	var raw bool
-	filter := inspect.Filter{LetterState: inspect.LetterAny}
+	filter := inspect.Filter{States: anyLetter}
 	cmd := &cobra.Command{
 		Use:   "show [QUEUE] ID",
 		Short: "Show each dead letter of a job in full, replayed ones too",
@@ -97,7 +120,7 @@ func (a *app) dlqShow() *cobra.Command {
 			case raw && (a.json || len(filter.IDs) > 1):
 				return usagef("--raw takes one id, and no --json")
 			}
-			return withInspector(cmd, args, func(ctx context.Context, in *inspect.Inspector) error { return a.show(ctx, in, filter, raw) })
+			return withStores(cmd, args, func(ctx context.Context, s stores) error { return a.show(ctx, s, filter, raw) })
 		},
 	}
 	addLetterFilter(cmd, &filter)
@@ -105,19 +128,19 @@ func (a *app) dlqShow() *cobra.Command {
 	return cmd
 }
 
-func (a *app) show(ctx context.Context, in *inspect.Inspector, filter inspect.Filter, raw bool) error {
-	var last *inspect.Letter
-	for letter, err := range in.DeadLetters(ctx, filter) {
+func (a *app) show(ctx context.Context, s stores, filter inspect.Filter, raw bool) error {
+	var last *jobview.Job
+	for letter, err := range s.eachLetter(ctx, filter) {
 		switch {
-		case errors.Is(err, inspect.ErrUnreadable):
+		case errors.Is(err, letters.ErrUnreadable):
 			continue
 		case err != nil, raw:
 		case a.json:
-			err = printJSON(&a.console, newLetterJSON(letter))
+			err = printJSON(&a.console, s.letterJSON(letter))
 		default:
-			err = a.printLetter(letter, last != nil)
+			err = a.printLetter(letter, s.queue.Names.Group, last != nil)
 		}
-		if last = &letter; err != nil {
+		if last = letter; err != nil {
 			return err
 		}
 	}
@@ -126,17 +149,17 @@ func (a *app) show(ctx context.Context, in *inspect.Inspector, filter inspect.Fi
 		return fmt.Errorf("no dead letter has the id %q", strings.Join(filter.IDs, `" or "`))
 	case !raw:
 		return nil
-	case last.PayloadAtSource:
-		return fmt.Errorf("the payload was at %s, which is gone", last.Source)
+	case last.Copy.AtSource:
+		return fmt.Errorf("the payload was at %s, which is gone", last.Copy.Source)
 	case isTerminal(a.out):
-		a.printf("%s", last.Value)
+		a.printf("%s", last.Copy.Value)
 		return nil
 	}
-	_, err := a.out.Write(last.Value)
+	_, err := a.out.Write(last.Copy.Value)
 	return err
 }
 
-func (a *app) printLetter(l inspect.Letter, another bool) error {
+func (a *app) printLetter(l *jobview.Job, group string, another bool) error {
 	if another {
 		a.printf("")
 	}
@@ -151,36 +174,36 @@ func (a *app) printLetter(l inspect.Letter, another bool) error {
 	t.row("Kind", cmp.Or(l.Kind, "-"))
 	t.row("State", letterState(l))
 	t.row("Reason", string(l.Reason))
-	t.row("Attempts", strconv.Itoa(l.Attempt))
-	t.row("Enqueued", formatTime(l.EnqueuedAt)+" at "+l.Source.String())
-	t.row("Failed", formatTime(l.FailedAt)+" in group "+l.Group)
+	t.row("Attempts", strconv.Itoa(l.Spent))
+	t.row("Enqueued", formatTime(l.EnqueuedAt)+" at "+l.Copy.Source.String())
+	t.row("Failed", formatTime(l.At)+" in group "+group)
 	if l.ByBroker {
 		t.row("Letter", l.Position.String()+", written by the broker")
 	} else {
 		t.row("Letter", l.Position.String())
 	}
 	lines("Error", l.Error)
-	if l.LastCheckpoint != nil {
-		t.row("Checkpoint", display.Clip(string(l.LastCheckpoint), 200))
+	if checkpoint := jobview.Checkpoint(l.Copy); checkpoint != nil {
+		t.row("Checkpoint", display.Clip(string(checkpoint), 200))
 	}
-	if l.PayloadAtSource {
-		t.row("Payload", "gone: "+l.Source.String()+" is no longer in its topic")
+	if l.Copy.AtSource {
+		t.row("Payload", "gone: "+l.Copy.Source.String()+" is no longer in its topic")
 		return t.flush()
 	}
-	t.row("Key", string(l.Key))
-	for _, h := range l.Headers {
+	t.row("Key", string(l.Copy.Key))
+	for _, h := range l.Copy.Headers {
 		t.row("Header", h.Key+": "+string(h.Value))
 	}
 	const mostShown = 16 << 10
 	var indented bytes.Buffer
 	switch {
-	case len(l.Value) > mostShown:
-		t.row("Payload", display.Clip(string(l.Value[:mostShown]), 200))
-		t.row("", fmt.Sprintf("(%d bytes; --raw prints them all)", len(l.Value)))
-	case json.Indent(&indented, l.Value, "", "  ") == nil:
+	case len(l.Copy.Value) > mostShown:
+		t.row("Payload", display.Clip(string(l.Copy.Value[:mostShown]), 200))
+		t.row("", fmt.Sprintf("(%d bytes; --raw prints them all)", len(l.Copy.Value)))
+	case json.Indent(&indented, l.Copy.Value, "", "  ") == nil:
 		lines("Payload", strings.TrimSpace(indented.String()))
 	default:
-		t.row("Payload", string(l.Value))
+		t.row("Payload", string(l.Copy.Value))
 	}
 	return t.flush()
 }
@@ -233,7 +256,10 @@ func parseRate(text string) (float64, error) {
 
 func (a *app) dlqPurge() *cobra.Command {
 	var filter inspect.Filter
-	ch := change{verb: "purge", doing: "Purging", did: "Purged", noun: "dead letter", when: "Failed", question: "Purge %s for good?", alwaysAsks: true}
+	ch := change{
+		verb: "purge", doing: "Purging", did: "Purged", noun: "dead letter", when: "Failed", question: "Purge %s for good?", alwaysAsks: true,
+		whySkipped: "a replay or another purge came first",
+	}
 	cmd := onQueue(&cobra.Command{
 		Use:   "purge [QUEUE]",
 		Short: "Remove the dead letters that `list` shows for the same flags",

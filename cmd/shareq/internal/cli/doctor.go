@@ -14,6 +14,7 @@ import (
 type findingJSON struct {
 	Severity string `json:"severity"`
 	Subject  string `json:"subject"`
+	Harm     string `json:"harm,omitempty"`
 	Detail   string `json:"detail"`
 	Remedy   string `json:"remedy,omitempty"`
 	Fixable  bool   `json:"fixable,omitempty"`
@@ -68,10 +69,13 @@ func (a *app) printFindings(findings []inspect.Finding) error {
 	t := a.table()
 	for _, f := range findings {
 		if a.json {
-			if err := printJSON(&a.console, findingJSON{string(f.Severity), f.Subject, f.Detail, f.Remedy, f.Fix != nil}); err != nil {
+			if err := printJSON(&a.console, findingJSON{string(f.Severity), f.Subject, f.Harm, f.Detail, f.Remedy, f.Fix != nil}); err != nil {
 				return err
 			}
 			continue
+		}
+		if f.Harm != "" {
+			f.Detail = f.Harm + ": " + f.Detail
 		}
 		t.row(string(f.Severity), f.Subject, f.Detail)
 		switch {

@@ -35,10 +35,10 @@ func (a *app) enqueueCommand() *cobra.Command {
 		Long: `Add one job, and print its id; or add one for each line of a JSON Lines file.
 
 With KIND, each line is a job's arguments. Without it, each line is an object with
-"kind" and any of "args", "id", "key", "headers", "delay", "at" and "deadline".
+"kind" and any of "args", "id", "key", "tenant", "headers", "delay", "at" and "deadline".
 All lines are checked first: if one is bad, nothing is enqueued.`,
 		Example: `  shareq enqueue mail email.send '{"to":"ada@example.com"}'
-  shareq enqueue mail email.send '{"to":"ada@example.com"}' --delay 1h --header tenant=7
+  shareq enqueue mail email.send '{"to":"ada@example.com"}' --delay 1h --tenant acme
   shareq enqueue mail email.send --file arguments.jsonl
   echo '{"kind":"email.send","id":"welcome-7","args":{}}' | shareq enqueue mail --file -`,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -80,6 +80,7 @@ All lines are checked first: if one is bad, nothing is enqueued.`,
 	flags.StringVarP(&file, "file", "f", "", "read JSON Lines from this `file`, or from standard input for -")
 	flags.Var(parsedFlag(&spec.id, parseName), "id", "the job's `id` (default: a random one)")
 	flags.StringVar(&spec.key, "key", "", "the record's `key`, which picks the partition (default: the id)")
+	flags.Var(parsedFlag(&spec.tenant, parseName), "tenant", "the `tenant` whom the job is for")
 	flags.Var(parsedFlag(&spec.delay, display.ParseDuration), "delay", "start no sooner than this `duration` from now")
 	flags.Var(parsedFlag(&spec.at, ahead), "at", "start no sooner than this `time`")
 	flags.Var(parsedFlag(&spec.deadline, ahead), "deadline", "do not start after this `time`, or duration from now")

@@ -1,12 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -82,98 +79,4 @@ declared WithStatus.`,
 	})
 	cmd.Flags().Var(parsedFlag(&timeout, display.ParseDuration), "timeout", "give up after this `duration` (default: never)")
 	return cmd
-}
-
-type statusJSON struct {
-	ID           string          `json:"id"`
-	Kind         string          `json:"kind"`
-	State        string          `json:"state"`
-	MayHaveEnded bool            `json:"may_have_ended,omitempty"`
-	Tracked      bool            `json:"tracked"`
-	EnqueuedAt   time.Time       `json:"enqueued_at,omitzero"`
-	UpdatedAt    time.Time       `json:"updated_at,omitzero"`
-	Due          time.Time       `json:"due,omitzero"`
-	Reason       string          `json:"reason,omitempty"`
-	Error        string          `json:"error,omitempty"`
-	Done         int64           `json:"done,omitempty"`
-	Total        int64           `json:"total,omitempty"`
-	Result       json.RawMessage `json:"result,omitempty"`
-	Attempts     []attemptJSON   `json:"attempts,omitempty"`
-}
-
-type attemptJSON struct {
-	Number    int       `json:"number"`
-	Worker    string    `json:"worker"`
-	StartedAt time.Time `json:"started_at"`
-	EndedAt   time.Time `json:"ended_at,omitzero"`
-	Outcome   string    `json:"outcome,omitempty"`
-	Error     string    `json:"error,omitempty"`
-}
-
-func newStatusJSON(s inspect.JobStatus) statusJSON {
-	status := statusJSON{
-		s.ID, s.Kind, string(s.State), s.MayHaveEnded, s.Tracked, s.EnqueuedAt.UTC(), s.UpdatedAt.UTC(), s.Due.UTC(),
-		string(s.Reason), s.Error, s.Done, s.Total, s.Result, nil,
-	}
-	for _, attempt := range s.Attempts {
-		status.Attempts = append(status.Attempts, attemptJSON(attempt))
-	}
-	return status
-}
-
-// printStatus returns an error for a job of which there is no trace.
-func (a *app) printStatus(s inspect.JobStatus) (err error) {
-	if a.json {
-		err = printJSON(&a.console, newStatusJSON(s))
-	} else if s.State != inspect.JobUnknown {
-		err = a.printStatusTable(s)
-	}
-	if err == nil && s.State == inspect.JobUnknown {
-		return fmt.Errorf("no topic has a trace of job %q: it has ended with no status to show that, or was never enqueued", s.ID)
-	}
-	return err
-}
-
-func (a *app) printStatusTable(s inspect.JobStatus) error {
-	t := a.table()
-	optional := func(label, text string) {
-		if text != "" && text != "-" {
-			t.row(label, text)
-		}
-	}
-	t.row("ID", s.ID)
-	t.row("Kind", cmp.Or(s.Kind, "-"))
-	t.row("State", formatState(s.State, s.MayHaveEnded))
-	optional("Enqueued", formatMoment(s.EnqueuedAt))
-	optional("Updated", formatMoment(s.UpdatedAt))
-	optional("Due", formatMoment(s.Due))
-	optional("Progress", formatProgress(s.Done, s.Total))
-	optional("Reason", string(s.Reason))
-	optional("Error", display.Clip(s.Error, 200))
-	optional("Result", display.Clip(string(s.Result), 200))
-	for _, attempt := range s.Attempts {
-		text := formatTime(attempt.StartedAt) + " on " + attempt.Worker
-		if !attempt.EndedAt.IsZero() {
-			text += ", " + attempt.Outcome + " after " + attempt.EndedAt.Sub(attempt.StartedAt).Round(time.Millisecond).String()
-		}
-		if attempt.Error != "" {
-			text += ": " + display.Clip(attempt.Error, 80)
-		}
-		t.row("Attempt "+strconv.Itoa(attempt.Number), text)
-	}
-	return t.flush()
-}
-
-func formatState(state inspect.JobState, mayHaveEnded bool) string {
-	if mayHaveEnded {
-		return string(state) + ", or ended"
-	}
-	return string(state)
-}
-
-func formatProgress(done, total int64) string {
-	if done == 0 && total == 0 {
-		return "-"
-	}
-	return fmt.Sprintf("%d of %d", done, total)
 }

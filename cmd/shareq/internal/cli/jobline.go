@@ -22,11 +22,11 @@ import (
 
 // jobSpec is a job as flags or a line describe it.
 type jobSpec struct {
-	kind, id, key string
-	args          []byte
-	headers       [][2]string
-	delay         time.Duration
-	at, deadline  time.Time
+	kind, id, key, tenant string
+	args                  []byte
+	headers               [][2]string
+	delay                 time.Duration
+	at, deadline          time.Time
 }
 
 func (s jobSpec) task() (shareq.Task[[]byte], []shareq.EnqueueOption, error) {
@@ -36,6 +36,9 @@ func (s jobSpec) task() (shareq.Task[[]byte], []shareq.EnqueueOption, error) {
 	opts := []shareq.EnqueueOption{shareq.Key(s.key), shareq.At(s.at), shareq.Deadline(s.deadline)}
 	if s.id != "" {
 		opts = append(opts, shareq.ID(s.id))
+	}
+	if s.tenant != "" {
+		opts = append(opts, shareq.Tenant(s.tenant))
 	}
 	if s.delay > 0 {
 		opts = append(opts, shareq.After(s.delay))
@@ -159,6 +162,8 @@ func (s *jobSpec) setField(name string, value json.RawMessage) (err error) {
 		s.id = text
 	case "key":
 		s.key = text
+	case "tenant":
+		s.tenant = text
 	case "delay":
 		s.at = time.Time{}
 		s.delay, err = display.ParseDuration(text)

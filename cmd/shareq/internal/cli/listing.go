@@ -14,12 +14,14 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/letters"
 )
 
-// jobJSON is what letters, timers and queued jobs have in common.
+// jobJSON is what all listed jobs have in common.
 type jobJSON struct {
 	ID         string    `json:"id"`
 	Kind       string    `json:"kind"`
+	Tenant     string    `json:"tenant,omitempty"`
 	Queue      string    `json:"queue"`
 	Attempts   int       `json:"attempts"`
 	EnqueuedAt time.Time `json:"enqueued_at,omitzero"`
@@ -39,7 +41,7 @@ type headerJSON struct {
 }
 
 func newJobJSON(m shareq.Message) jobJSON {
-	job := jobJSON{ID: m.ID, Kind: m.Kind, Queue: m.Queue, Attempts: m.Attempt, EnqueuedAt: m.EnqueuedAt.UTC(), Source: m.Source.String()}
+	job := jobJSON{ID: m.ID, Kind: m.Kind, Tenant: m.Tenant(), Queue: m.Queue, Attempts: m.Attempt, EnqueuedAt: m.EnqueuedAt.UTC(), Source: m.Source.String()}
 	job.Key, job.KeyBase64 = textOrBytes(m.Key)
 	for _, h := range m.Headers {
 		header := headerJSON{Name: h.Key}
@@ -116,7 +118,7 @@ func (l *listing[T, J]) print(c *console, items iter.Seq2[T, error]) error {
 	var failure, firstUnreadable error
 	printed, unreadable, more := 0, 0, false
 	for item, err := range items {
-		if errors.Is(err, inspect.ErrUnreadable) {
+		if errors.Is(err, letters.ErrUnreadable) {
 			unreadable, firstUnreadable = unreadable+1, cmp.Or(firstUnreadable, err)
 			continue
 		}

@@ -27,6 +27,7 @@ var gauges = []struct {
 	{"retry_backlog", "Due retries and replays that are waiting or running.", func(s inspect.Stats) float64 { return float64(s.RetryBacklog) }},
 	{"oldest_age_seconds", "Age of the oldest job of either backlog.", func(s inspect.Stats) float64 { return s.OldestAge.Seconds() }},
 	{"waiting_timers", "Jobs that wait for their time.", func(s inspect.Stats) float64 { return float64(s.WaitingTimers) }},
+	{"retrying_timers", "Those of the waiting timers whose jobs have failed.", func(s inspect.Stats) float64 { return float64(s.RetryingTimers) }},
 	{"due_timers", "Timers past their time, resumed or cancelled, that wait only for a worker.", func(s inspect.Stats) float64 { return float64(s.DueTimers) }},
 	{"leases", "Long jobs that run under a lease.", func(s inspect.Stats) float64 { return float64(s.Leases) }},
 	{"due_at_gates", "Jobs whose turn at a gate has come, and that wait only for a worker.", func(s inspect.Stats) float64 { return float64(s.DueAtGates) }},
@@ -41,7 +42,7 @@ var gauges = []struct {
 // collector reads the stats at each scrape. When it cannot, it leaves the gauges
 // out, because an autoscaler would take a zero or a stale value for the truth.
 type collector struct {
-	read   func() (inspect.Stats, error)
+	read   func() (inspect.Health, error)
 	labels prometheus.Labels
 }
 
@@ -54,16 +55,24 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		metrics <- prometheus.MustNewConstMetric(prometheus.NewDesc("shareq_stats_"+name, help, nil, c.labels), prometheus.GaugeValue, value)
 	}
 	const upHelp = "Whether this scrape could read the queue."
-	stats, err := c.read()
+	health, err := c.read()
 	if err != nil {
 		send("up", upHelp, 0)
 		return
 	}
 	send("up", upHelp, 1)
 	for _, gauge := range gauges {
-		if value := gauge.value(stats); value >= 0 { // or else unknown
+		if value := gauge.value(health.Stats); value >= 0 { // or else unknown
 			send(gauge.name, gauge.help, value)
 		}
+	}
+	findings := map[[2]string]float64{} // by severity and harm
+	for _, f := range health.Findings {
+		findings[[2]string{string(f.Severity), f.Harm}]++
+	}
+	desc := prometheus.NewDesc("shareq_stats_findings", "What the doctor and the web interface find amiss with the jobs.", []string{"severity", "harm"}, c.labels)
+	for labels, count := range findings {
+		metrics <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, count, labels[:]...)
 	}
 }
 
@@ -72,17 +81,17 @@ func (a *app) serveMetrics(ctx context.Context, in *inspect.Inspector, first ins
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector{
 		labels: prometheus.Labels{"queue": first.Queue, "group": display.Printable(first.Group)},
-		read: func() (inspect.Stats, error) {
-			stats, err, _ := scrapes.Do("", func() (any, error) {
+		read: func() (inspect.Health, error) {
+			health, err, _ := scrapes.Do("", func() (any, error) {
 				ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
 				defer cancel()
-				stats, err := in.Stats(ctx)
+				health, err := in.Health(ctx)
 				if err != nil {
 					a.reportError(err)
 				}
-				return stats, err
+				return health, err
 			})
-			return stats.(inspect.Stats), err
+			return health.(inspect.Health), err
 		},
 	})
 	listener, err := net.Listen("tcp", address)

@@ -24,6 +24,7 @@ func addMatchFlags(cmd *cobra.Command, match *inspect.Match) {
 	}
 	cmd.Flags().Var(once(&match.ID), "id", "only the job with this `id`")
 	cmd.Flags().Var(once(&match.Kind), "kind", "only jobs of this `kind`")
+	cmd.Flags().Var(once(&match.Tenant), "tenant", "only jobs of this `tenant`")
 	cmd.Flags().Var(once(&match.Batch), "batch", "only the members of the batch with this `id`")
 	cmd.Flags().VarP(flagFunc(func(text string) error {
 		name, value, ok := strings.Cut(text, "=")
@@ -40,12 +41,13 @@ func addMatchFlags(cmd *cobra.Command, match *inspect.Match) {
 }
 
 func namesJobs(m inspect.Match) bool {
-	return m.ID != "" || m.Kind != "" || m.Batch != "" || m.Header != nil
+	return m.ID != "" || m.Kind != "" || m.Tenant != "" || m.Batch != "" || m.Header != nil
 }
 
 type matchJSON struct {
 	ID     string            `json:"id,omitempty"`
 	Kind   string            `json:"kind,omitempty"`
+	Tenant string            `json:"tenant,omitempty"`
 	Batch  string            `json:"batch,omitempty"`
 	Header map[string]string `json:"header,omitempty"`
 	All    bool              `json:"all,omitempty"`
@@ -60,6 +62,8 @@ type orderJSON struct {
 	Match         matchJSON `json:"match"`
 	Workers       int       `json:"workers"` // that have confirmed it
 	SilentWorkers int       `json:"silent_workers"`
+
+	Job *statusJSON `json:"job,omitempty"` // after a cancellation by id
 }
 
 func (a *app) jobCancel() *cobra.Command {
@@ -73,7 +77,7 @@ func (a *app) jobCancel() *cobra.Command {
 It covers the jobs that have been enqueued so far, and leaves no dead letter. A running
 job has its context ended. It asks first, unless an id names the job.`,
 		Example: `  shareq job cancel mail 5MZQ3KXW7TUVJ2HN4RCDYB6EAF
-  shareq job cancel mail --kind email.send -H tenant=acme
+  shareq job cancel mail --kind email.send --tenant acme
   shareq job cancel mail --all --yes`,
 		Args:              cobra.MaximumNArgs(2),
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -85,7 +89,7 @@ job has its context ended. It asks first, unless an id names the job.`,
 				args = args[:len(args)-1]
 			}
 			if namesJobs(match) == match.All {
-				return usagef("give an id, --kind, --batch or --header; or else --all")
+				return usagef("give an id, --kind, --tenant, --batch or --header; or else --all")
 			}
 			return withInspector(cmd, args, func(ctx context.Context, in *inspect.Inspector) error {
 				if match.ID == "" && !yes && !a.confirm(ctx, fmt.Sprintf("Cancel %v for good?", match)) {
@@ -94,7 +98,7 @@ job has its context ended. It asks first, unless an id names the job.`,
 				if err := in.Cancel(ctx, match); err != nil {
 					return err
 				}
-				return a.confirmOrder(ctx, in, "Cancelled", match)
+				return a.reportCancellation(ctx, in, match)
 			})
 		},
 	}
@@ -115,7 +119,7 @@ func (a *app) pauseCommand() *cobra.Command {
 Running jobs finish. With no flag the whole queue is paused. Its jobs outlast the topic's
 retention only while a worker runs: "shareq doctor" says when one would be removed.`,
 		Example: `  shareq pause mail
-  shareq pause mail -H tenant=acme
+  shareq pause mail --tenant acme
   shareq pause mail --list`,
 	}, func(ctx context.Context, in *inspect.Inspector) error {
 		switch match.All = !namesJobs(match); {
@@ -162,7 +166,7 @@ func (a *app) resumeCommand() *cobra.Command {
 
 If there is none, the exit code is 1 unless nothing at all is paused.`,
 		Example: `  shareq resume mail
-  shareq resume mail -H tenant=acme`,
+  shareq resume mail --tenant acme`,
 	}, func(ctx context.Context, in *inspect.Inspector) error {
 		match.All = !namesJobs(match)
 		resumeErr := in.Resume(ctx, match)
@@ -186,16 +190,47 @@ If there is none, the exit code is 1 unless nothing at all is paused.`,
 	return cmd
 }
 
-// confirmOrder asks the workers whether they have heard of an order, which stands whatever they say.
-func (a *app) confirmOrder(ctx context.Context, in *inspect.Inspector, did string, match inspect.Match) error {
+// askWorkers asks whether they have heard of an order, which stands whatever they say.
+func (a *app) askWorkers(ctx context.Context, in *inspect.Inspector, match inspect.Match) orderJSON {
 	workers, err := in.Workers(ctx)
 	if err != nil {
 		a.notef("Cannot tell whether the workers have heard of it: %v", err)
 	}
 	a.noteSilent(workers)
+	return orderJSON{Match: matchJSON(match), Workers: len(workers.Answered), SilentWorkers: workers.Silent}
+}
+
+func (a *app) confirmOrder(ctx context.Context, in *inspect.Inspector, did string, match inspect.Match) error {
+	order := a.askWorkers(ctx, in, match)
 	if a.json {
-		return printJSON(&a.console, orderJSON{matchJSON(match), len(workers.Answered), workers.Silent})
+		return printJSON(&a.console, order)
 	}
-	a.printf("%s %v; confirmed by %s.", did, match, count(len(workers.Answered), "worker"))
+	a.printf("%s %v; confirmed by %s.", did, match, count(order.Workers, "worker"))
+	return nil
+}
+
+// reportCancellation does not say that any job was cancelled unless it has seen that.
+func (a *app) reportCancellation(ctx context.Context, in *inspect.Inspector, match inspect.Match) error {
+	order := a.askWorkers(ctx, in, match)
+	outcome := "Any that is running may still succeed; `shareq jobs --state cancelled` lists the others."
+	if match.ID != "" {
+		job, err := in.Job(ctx, match.ID)
+		switch {
+		case err != nil:
+			outcome = fmt.Sprintf("Cannot tell what has become of the job: %v", err)
+		case job.State == inspect.JobUnknown:
+			outcome = "It was not found: " + explainUnknown(job) + "."
+		default:
+			outcome = "The job's state is: " + formatState(job.State, job.Cancelling, job.MayHaveEnded) + "."
+		}
+		if err == nil {
+			order.Job = new(newStatusJSON(job))
+		}
+	}
+	if a.json {
+		return printJSON(&a.console, order)
+	}
+	a.printf("The cancellation of %v is confirmed by %s.", match, count(order.Workers, "worker"))
+	a.printf("%s", outcome)
 	return nil
 }

@@ -30,6 +30,7 @@ type statsJSON struct {
 	Pauses           int       `json:"pauses"`
 	PausedJobs       int64     `json:"paused_jobs"`
 	CancelMarks      int       `json:"cancel_marks"`
+	RetryingTimers   int64     `json:"retrying_timers"`
 }
 
 func (a *app) statsCommand() *cobra.Command {
@@ -82,7 +83,7 @@ func newStatsJSON(s inspect.Stats) statsJSON {
 	return statsJSON{
 		time.Now().UTC().Truncate(time.Millisecond), s.Queue, s.Group, s.Workers, nilIfUnknown(s.Backlog), nilIfUnknown(s.RetryBacklog),
 		age, s.WaitingTimers, s.DueTimers, s.Leases, s.WaitingAtGates, s.DueAtGates,
-		nilIfUnknown(s.DeadLetters), s.Paused, s.Pauses, s.PausedJobs, s.CancelMarks,
+		nilIfUnknown(s.DeadLetters), s.Paused, s.Pauses, s.PausedJobs, s.CancelMarks, s.RetryingTimers,
 	}
 }
 
@@ -120,6 +121,9 @@ func (a *app) printStats(s inspect.Stats, pauses []inspect.Pause) error {
 	number("Retry backlog", s.RetryBacklog)
 	t.row("Oldest job", oldest(s))
 	number("Waiting timers", s.WaitingTimers)
+	if s.RetryingTimers > 0 {
+		number("Of those retrying", s.RetryingTimers)
+	}
 	number("Due timers", s.DueTimers)
 	number("Leases", s.Leases)
 	if s.WaitingAtGates > 0 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os/user"
 	"slices"
 	"strings"
 
@@ -173,12 +174,17 @@ func onQueue(cmd *cobra.Command, run func(context.Context, *inspect.Inspector) e
 	return cmd
 }
 
-func withInspector(cmd *cobra.Command, queueArg []string, run func(context.Context, *inspect.Inspector) error) error {
+func readQueueArg(cmd *cobra.Command, queueArg []string) (inspect.Config, error) {
 	queue := strings.TrimSpace(strings.Join(queueArg, ""))
 	if len(queueArg) > 0 && queue == "" { // most likely a shell variable that is not set
-		return usagef("the queue's name is empty")
+		return inspect.Config{}, usagef("the queue's name is empty")
 	}
-	cfg, err := readTarget(cmd.Flags(), queue)
+	return readTarget(cmd.Flags(), queue)
+}
+
+// withInspector has changes made in the name of the operating system's user.
+func withInspector(cmd *cobra.Command, queueArg []string, run func(context.Context, *inspect.Inspector) error) error {
+	cfg, err := readQueueArg(cmd, queueArg)
 	if err != nil {
 		return err
 	}
@@ -187,5 +193,9 @@ func withInspector(cmd *cobra.Command, queueArg []string, run func(context.Conte
 		return usageError{err}
 	}
 	defer in.Close()
-	return run(cmd.Context(), in)
+	ctx := cmd.Context()
+	if account, err := user.Current(); err == nil { // a container's may have no name
+		ctx = inspect.WithUser(ctx, account.Username)
+	}
+	return run(ctx, in)
 }

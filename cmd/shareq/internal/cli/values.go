@@ -89,6 +89,8 @@ func addJobFilter(cmd *cobra.Command, filter *inspect.Filter, what string, direc
 	flags := cmd.Flags()
 	flags.Var(listFlag(&filter.Kinds), "kind", "only jobs of this `kind`; may be repeated")
 	flags.Var(listFlag(&filter.IDs), "id", "only the job with this `id`; may be repeated")
+	flags.Var(listFlag(&filter.Tenants), "tenant", "only jobs of this `tenant`; may be repeated")
+	flags.Var(parsedFlag(&filter.Batch, parseName), "batch", "only the members of the batch with this `id`")
 	flags.VarP(headerFlag(&filter.Headers), "header", "H", "only jobs with this header, as `name=value`; may be repeated")
 	flags.Var(parsedFlag(&filter.Since, moment), "since", "only jobs "+what+" at or after this `time`, date, or duration "+relative)
 	flags.Var(parsedFlag(&filter.Until, moment), "until", "only jobs "+what+" before this `time`, date, or duration "+relative)
@@ -102,21 +104,21 @@ func addJobFilter(cmd *cobra.Command, filter *inspect.Filter, what string, direc
 
 func addTimerFilter(cmd *cobra.Command, filter *inspect.Filter) {
 	addJobFilter(cmd, filter, "due", +1)
-	add := func(name, usage string, wait inspect.Wait) {
+	add := func(name, usage string, state inspect.JobState) {
 		cmd.Flags().BoolFunc(name, usage, func(text string) error {
 			given, err := strconv.ParseBool(text)
 			switch {
 			case err != nil || !given:
 				return errors.New("it takes no value")
-			case filter.Wait != inspect.WaitAny && filter.Wait != wait:
+			case filter.States != nil && filter.States[0] != state:
 				return errors.New("choose --retrying or --scheduled")
 			}
-			filter.Wait = wait
+			filter.States = []inspect.JobState{state}
 			return nil
 		})
 	}
-	add("retrying", "only jobs of which a run has failed", inspect.WaitRetrying)
-	add("scheduled", "only jobs that are delayed or snoozed, and have not failed", inspect.WaitScheduled)
+	add("retrying", "only jobs of which a run has failed", inspect.JobRetrying)
+	add("scheduled", "only jobs that are delayed or snoozed, and have not failed", inspect.JobScheduled)
 }
 
 var reasons = []string{
@@ -132,10 +134,12 @@ func addLetterFilter(cmd *cobra.Command, filter *inspect.Filter) {
 	})
 }
 
+var anyLetter = []inspect.JobState{inspect.JobDead, inspect.JobReplayed}
+
 func addStateFlag(cmd *cobra.Command, filter *inspect.Filter) {
-	states := []inspect.LetterState{inspect.LetterPending, inspect.LetterReplayed, inspect.LetterAny}
+	states := [][]inspect.JobState{nil, {inspect.JobReplayed}, anyLetter}
 	addChoiceFlag(cmd, "state", "only letters in this `state`: pending (the default), replayed or all", []string{"pending", "replayed", "all"},
-		func(i int) { filter.LetterState = states[i] })
+		func(i int) { filter.States = states[i] })
 }
 
 func addChoiceFlag(cmd *cobra.Command, name, usage string, choices []string, choose func(index int)) {

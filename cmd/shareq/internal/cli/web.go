@@ -25,6 +25,7 @@ const webGCPercent = 15
 func (a *app) webCommand() *cobra.Command {
 	var address, passwordFile string
 	var access webAccess
+	var origins []string
 	cmd := &cobra.Command{
 		Use:   "web [QUEUE...]",
 		Short: "Serve the web interface",
@@ -42,6 +43,7 @@ password, and a proxy with TLS in front of it.`,
 			if err != nil {
 				return err
 			}
+			cfg.TrustedOrigins = origins
 			if passwordFile != "" {
 				if access.password, err = readPassword(passwordFile); err != nil {
 					return usagef("--password-file: %w", err)
@@ -53,6 +55,7 @@ password, and a proxy with TLS in front of it.`,
 	cmd.Flags().StringVar(&address, "listen", "127.0.0.1:8080", "the `ADDRESS` to serve on")
 	cmd.Flags().Var(parsedFlag(&passwordFile, parseName), "password-file", "a `FILE` with the password, of at least 12 characters")
 	cmd.Flags().Var(listFlag(&access.hosts), "host", "a host `NAME` by which browsers reach it, besides localhost and IP addresses; may be repeated")
+	cmd.Flags().Var(listFlag(&origins), "trusted-origin", "an `ORIGIN` such as http://jobs.example.com from which changes may come, behind a proxy that rewrites Host; may be repeated")
 	cmd.Flags().BoolVar(&access.readOnly, "read-only", false, "let no one make changes")
 	return cmd
 }

@@ -1,0 +1,166 @@
+package inspect
+
+import (
+	"context"
+	"time"
+
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/jobview"
+	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/rule"
+	"github.com/shareq-go/shareq/internal/wait"
+)
+
+const (
+	// stuckAfter is how long a job waits, or a gate or all slots stand still, before that is a finding.
+	stuckAfter = time.Minute
+
+	// Jobs are failing if those that are retrying are over one in failingShare of those that have come
+	// and had their turn within failingWindow. Both are as in the alert ShareqJobsFailing.
+	failingShare, failingWindow = 4, 5 * time.Minute
+
+	// retentionAlarm is as in the alert ShareqPauseNearsRetention.
+	retentionAlarm = 0.5
+
+	// mostCounted is the most jobs that are counted one by one.
+	mostCounted = 1000
+
+	mostBlockedGates = 3
+)
+
+// Health is how a queue's jobs are getting on.
+type Health struct {
+	Stats Stats
+
+	// Jobs counts those that are queued, scheduled, retrying, paused, waiting or dead. Running jobs that have no
+	// lease count as queued. A count is -1 if it cannot be had.
+	Jobs map[JobState]int64
+	// Approximate means that there are too many jobs to look at each, while some
+	// that count as queued or waiting may be cancelled, paused or delayed.
+	Approximate bool
+
+	// Findings is all that is amiss, faults first. None has [SeverityOK].
+	Findings []Finding
+}
+
+// Health judges a queue from one look: whether its jobs are paused, late, failing or dying, and whether
+// they wait for workers, for slots or at a gate that does not move. It costs little more than
+// [Inspector.Stats], and leaves the settings to [Inspector.Diagnose].
+func (in *Inspector) Health(ctx context.Context) (Health, error) {
+	stats, err := in.Stats(ctx)
+	if err != nil {
+		return Health{}, err
+	}
+	s := signs{Health: Health{Stats: stats}}
+	for _, read := range []func(context.Context, *signs) error{in.countJobs, in.readPauses, in.readArrivals, in.readSlots, in.readBlockedGates} {
+		if err := read(ctx, &s); err != nil {
+			return Health{}, err
+		}
+	}
+	s.Findings = s.judge(time.Now())
+	return s.Health, nil
+}
+
+// signs is all that a judgement goes by.
+type signs struct {
+	Health
+	pauses       []Pause
+	arrivals     int64 // within failingWindow; read only if some job is retrying
+	workers      Workers
+	blockedGates []blockedGate
+}
+
+type blockedGate struct {
+	Gate
+	holder JobStatus
+}
+
+// countJobs looks at each job only where the brokers' figures can mislead: no worker has sorted out the backlog, or orders apply to it.
+func (in *Inspector) countJobs(ctx context.Context, s *signs) error {
+	stats := &s.Stats
+	due, atGates := stats.Backlog+stats.RetryBacklog+stats.DueTimers, stats.WaitingAtGates+stats.DueAtGates
+	s.Jobs = map[JobState]int64{
+		JobQueued: due, JobScheduled: stats.WaitingTimers - stats.RetryingTimers, JobRetrying: stats.RetryingTimers,
+		JobPaused: stats.PausedJobs, JobWaiting: atGates, JobDead: stats.DeadLetters,
+	}
+	if stats.Backlog < 0 || stats.RetryBacklog < 0 {
+		s.Jobs[JobQueued] = -1
+		return nil
+	}
+	if stats.Paused {
+		s.Jobs[JobQueued], s.Jobs[JobPaused] = 0, stats.PausedJobs+due
+	}
+	mayMislead := due+atGates > 0 && (stats.Workers == 0 || stats.Pauses+stats.CancelMarks > 0)
+	if s.Approximate = mayMislead && due+atGates+stats.WaitingTimers+stats.PausedJobs > mostCounted; s.Approximate || !mayMislead {
+		return nil
+	}
+	states := []JobState{JobQueued, JobScheduled, JobRetrying, JobPaused, JobWaiting}
+	jobs, _, err := in.Jobs(ctx, Filter{States: states}, Page{Limit: jobview.MaxPageSize, MaxValueBytes: 1})
+	counted := map[JobState]int64{}
+	for _, job := range jobs {
+		counted[job.State]++
+	}
+	for _, state := range states {
+		s.Jobs[state] = counted[state]
+	}
+	// The listing also has the jobs that may have ended, and Kafka's figure does not.
+	s.Jobs[JobQueued], s.Jobs[JobPaused] = min(s.Jobs[JobQueued], due), min(s.Jobs[JobPaused], stats.PausedJobs+due)
+	return err
+}
+
+func (in *Inspector) readPauses(ctx context.Context, s *signs) (err error) {
+	if s.Stats.Pauses > 0 {
+		s.pauses, err = in.Pauses(ctx)
+	}
+	return err
+}
+
+func (in *Inspector) readArrivals(ctx context.Context, s *signs) error {
+	if s.Jobs[JobRetrying] == 0 {
+		return nil
+	}
+	client, topic := in.queue.Client, in.queue.Names.Queue
+	first, err := kafkalog.FirstSince(ctx, client, topic, time.Now().Add(-failingWindow))
+	if err != nil {
+		return err
+	}
+	spans, err := kafkalog.Spans(ctx, client, topic)
+	for i := range min(len(first), len(spans)) {
+		s.arrivals += spans[i].End - first[i]
+	}
+	return err
+}
+
+// isLate reports whether a job that could run has been kept waiting.
+func (s *signs) isLate() bool { return s.Stats.OldestAge > stuckAfter && s.Jobs[JobQueued] > 0 }
+
+// readSlots asks the workers only if jobs are late, so that watching a healthy queue costs them nothing.
+func (in *Inspector) readSlots(ctx context.Context, s *signs) (err error) {
+	if !s.isLate() || s.Stats.Workers == 0 || in.queue.Config.DisableTimers {
+		return nil
+	}
+	if s.workers, err = in.Workers(ctx); admin.Denied(err) {
+		return nil
+	}
+	return err
+}
+
+// readBlockedGates leaves out those that stand still for a pause, or for want of workers, since other findings say that.
+func (in *Inspector) readBlockedGates(ctx context.Context, s *signs) error {
+	if s.Stats.WaitingAtGates == 0 || s.Stats.Paused || s.Stats.Workers == 0 {
+		return nil
+	}
+	gates, err := in.busiestGates(ctx, mostBlockedGates, func(g wait.Gate) bool {
+		return g.Waiting > 0 && g.Holding > 0 && g.Rule.Type != rule.Rate && time.Since(g.LastSent) > stuckAfter
+	})
+	for _, g := range gates {
+		if err != nil || len(g.Holders) == 0 { // the gate has moved since
+			continue
+		}
+		var holder JobStatus
+		if holder, err = in.Job(ctx, g.Holders[0]); holder.State != JobPaused {
+			s.blockedGates = append(s.blockedGates, blockedGate{Gate: g, holder: holder})
+		}
+	}
+	return err
+}

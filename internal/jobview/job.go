@@ -1,0 +1,208 @@
+package jobview
+
+import (
+	"errors"
+	"time"
+
+	"encoding/json"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/rule"
+	"github.com/shareq-go/shareq/internal/status"
+	"github.com/shareq-go/shareq/internal/wait"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+// Unknown is the state of an id of which no store has a record.
+const Unknown status.State = "unknown"
+
+// Store is a place where a job can have a record. A listing goes through them in this order.
+type Store uint8
+
+// The stores.
+const (
+	AnyStore Store = iota
+	Backlog        // the queue's topic and the retry topic
+	Timers
+	Gates
+	Letters
+	Statuses
+)
+
+// Job is a job's state. Package inspect documents the fields that it shows.
+type Job struct {
+	ID, Kind, Tenant, Batch    string
+	State                      status.State
+	EnqueuedAt, UpdatedAt, Due time.Time
+	Error                      string
+	Reason                     shareq.Reason
+	Spent                      int
+	MayHaveEnded, Cancelling   bool
+	ExpiredAt                  time.Time
+	Gate                       Gate
+	ByBroker                   bool // Kafka has written its letter
+	status.History
+	status.Outputs
+
+	// Copy is the job with its payload. It is nil if only a status is left, and AtSource if a letter's payload is gone.
+	Copy     *wire.Copy
+	Birth    wire.Birth
+	Store    Store
+	Position wire.Position // of the record in that store
+	// WrittenAt orders the records of one job. It is zero for the first, whose time is by the producer's clock.
+	WrittenAt time.Time
+	// At is the time that a filter bounds, and a listing sorts by.
+	At time.Time
+
+	standsIn     bool // the record is not the job's own: it is a gate's for a holder, or an earlier link's
+	isLease      bool
+	mayBeFetched bool // it lies in the window of a backlog
+	isAtFront    bool // so few records lie before it that it has most likely ended
+}
+
+// Gate is where a job waits, or whose permit it holds.
+type Gate struct {
+	Type, Rule, Key string
+	Holding         bool
+}
+
+// OfCopy returns a job that is in a state unless its record says otherwise.
+func OfCopy(c *wire.Copy, state status.State) *Job {
+	job := &Job{
+		ID: c.ID, Kind: c.Kind, Tenant: c.Tenant(), Batch: c.MemberOf(), State: state, EnqueuedAt: c.EnqueuedAt, At: c.EnqueuedAt,
+		Error: c.Error, Spent: c.Attempts, History: status.ParseHistory(c.History), Copy: c, Birth: c.Born(),
+	}
+	switch {
+	case c.Verdict == wire.VerdictCancelled:
+		job.State = status.Cancelled
+	case c.SameJob: // the job that it gives way to is what counts
+		job.State = status.Waiting
+	case wire.Skips(c.Verdict):
+		job.State, job.Reason = status.Skipped, shareq.Reason(c.Verdict)
+	case c.Verdict != "":
+		job.State, job.Reason = status.Dead, shareq.Reason(c.Verdict)
+	case state == status.Queued && c.Due.After(time.Now()):
+		job.delayUntil(c.Due)
+	}
+	return job
+}
+
+func (j *Job) delayUntil(due time.Time) {
+	j.State, j.Due, j.At = status.Scheduled, due, due
+	if j.Copy.HasFailed() {
+		j.State = status.Retrying
+	}
+}
+
+func (j *Job) storedIn(store Store, raw *kgo.Record) *Job {
+	j.Store, j.Position, j.WrittenAt = store, wire.PositionOf(raw), raw.Timestamp
+	return j
+}
+
+// ofTimer returns the job in a timer, before any order is applied.
+func ofTimer(timer wait.StoredTimer) *Job {
+	c, err := wire.ParseCopy(timer.Record)
+	job := OfCopy(&c, status.Waiting)
+	job.Store, job.At, job.isLease = Timers, timer.Due, timer.Lease
+	switch {
+	case c.Verdict != "":
+	case err != nil && !errors.Is(err, wire.ErrNewerVersion): // it becomes a dead letter when it fires
+		job.State, job.Reason = status.Dead, shareq.ReasonMalformed
+	case timer.IsPaused(): // the orders tell whether it still is
+		job.State, job.At = status.Queued, c.EnqueuedAt
+	case !timer.Due.After(time.Now()):
+		job.State = status.Queued
+	case timer.Lease:
+		job.State = status.Running
+	default:
+		job.delayUntil(timer.Due)
+	}
+	return job
+}
+
+// ofTimerRecord returns nil for a record that is no timer.
+func ofTimerRecord(raw *kgo.Record) *Job {
+	timer, ok := wait.TimerOf(raw)
+	if !ok {
+		return nil
+	}
+	return ofTimer(timer).storedIn(Timers, raw)
+}
+
+// ofEntry takes a holder for queued: if it is in no other store, it is on its way to the retry topic.
+func ofEntry(raw *kgo.Record, holding bool) *Job {
+	entry := wait.EntryOf(raw)
+	job := OfCopy(&entry.Job, status.Waiting).storedIn(Gates, raw)
+	job.Gate = Gate{Type: entry.Rule.Type.String(), Rule: entry.Rule.Name, Key: entry.Key, Holding: holding}
+	switch {
+	case holding:
+		job.State, job.standsIn, job.mayBeFetched = status.Queued, true, true
+	case entry.Rule.Type == rule.Debounce && entry.Job.Due.After(time.Now()):
+		job.delayUntil(entry.Job.Due)
+	}
+	return job
+}
+
+func ofStatus(raw *kgo.Record) (*Job, error) {
+	r, err := status.Decode(raw)
+	if err != nil {
+		return nil, err
+	}
+	job := &Job{
+		ID: r.ID, Kind: r.Kind, Tenant: r.Tenant, Batch: r.Batch, State: r.State, EnqueuedAt: r.EnqueuedAt, UpdatedAt: r.UpdatedAt, At: r.UpdatedAt,
+		Due: r.Due, Error: r.Error, Reason: shareq.Reason(r.Reason), Spent: r.Spent, History: r.History, Outputs: r.Outputs, Birth: r.Birth,
+	}
+	if last := len(r.Attempts) - 1; job.Spent == 0 && last >= 0 { // format version 2 has no Spent
+		job.Spent = r.Attempts[last].Number
+	}
+	return job.storedIn(Statuses, raw), nil
+}
+
+// withLaterLinks yields a job and then the links that are to follow it.
+func (j *Job) withLaterLinks(yield func(*Job) bool) {
+	if !yield(j) || j.Copy.Verdict != "" {
+		return
+	}
+	for c := range j.Copy.LaterLinks() {
+		link := OfCopy(c, status.Waiting)
+		link.Store, link.Position, link.standsIn = j.Store, j.Position, true
+		link.MayHaveEnded, link.isAtFront = j.MayHaveEnded, j.isAtFront
+		if !yield(link) {
+			return
+		}
+	}
+}
+
+// Detach lets go of the fetch that the job came in. It leaves out a value over maxValueBytes, if that is set.
+func (j *Job) Detach(maxValueBytes int) *Job {
+	if c := j.Copy; c != nil {
+		if maxValueBytes > 0 && len(c.Value) > maxValueBytes {
+			c.Value = nil
+		}
+		c.Key, c.Value, c.Headers = wire.Clone(c.Key, c.Value, c.Headers)
+		c.Unknown = nil
+	}
+	if maxValueBytes > 0 && len(j.Result) > maxValueBytes {
+		j.Result = nil
+	}
+	return j
+}
+
+// Message returns a job as a handler sees it, but with the attempts that are spent.
+func Message(queue string, c *wire.Copy) shareq.Message {
+	return shareq.Message{
+		ID: c.ID, Kind: c.Kind, Queue: queue, Key: c.Key, Value: c.Value, Headers: c.Headers, Attempt: c.Attempts,
+		EnqueuedAt: c.EnqueuedAt, Deadline: c.Deadline, Source: shareq.Position(c.Source), TopicID: c.TopicID,
+		Batch: shareq.Batch(c.Batch.View()),
+	}
+}
+
+// Checkpoint leaves out one that is damaged, so that a listing stays JSON.
+func Checkpoint(c *wire.Copy) json.RawMessage {
+	if data := []byte(c.Checkpoint); json.Valid(data) {
+		return data
+	}
+	return nil
+}

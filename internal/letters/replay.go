@@ -1,0 +1,167 @@
+package letters
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"bytes"
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/time/rate"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/jobview"
+	"github.com/shareq-go/shareq/internal/produce"
+	"github.com/shareq-go/shareq/internal/status"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+// Replay is a change that runs letters' jobs again.
+type Replay struct {
+	Change
+	Target    string  // the retry topic, or the queue's
+	PerSecond float64 // 0 for no limit
+
+	// TooLarge counts the jobs that the target has refused even alone. They stay pending.
+	TooLarge int
+}
+
+// IsReplayable reports whether a letter's payload is at hand, and within the limits.
+func (l *Letter) IsReplayable() bool {
+	return !l.Pointer && wire.CheckLimits(l.Key, l.Value, l.Headers) == nil
+}
+
+// Replay replays each selected letter once, those that were replayed before too.
+func (v *Snapshot) Replay(ctx context.Context, r *Replay) error {
+	if err := v.prepareChange(ctx); err != nil {
+		return err
+	}
+	filter := *r.Filter
+	if filter.States[status.Replayed] {
+		if err := v.reopen(ctx, filter); err != nil {
+			return err
+		}
+	}
+	filter.States = pending.States
+	most, limiter := batchJobs, rate.NewLimiter(rate.Inf, 0)
+	if r.PerSecond > 0 {
+		most = int(min(math.Ceil(r.PerSecond/4), batchJobs))
+		limiter = rate.NewLimiter(rate.Limit(r.PerSecond), most)
+	}
+	take := func(l *Letter) taken {
+		t := taken{at: l.Position, status: l.statusAfter(status.Replayed, r.By, time.Now())}
+		t.replay = revive(l, t.status.History, r.Target, r.Target == v.queue.Names.Queue)
+		return t
+	}
+	for _, box := range v.boxes {
+		err := v.inBatches(ctx, box, &filter, most, take, func(batch []taken) error {
+			if err := limiter.WaitN(ctx, len(batch)); err != nil {
+				return err
+			}
+			return r.write(ctx, box, batch)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reopen makes the replayed letters pending, so that an interrupted replay of them can go on like any other.
+func (v *Snapshot) reopen(ctx context.Context, filter jobview.Filter) error {
+	filter.States = jobview.Set[status.State]{status.Replayed: true}
+	for _, box := range v.boxes {
+		mark := marker{ledger: box.ledger, event: eventReopened}
+		err := v.each(ctx, box, &filter, func(l *Letter) error { return mark.add(ctx, l.Position.Partition, l.Position.Offset) })
+		if err != nil {
+			return err
+		}
+		if err := mark.flush(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// write sends those of a batch that are still pending. The statuses come last, since a view goes by the ledger if they are missing.
+func (r *Replay) write(ctx context.Context, box *mailbox, batch []taken) error {
+	l := box.ledger
+	claim, writeBy, err := l.claim(ctx, r.Target, offsetsOf(batch))
+	if err != nil {
+		return err
+	}
+	batch = box.stillWanted(batch, pending)
+	records := make([]*kgo.Record, len(batch))
+	for i, t := range batch {
+		records[i] = t.replay
+	}
+	writeCtx, cancel := context.WithDeadline(context.WithoutCancel(ctx), writeBy)
+	defer cancel()
+	refused := map[*kgo.Record]bool{}
+	for _, result := range produce.NewSender(l.queue.Client).Send(writeCtx, records...) {
+		if produce.TooLarge(result.Err) {
+			refused[result.Record] = true
+		} else if result.Err != nil { // the claim stays open, since some may have arrived all the same
+			return fmt.Errorf("write to topic %q: %w", r.Target, result.Err)
+		}
+	}
+	batch = slices.DeleteFunc(batch, func(t taken) bool { return refused[t.replay] })
+	r.TooLarge += len(refused)
+	r.Done(len(batch))
+	if err := l.release(ctx, claim, offsetsOf(batch)); err != nil {
+		return err
+	}
+	return r.writeStatuses(ctx, batch)
+}
+
+// revive returns the record that runs a letter's job again. It shares no memory
+// with the letter, which would keep a whole fetch alive.
+func revive(letter *Letter, history status.History, target string, toQueue bool) *kgo.Record {
+	job := wire.Job{
+		Key: bytes.Clone(letter.Key), Value: bytes.Clone(letter.Value),
+		EnqueuedAt: letter.EnqueuedAt, Source: letter.Source, TopicID: letter.TopicID,
+		Checkpoint: string(jobview.Checkpoint(letter.Copy())),
+	}
+	for _, h := range letter.Headers {
+		switch name := strings.ToLower(strings.TrimSpace(h.Key)); {
+		case name == wire.HeaderDeadline, name == wire.HeaderReplayOf:
+			continue
+		case name == wire.HeaderAt && neverRan(letter):
+			job.Due, _ = wire.ParseTime(h.Value) // a bad time makes the job malformed again
+		case toQueue && (name == wire.HeaderAt || name == wire.HeaderID || name == wire.HeaderTopicID):
+			continue
+		}
+		job.Headers = append(job.Headers, cloneHeader(h))
+	}
+	if now := time.Now(); job.Due.Before(now) {
+		job.Due = now // from when its wait is measured
+	}
+	next := wire.Copy{Job: job, History: history.String()}
+	for _, h := range letter.Unknown {
+		next.Unknown = append(next.Unknown, cloneHeader(h))
+	}
+	record := next.Record(target)
+	if toQueue {
+		// The whole trailer goes: it is one group's state, and here would pass for the job's own headers.
+		record.Headers = append(slices.Clip(job.Headers), kgo.RecordHeader{Key: wire.HeaderID, Value: []byte(letter.ID)})
+		if letter.TopicID != "" {
+			record.Headers = append(record.Headers, kgo.RecordHeader{Key: wire.HeaderTopicID, Value: []byte(letter.TopicID)})
+		}
+	}
+	record.Headers = append(record.Headers, kgo.RecordHeader{Key: wire.HeaderReplayOf, Value: []byte(letter.Position.String())})
+	return record
+}
+
+func cloneHeader(h kgo.RecordHeader) kgo.RecordHeader {
+	return kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)}
+}
+
+// neverRan reports whether a job's delay may still be ahead of it.
+func neverRan(l *Letter) bool {
+	reason := shareq.Reason(l.Reason)
+	return l.Attempts == 0 || l.ByBroker || reason == shareq.ReasonWaitTooLong || reason == shareq.ReasonDeliveryLimit
+}

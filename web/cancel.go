@@ -1,0 +1,104 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"net/http"
+
+	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/display"
+	"github.com/shareq-go/shareq/internal/jobview"
+)
+
+// cancelJobs cancels the very jobs that it has counted, by their ids. Only a batch, or a whole search
+// that has too many, is cancelled by one match.
+func cancelJobs(ctx context.Context, o *operation, opts inspect.ChangeOptions) (result inspect.ChangeResult, err error) {
+	filter := o.filter()
+	if filter.States == nil && filter.IDs == nil { // by id, it also finds a chain's later link
+		filter.States = unfinished
+	}
+	jobs, more, err := o.Queue.inspector.Jobs(ctx, filter, inspect.Page{Limit: jobview.MaxPageSize, MaxValueBytes: 1})
+	if err != nil {
+		return result, err
+	}
+	var selection jobview.Selection
+	jobsByID := map[string]int{}
+	for _, job := range jobs {
+		if !job.State.Ended() {
+			selection.Add(job.Kind, time.Time{})
+			jobsByID[job.ID]++
+		}
+	}
+	matches, err := o.matches(jobsByID, more != "")
+	if result.Matched = selection.Jobs; err != nil || selection.Jobs == 0 {
+		return result, err
+	}
+	o.update(func(p *operationProgress) { p.AtLeast = more != "" })
+	if opts.Preview(inspect.Selection(selection)); !opts.Confirm(selection.Jobs) {
+		return result, inspect.ErrDeclined
+	}
+	// Also if the write fails, since it may have arrived.
+	o.update(func(p *operationProgress) { p.jobsByID = jobsByID })
+	return result, o.Queue.inspector.Cancel(ctx, matches...)
+}
+
+func (o *operation) matches(jobsByID map[string]int, hasMore bool) (matches []inspect.Match, err error) {
+	isWholeBatch := o.Search.Batch != "" && o.Search == search{Batch: o.Search.Batch}
+	switch {
+	case o.Listing.states == nil && o.Search.IsMatch() && (hasMore || isWholeBatch):
+		match, err := o.Search.match()
+		return []inspect.Match{match}, err
+	case hasMore:
+		return nil, refuse(http.StatusBadRequest, "Over "+display.Count(jobview.MaxPageSize, "job")+" match, which is too many to cancel one by one.",
+			"Narrow the search. Or search by kind, tenant, batch or header under All, which cancels any number in every state.")
+	}
+	for id := range jobsByID {
+		matches = append(matches, inspect.Match{ID: id})
+	}
+	return matches, nil
+}
+
+// outcome is the jobs of a cancellation that have come to the same.
+type outcome struct {
+	Words string // completes "3 jobs"
+	Jobs  int
+	IDs   []string
+}
+
+const beingCancelled = "being cancelled"
+
+// readOutcomes looks at what has become of each job, the largest group first.
+func readOutcomes(ctx context.Context, in *inspect.Inspector, jobsByID map[string]int) (outcomes []outcome, err error) {
+	jobs, _, err := in.Jobs(ctx, inspect.Filter{IDs: slices.Sorted(maps.Keys(jobsByID))}, inspect.Page{MaxValueBytes: 1})
+	for _, job := range jobs {
+		words := outcomeOf(job)
+		i := slices.IndexFunc(outcomes, func(o outcome) bool { return o.Words == words })
+		if i < 0 {
+			i, outcomes = len(outcomes), append(outcomes, outcome{Words: words})
+		}
+		outcomes[i].Jobs += jobsByID[job.ID]
+		outcomes[i].IDs = append(outcomes[i].IDs, job.ID)
+	}
+	slices.SortStableFunc(outcomes, func(a, b outcome) int { return cmp.Compare(b.Jobs, a.Jobs) })
+	return outcomes, err
+}
+
+func outcomeOf(job inspect.JobStatus) string {
+	switch {
+	case job.Cancelling:
+		return beingCancelled
+	case job.State == inspect.JobCancelled:
+		return "cancelled"
+	case job.State == inspect.JobSucceeded:
+		return "succeeded first"
+	case job.State == inspect.JobUnknown: // it was there, and a cancelled one would have a status
+		return "ended first"
+	case job.State == inspect.JobDead:
+		return "died first"
+	}
+	return "now " + string(job.State)
+}

@@ -1,0 +1,120 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"crypto/rand"
+	"net/http"
+
+	"github.com/shareq-go/shareq/internal/idle"
+)
+
+func prepareOperation(_ context.Context, r *request) (next string, err error) {
+	o := &operation{
+		ID: rand.Text(), Queue: r.Queue, User: r.User, progress: operationProgress{Step: stepCounting},
+		confirmed: idle.NewSignal(), asked: make(chan struct{}), ended: make(chan struct{}),
+	}
+	if o.Listing, err = r.listing(); err != nil {
+		return "", err
+	}
+	if o.Search, err = r.search(); err != nil {
+		return "", err
+	}
+	actions := o.Listing.actionsIn(r.Queue)
+	i := slices.IndexFunc(actions, func(a *action) bool { return a.Name == r.param("action") })
+	if i < 0 {
+		return "", badInput("There is no such action for these jobs.")
+	}
+	if err := r.checkForChange(o.Search); err != nil {
+		return "", err
+	}
+	o.Action = actions[i]
+	ctx, stop := context.WithCancelCause(r.handler.life)
+	o.stop = stop
+	if err := r.handler.operations.add(o); err != nil {
+		stop(nil)
+		return "", err
+	}
+	r.handler.background.Go(func() { o.run(ctx, r.handler.cfg.Logger, r.handler.operations.confirmWithin) })
+	o.await(o.asked)
+	return o.Link("operation"), nil
+}
+
+func (r *request) operation() (*operation, error) {
+	found := r.handler.operations.where(func(o *operation) bool { return o.ID == r.param("operation") })
+	if len(found) == 0 {
+		return nil, refuse(http.StatusNotFound, "This server does not know that action. It may have restarted, or be another than the one that began it.",
+			"Look at the jobs, and begin again with those that are left.")
+	}
+	r.Queue = found[0].Queue
+	r.handler.watch(r.Queue)
+	return found[0], nil
+}
+
+func confirmOperation(_ context.Context, r *request) (string, error) {
+	o, err := r.operation()
+	if err != nil {
+		return "", err
+	}
+	if o.Progress().Step == stepAsking { // so never before the count could be seen
+		if r.User.Name != o.User.Name {
+			return "", refuse(http.StatusForbidden, "This action is made in the name of "+o.User.Name+", who has begun it.", "Begin it yourself from the list of jobs.")
+		}
+		o.confirmed.Send()
+		o.await(nil)
+	}
+	return o.Link("operation"), nil
+}
+
+func stopOperation(_ context.Context, r *request) (string, error) {
+	o, err := r.operation()
+	if err != nil {
+		return "", err
+	}
+	if o.Progress().Step == stepRunning {
+		r.logChange("stop", o.Action.Name+" of "+o.target(), nil)
+	}
+	o.stop(nil)
+	o.await(nil)
+	return o.Link("operation"), nil
+}
+
+// operationPage is an operation at one moment.
+type operationPage struct {
+	*operation
+	operationProgress
+
+	Outcomes []outcome // of a cancellation that has been made
+	Chosen   string    // the words of the outcome whose jobs are all listed
+}
+
+func loadOperation(ctx context.Context, r *request) (page operationPage, err error) {
+	if page.operation, err = r.operation(); err != nil {
+		return page, err
+	}
+	page.operationProgress, page.Chosen = page.Progress(), r.param("outcome")
+	if !page.IsOpen() && page.jobsByID != nil {
+		page.Outcomes, err = readOutcomes(ctx, page.Queue.inspector, page.jobsByID)
+		page.Trouble = cmp.Or(page.Trouble, problemOf(err))
+	}
+	return page, nil
+}
+
+// IsCancellation reports whether the outcomes say what the operation has done, and not its result.
+func (p operationPage) IsCancellation() bool { return p.jobsByID != nil }
+
+// IsSettling reports whether the outcomes may yet change.
+func (p operationPage) IsSettling() bool {
+	return p.IsCancellation() && (p.Outcomes == nil || slices.ContainsFunc(p.Outcomes, func(o outcome) bool { return o.Words == beingCancelled }))
+}
+
+// Listed returns the ids of an outcome that the page has room for.
+func (p operationPage) Listed(o outcome) []string {
+	const few = 10
+	if o.Words == p.Chosen {
+		return o.IDs
+	}
+	return o.IDs[:min(len(o.IDs), few)]
+}
