@@ -1,7 +1,6 @@
 package shareq
 
 import (
-	"crypto/rand"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -9,17 +8,12 @@ import (
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
-const (
-	idAlphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"
-	idLength   = 26 // 130 random bits
-)
-
 // newRecords returns n jobs' records, whole but for their values, and their ids. They
 // are allocated together, and no slice has room to grow into its neighbour's.
 func (o *enqueueOptions) newRecords(topic, kind string, n int) ([]*kgo.Record, []string) {
 	idBytes := []byte(o.id)
 	if o.id == "" {
-		idBytes = randomIDs(n)
+		idBytes = wire.RandomIDs(n)
 	}
 	var kindHeader []kgo.RecordHeader
 	if kind != NoKind {
@@ -40,14 +34,4 @@ func (o *enqueueOptions) newRecords(topic, kind string, n int) ([]*kgo.Record, [
 		records[i], ids[i] = record, idText[i*size:(i+1)*size]
 	}
 	return records, ids
-}
-
-// randomIDs returns n ids in a row.
-func randomIDs(n int) []byte {
-	ids := make([]byte, n*idLength)
-	_, _ = rand.Read(ids) // never fails
-	for i, b := range ids {
-		ids[i] = idAlphabet[int(b)%len(idAlphabet)]
-	}
-	return ids
 }

@@ -90,7 +90,7 @@ func TestRetriesSnoozesAndReplaysKeepTheCheckpoint(t *testing.T) {
 		}))
 		in := r.inspector()
 		kafkatest.Eventually(t, "the job is snoozed with its checkpoint", func() bool {
-			snoozed := jobsIn(t, in, inspect.JobScheduled)
+			snoozed := append(jobsIn(t, in, inspect.JobScheduled), jobsIn(t, in, inspect.JobRetrying)...)
 			return len(snoozed) == 1 && string(snoozed[0].LastCheckpoint) == "2"
 		})
 		_, err := in.RunNow(t.Context(), inspect.Filter{All: true}, inspect.ChangeOptions{})

@@ -180,25 +180,25 @@ func TestANewJobWithAnOldIDHidesTheOldStatus(t *testing.T) {
 			}
 			return job.SetResult(job.Args.N)
 		})
-		workUntil := func(want inspect.JobState, result string) {
+		workUntil := func(want inspect.JobState, result string, attempts int) {
 			t.Helper()
 			if s, err := in.Job(t.Context(), " report\n"); err != nil || s.State != inspect.JobQueued {
 				t.Fatalf("before a worker has seen it: %+v: %v", s, err)
 			}
 			w := r.start(mux)
-			if s := awaitJob(t, in, "report", want); string(s.Result) != result || len(s.Attempts) != 1 {
-				t.Errorf("want the result %q of one attempt, got %+v", result, s)
+			if s := awaitJob(t, in, "report", want); string(s.Result) != result || len(s.Attempts) != attempts {
+				t.Errorf("want the result %q and %d attempts, got %+v", result, attempts, s)
 			}
 			w.stop()
 		}
 		enqueue(1)
-		workUntil(inspect.JobSucceeded, "1")
+		workUntil(inspect.JobSucceeded, "1", 1)
 		enqueue(2)
-		workUntil(inspect.JobDead, "")
+		workUntil(inspect.JobDead, "", 1)
 		replayed = true
 		_, err := in.Replay(t.Context(), inspect.Filter{All: true}, inspect.ReplayOptions{})
 		kafkatest.Must(t, err)
-		workUntil(inspect.JobSucceeded, "2")
+		workUntil(inspect.JobSucceeded, "2", 2) // a replay goes on with the same history
 	})
 }
 

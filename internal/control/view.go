@@ -211,8 +211,8 @@ type Cancellation struct {
 	At     time.Time // of the first mark that covers it
 	By     string
 
-	// NamesID means that a mark names the job's id, so an earlier job with that id may have been cancelled.
-	NamesID bool
+	// MatchesID means that a mark may have cancelled an earlier job with this one's id.
+	MatchesID bool
 }
 
 // CancellationOf is [View.Check] for one who writes or shows a status.
@@ -227,7 +227,7 @@ func (v *View) CancellationOf(job *wire.Copy) (c Cancellation) {
 		if !found {
 			return
 		}
-		c.NamesID = c.NamesID || s.id
+		c.MatchesID = c.MatchesID || s.id || job.MayShareID()
 		if at := time.UnixMilli(m.millis); m.covers(job.Born(), v.topics) && (!c.Covers || at.Before(c.At)) {
 			c.Covers, c.At, c.By = true, at, v.users[m.by]
 		}

@@ -38,8 +38,8 @@ func (v *View) Await(ctx context.Context, id string) (last *Job, err error) {
 			return last, cmp.Or(ctx.Err(), err)
 		}
 		job := found[0]
-		if awaited != nil && awaited.Untracked && job.State.Ended() && job.Birth.Compare(awaited.Birth) < 0 {
-			job = unknown(id) // the awaited job has left no status, and this end is an earlier one's
+		if awaited != nil && isEarlierEnd(job, awaited) {
+			job = unknown(id) // the awaited job has left no status
 		}
 		hasEnded := job.State.Ended() || job.State == Unknown
 		// Any other end may be that of a job which was between two stores during the look, or whose replay was.
@@ -59,6 +59,18 @@ func (v *View) Await(ctx context.Context, id string) (last *Job, err error) {
 			return last, err
 		}
 	}
+}
+
+// isEarlierEnd reports whether an end is that of a job before the awaited one. A tracked end always counts, since the awaited
+// job would have replaced it unless it gave way. The last release's letters have no birth, so they go by their time.
+func isEarlierEnd(end, awaited *Job) bool {
+	if !awaited.Untracked || !end.Untracked || !end.State.Ended() {
+		return false
+	}
+	if end.Store == Letters && end.Copy.Birth.Topic == "" {
+		return end.At.UnixMilli() < awaited.Birth.Millis
+	}
+	return end.Birth.Compare(awaited.Birth) < 0
 }
 
 // passes reports whether an error is one that a broker's restart can cause.

@@ -3,9 +3,8 @@ package jobview
 import (
 	"context"
 	"iter"
-	"time"
-
 	"math"
+	"time"
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkalog"
@@ -55,7 +54,6 @@ func (b *backlog) jobOf(entry kafkalog.Entry, p admin.Progress) *Job {
 	}
 	job.mayBeFetched = isCommitted && entry.Offset < p.Frontier()+maxWindow
 	job.MayHaveEnded = job.mayBeFetched && p.SettledAhead() > 0
-	job.isAtFront = entry.Offset < p.Frontier()
 	return job
 }
 
@@ -67,6 +65,13 @@ func (s *search) scanBacklogs(ctx context.Context, from *Cursor, first *First[*J
 	}
 	var backlogs []*backlog
 	var scan backlogScan
+	if s.listsRunning() && s.needsWholeBacklog() {
+		a, err := s.activity()
+		if err != nil {
+			return err
+		}
+		scan.listed = a.running
+	}
 	for _, group := range s.queue.Names.ShareGroups() {
 		if !s.needsWholeBacklog() && !s.needsUnusualJobs(group.Topic) {
 			continue
@@ -90,8 +95,12 @@ func (s *search) scanBacklogs(ctx context.Context, from *Cursor, first *First[*J
 			if !s.needsWholeBacklog() {
 				entries = s.backlogs[b.topic].unusualJobs(ctx, b, p, span)
 			}
-			if err := s.scanPartition(b, p, entries, &scan, first); err != nil {
+			hasAny, err := s.scanPartition(b, p, entries, &scan, first)
+			if err != nil {
 				return err
+			}
+			if !hasAny { // so that later rounds and pages do not search it again
+				from.Offsets[b.topic][p.Partition] = max(span.Start, span.End)
 			}
 		}
 	}
@@ -100,7 +109,8 @@ func (s *search) scanBacklogs(ctx context.Context, from *Cursor, first *First[*J
 
 func (s *search) needsWholeBacklog() bool {
 	states, counts := s.filter.States, s.orders.Counts()
-	return states.Allows(status.Queued) || (counts.Pauses > 0 && states[status.Paused]) || (counts.Marks > 0 && states[status.Cancelled])
+	mayBeQueued := !s.orders.QueuePaused() || counts.Marks > 0 || states.Allows(status.Paused, status.Running)
+	return (states.Allows(status.Queued) && mayBeQueued) || (counts.Pauses > 0 && states[status.Paused]) || (counts.Marks > 0 && states[status.Cancelled])
 }
 
 // needsUnusualJobs reports whether a topic can have a job in one of the filter's states, other than by an order.
@@ -114,14 +124,17 @@ func (s *search) needsUnusualJobs(topic string) bool {
 // progressEvery is how many records a scan reads between two reports.
 const progressEvery = 10_000
 
-type backlogScan struct{ searched, total int64 }
+type backlogScan struct {
+	searched, total int64
+	listed          map[string]runningJob // by id, in the section before
+}
 
 // scanPartition sorts a partition's records in their own order whatever their times, so that an offset can say where the next page begins.
-func (s *search) scanPartition(b *backlog, p admin.Progress, entries iter.Seq2[kafkalog.Entry, error], scan *backlogScan, first *First[*Job]) error {
+func (s *search) scanPartition(b *backlog, p admin.Progress, entries iter.Seq2[kafkalog.Entry, error], scan *backlogScan, first *First[*Job]) (hasAny bool, err error) {
 	latest := int64(math.MinInt64)
 	for entry, err := range entries {
 		if err != nil {
-			return err
+			return false, err
 		}
 		if scan.searched++; scan.searched%progressEvery == 0 {
 			s.progress(scan.searched, scan.total)
@@ -130,11 +143,14 @@ func (s *search) scanPartition(b *backlog, p admin.Progress, entries iter.Seq2[k
 		if job == nil {
 			continue
 		}
-		latest = max(latest, entry.Timestamp.UnixMicro())
+		if _, isListed := scan.listed[job.ID]; isListed && job.mayBeFetched {
+			continue
+		}
+		hasAny, latest = true, max(latest, entry.Timestamp.UnixMicro())
 		key := Key{Micros: latest, Name: b.topic, Partition: p.Partition, Offset: entry.Offset}
 		if !first.Add(key, func() *Job { return job.Detach(s.page.MaxValueBytes) }) {
 			break
 		}
 	}
-	return nil
+	return hasAny, nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/status"
 )
@@ -19,6 +20,7 @@ type search struct {
 	orders *control.View
 
 	hasWorkers func() (bool, error)
+	activity   func() (*activity, error)
 }
 
 // section adds its first jobs after a cursor.
@@ -35,11 +37,13 @@ func (v *View) List(ctx context.Context, filter *Filter, page Page) (jobs []*Job
 		workers, err := v.queue.Workers(ctx)
 		return workers > 0, err
 	})
+	s.activity = sync.OnceValues(func() (*activity, error) { return v.askWorkers(ctx) })
 	if s.orders, err = v.queue.Orders.ReadIfAny(ctx); err != nil {
 		return nil, "", err
 	}
+	round := limit + 1 // one more, to know whether there is a next page
 	for sections := s.sections(); from.Section < len(sections); {
-		first := First[*Job]{Limit: limit + 1, After: from.After} // one more, to know whether there is a next page
+		first := First[*Job]{Limit: round, After: from.After}
 		if read := sections[from.Section]; read != nil {
 			if err := read(ctx, &from, &first); err != nil {
 				return nil, "", err
@@ -58,8 +62,10 @@ func (v *View) List(ctx context.Context, filter *Filter, page Page) (jobs []*Job
 			}
 			from.pass(first.Keys[i])
 		}
-		if !first.IsFull() {
-			from = Cursor{Listing: from.Listing, Section: from.Section + 1}
+		if first.IsFull() { // of jobs that have moved on
+			round = max(round, min(2*round, MaxPageSize))
+		} else {
+			from, round = Cursor{Listing: from.Listing, Section: from.Section + 1}, limit+1
 		}
 	}
 	return jobs, "", nil
@@ -105,7 +111,7 @@ func (s *search) sections() []section {
 		return read
 	}
 	var running section
-	if f.States[status.Running] && !f.States[status.Queued] { // or else the backlog has those jobs, though not all as running
+	if s.listsRunning() {
 		running = only(Backlog, s.running)
 	}
 	live := []status.State{status.Queued, status.Scheduled, status.Retrying, status.Paused, status.Waiting, status.Running, status.Dead, status.Cancelled, status.Skipped}
@@ -145,12 +151,14 @@ func (s *search) sift(job *Job) *Job {
 	return nil
 }
 
-// confirm looks up the jobs whose records may be out of date. It replaces each by its true state, or by nil if it is listed by another record or none.
+// confirm looks up the jobs whose records may be out of date. It replaces each by its true state, or by nil if it is
+// listed by another record or none. A login that may not read every store keeps them as they are.
 func (s *search) confirm(ctx context.Context, jobs []*Job) error {
 	var places []int
-	var ids []string
+	l, needsBacklog := lookup{maxValueBytes: s.page.MaxValueBytes}, false
 	for i, job := range jobs {
-		inDoubt := job.MayHaveEnded || job.Gate.Holding || (job.Cancelling && !job.isLease)
+		needsAll := job.Gate.Holding || (job.Cancelling && !job.isLease)
+		inDoubt := needsAll || job.MayHaveEnded || job.State == status.Purged
 		if !inDoubt && job.mayBeFetched && job.State != status.Running {
 			var err error
 			if inDoubt, err = s.hasWorkers(); err != nil {
@@ -158,38 +166,39 @@ func (s *search) confirm(ctx context.Context, jobs []*Job) error {
 			}
 		}
 		if inDoubt {
-			places, ids = append(places, i), append(ids, job.ID)
+			places, l.ids, l.scanned = append(places, i), append(l.ids, job.ID), append(l.scanned, job)
 		}
+		needsBacklog = needsBacklog || needsAll
 	}
-	if len(ids) == 0 {
+	if len(places) == 0 {
 		return nil
 	}
-	confirmed, err := s.settle(ctx, ids, s.page.MaxValueBytes, nil, func(i int, e *evidence) *Job {
-		listed := jobs[places[i]]
-		if !listed.Gate.Holding {
-			return e.of(listed)
-		}
-		if own := e.lastRecordOf(listed.Birth); own != nil && e.of(own) != nil {
-			holder := *e.of(own)
-			holder.Gate = listed.Gate
-			return &holder
-		}
+	if needsBacklog {
+		l.scanned = nil
+	}
+	confirmed, err := s.settle(ctx, l, nil, func(i int, e *evidence) *Job { return e.confirm(jobs[places[i]]) })
+	if admin.Denied(err) {
 		return nil
-	})
+	}
 	for i, job := range confirmed {
 		jobs[places[i]] = job
 	}
 	return err
 }
 
+// listsRunning reports whether the roll call has a section. With the queued ones, the backlog has its jobs, though not all as running.
+func (s *search) listsRunning() bool {
+	return s.filter.States[status.Running] && !s.filter.States[status.Queued]
+}
+
 // running lists the jobs that the workers name, the longest running first. Those with a lease are left to the timers.
 func (s *search) running(ctx context.Context, _ *Cursor, first *First[*Job]) error {
-	a, err := s.askWorkers(ctx, s.orders)
+	a, err := s.activity()
 	if err != nil {
 		return err
 	}
-	ids := slices.Collect(maps.Keys(a.running))
-	jobs, err := s.settle(ctx, ids, s.page.MaxValueBytes, a, func(_ int, e *evidence) *Job {
+	ids := slices.DeleteFunc(slices.Collect(maps.Keys(a.running)), func(id string) bool { return !s.filter.IDs.Allows(id) })
+	jobs, err := s.settle(ctx, lookup{ids: ids, maxValueBytes: s.page.MaxValueBytes}, a, func(_ int, e *evidence) *Job {
 		for _, job := range e.live {
 			if current := e.of(job); current != nil && current.Store == Backlog && current.mayBeFetched {
 				return current

@@ -30,6 +30,9 @@ func (e *evidence) needsLetter() bool {
 	if newest := e.newestUncovered(); newest != nil {
 		return newest.MayHaveEnded
 	}
+	if e.status != nil && !e.status.State.Ended() {
+		return e.lastRecordOf(e.status.Birth) == nil // a broker writes no status with its letter
+	}
 	return e.status == nil || HasDied(e.status.State)
 }
 
@@ -51,6 +54,9 @@ func (e *evidence) newest() *Job {
 	}
 	if own := e.lastRecordOf(e.status.Birth); own != nil {
 		return withStatus(own, e.status)
+	}
+	if e.letter != nil && e.letter.Birth.Compare(e.status.Birth) == 0 {
+		return e.letter
 	}
 	return e.status // the job has moved between two stores during each look
 }
@@ -75,6 +81,25 @@ func (e *evidence) of(record *Job) *Job {
 		return withStatus(last, e.status)
 	}
 	return last
+}
+
+// confirm is [evidence.of] for anything that a listing has found: also a gate's holder, and a purge that may have died half way.
+func (e *evidence) confirm(listed *Job) *Job {
+	switch {
+	case listed.State == status.Purged:
+		if e.status != nil && e.end().State == status.Purged {
+			return listed
+		}
+	case !listed.Gate.Holding:
+		return e.of(listed)
+	default:
+		if own := e.lastRecordOf(listed.Birth); own != nil && e.of(own) != nil {
+			holder := *e.of(own)
+			holder.Gate = listed.Gate
+			return &holder
+		}
+	}
+	return nil
 }
 
 func (e *evidence) newestUncovered() (newest *Job) {
@@ -157,6 +182,15 @@ func (j *Job) applyOrders(orders *control.View) {
 	}
 }
 
+// withoutPause returns a job of a backlog as it was before [Job.applyOrders], if no mark covers it.
+func (j *Job) withoutPause() *Job {
+	job := *j
+	if job.State == status.Paused {
+		job.State = status.Queued
+	}
+	return &job
+}
+
 func (j *Job) endAsCancelled() {
 	j.State, j.Cancelling, j.Due, j.Gate = status.Cancelled, false, time.Time{}, Gate{}
 }
@@ -165,7 +199,6 @@ func (j *Job) endAsCancelled() {
 type activity struct {
 	running map[string]runningJob // by id
 	isWhole bool                  // no other job is running
-	isIdle  bool                  // no job can start, so all that ended did so a while ago
 
 	// isForCancelling keeps what is said of a job from depending on which others are asked about with it.
 	isForCancelling bool
@@ -186,8 +219,7 @@ func (j *Job) applyActivity(a *activity) {
 		if last := len(j.Attempts) - 1; last < 0 || !j.Attempts[last].EndedAt.IsZero() {
 			j.Attempts = append(slices.Clip(j.Attempts), status.Attempt{Number: run.Attempt, Worker: run.worker, StartedAt: run.StartedAt})
 		}
-	case !a.isWhole || !j.Cancelling:
-	case !j.MayHaveEnded, a.isIdle && !j.isAtFront:
+	case a.isWhole && j.Cancelling && !j.MayHaveEnded:
 		j.endAsCancelled()
 	}
 }

@@ -44,7 +44,7 @@ func New(q *observe.Queue, letters LetterSource) *View {
 
 // Find returns the state of the last job with each id, in their order. Its requests do not grow with the ids, but for reading their records.
 func (v *View) Find(ctx context.Context, ids []string, maxValueBytes int) ([]*Job, error) {
-	return v.settle(ctx, ids, maxValueBytes, nil, func(i int, e *evidence) *Job {
+	return v.settle(ctx, lookup{ids: ids, maxValueBytes: maxValueBytes}, nil, func(i int, e *evidence) *Job {
 		job := e.newest()
 		if job == nil {
 			job = unknown(ids[i])
@@ -58,16 +58,25 @@ func unknown(id string) *Job {
 	return &Job{ID: id, State: Unknown, History: status.History{Untracked: true}}
 }
 
+// lookup is a request for the evidence of some ids.
+type lookup struct {
+	ids           []string
+	maxValueBytes int
+
+	// scanned, unless nil, stands for the backlog of the queue's own topic, which is then not indexed. No job moves back there.
+	scanned []*Job
+}
+
 // settle returns the job that choose takes from the evidence of each id, with the orders applied. That may be nil.
 // If the workers' activity is not given, it asks them about a job that a mark covers and that may be running.
-func (v *View) settle(ctx context.Context, ids []string, maxValueBytes int, a *activity, choose func(i int, e *evidence) *Job) ([]*Job, error) {
-	found, orders, err := v.gather(ctx, ids, maxValueBytes)
+func (v *View) settle(ctx context.Context, l lookup, a *activity, choose func(i int, e *evidence) *Job) ([]*Job, error) {
+	found, orders, err := v.gather(ctx, l)
 	if err != nil {
 		return nil, err
 	}
-	jobs, isUnsettled := make([]*Job, len(ids)), false
+	jobs, isUnsettled := make([]*Job, len(l.ids)), false
 	workers := sync.OnceValues(func() (int, error) { return v.queue.Workers(ctx) })
-	for i, id := range ids {
+	for i, id := range l.ids {
 		chosen := choose(i, found[id])
 		if chosen == nil {
 			continue
@@ -87,21 +96,21 @@ func (v *View) settle(ctx context.Context, ids []string, maxValueBytes int, a *a
 	if a != nil || !isUnsettled {
 		return jobs, nil
 	}
-	if a, err = v.askWorkers(ctx, orders); admin.Denied(err) {
+	if a, err = v.askWorkers(ctx); admin.Denied(err) {
 		return jobs, nil
 	} else if err != nil {
 		return nil, err
 	}
 	a.isForCancelling = true
-	return v.settle(ctx, ids, maxValueBytes, a, choose) // again, since a job that was not running may just have ended
+	return v.settle(ctx, l, a, choose) // again, since a job that was not running may just have ended
 }
 
-func (v *View) askWorkers(ctx context.Context, orders *control.View) (*activity, error) {
+func (v *View) askWorkers(ctx context.Context) (*activity, error) {
 	roll, err := v.queue.Orders.CallRoll(ctx)
 	if err != nil {
 		return nil, err
 	}
-	a := &activity{running: map[string]runningJob{}, isWhole: roll.IsWhole(), isIdle: len(roll.Reports) == 0 || orders.QueuePaused()}
+	a := &activity{running: map[string]runningJob{}, isWhole: roll.IsWhole()}
 	for _, report := range roll.Reports {
 		for _, job := range report.Jobs {
 			a.running[job.ID] = runningJob{Running: job, worker: report.Worker}
@@ -111,9 +120,9 @@ func (v *View) askWorkers(ctx context.Context, orders *control.View) (*activity,
 }
 
 // gather looks in the order in which a job moves. Its letter and its status are written before it leaves its store.
-func (v *View) gather(ctx context.Context, ids []string, maxValueBytes int) (map[string]*evidence, *control.View, error) {
-	found := make(map[string]*evidence, len(ids))
-	for _, id := range ids {
+func (v *View) gather(ctx context.Context, l lookup) (map[string]*evidence, *control.View, error) {
+	found := make(map[string]*evidence, len(l.ids))
+	for _, id := range l.ids {
 		found[id] = new(evidence)
 	}
 	orders, err := v.queue.Orders.ReadIfAny(ctx)
@@ -122,14 +131,14 @@ func (v *View) gather(ctx context.Context, ids []string, maxValueBytes int) (map
 	}
 	// A job moves to and fro between the waits and the retry topic, so one look at each could miss it.
 	for range 2 {
-		if err := v.findLive(ctx, found, maxValueBytes); err != nil {
+		if err := v.findLive(ctx, found, l); err != nil {
 			return nil, nil, err
 		}
 	}
-	if err := v.Statuses.find(ctx, orders, found, maxValueBytes); err != nil {
+	if err := v.Statuses.find(ctx, orders, found, l.maxValueBytes); err != nil {
 		return nil, nil, err
 	}
-	return found, orders, v.findLetters(ctx, found, maxValueBytes)
+	return found, orders, v.findLetters(ctx, found, l.maxValueBytes)
 }
 
 func idsWhere(found map[string]*evidence, holds func(*evidence) bool) (ids []string) {
@@ -141,7 +150,7 @@ func idsWhere(found map[string]*evidence, holds func(*evidence) bool) (ids []str
 	return ids
 }
 
-func (v *View) findLive(ctx context.Context, found map[string]*evidence, maxValueBytes int) error {
+func (v *View) findLive(ctx context.Context, found map[string]*evidence, l lookup) error {
 	ids := idsWhere(found, func(e *evidence) bool { return !e.hasSureRecord() })
 	if len(ids) == 0 {
 		return nil
@@ -152,12 +161,20 @@ func (v *View) findLive(ctx context.Context, found map[string]*evidence, maxValu
 		defer mu.Unlock()
 		for job := range record.withLaterLinks {
 			if e := found[job.ID]; e != nil {
-				e.live = append(e.live, job.Detach(maxValueBytes))
+				e.live = append(e.live, job.Detach(l.maxValueBytes))
 			}
 		}
 	}
 	var reads errgroup.Group
 	for _, group := range v.queue.Names.ShareGroups() {
+		if l.scanned != nil && group.Topic == v.queue.Names.Queue {
+			for _, job := range l.scanned {
+				if job.Position.Topic == group.Topic {
+					add(job.withoutPause())
+				}
+			}
+			continue
+		}
 		reads.Go(func() error {
 			b, err := readBacklog(ctx, v.queue, group)
 			if err != nil {

@@ -2,11 +2,10 @@ package letters
 
 import (
 	"context"
-	"slices"
-	"time"
-
 	"crypto/rand"
 	"math"
+	"slices"
+	"time"
 
 	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/kafkalog"

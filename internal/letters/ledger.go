@@ -59,11 +59,14 @@ type ledger struct {
 	next             int64
 	replayed, purged offsetSet
 	claims           []entry // those still open, oldest first
+
+	// closedPurges has the claims of purges that are over. An entry that comes after that is void, since a replay may have begun.
+	closedPurges map[string]bool
 }
 
 // load reads a ledger that may not exist yet.
 func (l *ledger) load(ctx context.Context) error {
-	l.replayed, l.purged = offsetSet{}, offsetSet{}
+	l.replayed, l.purged, l.closedPurges = offsetSet{}, offsetSet{}, map[string]bool{}
 	if found, err := l.queue.Exists(ctx, l.topic); !found {
 		return err
 	}
@@ -132,11 +135,17 @@ func (l *ledger) apply(e entry) error {
 		l.claims = append(l.claims, e)
 		return nil
 	case eventReplayed:
+		if slices.ContainsFunc(l.claims, func(open entry) bool { return open.Claim == e.Claim && len(open.Offsets) == 0 }) {
+			l.closedPurges[e.Claim] = true
+		}
 		l.claims = slices.DeleteFunc(l.claims, func(open entry) bool { return open.Claim == e.Claim })
 		change = l.replayed.add
 	case eventReopened:
 		change = l.replayed.remove
 	case eventPurged:
+		if l.closedPurges[e.Claim] {
+			return nil
+		}
 		change = l.purged.add
 	default:
 		return fmt.Errorf("event %.20q is unknown; upgrade shareq", e.Event)

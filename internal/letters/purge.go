@@ -48,7 +48,7 @@ func (v *Snapshot) Purge(ctx context.Context, c Change) error {
 // dies in between, the letters are still pending, and a view goes by them.
 func (c *Change) purge(ctx context.Context, box *mailbox, batch []taken) error {
 	l := box.ledger
-	claim, writeBy, err := l.claim(ctx, l.queue.Names.Queue, nil)
+	claim, _, err := l.claim(ctx, l.queue.Names.Queue, nil)
 	if err != nil {
 		return err
 	}
@@ -56,14 +56,14 @@ func (c *Change) purge(ctx context.Context, box *mailbox, batch []taken) error {
 	// The status of a letter that was replayed stays as it is.
 	dead := slices.DeleteFunc(slices.Clone(batch), func(t taken) bool { return l.replayed.has(t.at.Partition, t.at.Offset) })
 	err = c.writeStatuses(ctx, dead)
-	if err == nil && time.Now().After(writeBy) {
-		err = errors.New("the brokers were too slow for a purge to be sure that no replay has taken its letters")
-	}
 	if err == nil && len(batch) > 0 {
-		err = l.write(ctx, entry{Event: eventPurged, Offsets: offsetsOf(batch)})
+		err = l.write(ctx, entry{Event: eventPurged, Claim: claim, Offsets: offsetsOf(batch)})
 	}
 	if err != nil { // the claim lapses
 		return err
+	}
+	if len(batch) > 0 && !l.purged.has(batch[0].at.Partition, batch[0].at.Offset) && l.closedPurges[claim] {
+		return errors.New("the brokers were so slow that a replay may have taken the letters, so they are not purged; try again")
 	}
 	c.Done(len(batch))
 	return l.release(ctx, claim, nil)

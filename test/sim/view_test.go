@@ -104,7 +104,7 @@ func (tr *trial) checkView(isDrained bool) error {
 			return row.State == job.State || cameDue || isInDoubt
 		})
 		_, isLink := tr.before[jobs[0]]
-		isUnlisted := job.State == inspect.JobUnknown || (isLink && job.State == inspect.JobWaiting) || job.MayHaveEnded
+		isUnlisted := job.State == inspect.JobUnknown || (isLink && (job.State == inspect.JobWaiting || job.State == inspect.JobCancelled)) || job.MayHaveEnded
 		switch {
 		case isDrained && !job.State.Ended():
 			err = errors.Join(err, fmt.Errorf("job %s is shown as %s at %v, and the queue is drained", job.ID, job.State, job.Position))

@@ -141,7 +141,7 @@ next:
 func TestALeaseLastsThroughTheHookAndThenBringsBackOnlyTheLetter(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		l := newWorld(scenario{timers: true, letters: true, hook: true, facts: policy.Job{Deliveries: 1}, result: policy.Result{Outcome: shareq.Rejected}})
-		l.do(t, "it gets a slot", "it fills the window", "lease is done", "ack is done", "it returns", "letter is done")
+		l.do(t, "it gets a slot", "it fills the window", "lease is done", "ack is done", "it returns", "letter is done", "status is done")
 		for range 8 {
 			l.do(t, "time passes", "lease is done")
 		}

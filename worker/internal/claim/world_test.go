@@ -323,7 +323,7 @@ func (w *world) WriteStatus(r *status.Record, done func(error)) {
 	w.require(r.State != status.Cancelled || (w.cancelled && !w.succeeded), "a status says that the job was cancelled")
 	w.require(r.State != status.Dead || w.written > 0 || !w.letters, "a status comes before the letter")
 	w.require(len(w.returned) >= len(w.permits), "a status comes before the permits are back")
-	w.require(r.Runs == w.runs, "a status lacks a run")
+	w.require(r.Runs == w.runs || !w.tracked, "a status lacks a run")
 	w.write("status", false, func() { w.end = r.State }, done)
 }
 
@@ -392,7 +392,7 @@ func (w *world) checkCrash() {
 		w.require(!slices.Contains(w.carried, p) || !slices.Contains(w.returned, p), "a job goes on with a permit that was given back")
 	}
 	w.require(w.ack != share.Release || len(w.permits) == 0 || w.faults > 0, "a job is released with its permits")
-	w.require(comesBack || !w.tracked || w.end != "", "the job has ended, and no status says so")
+	w.require(comesBack || (!w.tracked && (!w.timers || w.succeeded)) || w.end != "", "the job has ended, and no status says so")
 	w.require(comesBack || !w.member || w.counted || w.linked, "the job has ended, and its batch would wait for ever")
 	w.require(comesBack || !w.chained || !w.succeeded || w.cancelled || w.linked, "the rest of a chain has vanished")
 	// A stopping worker has no way to pass on a last delivery that no timer can take.

@@ -32,7 +32,7 @@ type State struct {
 // SuccessIsPlain reports whether an untracked job's success needs no status. It does need one where something else
 // would be shown: the death of the job that it replays, or a cancellation that came too late or was for an earlier job.
 func SuccessIsPlain(job *wire.Copy, c control.Cancellation) bool {
-	return job.History == "" && !c.Covers && !c.NamesID
+	return job.History == "" && !c.Covers && !c.MatchesID
 }
 
 // leavesStatus is for a decision that ends the job.
@@ -67,9 +67,9 @@ func (s *State) nextCopy(d *Decision, permits []wire.Permit) wire.Copy {
 	return next
 }
 
-// storedHistory gives an untracked job a history if a mark names its id, since the mark may expire before the job succeeds.
+// storedHistory gives an untracked job a history if a mark matches its id, since the mark may expire before the job succeeds.
 func (s *State) storedHistory() string {
-	if s.KeepStatus > 0 || s.Cancellation.NamesID {
+	if s.KeepStatus > 0 || s.Cancellation.MatchesID {
 		return s.History.String()
 	}
 	return s.Job.History

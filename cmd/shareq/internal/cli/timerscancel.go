@@ -25,7 +25,8 @@ func (a *app) timersCancel() *cobra.Command {
 		Short: "Cancel delayed, retrying and paused jobs",
 		Long: `Cancel delayed, retrying and paused jobs.
 
-It finds their ids, and cancels those as "shareq job cancel" does, up to 100,000 at a time.`,
+It cancels each by its id, kind and tenant, as "shareq job cancel" does, up to 100,000 at a time.
+Another job that has all three the same ends too.`,
 		Example: `  shareq timers cancel mail --id 5MZQ3KXW7TUVJ2HN4RCDYB6EAF
   shareq timers cancel mail --kind email.reminder --since 30d --yes`,
 		Args:              cobra.MaximumNArgs(1),
@@ -54,6 +55,9 @@ func (c timerCancellation) run(ctx context.Context, filter inspect.Filter, opts 
 	}
 	var selection jobview.Selection
 	jobsByID := map[string]int{}
+	type identity struct{ id, kind, tenant string }
+	seen := map[identity]bool{}
+	var matches []inspect.Match
 	hasTimes := !filter.Since.IsZero() || !filter.Until.IsZero()
 	for timer, err := range c.jobs.EachTimer(ctx, timersOf(filter)) {
 		if err != nil {
@@ -64,7 +68,10 @@ func (c timerCancellation) run(ctx context.Context, filter inspect.Filter, opts 
 			result.Skipped++
 			continue
 		}
-		if jobsByID[timer.ID]++; len(jobsByID) > control.MaxMarks {
+		if key := (identity{timer.ID, timer.Kind, timer.Tenant}); !seen[key] { // other jobs may have the id
+			seen[key], matches = true, append(matches, inspect.Match{ID: key.id, Kind: key.kind, Tenant: key.tenant})
+		}
+		if jobsByID[timer.ID]++; len(matches) > control.MaxMarks {
 			return result, fmt.Errorf("over %d jobs match; narrow the filter, or use `shareq job cancel` with --kind, --tenant or --header", control.MaxMarks)
 		}
 		selection.Add(timer.Kind, timer.At)
@@ -78,17 +85,13 @@ func (c timerCancellation) run(ctx context.Context, filter inspect.Filter, opts 
 	case opts.Confirm != nil && !opts.Confirm(selection.Jobs):
 		return result, inspect.ErrDeclined
 	}
-	result.Done, err = c.cancel(ctx, jobsByID)
+	result.Done, err = c.cancel(ctx, matches, jobsByID)
 	result.Skipped = result.Matched - result.Done
 	return result, err
 }
 
 // cancel returns how many of the jobs it has come in time for.
-func (c timerCancellation) cancel(ctx context.Context, jobsByID map[string]int) (cancelled int, err error) {
-	var matches []inspect.Match
-	for id := range jobsByID {
-		matches = append(matches, inspect.Match{ID: id})
-	}
+func (c timerCancellation) cancel(ctx context.Context, matches []inspect.Match, jobsByID map[string]int) (cancelled int, err error) {
 	if err := c.inspector.Cancel(ctx, matches...); err != nil {
 		return 0, err
 	}
