@@ -95,7 +95,7 @@ func (c *Claim) step(e policy.Event) policy.Action {
 	}
 
 	c.pending = d
-	if d.Action == policy.Requeue && c.m.cfg.Policy.Late(c.Facts.Deliveries) {
+	if d.Action == policy.Requeue && c.Facts.Deliveries > 1 {
 		c.markAsSent()
 	}
 	if c.tracked() {

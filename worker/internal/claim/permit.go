@@ -81,7 +81,7 @@ func (c *Claim) returnRate(r wait.Return) {
 	})
 }
 
-// markAsSent is for a job that is redelivered again and again. If it kills its workers, it does so before an owner in the same
+// markAsSent is for a job that is redelivered. If it kills its workers, it does so before an owner in the same
 // process has written its mark. Each next owner would then send another copy, which would do the same.
 // Nothing waits for the writes, since the job must leave its topic whether or not the gates can be written.
 func (c *Claim) markAsSent() {

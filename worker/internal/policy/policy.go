@@ -168,7 +168,7 @@ func (p *Policy) admit(job *Job, e *Event) Decision {
 	case e.Paused:
 		d.Parked = true
 		return d.with(SetTimer)
-	case late:
+	case late, job.HasPermits && job.Deliveries > 1 && !job.IsSuspect(): // its gates must know that it was sent before it can crash again
 		return d.with(Requeue)
 	case job.Suspicion >= suspect && !job.Leased:
 		return d.with(AwaitTurn)
