@@ -49,6 +49,8 @@ func (in *Inspector) Diagnose(ctx context.Context) ([]Finding, error) {
 	case err != nil && hasFault: // which is most likely the cause
 	case err != nil:
 		findings = append(findings, findingOf(doctor.Failure(SubjectJobs, err)))
+	case len(health.Findings) == 0 && health.Stats.DeadLetters < 0:
+		findings = append(findings, Finding{Severity: SeverityOK, Subject: SubjectJobs, Detail: "nothing holds them up; this login cannot tell whether some have died"})
 	case len(health.Findings) == 0:
 		findings = append(findings, Finding{Severity: SeverityOK, Subject: SubjectJobs, Detail: "nothing holds them up, and few fail or none"})
 	default:

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/shareq-go/shareq/internal/admin"
@@ -25,7 +26,9 @@ const (
 	// mostCounted is the most jobs that are counted one by one.
 	mostCounted = 1000
 
-	mostBlockedGates = 3
+	// mostPausedGates are looked at for mostBlockedGates that do not stand still for a pause.
+	mostBlockedGates, mostPausedGates = 3, 100
+	holdersWithin                     = 3 * time.Second
 )
 
 // Health is how a queue's jobs are getting on.
@@ -72,7 +75,7 @@ type signs struct {
 
 type blockedGate struct {
 	Gate
-	holder JobStatus
+	holderState JobState // of the first; "" if it is not known
 }
 
 // countJobs looks at each job only where the brokers' figures can mislead: no worker has sorted out the backlog, or orders apply to it.
@@ -96,6 +99,10 @@ func (in *Inspector) countJobs(ctx context.Context, s *signs) error {
 	}
 	states := []JobState{JobQueued, JobScheduled, JobRetrying, JobPaused, JobWaiting}
 	jobs, _, err := in.Jobs(ctx, Filter{States: states}, Page{Limit: jobview.MaxPageSize, MaxValueBytes: 1})
+	if err != nil { // the brokers' figures stand
+		s.Approximate = true
+		return ctx.Err()
+	}
 	counted := map[JobState]int64{}
 	for _, job := range jobs {
 		counted[job.State]++
@@ -105,7 +112,7 @@ func (in *Inspector) countJobs(ctx context.Context, s *signs) error {
 	}
 	// The listing also has the jobs that may have ended, and Kafka's figure does not.
 	s.Jobs[JobQueued], s.Jobs[JobPaused] = min(s.Jobs[JobQueued], due), min(s.Jobs[JobPaused], stats.PausedJobs+due)
-	return err
+	return nil
 }
 
 func (in *Inspector) readPauses(ctx context.Context, s *signs) (err error) {
@@ -115,20 +122,32 @@ func (in *Inspector) readPauses(ctx context.Context, s *signs) (err error) {
 	return err
 }
 
+// readArrivals leaves out the delayed jobs, which have not had their turn. No more of them have come than timers were written.
 func (in *Inspector) readArrivals(ctx context.Context, s *signs) error {
 	if s.Jobs[JobRetrying] == 0 {
 		return nil
 	}
-	client, topic := in.queue.Client, in.queue.Names.Queue
-	first, err := kafkalog.FirstSince(ctx, client, topic, time.Now().Add(-failingWindow))
-	if err != nil {
+	enqueued, err := in.countRecent(ctx, in.queue.Names.Queue)
+	if err != nil || in.queue.Config.DisableTimers {
+		s.arrivals = enqueued
 		return err
 	}
-	spans, err := kafkalog.Spans(ctx, client, topic)
-	for i := range min(len(first), len(spans)) {
-		s.arrivals += spans[i].End - first[i]
-	}
+	timers, err := in.countRecent(ctx, in.queue.Names.Timers)
+	s.arrivals = enqueued - min(s.Jobs[JobScheduled], timers)
 	return err
+}
+
+// countRecent returns the records that a topic has got within failingWindow.
+func (in *Inspector) countRecent(ctx context.Context, topic string) (records int64, err error) {
+	first, err := kafkalog.FirstSince(ctx, in.queue.Client, topic, time.Now().Add(-failingWindow))
+	if err != nil {
+		return 0, err
+	}
+	spans, err := kafkalog.Spans(ctx, in.queue.Client, topic)
+	for i := range min(len(first), len(spans)) {
+		records += spans[i].End - first[i]
+	}
+	return records, err
 }
 
 // isLate reports whether a job that could run has been kept waiting.
@@ -150,17 +169,38 @@ func (in *Inspector) readBlockedGates(ctx context.Context, s *signs) error {
 	if s.Stats.WaitingAtGates == 0 || s.Stats.Paused || s.Stats.Workers == 0 {
 		return nil
 	}
-	gates, err := in.busiestGates(ctx, mostBlockedGates, func(g wait.Gate) bool {
+	limit := mostBlockedGates
+	if s.Stats.Pauses > 0 {
+		limit = mostPausedGates
+	}
+	gates, err := in.busiestGates(ctx, limit, func(g wait.Gate) bool {
 		return g.Waiting > 0 && g.Holding > 0 && g.Rule.Type != rule.Rate && time.Since(g.LastSent) > stuckAfter
 	})
+	gates = slices.DeleteFunc(gates, func(g Gate) bool { return len(g.Holders) == 0 }) // such a one has moved since
+	if err != nil || len(gates) == 0 {
+		return err
+	}
+	states := in.statesOfHolders(ctx, gates)
 	for _, g := range gates {
-		if err != nil || len(g.Holders) == 0 { // the gate has moved since
-			continue
-		}
-		var holder JobStatus
-		if holder, err = in.Job(ctx, g.Holders[0]); holder.State != JobPaused {
-			s.blockedGates = append(s.blockedGates, blockedGate{Gate: g, holder: holder})
+		if state := states[g.Holders[0]]; state != JobPaused && len(s.blockedGates) < mostBlockedGates {
+			s.blockedGates = append(s.blockedGates, blockedGate{Gate: g, holderState: state})
 		}
 	}
-	return err
+	return ctx.Err()
+}
+
+// statesOfHolders returns those of each gate's first, by id. It has none if a large backlog would have to be read first, or a login may not.
+func (in *Inspector) statesOfHolders(ctx context.Context, gates []Gate) map[string]JobState {
+	var ids []string
+	for _, g := range gates {
+		ids = append(ids, g.Holders[0])
+	}
+	ctx, cancel := context.WithTimeout(ctx, holdersWithin)
+	defer cancel()
+	jobs, _ := in.jobs.Find(ctx, ids, 1)
+	states := map[string]JobState{}
+	for _, job := range jobs {
+		states[job.ID] = JobState(job.State)
+	}
+	return states
 }

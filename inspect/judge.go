@@ -69,7 +69,7 @@ func (s *signs) judgeWaiting(now time.Time) []Finding {
 	case s.Stats.Workers == 0 && s.Jobs[JobWaiting] > 0:
 		f.Harm, f.Detail, f.Remedy = "No workers", "no worker is in the group, with "+s.jobsIn(JobWaiting)+" at gates", "start a worker"
 		f.Jobs = inState(JobWaiting)
-	case !s.isLate():
+	case !s.isLate(), s.areAllQueuedRunning():
 		return nil
 	case slots > 0 && now.Sub(newestRun) > stuckAfter:
 		f.Harm, f.Jobs = "All slots are held", inState(JobRunning)
@@ -80,10 +80,19 @@ func (s *signs) judgeWaiting(now time.Time) []Finding {
 		f.Harm, f.Detail = "Workers do not answer", fmt.Sprintf("%d of the workers gave no answer, and the oldest job has waited %v", s.workers.Silent, waited)
 		f.Remedy = "look at their logs; one that has died leaves the group within a minute"
 	default:
-		f.Harm, f.Detail = "Behind", fmt.Sprintf("the oldest of %s has waited %v", s.jobsIn(JobQueued), waited)
+		f.Harm, f.Detail = "Behind", fmt.Sprintf("the oldest of %s has been queued or running for %v", s.jobsIn(JobQueued), waited)
 		f.Remedy = "add workers if all slots are busy; otherwise a worker's log says why it starts none"
 	}
 	return []Finding{f}
+}
+
+// areAllQueuedRunning reports whether the backlog has only jobs that run without a lease.
+func (s *signs) areAllQueuedRunning() bool {
+	running := int64(0)
+	for _, w := range s.workers.Answered {
+		running += int64(w.Running)
+	}
+	return s.workers.Silent == 0 && running-s.Stats.Leases >= s.Jobs[JobQueued]
 }
 
 // heldSlots returns the workers' slots and when the last was taken, or 0 if one may be free.
@@ -109,10 +118,14 @@ func (s *signs) judgeGates(now time.Time) (findings []Finding) {
 		if g.Rule != "" {
 			gate = fmt.Sprintf("a gate of the rule %q", g.Rule)
 		}
+		holder := fmt.Sprintf("job %q", g.Holders[0])
+		if g.holderState != "" {
+			holder += ", which is " + string(g.holderState)
+		}
 		findings = append(findings, Finding{
 			Severity: SeverityWarning, Harm: "A gate is blocked", Jobs: &Filter{Rule: g.Rule, Key: g.Key},
-			Detail: fmt.Sprintf("%s has been held for %v, with %s waiting; its first holder is job %q, which is %s",
-				gate, rounded(now.Sub(g.HeldSince)), display.Count(int64(g.Waiting), "job"), g.holder.ID, g.holder.State),
+			Detail: fmt.Sprintf("%s has been held for %v, with %s waiting; its first holder is %s",
+				gate, rounded(now.Sub(g.HeldSince)), display.Count(int64(g.Waiting), "job"), holder),
 			Remedy: "let the holders end, or cancel those that hang",
 		})
 	}

@@ -42,7 +42,7 @@ var (
 	}
 	cancelAction = &action{
 		Name: "cancel", Label: "Cancel", Past: "cancelled", Destroys: true, needsTimers: true, run: cancelJobs,
-		Effect: "They never run again, and leave no dead letter. One that is running is told to stop, and may still succeed. Other jobs with their ids end too.",
+		Effect: "They never run again, and leave no dead letter. One that is running is told to stop, and may still succeed. Any other job of this search with one of their ids ends too.",
 	}
 )
 
@@ -51,8 +51,8 @@ func (o *operation) Warning() string {
 	if o.Action == replayAction && !o.Queue.HasTimers {
 		return "This queue has no retry topic, so the jobs go back to its own topic. Every group that reads that will run them, and their checkpoints are dropped."
 	}
-	if o.Progress().AtLeast {
-		return "These are too many to name each, so it takes every job of this search, also one that is enqueued before you confirm."
+	if o.Progress().TakesAll {
+		return "It takes every job of this search, also one that is not counted here or is enqueued before you confirm."
 	}
 	return ""
 }

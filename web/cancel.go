@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"net/http"
 	"slices"
 	"time"
-
-	"net/http"
 
 	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/display"
@@ -37,7 +36,10 @@ func cancelJobs(ctx context.Context, o *operation, opts inspect.ChangeOptions) (
 	if result.Matched = selection.Jobs; err != nil || selection.Jobs == 0 {
 		return result, err
 	}
-	o.update(func(p *operationProgress) { p.AtLeast = more != "" })
+	others := o.countInOtherStates(ctx, jobsByID)
+	o.update(func(p *operationProgress) {
+		p.AtLeast, p.TakesAll, p.InOtherStates = more != "", matches[0].ID == "", others
+	})
 	if opts.Preview(inspect.Selection(selection)); !opts.Confirm(selection.Jobs) {
 		return result, inspect.ErrDeclined
 	}
@@ -57,9 +59,28 @@ func (o *operation) matches(jobsByID map[string]int, hasMore bool) (matches []in
 			"Narrow the search. Or search by kind, tenant, batch or header under All, which cancels any number in every state.")
 	}
 	for id := range jobsByID {
-		matches = append(matches, inspect.Match{ID: id})
+		match := o.Search.matchOfSome() // or it would also take the jobs with that id which the search rules out
+		match.ID = id
+		matches = append(matches, match)
 	}
 	return matches, nil
+}
+
+// countInOtherStates returns how many unfinished jobs of the search the cancellation leaves at least.
+func (o *operation) countInOtherStates(ctx context.Context, jobsByID map[string]int) (others int) {
+	if o.Listing.states == nil {
+		return 0
+	}
+	ctx, cancel := context.WithTimeout(ctx, countWithin)
+	defer cancel()
+	states := slices.DeleteFunc(slices.Clone(unfinished), func(s inspect.JobState) bool { return slices.Contains(o.Listing.states, s) })
+	jobs, _, _ := o.Queue.inspector.Jobs(ctx, o.Search.filter(states), inspect.Page{Limit: mostCounted, MaxValueBytes: 1}) // the question is true without it
+	for _, job := range jobs {
+		if jobsByID[job.ID] == 0 && !job.Cancelling {
+			others++
+		}
+	}
+	return others
 }
 
 // outcome is the jobs of a cancellation that have come to the same.

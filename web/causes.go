@@ -17,12 +17,12 @@ func (r *request) CauseLink(q *queue, f inspect.Finding) string {
 	case jobs.Batch != "":
 		return q.Link("batches", "id", jobs.Batch)
 	}
-	return r.GateLink(q, "all", f.Jobs.Rule, f.Jobs.Key)
+	return gateLink(q, "all", f.Jobs.Rule, f.Jobs.Key, r.redactGateKey(q, "", f.Jobs.Key))
 }
 
-// GateLink returns the address of a gate's jobs. It leaves out a key that is redacted, and then leads to all the rule's.
-func (r *request) GateLink(q *queue, state, rule, key string) string {
-	if r.redactGateKey(q, key) != key {
+// gateLink returns the address of a gate's jobs. It leaves out a key that is redacted, and then leads to all the rule's.
+func gateLink(q *queue, state, rule, key, redacted string) string {
+	if redacted != key {
 		key = ""
 	}
 	if rule == "" && key == "" {

@@ -19,6 +19,7 @@ func (q *queue) resample(ctx context.Context) {
 	defer time.AfterFunc(resampleWait, cancel).Stop()
 	defer cancel()
 	q.takeSample(ctx)
+	q.monitor.wakeIfOutdated()
 }
 
 // backTo returns the address of the list that the request came from, with its search.

@@ -41,7 +41,7 @@ type User struct {
 }
 
 // Payload is a copy of the parts of a job that the program has filled in. A page sets those
-// that it shows. Key is also used for a gate's key, which comes with no Kind.
+// that it shows. Key is also used for a gate's key, with the Kind of a job at that gate.
 type Payload struct {
 	Queue, Kind string
 
@@ -60,6 +60,10 @@ func (r *request) redact(q *queue, p Payload) Payload {
 	return p
 }
 
-func (r *request) redactGateKey(q *queue, key string) string {
-	return string(r.redact(q, Payload{Key: []byte(key)}).Key)
+// redactGateKey takes the kind of a job at the gate. Without one, a hook could not tell whether to hide the key.
+func (r *request) redactGateKey(q *queue, kind, key string) string {
+	if kind == "" && r.handler.cfg.Redact != nil {
+		return ""
+	}
+	return string(r.redact(q, Payload{Kind: kind, Key: []byte(key)}).Key)
 }

@@ -48,7 +48,7 @@ func loadJob(ctx context.Context, r *request) (jobPage, error) {
 		job.Payload.Headers = slices.DeleteFunc(message.Headers, func(h kgo.RecordHeader) bool { return strings.HasPrefix(h.Key, wire.HeaderPrefix) })
 	}
 	if !status.Gate.Holding {
-		job.GateName, job.GateLink = r.describeGate(status.Gate)
+		job.GateName, job.GateLink = r.describeGate(status.Kind, status.Gate)
 	}
 	job.Payload, job.Result, job.Message = r.redact(r.Queue, job.Payload), nil, nil
 	return job, nil

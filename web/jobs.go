@@ -2,10 +2,9 @@ package web
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"time"
-
-	"net/http"
 
 	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/display"
@@ -122,7 +121,17 @@ func (l jobList) Range() string {
 
 // IsLive reports whether the page is cheap enough to be made again and again. A search may read every job.
 func (l jobList) IsLive() bool {
-	return l.IsFirst() && (!l.Search.IsSet() || l.Listing.Name == "running")
+	return l.IsFirst() && (!l.Search.IsSet() || l.Listing.Name == "running") && !l.siftsLargeBacklog()
+}
+
+// siftsLargeBacklog reports whether pauses or cancellations make a search of the list.
+func (l jobList) siftsLargeBacklog() bool {
+	latest := l.queue.State().Latest
+	if latest == nil || latest.Backlog() <= mostCounted {
+		return false
+	}
+	hasPauses, hasMarks := latest.Stats.Pauses > 0 && !latest.Stats.Paused, latest.Stats.CancelMarks > 0
+	return map[string]bool{"queued": hasPauses || hasMarks, "paused": hasPauses || hasMarks, "finished": hasMarks, "cancelled": hasMarks}[l.Listing.Name]
 }
 
 // Link returns the address of a route with this state and search.

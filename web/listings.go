@@ -2,10 +2,9 @@ package web
 
 import (
 	"cmp"
+	"net/http"
 	"slices"
 	"strings"
-
-	"net/http"
 
 	"github.com/shareq-go/shareq/inspect"
 )

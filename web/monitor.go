@@ -46,6 +46,11 @@ func (s sample) Backlog() int64 {
 	return s.Stats.Backlog + s.Stats.RetryBacklog
 }
 
+// isAlikeForDoctor reports whether the figures that the doctor's own checks go by are the same.
+func (s sample) isAlikeForDoctor(other sample) bool {
+	return s.Stats.Paused == other.Stats.Paused && (s.Stats.Workers == 0) == (other.Stats.Workers == 0)
+}
+
 // monitor samples a queue in the background, so that no page waits for a queue in trouble.
 type monitor struct {
 	mu       sync.Mutex
@@ -59,6 +64,8 @@ type monitor struct {
 	checks    []inspect.Finding // what the doctor has found beside the health
 	checkedAt time.Time         // when it began to; zero until it has
 
+	sampleNow, diagnoseNow idle.Signal // nil until it first samples
+
 	cancel context.CancelFunc // nil unless it samples
 	tried  chan struct{}      // closed after the first try since it began to
 }
@@ -71,24 +78,25 @@ func (h *Handler) watch(q *queue) <-chan struct{} {
 	if m.wantedAt = time.Now(); m.cancel == nil {
 		ctx, cancel := context.WithCancel(h.life)
 		tried := make(chan struct{})
-		m.cancel, m.tried = cancel, tried
-		h.background.Go(func() { h.keepDiagnosing(ctx, q) })
+		sampleNow, diagnoseNow := idle.NewSignal(), idle.NewSignal()
+		m.cancel, m.tried, m.sampleNow, m.diagnoseNow = cancel, tried, sampleNow, diagnoseNow
+		h.background.Go(func() { h.keepDiagnosing(ctx, q, diagnoseNow) })
 		h.background.Go(func() {
 			defer cancel()
-			h.keepSampling(ctx, q, sync.OnceFunc(func() { close(tried) }))
+			h.keepSampling(ctx, q, sampleNow, sync.OnceFunc(func() { close(tried) }))
 		})
 	}
 	return m.tried
 }
 
-func (h *Handler) keepSampling(ctx context.Context, q *queue, tried func()) {
+func (h *Handler) keepSampling(ctx context.Context, q *queue, now idle.Signal, tried func()) {
 	for {
 		start := time.Now()
 		q.monitor.setTrying(start)
 		q.takeSample(ctx)
 		q.monitor.setTrying(time.Time{})
 		tried()
-		if !idle.Sleep(ctx, max(sampleEvery, samplePerQueue*time.Duration(len(h.queues.all())), min(time.Since(start), 5*sampleEvery))) {
+		if !now.AwaitWithin(ctx, max(sampleEvery, samplePerQueue*time.Duration(len(h.queues.all())), min(time.Since(start), 5*sampleEvery))) {
 			return
 		}
 		if q.monitor.endIfUnwanted() {
@@ -97,7 +105,7 @@ func (h *Handler) keepSampling(ctx context.Context, q *queue, tried func()) {
 	}
 }
 
-func (h *Handler) keepDiagnosing(ctx context.Context, q *queue) {
+func (h *Handler) keepDiagnosing(ctx context.Context, q *queue, now idle.Signal) {
 	for h.diagnosing.Acquire(ctx, 1) == nil {
 		start := time.Now()
 		limited, cancel := context.WithTimeout(ctx, pageTimeout)
@@ -108,7 +116,7 @@ func (h *Handler) keepDiagnosing(ctx context.Context, q *queue) {
 		if err != nil || q.State().hasCheckFault { // so that the page soon shows that it is mended
 			pause /= 4
 		}
-		idle.Sleep(ctx, pause)
+		now.AwaitWithin(ctx, pause)
 	}
 }
 
@@ -155,6 +163,15 @@ func (m *monitor) noteChange() {
 	m.changed = time.Now()
 }
 
+// wakeIfOutdated is for a change whose own sample has not come in time.
+func (m *monitor) wakeIfOutdated() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.began.After(m.changed) {
+		m.sampleNow.Send()
+	}
+}
+
 func (m *monitor) stop() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -177,6 +194,7 @@ func (q *queue) takeSample(ctx context.Context) {
 		s.settled, err = q.inspector.Settled(ctx)
 	}
 	s.at = time.Now()
+	isSlow := ctx.Err() == context.DeadlineExceeded && q.answers(context.WithoutCancel(ctx))
 
 	m := &q.monitor
 	m.mu.Lock()
@@ -184,7 +202,15 @@ func (q *queue) takeSample(ctx context.Context) {
 	if began.Before(m.began) || ctx.Err() == context.Canceled { // a later try has overtaken it, or its request has ended
 		return
 	}
+	if isSlow && len(m.samples) == 0 { // a first look at a large queue goes on from where it was
+		m.err = nil
+		return
+	}
+	hadFailed := m.err != nil
 	if m.began, m.err = began, err; err == nil {
+		if last := len(m.samples) - 1; hadFailed || (last >= 0 && !m.samples[last].isAlikeForDoctor(s)) {
+			m.diagnoseNow.Send()
+		}
 		fresh := slices.IndexFunc(m.samples, func(old sample) bool { return time.Since(old.at) < history })
 		if fresh < 0 {
 			fresh = len(m.samples)
@@ -193,12 +219,23 @@ func (q *queue) takeSample(ctx context.Context) {
 	}
 }
 
+// answers reports whether Kafka does.
+func (q *queue) answers(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, resampleWait)
+	defer cancel()
+	_, err := q.inspector.Settled(ctx)
+	return err == nil
+}
+
 // State is the queue as a page shows it.
 func (q *queue) State() queueState {
 	m := &q.monitor
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	state := m.judge()
-	state.Outdated = !m.began.After(m.changed)
+	if state.Outdated = !m.began.After(m.changed); state.Outdated && state.Latest != nil {
+		state.Tone, state.Word, state.Findings = toneNeutral, "Updating…", nil
+		state.Detail = "These figures are from before the last change."
+	}
 	return state
 }

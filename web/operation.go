@@ -64,9 +64,12 @@ type operationProgress struct {
 	Step      step
 	Selection inspect.Selection
 	AtLeast   bool // the count was cut short
+	TakesAll  bool // of the search, counted or not
 	Result    inspect.ChangeResult
 	Confirmed bool
 	Trouble   *problem
+
+	InOtherStates int // unfinished jobs of the search, which a cancellation leaves
 
 	jobsByID map[string]int // that a cancellation was confirmed for
 }
@@ -106,11 +109,6 @@ func (o *operation) update(change func(*operationProgress)) {
 
 // Link returns the address of one of the operation's routes.
 func (o *operation) Link(route string) string { return link(route, "operation", o.ID) }
-
-// ListLink returns the address of the search that the operation was begun from, in its own listing or another.
-func (o *operation) ListLink(state string) string {
-	return o.Queue.Link("jobs", append(o.Search.pairs(), "state", state)...)
-}
 
 func (o *operation) filter() inspect.Filter { return o.Search.filter(o.Listing.states) }
 

@@ -3,10 +3,9 @@ package web
 import (
 	"cmp"
 	"context"
-	"slices"
-
 	"crypto/rand"
 	"net/http"
+	"slices"
 
 	"github.com/shareq-go/shareq/internal/idle"
 )
@@ -85,6 +84,7 @@ func stopOperation(_ context.Context, r *request) (string, error) {
 type operationPage struct {
 	*operation
 	operationProgress
+	Search search // as the reader may see it
 
 	Outcomes []outcome // of a cancellation that has been made
 	Chosen   string    // the words of the outcome whose jobs are all listed
@@ -95,11 +95,22 @@ func loadOperation(ctx context.Context, r *request) (page operationPage, err err
 		return page, err
 	}
 	page.operationProgress, page.Chosen = page.Progress(), r.param("outcome")
+	if page.Search = page.operation.Search; r.User.Name != page.User.Name {
+		page.Search = page.Search.masked()
+	}
 	if !page.IsOpen() && page.jobsByID != nil {
 		page.Outcomes, err = readOutcomes(ctx, page.Queue.inspector, page.jobsByID)
 		page.Trouble = cmp.Or(page.Trouble, problemOf(err))
 	}
 	return page, nil
+}
+
+// ListLink returns the address of the search that the operation was begun from, in its own listing or another.
+func (p operationPage) ListLink(state string) string {
+	if p.Search != p.operation.Search {
+		return p.Queue.Link("jobs", "state", state)
+	}
+	return p.Queue.Link("jobs", append(p.Search.pairs(), "state", state)...)
 }
 
 // IsCancellation reports whether the outcomes say what the operation has done, and not its result.

@@ -47,6 +47,9 @@ func page[T any](name, title string, load func(context.Context, *request) (T, er
 		defer cancel()
 		waiting := *r // load changes r
 		waiting.Queue = r.handler.queues.find(r.param("queue"), r.param("group"))
+		for _, o := range r.handler.operations.where(func(o *operation) bool { return o.ID == r.param("operation") }) {
+			waiting.Queue = o.Queue
+		}
 		var progress atomic.Pointer[searchProgress]
 		progress.Store(new(searchProgress))
 		r.progress = func(searched, total int64) { progress.Store(&searchProgress{searched, total}) }

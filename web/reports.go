@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/shareq-go/shareq/inspect"
@@ -37,12 +38,37 @@ type gateRow struct {
 
 func loadGates(ctx context.Context, r *request) (rows []gateRow, err error) {
 	gates, err := r.Queue.inspector.Gates(ctx, shownGates)
-	for _, g := range gates {
-		row := gateRow{Gate: g, AllLink: r.GateLink(r.Queue, "all", g.Rule, g.Key), WaitingLink: r.GateLink(r.Queue, "waiting", g.Rule, g.Key)}
-		row.Key = r.redactGateKey(r.Queue, g.Key)
+	if err != nil {
+		return nil, err
+	}
+	kinds, err := r.kindsAtGates(ctx, gates)
+	for i, g := range gates {
+		key := r.redactGateKey(r.Queue, kinds[i], g.Key)
+		row := gateRow{Gate: g, AllLink: gateLink(r.Queue, "all", g.Rule, g.Key, key), WaitingLink: gateLink(r.Queue, "waiting", g.Rule, g.Key, key)}
+		row.Key = key
 		rows = append(rows, row)
 	}
 	return rows, err
+}
+
+// kindsAtGates returns the kind of each gate's first job, or "". Only a hook needs it.
+func (r *request) kindsAtGates(ctx context.Context, gates []inspect.Gate) ([]string, error) {
+	kinds, gatesOf := make([]string, len(gates)), map[string][]int{}
+	for i, g := range gates {
+		if ids := slices.Concat(g.Holders, g.Waiters); len(ids) > 0 {
+			gatesOf[ids[0]] = append(gatesOf[ids[0]], i)
+		}
+	}
+	if r.handler.cfg.Redact == nil || len(gatesOf) == 0 {
+		return kinds, nil
+	}
+	jobs, _, err := r.Queue.inspector.Jobs(ctx, inspect.Filter{IDs: slices.Collect(maps.Keys(gatesOf))}, inspect.Page{MaxValueBytes: 1})
+	for _, job := range jobs {
+		for _, i := range gatesOf[job.ID] {
+			kinds[i] = job.Kind
+		}
+	}
+	return kinds, err
 }
 
 type batchList struct {

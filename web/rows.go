@@ -24,7 +24,7 @@ func (r *request) rowOf(job inspect.JobStatus) row {
 	if job.Message != nil {
 		shown.Args = string(r.redact(r.Queue, Payload{Kind: job.Kind, Args: job.Message.Value}).Args)
 	}
-	shown.GateName, shown.GateLink = r.describeGate(job.Gate)
+	shown.GateName, shown.GateLink = r.describeGate(job.Kind, job.Gate)
 	shown.Message, shown.Result, shown.Gate.Key = nil, nil, "" // a template gets only what is redacted
 	var last inspect.Attempt
 	if len(job.Attempts) > 0 {
@@ -62,7 +62,7 @@ func lastEvent(job inspect.JobStatus) (last inspect.JobEvent) {
 }
 
 // describeGate returns "" for no gate.
-func (r *request) describeGate(g inspect.JobGate) (name, link string) {
+func (r *request) describeGate(kind string, g inspect.JobGate) (name, link string) {
 	switch g.Type {
 	case "":
 		return "", ""
@@ -70,8 +70,9 @@ func (r *request) describeGate(g inspect.JobGate) (name, link string) {
 		return "batch " + g.Key, r.Queue.Link("batches", "id", g.Key)
 	}
 	name = strings.TrimSpace(g.Type + " " + g.Rule)
-	if key := r.redactGateKey(r.Queue, g.Key); key != "" {
+	key := r.redactGateKey(r.Queue, kind, g.Key)
+	if key != "" {
 		name += ", key " + key
 	}
-	return name, r.GateLink(r.Queue, "all", g.Rule, g.Key)
+	return name, gateLink(r.Queue, "all", g.Rule, g.Key, key)
 }

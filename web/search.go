@@ -110,11 +110,18 @@ func (s search) match() (inspect.Match, error) {
 	if !s.IsMatch() {
 		return inspect.Match{}, badInput("Jobs cannot be paused by their error or their gate. Select them by id, kind, tenant, batch or header.")
 	}
-	match := inspect.Match{ID: s.ID, Kind: s.Kind, Tenant: s.Tenant, Batch: s.Batch, All: !s.IsSet()}
+	match := s.matchOfSome()
+	match.All = !s.IsSet()
+	return match, nil
+}
+
+// matchOfSome has those of the search's terms that a match can have.
+func (s search) matchOfSome() inspect.Match {
+	match := inspect.Match{ID: s.ID, Kind: s.Kind, Tenant: s.Tenant, Batch: s.Batch}
 	if s.Header != "" {
 		match.Header = map[string]string{s.headerName: s.headerValue}
 	}
-	return match, nil
+	return match
 }
 
 func (s search) pairs() (pairs []string) {
@@ -145,6 +152,11 @@ func (s search) logged() string {
 	if !s.IsSet() {
 		return "all"
 	}
+	return strings.Join(s.masked().Terms(), ", ")
+}
+
+// masked has an ellipsis for each term that may be private.
+func (s search) masked() search {
 	for _, t := range s.terms() {
 		if t.isPrivate && *t.value != "" {
 			*t.value = "…"
@@ -156,5 +168,5 @@ func (s search) logged() string {
 	if s.Cause != nil {
 		s.Cause = &inspect.Cause{Kind: s.Cause.Kind, Reason: s.Cause.Reason, Pattern: "…"}
 	}
-	return strings.Join(s.Terms(), ", ")
+	return s
 }

@@ -39,3 +39,11 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 	return ctx.Err() == nil
 }
+
+// AwaitWithin is [Signal.Await] for some time at most. It reports false only if ctx ends.
+func (s Signal) AwaitWithin(ctx context.Context, d time.Duration) bool {
+	limited, cancel := context.WithTimeout(ctx, d)
+	defer cancel()
+	s.Await(limited)
+	return ctx.Err() == nil
+}

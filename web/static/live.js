@@ -16,10 +16,14 @@ addEventListener("keydown", event => {
 });
 
 // A part is left alone while someone clicks or selects, and keeps the keyboard's place.
+// replace returns the reason why the part stays out of date, if there is one.
 function replace(part, fresh) {
+  if (pointerIsDown || part.isEqualNode(fresh)) {
+    return "";
+  }
   const selection = getSelection();
-  if (pointerIsDown || (!selection.isCollapsed && selection.containsNode(part, true)) || part.isEqualNode(fresh)) {
-    return;
+  if (!selection.isCollapsed && selection.containsNode(part, true)) {
+    return "It waits while text is selected.";
   }
   const controls = root => [...root.querySelectorAll("a, button")];
   const target = control => control.getAttribute("href") ?? control.getAttribute("formaction") ?? control.form?.getAttribute("action");
@@ -32,6 +36,7 @@ function replace(part, fresh) {
   if (focused) {
     alike(fresh)[place]?.focus({preventScroll: true});
   }
+  return "";
 }
 
 // After a form is sent its page stays as it is, so that a second click sends the same form.
@@ -70,7 +75,7 @@ async function refresh() {
     for (const part of document.querySelectorAll("[data-live]")) {
       const fresh = page.querySelector(`[data-live="${part.dataset.live}"]`);
       if (fresh && !isLeaving) {
-        replace(part, fresh);
+        cause = replace(part, fresh) || cause;
       } else if (!fresh && part.dataset.every) {
         cause = page.querySelector(".problem")?.textContent ?? `The server answered with the status ${response.status}.`;
       }

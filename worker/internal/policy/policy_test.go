@@ -142,6 +142,7 @@ func TestOrdersChangeOnlyWhatTheyMust(t *testing.T) {
 			d := p.Step(&job, e)
 			rules{
 				{"a paused job waits if it would have gone on", d.Parked != plain.is(Run, AwaitTurn, Requeue)},
+				{"a redelivered job runs before its gates know that it was sent", plain.is(Run) && job.HasPermits && job.Deliveries > 1 && !job.IsSuspect()},
 				{"a pause changes nothing else", !d.Parked && d != plain},
 				{"a pause costs nothing", d.Parked && (!d.is(SetTimer) || !d.keeps(job) || !d.Due.Equal(job.Due))},
 			}.check(t, p, job, e, d)
