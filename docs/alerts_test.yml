@@ -397,6 +397,21 @@ tests:
           - {labels: '{alertname="ShareqOutboxRowsRefused"}', value: 1}
       - {expr: ALERTS, eval_time: 2h40m}
 
+  - name: ShareqQueueUnhealthy
+    interval: 1m
+    input_series:
+      - {series: 'shareq_stats_findings{queue="mail", group="g", severity="warning", harm="Jobs are failing"}', values: 1x30}
+      - {series: 'shareq_stats_findings{queue="mail", group="g", severity="warning", harm="Partly paused"}', values: 1x30}
+      - {series: 'shareq_stats_findings{queue="brief", group="g", severity="warning", harm="Behind"}', values: _x19 1x10}
+    alert_rule_test:
+      - alertname: ShareqQueueUnhealthy
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, queue: mail, group: g, harm: Jobs are failing}
+            exp_annotations:
+              summary: "mail: Jobs are failing"
+              action: "`shareq doctor` has the details, and the web interface links to the jobs."
+
   - name: ShareqOutboxUnknown
     interval: 1m
     input_series:

@@ -22,6 +22,7 @@ func TestOneQueuesTroubleLeavesTheOthers(t *testing.T) {
 	missing := kafkatest.Name()
 	r := newRig(t, func(c *Config) { c.Queues = append(c.Queues, inspect.Config{Queue: missing}) })
 	r.bury(1, "mail", "no luck")
+	r.await("./", "Jobs have died")
 	if p := r.await("./", "Cannot be read"); !p.shows("Jobs have died") || !p.shows(`opic "`+missing+`"`) {
 		t.Errorf("the overview is:\n%s", p.body)
 	}
