@@ -112,6 +112,8 @@ func outcomeOf(job inspect.JobStatus) string {
 	switch {
 	case job.Cancelling:
 		return beingCancelled
+	case job.State == inspect.JobCancelled && job.MayHaveEnded:
+		return "cancelled unless done before"
 	case job.State == inspect.JobCancelled:
 		return "cancelled"
 	case job.State == inspect.JobSucceeded:

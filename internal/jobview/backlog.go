@@ -54,6 +54,7 @@ func (b *backlog) jobOf(entry kafkalog.Entry, p admin.Progress) *Job {
 	}
 	job.mayBeFetched = isCommitted && entry.Offset < p.Frontier()+maxWindow
 	job.MayHaveEnded = job.mayBeFetched && p.SettledAhead() > 0
+	job.isAtFront = entry.Offset < p.Frontier()
 	return job
 }
 

@@ -17,6 +17,9 @@ import (
 
 var idSeed = maphash.MakeSeed()
 
+// mostOfOneID bounds the records with one id that are read from a partition.
+const mostOfOneID = 16
+
 // backlogIndex finds ids, and jobs that are not simply queued, in one topic's backlog. It reads each record once.
 type backlogIndex struct {
 	turn       *semaphore.Weighted
@@ -29,6 +32,9 @@ type indexedPartition struct {
 
 	// offsets has, for each outcome, the offset of the last record with each hash of an id.
 	offsets [kafkalog.TxOpen + 1]map[uint64]int64
+
+	// earlier has, by the offset of a committed record, that of the one before it with its id.
+	earlier map[int64]int64
 
 	// unusual has the offsets before next of the jobs that were not due, or had a verdict. It is replaced or appended to, never changed.
 	unusual []int64
@@ -53,7 +59,7 @@ func (x *backlogIndex) with(ctx context.Context, b *backlog, p admin.Progress, u
 	return use(indexed)
 }
 
-// find visits the last record with each id in each partition, and some others.
+// find visits the last few records with each id in each partition, and some others.
 func (x *backlogIndex) find(ctx context.Context, b *backlog, ids []string, visit func(*Job)) error {
 	for _, p := range b.progress {
 		outcomes := map[int64]kafkalog.Outcome{} // by offset
@@ -63,8 +69,9 @@ func (x *backlogIndex) find(ctx context.Context, b *backlog, ids []string, visit
 				if err != nil {
 					return err
 				}
-				if offset >= p.Unfinished().Start {
+				for n, has := 0, true; has && n < mostOfOneID && offset >= p.Unfinished().Start; n++ {
 					outcomes[offset] = outcome
+					offset, has = indexed.earlier[offset]
 				}
 			}
 			return nil
@@ -139,6 +146,11 @@ func (x *indexedPartition) catchUp(ctx context.Context, b *backlog, span kafkalo
 			maps.DeleteFunc(offsets, func(_ uint64, offset int64) bool { return offset < span.Start })
 		}
 	}
+	if x.earlier == nil || x.next <= span.Start {
+		x.earlier = map[int64]int64{}
+	} else if int64(len(x.earlier)) > 2*(x.next-span.Start) {
+		maps.DeleteFunc(x.earlier, func(_, earlier int64) bool { return earlier < span.Start })
+	}
 	x.next, x.unusual = max(x.next, span.Start), fromOffset(x.unusual, span.Start)
 	now, first := time.Now(), span.Start
 	span.Start = x.next
@@ -151,8 +163,12 @@ func (x *indexedPartition) catchUp(ctx context.Context, b *backlog, span kafkalo
 		}
 		job, offsets := b.queue.ParseJob(entry.Record, b.topicID), x.offsets[entry.Outcome]
 		id := maphash.String(idSeed, job.ID)
-		if earlier, has := offsets[id]; !job.SameJob || !has || earlier < first { // a skip must not hide the job that it gives way to
+		earlier, has := offsets[id]
+		if has = has && earlier >= first; !job.SameJob || !has { // a skip must not hide the job that it gives way to
 			offsets[id] = entry.Offset
+			if has && earlier < entry.Offset && entry.Outcome == kafkalog.TxCommitted {
+				x.earlier[entry.Offset] = earlier
+			}
 		}
 		for link := range job.LaterLinks() {
 			offsets[maphash.String(idSeed, link.ID)] = entry.Offset

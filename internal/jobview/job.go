@@ -59,6 +59,7 @@ type Job struct {
 	standsIn     bool // the record is not the job's own: it is a gate's for a holder, or an earlier link's
 	isLease      bool
 	mayBeFetched bool // it lies in the window of a backlog
+	isAtFront    bool // it has ended, unless later jobs have overtaken earlier ones
 }
 
 // Gate is where a job waits, or whose permit it holds.
@@ -167,7 +168,7 @@ func (j *Job) withLaterLinks(yield func(*Job) bool) {
 	for c := range j.Copy.LaterLinks() {
 		link := OfCopy(c, status.Waiting)
 		link.Store, link.Position, link.standsIn = j.Store, j.Position, true
-		link.MayHaveEnded = j.MayHaveEnded
+		link.MayHaveEnded, link.isAtFront = j.MayHaveEnded, j.isAtFront
 		if !yield(link) {
 			return
 		}

@@ -37,7 +37,7 @@ func (v *View) List(ctx context.Context, filter *Filter, page Page) (jobs []*Job
 		workers, err := v.queue.Workers(ctx)
 		return workers > 0, err
 	})
-	s.activity = sync.OnceValues(func() (*activity, error) { return v.askWorkers(ctx) })
+	s.activity = sync.OnceValues(func() (*activity, error) { return v.askWorkers(ctx, s.orders) })
 	if s.orders, err = v.queue.Orders.ReadIfAny(ctx); err != nil {
 		return nil, "", err
 	}

@@ -68,7 +68,7 @@ func (e *evidence) of(record *Job) *Job {
 	sharesPartition := func(j *Job) bool {
 		return j.Position.Topic == record.Position.Topic && j.Position.Partition == record.Position.Partition && j.Position != record.Position
 	}
-	// A backlog's index has one record of an id in each partition, so another may hide this one.
+	// A backlog's index has only some records of an id in each partition, so others may hide this one.
 	if (last == nil || last.standsIn) && record.Store == Backlog && slices.ContainsFunc(e.live, sharesPartition) {
 		last = record
 	}
@@ -197,8 +197,10 @@ func (j *Job) endAsCancelled() {
 
 // activity is what the workers are doing, as far as that is known.
 type activity struct {
-	running map[string]runningJob // by id
-	isWhole bool                  // no other job is running
+	running  map[string]runningJob // by id
+	isWhole  bool                  // no other job is running
+	isIdle   bool                  // no job can start
+	pausedAt time.Time             // the whole queue; zero if it is not
 
 	// isForCancelling keeps what is said of a job from depending on which others are asked about with it.
 	isForCancelling bool
@@ -219,7 +221,11 @@ func (j *Job) applyActivity(a *activity) {
 		if last := len(j.Attempts) - 1; last < 0 || !j.Attempts[last].EndedAt.IsZero() {
 			j.Attempts = append(slices.Clip(j.Attempts), status.Attempt{Number: run.Attempt, Worker: run.worker, StartedAt: run.StartedAt})
 		}
-	case a.isWhole && j.Cancelling && !j.MayHaveEnded:
+	case !a.isWhole || !j.Cancelling:
+	case !j.MayHaveEnded:
+		j.endAsCancelled()
+	case a.isIdle && !j.isAtFront: // no worker will settle it soon
+		j.MayHaveEnded = a.pausedAt.IsZero() || j.EnqueuedAt.Before(a.pausedAt)
 		j.endAsCancelled()
 	}
 }

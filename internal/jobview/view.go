@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -96,7 +97,7 @@ func (v *View) settle(ctx context.Context, l lookup, a *activity, choose func(i 
 	if a != nil || !isUnsettled {
 		return jobs, nil
 	}
-	if a, err = v.askWorkers(ctx); admin.Denied(err) {
+	if a, err = v.askWorkers(ctx, orders); admin.Denied(err) {
 		return jobs, nil
 	} else if err != nil {
 		return nil, err
@@ -105,12 +106,17 @@ func (v *View) settle(ctx context.Context, l lookup, a *activity, choose func(i 
 	return v.settle(ctx, l, a, choose) // again, since a job that was not running may just have ended
 }
 
-func (v *View) askWorkers(ctx context.Context) (*activity, error) {
+func (v *View) askWorkers(ctx context.Context, orders *control.View) (*activity, error) {
 	roll, err := v.queue.Orders.CallRoll(ctx)
 	if err != nil {
 		return nil, err
 	}
-	a := &activity{running: map[string]runningJob{}, isWhole: roll.IsWhole()}
+	a := &activity{running: map[string]runningJob{}, isWhole: roll.IsWhole(), isIdle: len(roll.Reports) == 0 || orders.QueuePaused()}
+	for _, pause := range orders.Pauses() {
+		if pause.Match.All() {
+			a.pausedAt = pause.Since.Truncate(time.Millisecond) // as a record's time is
+		}
+	}
 	for _, report := range roll.Reports {
 		for _, job := range report.Jobs {
 			a.running[job.ID] = runningJob{Running: job, worker: report.Worker}

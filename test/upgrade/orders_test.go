@@ -17,14 +17,18 @@ func TestCancellationsAndPausesOfTheLastReleaseOpenWhole(t *testing.T) {
 	s.enqueue(released, "plain", "queued-and-paused", "a", "-H", "tenant=paused")
 	s.enqueue(released, "plain", "rescheduled", "old")
 	s.enqueue(released, "plain", "before-closing", "a", "-H", "tenant=closed")
+	s.checkSameJSON(released, "timers list")
 	for _, id := range []string{"rescheduled", "paused-and-cancelled", "delayed-and-cancelled"} {
 		s.run(released.command, "job", "cancel", "--id", id)
 	}
 	s.run(released.command, "job", "cancel", "--kind", "plain", "-H", "tenant=closed", "--yes")
 	s.enqueue(released, "plain", "rescheduled", "new")
 	s.enqueue(released, "plain", "after-closing", "a", "-H", "tenant=closed")
-	s.checkSameJSON(released, "pause --list", "timers list", "jobs",
-		"job show paused", "job show paused-and-cancelled", "job show rescheduled", "job show before-closing")
+	s.checkSameJSON(released, "pause --list", "job show paused", "job show paused-and-cancelled", "job show rescheduled", "job show before-closing")
+	// The release goes on listing the cancelled timers, and the records that Kafka is late to report as settled.
+	s.await(current, "timers list", `{"id":"paused"}`)
+	s.await(current, "jobs", `{"id":"after-closing", "state":"queued"}`, `{"id":"before-closing", "state":"cancelled"}`,
+		`{"id":"queued-and-paused", "state":"paused"}`, `{"args":"old", "state":"cancelled"}`, `{"args":"new", "state":"queued"}`)
 	// The release counts a cancelled timer as it was. Now it is due, so that a worker is started to end it.
 	s.await(current, "stats", `{"paused_jobs":1, "waiting_timers":0, "due_timers":2}`)
 
