@@ -6,10 +6,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
-
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
@@ -99,15 +98,19 @@ func TestAJobsReplaysAreOneTimeline(t *testing.T) {
 }
 
 func TestAJobThatReplacesACancelledOneDoesNotLookCancelled(t *testing.T) {
-	withRig(t, func(t *testing.T, r *rig) {
-		r.work(func(context.Context, shareq.Job[[]byte]) error { return nil })
-		r.enqueue(1, shareq.ID("reminder"), shareq.After(time.Hour))
-		must(t, r.Cancel(t.Context(), Match{ID: "reminder"}))
-		_, err := r.Workers(t.Context()) // which have then heard of it
-		must(t, err)
-		r.enqueue(1, shareq.ID("reminder"))
-		r.awaitState("reminder", JobSucceeded)
-	})
+	for _, match := range []Match{{ID: "reminder"}, {Tenant: "acme"}, {All: true}} {
+		t.Run(match.String(), func(t *testing.T) {
+			withRig(t, func(t *testing.T, r *rig) {
+				r.work(func(context.Context, shareq.Job[[]byte]) error { return nil })
+				r.enqueue(1, shareq.ID("reminder"), shareq.Tenant("acme"), shareq.After(time.Hour))
+				must(t, r.Cancel(t.Context(), match))
+				_, err := r.Workers(t.Context()) // which have then heard of it
+				must(t, err)
+				r.enqueue(1, shareq.ID("reminder"), shareq.Tenant("acme"))
+				r.awaitState("reminder", JobSucceeded)
+			})
+		})
+	}
 }
 
 func TestARunningJobIsBeingCancelledUntilItEnds(t *testing.T) {

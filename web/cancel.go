@@ -13,6 +13,12 @@ import (
 	"github.com/shareq-go/shareq/internal/jobview"
 )
 
+// countedJobs is the jobs of a cancellation, by id.
+type countedJobs map[string][]countedJob
+
+// countedJob has what tells a job from others with its id.
+type countedJob struct{ kind, tenant string }
+
 // cancelJobs cancels the very jobs that it has counted, by their ids. Only a batch, or a whole search
 // that has too many, is cancelled by one match.
 func cancelJobs(ctx context.Context, o *operation, opts inspect.ChangeOptions) (result inspect.ChangeResult, err error) {
@@ -25,18 +31,18 @@ func cancelJobs(ctx context.Context, o *operation, opts inspect.ChangeOptions) (
 		return result, err
 	}
 	var selection jobview.Selection
-	jobsByID := map[string]int{}
+	counted := countedJobs{}
 	for _, job := range jobs {
 		if !job.State.Ended() {
 			selection.Add(job.Kind, time.Time{})
-			jobsByID[job.ID]++
+			counted[job.ID] = append(counted[job.ID], countedJob{kind: job.Kind, tenant: job.Tenant})
 		}
 	}
-	matches, err := o.matches(jobsByID, more != "")
+	matches, err := o.matches(counted, more != "")
 	if result.Matched = selection.Jobs; err != nil || selection.Jobs == 0 {
 		return result, err
 	}
-	others := o.countInOtherStates(ctx, jobsByID)
+	others := o.countInOtherStates(ctx, counted)
 	o.update(func(p *operationProgress) {
 		p.AtLeast, p.TakesAll, p.InOtherStates = more != "", matches[0].ID == "", others
 	})
@@ -44,11 +50,11 @@ func cancelJobs(ctx context.Context, o *operation, opts inspect.ChangeOptions) (
 		return result, inspect.ErrDeclined
 	}
 	// Also if the write fails, since it may have arrived.
-	o.update(func(p *operationProgress) { p.jobsByID = jobsByID })
+	o.update(func(p *operationProgress) { p.counted = counted })
 	return result, o.Queue.inspector.Cancel(ctx, matches...)
 }
 
-func (o *operation) matches(jobsByID map[string]int, hasMore bool) (matches []inspect.Match, err error) {
+func (o *operation) matches(counted countedJobs, hasMore bool) (matches []inspect.Match, err error) {
 	isWholeBatch := o.Search.Batch != "" && o.Search == search{Batch: o.Search.Batch}
 	switch {
 	case o.Listing.states == nil && o.Search.IsMatch() && (hasMore || isWholeBatch):
@@ -58,7 +64,7 @@ func (o *operation) matches(jobsByID map[string]int, hasMore bool) (matches []in
 		return nil, refuse(http.StatusBadRequest, "Over "+display.Count(jobview.MaxPageSize, "job")+" match, which is too many to cancel one by one.",
 			"Narrow the search. Or search by kind, tenant, batch or header under All, which cancels any number in every state.")
 	}
-	for id := range jobsByID {
+	for id := range counted {
 		match := o.Search.matchOfSome() // or it would also take the jobs with that id which the search rules out
 		match.ID = id
 		matches = append(matches, match)
@@ -67,7 +73,7 @@ func (o *operation) matches(jobsByID map[string]int, hasMore bool) (matches []in
 }
 
 // countInOtherStates returns how many unfinished jobs of the search the cancellation leaves at least.
-func (o *operation) countInOtherStates(ctx context.Context, jobsByID map[string]int) (others int) {
+func (o *operation) countInOtherStates(ctx context.Context, counted countedJobs) (others int) {
 	if o.Listing.states == nil {
 		return 0
 	}
@@ -76,7 +82,7 @@ func (o *operation) countInOtherStates(ctx context.Context, jobsByID map[string]
 	states := slices.DeleteFunc(slices.Clone(unfinished), func(s inspect.JobState) bool { return slices.Contains(o.Listing.states, s) })
 	jobs, _, _ := o.Queue.inspector.Jobs(ctx, o.Search.filter(states), inspect.Page{Limit: mostCounted, MaxValueBytes: 1}) // the question is true without it
 	for _, job := range jobs {
-		if jobsByID[job.ID] == 0 && !job.Cancelling {
+		if counted[job.ID] == nil && !job.Cancelling {
 			others++
 		}
 	}
@@ -93,16 +99,23 @@ type outcome struct {
 const beingCancelled = "being cancelled"
 
 // readOutcomes looks at what has become of each job, the largest group first.
-func readOutcomes(ctx context.Context, in *inspect.Inspector, jobsByID map[string]int) (outcomes []outcome, err error) {
-	jobs, _, err := in.Jobs(ctx, inspect.Filter{IDs: slices.Sorted(maps.Keys(jobsByID))}, inspect.Page{MaxValueBytes: 1})
+func readOutcomes(ctx context.Context, in *inspect.Inspector, counted countedJobs) (outcomes []outcome, err error) {
+	jobs, _, err := in.Jobs(ctx, inspect.Filter{IDs: slices.Sorted(maps.Keys(counted))}, inspect.Page{MaxValueBytes: 1})
 	for _, job := range jobs {
-		words := outcomeOf(job)
-		i := slices.IndexFunc(outcomes, func(o outcome) bool { return o.Words == words })
-		if i < 0 {
-			i, outcomes = len(outcomes), append(outcomes, outcome{Words: words})
+		for _, one := range counted[job.ID] {
+			words := outcomeOf(job)
+			if job.State != inspect.JobUnknown && one != (countedJob{kind: job.Kind, tenant: job.Tenant}) {
+				words = "told to end, but hidden by another job with the same id"
+			}
+			i := slices.IndexFunc(outcomes, func(o outcome) bool { return o.Words == words })
+			if i < 0 {
+				i, outcomes = len(outcomes), append(outcomes, outcome{Words: words})
+			}
+			outcomes[i].Jobs++
+			if ids := outcomes[i].IDs; len(ids) == 0 || ids[len(ids)-1] != job.ID {
+				outcomes[i].IDs = append(ids, job.ID)
+			}
 		}
-		outcomes[i].Jobs += jobsByID[job.ID]
-		outcomes[i].IDs = append(outcomes[i].IDs, job.ID)
 	}
 	slices.SortStableFunc(outcomes, func(a, b outcome) int { return cmp.Compare(b.Jobs, a.Jobs) })
 	return outcomes, err

@@ -71,7 +71,7 @@ type operationProgress struct {
 
 	InOtherStates int // unfinished jobs of the search, which a cancellation leaves
 
-	jobsByID map[string]int // that a cancellation was confirmed for
+	counted countedJobs // that a cancellation was confirmed for
 }
 
 // IsOpen reports whether the operation has yet to end.
@@ -152,7 +152,7 @@ func (o *operation) run(ctx context.Context, logger *slog.Logger, confirmWithin 
 		last = stepFailed
 	}
 	if confirmed {
-		logChange(logger, o.User, o.Queue, o.Action.Name, o.target(), err, slog.String("step", string(last)), slog.Int("jobs", cmp.Or(result.Done, len(o.Progress().jobsByID))))
+		logChange(logger, o.User, o.Queue, o.Action.Name, o.target(), err, slog.String("step", string(last)), slog.Int("jobs", cmp.Or(result.Done, len(o.Progress().counted))))
 		o.Queue.resample(ctx)
 	}
 	o.update(func(p *operationProgress) { p.Step, p.Result, p.Trouble = last, result, problemOf(err) })

@@ -98,8 +98,8 @@ func loadOperation(ctx context.Context, r *request) (page operationPage, err err
 	if page.Search = page.operation.Search; r.User.Name != page.User.Name {
 		page.Search = page.Search.masked()
 	}
-	if !page.IsOpen() && page.jobsByID != nil {
-		page.Outcomes, err = readOutcomes(ctx, page.Queue.inspector, page.jobsByID)
+	if !page.IsOpen() && page.counted != nil {
+		page.Outcomes, err = readOutcomes(ctx, page.Queue.inspector, page.counted)
 		page.Trouble = cmp.Or(page.Trouble, problemOf(err))
 	}
 	return page, nil
@@ -114,7 +114,7 @@ func (p operationPage) ListLink(state string) string {
 }
 
 // IsCancellation reports whether the outcomes say what the operation has done, and not its result.
-func (p operationPage) IsCancellation() bool { return p.jobsByID != nil }
+func (p operationPage) IsCancellation() bool { return p.counted != nil }
 
 // IsSettling reports whether the outcomes may yet change.
 func (p operationPage) IsSettling() bool {

@@ -72,6 +72,17 @@ func TestExhaustedJobIsReplayedWithItsIDAndDigits(t *testing.T) {
 	}
 }
 
+func TestTimersCancelSparesAJobOfAnotherKindWithTheSameID(t *testing.T) {
+	s := newSite(t)
+	work(t, s.workerConfig(), func(context.Context, shareq.Job[[]byte]) error { return nil })
+	for _, kind := range []string{"raw", "other"} {
+		s.run("enqueue", s.queue, kind, "--id", "order-17", "--delay", "1h")
+	}
+	s.awaitStats(stats{Workers: 1, WaitingTimers: 2})
+	s.expect(0, "Cancelled 1 waiting job.", "timers", "cancel", "--kind", "raw", "--yes")
+	s.expect(0, "Would cancel 1 waiting job.", "timers", "cancel", "--kind", "other", "--dry-run")
+}
+
 func TestReplayOfJobsThatFailAgainEnds(t *testing.T) {
 	s := newSite(t)
 	const jobs = 100

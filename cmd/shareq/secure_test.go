@@ -164,13 +164,20 @@ func TestPrintedACLsOverTLSWithSCRAM(t *testing.T) {
 		producer.run("enqueue", "mail", "raw", "--delay", "1h", "--id", "second")
 		operator.awaitStats(stats{Workers: 1, WaitingTimers: 2})
 		operator.expect(0, "Cancelled 1", "timers", "cancel", "--id", "second", "--yes")
+		operator.run("pause")
+		producer.run("enqueue", "mail", "raw", "--id", "held")
+		asWorker.t = t
+		asWorker.expect(0, "held", "jobs") // which may not read the statuses
+		asWorker.expect(0, "all jobs have been paused", "doctor")
+		operator.run("job", "cancel", "--id", "held")
+		operator.run("resume")
 		operator.run("timers", "run-now", "--id", "first")
 		operator.awaitStats(stats{Workers: 1, DeadLetters: 1})
 		operator.expect(0, "Replayed 1", "dlq", "replay")
 		operator.awaitStats(stats{Workers: 1, DeadLetters: 1})
 		operator.expect(0, "Purged 2", "dlq", "purge", "--state", "all", "--yes")
 	})
-	operator.t, producer.t = t, t
+	operator.t, producer.t, asWorker.t = t, t, t
 
 	t.Run("a worker that may not read the control topic does not start", func(t *testing.T) {
 		control := acl{Role: "worker", Resource: "topic", Name: "mail.shareq-control"}

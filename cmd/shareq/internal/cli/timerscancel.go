@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -54,10 +55,7 @@ func (c timerCancellation) run(ctx context.Context, filter inspect.Filter, opts 
 		return result, err
 	}
 	var selection jobview.Selection
-	jobsByID := map[string]int{}
-	type identity struct{ id, kind, tenant string }
-	seen := map[identity]bool{}
-	var matches []inspect.Match
+	timers := map[string][]countedTimer{} // by id
 	hasTimes := !filter.Since.IsZero() || !filter.Until.IsZero()
 	for timer, err := range c.jobs.EachTimer(ctx, timersOf(filter)) {
 		if err != nil {
@@ -68,10 +66,8 @@ func (c timerCancellation) run(ctx context.Context, filter inspect.Filter, opts 
 			result.Skipped++
 			continue
 		}
-		if key := (identity{timer.ID, timer.Kind, timer.Tenant}); !seen[key] { // other jobs may have the id
-			seen[key], matches = true, append(matches, inspect.Match{ID: key.id, Kind: key.kind, Tenant: key.tenant})
-		}
-		if jobsByID[timer.ID]++; len(matches) > control.MaxMarks {
+		timers[timer.ID] = append(timers[timer.ID], countedTimer{kind: timer.Kind, tenant: timer.Tenant, due: timer.Timer.Due})
+		if selection.Jobs == control.MaxMarks {
 			return result, fmt.Errorf("over %d jobs match; narrow the filter, or use `shareq job cancel` with --kind, --tenant or --header", control.MaxMarks)
 		}
 		selection.Add(timer.Kind, timer.At)
@@ -85,24 +81,40 @@ func (c timerCancellation) run(ctx context.Context, filter inspect.Filter, opts 
 	case opts.Confirm != nil && !opts.Confirm(selection.Jobs):
 		return result, inspect.ErrDeclined
 	}
-	result.Done, err = c.cancel(ctx, matches, jobsByID)
+	result.Done, err = c.cancel(ctx, timers)
 	result.Skipped = result.Matched - result.Done
 	return result, err
 }
 
+// countedTimer has what tells a job from others with its id.
+type countedTimer struct {
+	kind, tenant string
+	due          time.Time
+}
+
 // cancel returns how many of the jobs it has come in time for.
-func (c timerCancellation) cancel(ctx context.Context, matches []inspect.Match, jobsByID map[string]int) (cancelled int, err error) {
+func (c timerCancellation) cancel(ctx context.Context, timers map[string][]countedTimer) (cancelled int, err error) {
+	var matches []inspect.Match
+	for id, sharing := range timers {
+		for _, t := range sharing {
+			matches = append(matches, inspect.Match{ID: id, Kind: t.kind, Tenant: t.tenant})
+		}
+	}
 	if err := c.inspector.Cancel(ctx, matches...); err != nil {
 		return 0, err
 	}
-	for ids := range slices.Chunk(slices.Collect(maps.Keys(jobsByID)), jobview.MaxPageSize) {
+	written := time.Now()
+	for ids := range slices.Chunk(slices.Collect(maps.Keys(timers)), jobview.MaxPageSize) {
 		jobs, err := c.jobs.Find(ctx, ids, 1)
 		if err != nil {
 			return 0, fmt.Errorf("the cancellation is written, but what became of the jobs cannot be read: %w", err)
 		}
 		for _, job := range jobs {
-			if job.State == status.Cancelled {
-				cancelled += jobsByID[job.ID]
+			for _, t := range timers[job.ID] {
+				isHidden := job.State != jobview.Unknown && (job.Kind != t.kind || job.Tenant != t.tenant) // by a newer job with its id
+				if (isHidden && t.due.After(written)) || (!isHidden && job.State == status.Cancelled) {
+					cancelled++
+				}
 			}
 		}
 	}
