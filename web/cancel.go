@@ -112,8 +112,8 @@ func readOutcomes(ctx context.Context, in *inspect.Inspector, counted countedJob
 				i, outcomes = len(outcomes), append(outcomes, outcome{Words: words})
 			}
 			outcomes[i].Jobs++
-			if ids := outcomes[i].IDs; len(ids) == 0 || ids[len(ids)-1] != job.ID {
-				outcomes[i].IDs = append(ids, job.ID)
+			if o := &outcomes[i]; len(o.IDs) == 0 || o.IDs[len(o.IDs)-1] != job.ID {
+				o.IDs = append(o.IDs, job.ID)
 			}
 		}
 	}

@@ -39,18 +39,23 @@ func loadJobs(ctx context.Context, r *request) (list jobList, err error) {
 	}
 	r.awaitSamples(ctx, r.Queue)
 	list.queue, list.paging = r.Queue, r.paging()
-	if list.Search, err = r.search(); err == nil {
-		err = list.read(ctx, r)
-	}
-	switch {
-	case err != nil:
-	case list.Listing.Name == "dead" && list.IsFirst() && !list.Search.IsSet():
-		err = list.readGroups(ctx)
-	case list.Listing.Name == "running":
-		err = checkRollCall(ctx, r.Queue)
-	}
-	list.Trouble = problemOf(err)
+	list.Trouble = problemOf(list.load(ctx, r))
 	return list, nil
+}
+
+func (l *jobList) load(ctx context.Context, r *request) (err error) {
+	if l.Search, err = r.search(); err != nil {
+		return err
+	}
+	switch err := l.read(ctx, r); {
+	case err != nil:
+		return err
+	case l.Listing.Name == "dead" && l.IsFirst() && !l.Search.IsSet():
+		return l.readGroups(ctx)
+	case l.Listing.Name == "running":
+		return checkRollCall(ctx, r.Queue)
+	}
+	return nil
 }
 
 func (l *jobList) read(ctx context.Context, r *request) error {

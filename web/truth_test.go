@@ -23,9 +23,9 @@ import (
 
 // These tests use the pages as an operator would, and check that each says what has happened.
 
-func newBrowserRig(t *testing.T, changes ...func(*Config)) (*rig, *browsertest.Browser) {
+func newBrowserRig(t *testing.T) (*rig, *browsertest.Browser) {
 	t.Helper()
-	return newRig(t, changes...), browsertest.Start(t)
+	return newRig(t), browsertest.Start(t)
 }
 
 func (r *rig) open(browser *browsertest.Browser, route string, pairs ...string) {
