@@ -89,6 +89,7 @@ func TestSeedsThatHaveFoundAFault(t *testing.T) {
 	for fault, seed := range map[string]uint64{
 		"a unique job's worker dies after its permit is back, and before its status is written": 1798723554705,
 		"a job kills one owner after another while no mark can be written":                      121220,
+		"poison jobs kill a healthy long job at the end of each of its turns":                   1798738399209,
 	} {
 		if _, _, err := unfold(t, sim.Draw(seed), queue, false); err != nil {
 			t.Errorf("%s: %v", fault, err)

@@ -37,6 +37,15 @@ func (j *Job) MostSuspects() int {
 	return 1
 }
 
+// TurnLeases returns for how many leases [Job.MostSuspects] holds. Each late crash doubles them, or else the poison
+// job that waits for the end of a healthy long job's turn would kill that each time, until it was a dead letter.
+func (j *Job) TurnLeases() int {
+	if !j.RunsAlone() {
+		return 1
+	}
+	return 1 << min(max(j.SuspectLimit, 0), lateCrashes-1)
+}
+
 // IsSuspect reports whether a crash is counted against the job.
 func (j *Job) IsSuspect() bool { return j.Suspicion >= suspect }
 

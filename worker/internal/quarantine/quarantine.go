@@ -55,10 +55,11 @@ type Quarantine struct {
 var copiesMet = rare.Mark("two copies of a suspect wait in one worker")
 
 type suspect struct {
-	claim *claim.Claim
-	bytes int
-	most  int // suspects that may run while it does
-	alone bool
+	claim  *claim.Claim
+	bytes  int
+	most   int // suspects that may run while it does
+	leases int // for which that holds
+	alone  bool
 
 	since  time.Time // of its wait, or of its turn
 	resume func()    // set once it has reserved the pool, to run alone
@@ -72,7 +73,7 @@ func (q *Quarantine) Count() int { return min(int(q.count.Load()), q.cfg.Slots) 
 
 // Add takes an open claim on a suspect. Once it has its turn and a lease, the claim is reopened.
 func (q *Quarantine) Add(c *claim.Claim, now time.Time) {
-	s := &suspect{claim: c, bytes: c.Bytes() + claim.WaitingBytes, most: c.Facts.MostSuspects(), alone: c.Facts.RunsAlone(), since: now}
+	s := &suspect{claim: c, bytes: c.Bytes() + claim.WaitingBytes, most: c.Facts.MostSuspects(), leases: c.Facts.TurnLeases(), alone: c.Facts.RunsAlone(), since: now}
 	q.mu.Lock()
 	closed := q.closed
 	if !closed && !q.mergeDuplicate(s) {
@@ -106,7 +107,7 @@ func (q *Quarantine) mergeDuplicate(s *suspect) bool {
 		}
 		if s.most < earlier.most || (s.alone && !earlier.alone) {
 			earlier.claim, s.claim = s.claim, earlier.claim
-			earlier.most, earlier.alone = s.most, s.alone
+			earlier.most, earlier.leases, earlier.alone = s.most, s.leases, s.alone
 		}
 		copiesMet.Reach()
 		earlier.claim.Absorb(s.claim)
@@ -144,11 +145,13 @@ func (q *Quarantine) GiveTurns(now time.Time) (someWait, poolReserved bool) {
 func (q *Quarantine) chooseTurns(now time.Time) (started, deferred []*suspect) {
 	turns, most := 0, max(q.cfg.Slots, leastTurns)
 	for _, s := range q.running {
-		// A job that has run for a lease holds back no others, and has the worker to itself no longer.
-		// It may run for days, and a crash still counts against it.
-		if now.Sub(s.since) < q.cfg.Lease {
+		// A job may run for days. So it has the worker to itself for one lease, and holds back
+		// other suspects for a few at most. A crash after that still counts against it.
+		age := now.Sub(s.since)
+		if age < time.Duration(s.leases)*q.cfg.Lease {
 			turns, most = turns+1, min(most, s.most)
-		} else if s.resume != nil {
+		}
+		if age >= q.cfg.Lease && s.resume != nil {
 			s.resume()
 			s.resume = nil
 		}

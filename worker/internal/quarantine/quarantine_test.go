@@ -171,3 +171,14 @@ func TestTwoCopiesGoOnAsTheMoreSuspectedOne(t *testing.T) {
 		}
 	})
 }
+
+func TestEachLateCrashDoublesTheTimeWithoutOtherSuspects(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.add(0, policy.Job{Suspicion: 4, SuspectLimit: 1})
+		r.wantAfter(gatherTime, state{running: 1, reserved: true})
+		time.Sleep(2*lease - turnPatience/2)
+		r.add(1, amongTwo)
+		r.wantAfter(0, state{running: 1, wait: true})
+		r.wantAfter(turnPatience/2, state{running: 2})
+	})
+}
