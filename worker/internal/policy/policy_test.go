@@ -142,7 +142,6 @@ func TestOrdersChangeOnlyWhatTheyMust(t *testing.T) {
 			d := p.Step(&job, e)
 			rules{
 				{"a paused job waits if it would have gone on", d.Parked != plain.is(Run, AwaitTurn, Requeue)},
-				{"a redelivered job runs before its gates know that it was sent", plain.is(Run) && job.HasPermits && job.Deliveries > 1 && !job.IsSuspect()},
 				{"a pause changes nothing else", !d.Parked && d != plain},
 				{"a pause costs nothing", d.Parked && (!d.is(SetTimer) || !d.keeps(job) || !d.Due.Equal(job.Due))},
 			}.check(t, p, job, e, d)
@@ -385,5 +384,15 @@ func TestAJobThatCrashesOnlyAfterItsTimeAloneIsALetterInTheEnd(t *testing.T) {
 	}
 	if d := p.Step(&job, Event{Kind: CanStart, Now: noon}); crashes != 5 || !d.is(DeadLetter) || d.Reason != shareq.ReasonCrashed {
 		t.Errorf("after %d crashes it gets %+v, want a letter after 5", crashes, d)
+	}
+}
+
+func TestAJobFromAGateIsCopiedAtItsFirstRedelivery(t *testing.T) {
+	p := Policy{Timers: true, DeliveryLimit: 5}
+	for deliveries, want := range map[int]Action{1: Run, 2: Requeue} {
+		job := Job{HasPermits: true, Deliveries: deliveries, MaxAttempts: 5}
+		if d := p.Step(&job, Event{Kind: CanStart, Now: noon}); d.Action != want {
+			t.Errorf("delivery %d: %+v", deliveries, d)
+		}
 	}
 }
