@@ -270,6 +270,7 @@ until all letters before it are purged too, or retention takes them.`,
 		Example: `  shareq dlq purge mail --reason expired
   shareq dlq purge mail --state all --until 30d --yes`,
 	}, func(ctx context.Context, in *inspect.Inspector) error {
+		defer collectOften()()
 		return ch.run(ctx, &a.console, filter, in.Purge)
 	})
 	addLetterFilter(cmd, &filter)

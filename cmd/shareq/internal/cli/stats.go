@@ -44,6 +44,7 @@ func (a *app) statsCommand() *cobra.Command {
   shareq stats mail --watch --interval 10s
   shareq stats mail --listen :9464`,
 	}, func(ctx context.Context, in *inspect.Inspector) error {
+		defer collectOften()()
 		switch {
 		case watch && listen != "":
 			return usagef("choose --watch or --listen")

@@ -8,8 +8,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -18,9 +16,6 @@ import (
 
 	"github.com/shareq-go/shareq/web"
 )
-
-// webGCPercent suits a heap that is nearly all indexes without pointers, which are cheap to collect around.
-const webGCPercent = 15
 
 func (a *app) webCommand() *cobra.Command {
 	var address, passwordFile string
@@ -114,9 +109,7 @@ func (a *app) serveWeb(ctx context.Context, cfg web.Config, access webAccess, ad
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
-	if os.Getenv("GOGC") == "" {
-		defer debug.SetGCPercent(debug.SetGCPercent(webGCPercent))
-	}
+	defer collectOften()()
 	server := &http.Server{Handler: access.guard(ui), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	for _, queue := range cfg.Queues {
