@@ -14,12 +14,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 )
 
 const (
 	shareCoordinatorType = 2
 	coordinatorTimeout   = 2 * time.Second
+
+	// coordinatorTries is for a busy broker, and for a connection that another caller's ended context has closed.
+	coordinatorTries, coordinatorPause = 3, 100 * time.Millisecond
 )
 
 // ErrBacklogUnknown means that the brokers cannot say how far a group has come.
@@ -75,6 +79,9 @@ func (b *BacklogReader) Read(ctx context.Context, client *kgo.Client, group, top
 func (b *BacklogReader) confirm(ctx context.Context, client *kgo.Client, at groupPartition, p *Progress) bool {
 	if !b.mayNotAsk.Load() {
 		err := askShareCoordinator(ctx, client, at.group, p)
+		for try := 1; try < coordinatorTries && isOutage(err) && idle.Sleep(ctx, coordinatorPause); try++ {
+			err = askShareCoordinator(ctx, client, at.group, p)
+		}
 		if err == nil || isOutage(err) {
 			return err == nil
 		}
