@@ -5,12 +5,17 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
@@ -274,4 +279,35 @@ func TestWithoutTimersABatchOrChainIsADeadLetterThatSaysWhy(t *testing.T) {
 			runs.want(t, []string{letter.ID})
 		}
 	})
+}
+
+func TestAWorkerThatIsDeniedTheGatesAtItsFirstBatchGoesOn(t *testing.T) {
+	for name, denial := range map[string]func(gates string) (*kerr.Error, kfake.Fault){
+		"the topic": func(gates string) (*kerr.Error, kfake.Fault) {
+			return kerr.TopicAuthorizationFailed, kfake.Fault{Topic: gates, Keys: []kmsg.Key{kmsg.Metadata}}
+		},
+		"the group": func(gates string) (*kerr.Error, kfake.Fault) {
+			return kerr.GroupAuthorizationFailed, kfake.Fault{Group: gates}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r, runs := newRigOn(t, kafkatest.StartFake(t), 1), newBatchRuns()
+			w := r.start(stepMux(runs.handle))
+			w.awaitReady()
+			var allowed atomic.Bool
+			refusal, fault := denial(r.names().Gates)
+			fault.Err, fault.Count, fault.When = refusal, -1, func(kmsg.Request) bool { return !allowed.Load() }
+			r.Fake.Fault(fault)
+
+			r.sendBatch("b", does("succeed"))
+			kafkatest.Eventually(t, "the probe names the ACL", func() bool {
+				kafkatest.Must(t, w.Live())
+				return strings.Contains(askProbe(w.Readiness()), "an ACL is missing")
+			})
+			allowed.Store(true)
+			r.drain()
+			runs.wantReports(t, shareq.Batch{ID: "b", Succeeded: 1})
+		})
+	}
 }

@@ -84,14 +84,17 @@ func (o *Owner) Commit(ctx context.Context, topic string, offsets map[int32]int6
 	return kafkalog.Commit(ctx, o.client, kafkalog.Member{Group: o.cfg.Group, ID: id, Generation: generation}, topic, offsets)
 }
 
-// reportGroupErrors returns when ctx ends, or if the first join is denied.
+// reportGroupErrors returns when ctx ends, or, without AwaitACLs, if the first join is denied.
 func (o *Owner) reportGroupErrors(ctx context.Context) error {
 	for ctx.Err() == nil {
 		for _, failure := range o.member.PollFetches(ctx).Errors() {
 			if errors.Is(failure.Err, kerr.GroupAuthorizationFailed) && !o.joined.Load() {
-				return &shareq.RemedyError{Problem: "an ACL is missing", Remedy: fmt.Sprintf("grant READ on group %q", o.cfg.Group), Err: kerr.GroupAuthorizationFailed}
-			}
-			if session, ok := errors.AsType[*kgo.ErrGroupSession](failure.Err); ok {
+				denied := &shareq.RemedyError{Problem: "an ACL is missing", Remedy: fmt.Sprintf("grant READ on group %q", o.cfg.Group), Err: kerr.GroupAuthorizationFailed}
+				if !o.cfg.AwaitACLs {
+					return denied
+				}
+				o.groupProblem.set(denied)
+			} else if session, ok := errors.AsType[*kgo.ErrGroupSession](failure.Err); ok {
 				o.groupProblem.set(fmt.Errorf("take part in group %q: %w", o.cfg.Group, session.Err))
 			}
 		}

@@ -49,6 +49,10 @@ type Config struct {
 	// default is 10 s, and a broker refuses less than 6 s unless told otherwise.
 	Session time.Duration
 
+	// AwaitACLs makes an ACL that is missing at the start a problem like any other. It is for an owner that
+	// may start long after its process, which would otherwise end in the middle of its work.
+	AwaitACLs bool
+
 	// FetchBytes bounds what is being fetched, as tail.Config.MaxBytes does.
 	FetchBytes int
 
@@ -114,8 +118,8 @@ func NewOwner(cfg Config) (*Owner, error) {
 
 // Run owns partitions until ctx ends, then takes up to about two seconds to let
 // their states finish and to leave the group. It fails only for options that kgo
-// refuses or an ACL that is missing at the start. Other errors are retried, and
-// shown by [Owner.Problem]. An owner runs once.
+// refuses or, without Config.AwaitACLs, an ACL that is missing at the start. Other
+// errors are retried, and shown by [Owner.Problem]. An owner runs once.
 func (o *Owner) Run(ctx context.Context) error {
 	if err := o.run(ctx); err != nil {
 		return err

@@ -78,14 +78,14 @@ func (o *Owner) Refresh(ctx context.Context) {
 	_ = o.lookUp(ctx)
 }
 
-// awaitTopics waits until both topics exist, and fails if an ACL on them is missing.
+// awaitTopics waits until both topics exist and the owner may use them. Without AwaitACLs it fails if an ACL is missing.
 func (o *Owner) awaitTopics(ctx context.Context) (ready bool, err error) {
 	for {
 		err := checkACLs(ctx, o.log, kmsg.ACLOperationRead, kmsg.ACLOperationWrite)
 		if err == nil {
 			err = checkACLs(ctx, o.target, kmsg.ACLOperationWrite)
 		}
-		if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		if errors.Is(err, kerr.TopicAuthorizationFailed) && !o.cfg.AwaitACLs {
 			return false, err
 		}
 		err = cmp.Or(err, o.lookUp(ctx))

@@ -41,6 +41,7 @@ type Config struct {
 	Owners               int
 	Topic, Group, Target string
 	Session              time.Duration
+	AwaitACLs            bool
 	Logger               *slog.Logger
 
 	Orders wait.Orders // may be nil for timers
@@ -101,7 +102,7 @@ func New(cfg Config) (*Owner, error) {
 	}
 	var err error
 	o.log, err = partlog.NewOwner(partlog.Config{
-		Kafka: cfg.Kafka, Control: cfg.Control, Owners: cfg.Owners, Session: cfg.Session,
+		Kafka: cfg.Kafka, Control: cfg.Control, Owners: cfg.Owners, Session: cfg.Session, AwaitACLs: cfg.AwaitACLs,
 		Topic: cfg.Topic, Group: cfg.Group, Target: cfg.Target,
 		Logger:     cmp.Or(cfg.Logger, slog.Default()).With("topic", cfg.Topic),
 		FetchBytes: eighth,

@@ -69,7 +69,8 @@ func (f *failure) Error() string {
 // run ends with the first layer that fails. It writes what that has printed, or else what both have.
 func (c campaign) run(ctx context.Context, out io.Writer) error {
 	for layer, path := range layers {
-		build := exec.CommandContext(ctx, "go", slices.Concat([]string{"test", "-c", "-o", filepath.Join(c.dir, layer)}, c.overlay, []string{path})...)
+		// The tag gives kgo locks that fake time can pass. Without it, one seed in some thousands stops at one.
+		build := exec.CommandContext(ctx, "go", slices.Concat([]string{"test", "-c", "-tags", "synctests", "-o", filepath.Join(c.dir, layer)}, c.overlay, []string{path})...)
 		if output, err := build.CombinedOutput(); err != nil {
 			return fmt.Errorf("build the %s layer: %w\n%s", layer, err, output)
 		}

@@ -60,6 +60,7 @@ func (r *Runner) newOwners(client *kgo.Client, layout orders.Layout, usedGates i
 	timers.Holds, timers.Topic, timers.Group = wait.Timers, names.Timers, names.Timers
 	timers.Periodic, timers.OnFire = periodic(cfg.Periodic), r.metrics.TimerFired
 	gates.Holds, gates.Topic, gates.Group = wait.Gates, names.Gates, names.Gates
+	gates.AwaitACLs = !o.hasRules // see runGates
 	gates.Rules, gates.OnBatchDone = wait.NewRules(registered.Rules()), r.metrics.BatchDone
 	gates.SyncOrders, gates.AwaitBacklogs = r.orders.Sync, r.orders.GatesWait().Await
 	if names.Ordered {
@@ -110,7 +111,7 @@ func (o *owners) start(ctx context.Context, running *errgroup.Group) {
 }
 
 // runGates waits, in a worker without rules, until the topic has been used: by a batch, or a rule
-// that was removed. Until then it costs no connection.
+// that was removed. Until then it costs no connection. That may be days after the start, so a missing ACL then stops nothing else.
 func (o *owners) runGates(ctx context.Context) error {
 	for used := o.hasRules || o.gatesAreUsed(ctx); !used; {
 		select {
