@@ -51,7 +51,7 @@ func (m *Mux) Register(kind string, h Handler, opts ...TaskOption) {
 		panic(fmt.Sprintf("shareq: the handler of kind %q decodes nothing, so it takes no codec", kind))
 	}
 	task := NewTask[[]byte](kind, opts...)
-	m.register(task.kind, h, task.rules)
+	m.register(task.kind, task.rules.withSteps(h), task.rules)
 }
 
 // Fallback gives a handler the jobs of every kind that has none, [NoKind] included. It
@@ -104,6 +104,7 @@ func (m *Mux) register(kind string, h Handler, rules rules) {
 		MaxAttempts: rules.retry.MaxAttempts,
 		Backoff:     rules.retry.Backoff,
 		KeepStatus:  rules.keepStatus,
+		HasSteps:    rules.hasSteps,
 		Rules:       slices.SortedFunc(slices.Values(rules.gates), func(a, b rule.Keyed) int { return a.Compare(b.ID) }),
 	}
 }

@@ -29,7 +29,7 @@ func (m *Message) SetProgress(done, total int) {
 }
 
 // SetResult gives the status that follows this run a result, as up to 256 KiB of JSON.
-// It is an error unless the task is declared [WithStatus], or no worker runs the message.
+// It is an error unless the task is declared [WithStatus], a step has called the job, or no worker runs the message.
 func (m *Message) SetResult(result any) error {
 	data, err := encodeWithin(wire.MaxResultBytes, result)
 	if err == nil && m.Run.job != nil {

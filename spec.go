@@ -13,6 +13,8 @@ import (
 // Spec is a job that has yet to be enqueued: its kind, its encoded arguments and its
 // options. Make one with [Task.Spec].
 type Spec struct {
+	specMark //nolint:unused // package step knows a spec by it
+
 	kind  string
 	value []byte
 	opts  []EnqueueOption

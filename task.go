@@ -27,6 +27,7 @@ type rules struct {
 	retry      RetryPolicy
 	keepStatus time.Duration // 0 if they have none
 	gates      []rule.Keyed
+	hasSteps   bool
 }
 
 // A TaskOption configures [NewTask].
@@ -92,7 +93,7 @@ func (t Task[T]) Handle(mux *Mux, handle func(context.Context, Job[T]) error, mi
 		}
 		return handle(ctx, Job[T]{Message: *msg, Args: args})
 	}
-	mux.register(t.kind, wrap(HandlerFunc(typed), middleware), t.rules)
+	mux.register(t.kind, wrap(t.rules.withSteps(HandlerFunc(typed)), middleware), t.rules)
 	if len(middleware) == 0 {
 		registry.Of(mux).Kinds[t.kind].Unwrapped = true
 	}

@@ -81,11 +81,14 @@ type blockedGate struct {
 // countJobs looks at each job only where the brokers' figures can mislead: no worker has sorted out the backlog, or orders apply to it.
 func (in *Inspector) countJobs(ctx context.Context, s *signs) error {
 	stats := &s.Stats
-	due, atGates := stats.Backlog+stats.RetryBacklog+stats.DueTimers, stats.WaitingAtGates+stats.DueAtGates
+	steps := stats.Steps
+	due := stats.Backlog + stats.RetryBacklog + stats.DueTimers + steps.Due
+	atGates := stats.WaitingAtGates + stats.DueAtGates - steps.Due
 	s.Jobs = map[JobState]int64{
-		JobQueued: due, JobScheduled: stats.WaitingTimers - stats.RetryingTimers, JobRetrying: stats.RetryingTimers,
-		JobPaused: stats.PausedJobs, JobWaiting: atGates, JobDead: stats.DeadLetters,
+		JobQueued: due, JobScheduled: stats.WaitingTimers - stats.RetryingTimers + steps.Asleep, JobRetrying: stats.RetryingTimers + steps.Retrying,
+		JobPaused: stats.PausedJobs, JobWaiting: atGates + steps.Waiting, JobDead: stats.DeadLetters,
 	}
+	atGates += steps.Waiting + steps.Asleep + steps.Retrying
 	if stats.Backlog < 0 || stats.RetryBacklog < 0 {
 		s.Jobs[JobQueued] = -1
 		return nil

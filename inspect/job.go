@@ -15,7 +15,8 @@ type Page struct {
 	Limit  int    // 100 by default, and at most 10,000
 	Cursor string // as the page before returned it; "" for the first
 
-	// MaxValueBytes, if set, bounds a page's memory: a job's Value or Result that is larger is left out.
+	// MaxValueBytes, if set, bounds a page's memory: a job's Value or Result that is larger is left out,
+	// and so are such Steps, but for the one that it waits in.
 	MaxValueBytes int
 
 	// Progress, if set, is told now and then how many records a search has read, and how many it may have to.

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,7 +60,13 @@ type ReplayOptions struct {
 	// ToQueue writes the jobs to the queue's own topic, where every group that reads
 	// it runs them. It is the only way for workers without timers, and drops checkpoints.
 	ToQueue bool
+
+	// StartOver runs a job with steps afresh, with new keys. Otherwise it resumes at the step that failed.
+	StartOver bool
 }
+
+// ErrCannotResume means that [Inspector.Replay] has left out jobs with steps, which need [ReplayOptions.StartOver].
+var ErrCannotResume = errors.New("a job cannot resume")
 
 // Replay gives the dead jobs that pass the filter back to the group,
 // each with its id, its checkpoint, fresh attempts and no deadline.
@@ -68,7 +75,8 @@ type ReplayOptions struct {
 // [ReplayOptions.Again] is set. After an interruption, a replay without it does the
 // rest. A letter is skipped if its payload is gone or too large, or if another
 // replay or a purge took it meanwhile. A job that the target topic has no room for
-// stays pending, and is an error once the others are replayed.
+// stays pending, and is an error once the others are replayed. So does one whose
+// handler went on to another step after the one that failed, as to a refund; that error is [ErrCannotResume].
 func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptions) (ChangeResult, error) {
 	selected, err := filter.forChange("replayed", []JobState{JobDead})
 	if err != nil {
@@ -78,7 +86,7 @@ func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptio
 		selected.States[status.Replayed] = true
 	}
 	c := change{opts: opts.ChangeOptions}
-	r := letters.Replay{Change: letters.Change{Filter: selected, By: userOf(ctx), Done: c.done}, PerSecond: opts.PerSecond}
+	r := letters.Replay{Change: letters.Change{Filter: selected, By: userOf(ctx), Done: c.done}, PerSecond: opts.PerSecond, StartOver: opts.StartOver}
 	if r.Target, err = in.replayTarget(ctx, opts); err != nil {
 		return ChangeResult{}, err
 	}
@@ -91,8 +99,10 @@ func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptio
 			return ChangeResult{}, err
 		}
 	}
-	if proceed, err := in.beginOnLetters(ctx, &c, snapshot, &r.Change, (*letters.Letter).IsReplayable); !proceed {
-		return c.result, err
+	refused := refusals{toQueue: opts.ToQueue}
+	canReplay := func(l *letters.Letter) bool { return l.IsReplayable() && (opts.StartOver || refused.canResume(l)) }
+	if proceed, err := in.beginOnLetters(ctx, &c, snapshot, &r.Change, canReplay); !proceed {
+		return c.result, cmp.Or(err, refused.err())
 	}
 	defer r.Statuses.Close()
 	if err := snapshot.Replay(ctx, &r); err != nil {
@@ -104,7 +114,34 @@ func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptio
 			fmt.Sprintf("topic %q has no room for the jobs of %d letters, which stay pending", r.Target, r.TooLarge),
 			fmt.Sprintf("raise its max.message.bytes to %d", wire.MaxRecordBytes))
 	}
-	return c.result, nil
+	return c.result, refused.err()
+}
+
+// refusals is the jobs with steps that a replay leaves out.
+type refusals struct {
+	toQueue bool
+	count   int
+	first   string
+}
+
+func (r *refusals) canResume(l *letters.Letter) bool {
+	_, err := l.Resumed(r.toQueue)
+	if err != nil {
+		r.count++
+		r.first = cmp.Or(r.first, fmt.Sprintf("job %q cannot resume: %v", l.ID, err))
+	}
+	return err == nil
+}
+
+func (r *refusals) err() error {
+	if r.count == 0 {
+		return nil
+	}
+	problem := r.first
+	if r.count > 1 {
+		problem += fmt.Sprintf("; nor can %d more", r.count-1)
+	}
+	return admin.Remedy(ErrCannotResume, problem, "replay with StartOver (--start-over), which runs every step again")
 }
 
 func (in *Inspector) replayTarget(ctx context.Context, opts ReplayOptions) (topic string, err error) {

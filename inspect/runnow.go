@@ -10,8 +10,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/jobview"
 	"github.com/shareq-go/shareq/internal/observe"
+	"github.com/shareq-go/shareq/internal/plan"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -26,6 +28,7 @@ const (
 )
 
 // RunNow makes the scheduled and retrying jobs that pass the filter due now, with the attempts that they have left.
+// That ends the sleep of a job with steps.
 //
 // It skips a job that is due within moments, a delayed one that no worker has fetched yet, a debounced
 // one that waits at its gate, and one that a later release has stored in a format of its own.
@@ -50,13 +53,17 @@ func (in *Inspector) RunNow(ctx context.Context, filter Filter, opts ChangeOptio
 			counted[job.Timer.Partition] = append(counted[job.Timer.Partition], job.Timer.Offset)
 		}
 	}
-	if err := in.countOutsideTimers(ctx, *selected, &c); err != nil {
+	hurries, err := in.countOutsideTimers(ctx, *selected, &c)
+	if err != nil {
 		return c.result, err
 	}
 	if proceed, err := c.begin(); !proceed {
 		return c.result, err
 	}
 	if err := in.makeDue(ctx, selected, counted, &c); err != nil {
+		return c.result, err
+	}
+	if err := in.hurry(ctx, hurries, &c); err != nil {
 		return c.result, err
 	}
 	c.result.Skipped = c.result.Matched - c.result.Done
@@ -69,22 +76,61 @@ func canRunNow(timer wait.StoredTimer) bool {
 	return err == nil && time.Until(timer.Due) > dueMargin
 }
 
-func (in *Inspector) countOutsideTimers(ctx context.Context, filter jobview.Filter, c *change) error {
+// hurry is the write that makes a job with steps due.
+type hurry struct {
+	record plan.Record
+	due    time.Time
+}
+
+func (in *Inspector) countOutsideTimers(ctx context.Context, filter jobview.Filter, c *change) (hurries []hurry, _ error) {
 	for _, filter.Store = range []jobview.Store{jobview.Backlog, jobview.Gates} {
 		for page := (jobview.Page{Limit: jobview.MaxPageSize, MaxValueBytes: 1}); ; {
 			jobs, next, err := in.jobs.List(ctx, &filter, page)
 			if err != nil {
-				return err
+				return nil, err
 			}
 			for _, job := range jobs {
-				c.count(job.Kind, job.Due, false)
+				if c.count(job.Kind, job.Due, job.IsTimedAtHome()) {
+					hurries = append(hurries, hurry{record: wait.Hurry(job.Copy, job.Position), due: job.Due})
+				}
 			}
 			if page.Cursor = next; next == "" {
 				break
 			}
 		}
 	}
-	return nil
+	return hurries, nil
+}
+
+func (in *Inspector) hurry(ctx context.Context, hurries []hurry, c *change) error {
+	if len(hurries) == 0 {
+		return nil
+	}
+	writer, err := waitlog.NewWriter(in.queue.Connection, in.queue.Names.Gates)
+	if err != nil {
+		return err
+	}
+	defer writer.Close()
+	var mu sync.Mutex
+	writes, writing := errgroup.WithContext(ctx)
+	writes.SetLimit(timerWrites)
+	for _, h := range hurries {
+		if writing.Err() != nil {
+			break
+		}
+		writes.Go(func() error {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), observe.WriteTimeout)
+			defer cancel()
+			if err := writer.Write(ctx, h.record); err != nil || time.Now().After(h.due) {
+				return admin.MissingACL(err, "Write", "topic", in.queue.Names.Gates)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			c.done(1)
+			return nil
+		})
+	}
+	return cmp.Or(writes.Wait(), ctx.Err())
 }
 
 func (in *Inspector) makeDue(ctx context.Context, filter *jobview.Filter, counted map[int32][]int64, c *change) error {

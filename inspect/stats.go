@@ -31,13 +31,15 @@ type Stats struct {
 	WaitingTimers  int64 // delayed, snoozed or backing off
 	RetryingTimers int64 // those of the waiting ones whose jobs have failed
 	DueTimers      int64 // past their time, resumed or cancelled; they stay among the timers until a worker is about to be free
-	Leases         int64 // long jobs that are running, and are in no backlog
+	Leases         int64 // long jobs and jobs with steps that are running, and are in no backlog
 
 	// WaitingAtGates is the jobs that a rule or the queue's order holds back. They are in no
 	// backlog, since more workers would not help them.
 	WaitingAtGates int64
-	// DueAtGates is the jobs whose turn at a gate has come, so that they wait only for a worker.
+	// DueAtGates is the jobs whose turn at a gate has come, or whose next step is due, so that they wait only for a worker.
 	DueAtGates int64
+
+	Steps StepStats
 
 	// Paused means that the whole queue is, and Pauses counts that pause and all others.
 	Paused      bool
@@ -54,6 +56,15 @@ type Stats struct {
 	DeadLetters int64
 	// RecentDeaths is those of the dead letters that are from the last 15 minutes.
 	RecentDeaths int64
+}
+
+// StepStats counts the jobs with steps that are in no backlog, and at no gate.
+type StepStats struct {
+	Waiting  int64 // for a signal or their children
+	Asleep   int64 // or delayed, or snoozed
+	Retrying int64
+	Due      int64 // these are among [Stats.DueAtGates] too
+	Running  int64 // and these among [Stats.Leases]
 }
 
 // recently is as in the alert ShareqDeadLetters.
@@ -119,6 +130,11 @@ func (in *Inspector) addOwnTopics(ctx context.Context, stats *Stats) (err error)
 	stats.Leases, stats.PausedJobs, stats.OldestAge = int64(timers.Leases), int64(timers.Paused), max(stats.OldestAge, timers.OldestDue)
 	gates, err := observe.Count(ctx, q.Waits.Gates)
 	stats.WaitingAtGates, stats.DueAtGates = int64(gates.Waiting), int64(gates.Due)
+	homes := gates.Homes
+	stats.Steps = StepStats{
+		Waiting: int64(homes.Waiting), Asleep: int64(homes.Asleep), Retrying: int64(homes.Retrying), Due: int64(homes.Due), Running: int64(homes.Running),
+	}
+	stats.Leases += int64(gates.Leases)
 	return err
 }
 

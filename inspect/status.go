@@ -16,10 +16,10 @@ type JobState string
 // The states of a job.
 const (
 	JobQueued    JobState = "queued"    // due, and waits for a worker; one that is not tracked may be running
-	JobScheduled JobState = "scheduled" // delayed or snoozed
+	JobScheduled JobState = "scheduled" // delayed, snoozed or asleep
 	JobRetrying  JobState = "retrying"  // waits for its next attempt
 	JobPaused    JobState = "paused"
-	JobWaiting   JobState = "waiting" // for a rule, the queue's order, its batch's members, its chain's earlier links or its transaction
+	JobWaiting   JobState = "waiting" // for a rule, the queue's order, its batch's members, its chain's earlier links, its transaction, a signal or its children
 	JobRunning   JobState = "running"
 	JobSucceeded JobState = "succeeded"
 	JobDead      JobState = "dead"
@@ -46,6 +46,7 @@ const ReasonUnrecorded shareq.Reason = "unrecorded"
 type JobStatus struct {
 	ID, Kind, Tenant string
 	Batch            string // that it is a member of
+	Parent           string // the id of the job whose step has called it
 	State            JobState
 	EnqueuedAt       time.Time
 	UpdatedAt        time.Time     // of its last status or its dead letter; zero without either
@@ -78,6 +79,9 @@ type JobStatus struct {
 	Attempts    []Attempt       // the last 25, oldest first, with those before a replay
 	Done, Total int64           // as given to SetProgress in the last
 	Result      json.RawMessage // as given to SetResult in the last; nil while that runs
+
+	// Steps is those of a task declared [shareq.WithSteps], as they were recorded. A listing may lack the last few of a running job.
+	Steps []Step
 }
 
 // JobGate names a gate, with Type, Rule and Key as in [Gate]. A batch's callback waits at one of the type "batch".
@@ -115,6 +119,7 @@ func (in *Inspector) statusOf(job *jobview.Job) JobStatus {
 		Gate: JobGate(job.Gate), Cancelling: job.Cancelling, MayHaveEnded: job.MayHaveEnded, ExpiredAt: job.ExpiredAt,
 		Position: shareq.Position(job.Position), Tracked: !job.Untracked, Done: job.Done, Total: job.Total, Result: job.Result,
 	}
+	s.Parent, s.Steps = job.Parent, stepsOf(job.Steps, job.State.Ended())
 	s.Attempts = convertAll(job.Attempts, func(a status.Attempt) Attempt { return Attempt(a) })
 	s.Events = convertAll(job.Events, func(e status.Event) JobEvent {
 		return JobEvent{State: JobState(e.State), At: e.At, By: e.By, Reason: shareq.Reason(e.Reason), Error: e.Error, Spent: e.Spent}

@@ -31,7 +31,10 @@ func Pgx[Tag any](tx interface {
 type pgxExec[Tag any] func(ctx context.Context, query string, args ...any) (Tag, error)
 
 func (exec pgxExec[Tag]) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	_, err := exec(ctx, query, args...)
+	tag, err := exec(ctx, query, args...)
+	if counted, ok := any(tag).(interface{ RowsAffected() int64 }); ok {
+		return driver.RowsAffected(counted.RowsAffected()), err
+	}
 	return driver.ResultNoRows, err
 }
 

@@ -11,6 +11,8 @@
 // The broker has a network of its own in memory, so it also works inside
 // [testing/synctest], where a wait of days takes a moment.
 //
+// To test a handler against crashes, call [Broker.Kill] or [Broker.CrashAt].
+//
 // To test a producer, run no worker and ask [Enqueued].
 //
 // A handler alone needs none of this: call it with a [shareq.Job] literal, and ask
@@ -46,6 +48,7 @@ type Broker struct {
 
 	traffic    traffic
 	order      *sendOrder
+	crashes    crashes
 	lastErrors sync.Map // jobKey to text
 
 	failed context.Context // ends with the error of the first worker that fails
@@ -56,6 +59,7 @@ type Broker struct {
 func Start(t testing.TB) *Broker {
 	t.Helper()
 	b := &Broker{t: t, traffic: traffic{finished: map[groupRecord]bool{}}, order: newSendOrder()}
+	b.crashes.living, b.crashes.past = map[*process]bool{}, map[crash]bool{}
 	b.failed, b.fail = context.WithCancelCause(context.Background())
 	var err error
 	b.cluster, err = kfake.NewCluster(kfake.NumBrokers(1), kfake.Ports(9092), kfake.ListenFn(b.network.Listen),

@@ -11,8 +11,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker"
@@ -169,8 +172,25 @@ func (b *Broker) gateJobs(ctx context.Context, names topology.Set) (jobs []leftJ
 			return jobs, err
 		}
 		if !entry.Holding { // a holder's job is elsewhere
-			jobs = append(jobs, leftJob{entry.Job, fmt.Sprintf("waits for %v", entry.Rule.ID)})
+			jobs = append(jobs, leftJob{entry.Job, describeWait(&entry)})
 		}
 	}
 	return jobs, nil
+}
+
+func describeWait(entry *wait.StoredEntry) string {
+	if entry.Rule.Type != rule.Steps {
+		return fmt.Sprintf("waits for %v", entry.Rule.ID)
+	}
+	steps, _ := journal.Parse(entry.Job.Journal) // one that is damaged has no step
+	switch pending := steps.Pending(); {
+	case pending == nil:
+		return fmt.Sprintf("has done %d steps, and is running or waits for its next run", len(steps.Steps))
+	case pending.Type == journal.Signal:
+		return fmt.Sprintf("waits in step %q for the signal %q", pending.Name, pending.Signal)
+	case pending.Type == journal.Call:
+		return fmt.Sprintf("waits in step %q for its children", pending.Name)
+	default:
+		return fmt.Sprintf("sleeps in step %q for %v more", pending.Name, max(time.Until(pending.Until), 0).Round(time.Millisecond))
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/registry"
 	"github.com/shareq-go/shareq/internal/runctx"
+	"github.com/shareq-go/shareq/internal/steprun"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wait/waitlog"
@@ -37,7 +38,7 @@ const (
 // reset them.
 func (b *Broker) Work(cfg worker.Config, mux *shareq.Mux) (stop func()) {
 	b.t.Helper()
-	w, err := worker.New(cfg, mux)
+	w, err := b.newProcess(cfg, mux)
 	b.must(err)
 	if cfg.DeadLetterTopic != "" {
 		b.createTopic(cfg.DeadLetterTopic)
@@ -97,9 +98,12 @@ type supervisor struct {
 	mux *shareq.Mux
 }
 
-func (s *supervisor) run(ctx context.Context, w *worker.Worker) error {
+func (s *supervisor) run(ctx context.Context, w *process) error {
 	for {
-		if err := s.runUntilIdle(ctx, w); err != nil {
+		err := s.runUntilIdle(ctx, w)
+		if w.close(); w.killed.Err() != nil {
+			s.removeOwners(context.WithoutCancel(ctx))
+		} else if err != nil {
 			return err
 		}
 		s.awaitWork(ctx)
@@ -108,16 +112,16 @@ func (s *supervisor) run(ctx context.Context, w *worker.Worker) error {
 			return nil
 		default:
 		}
-		var err error
-		if w, err = worker.New(s.cfg, s.mux); err != nil {
+		if w, err = s.newProcess(s.cfg, s.mux); err != nil {
 			return err
 		}
 	}
 }
 
-func (s *supervisor) runUntilIdle(ctx context.Context, w *worker.Worker) error {
-	ctx, cancel := context.WithCancel(ctx)
+func (s *supervisor) runUntilIdle(ctx context.Context, w *process) error {
+	ctx, cancel := context.WithCancel(steprun.WithCrasher(ctx, w.crashAtStep))
 	defer cancel()
+	defer context.AfterFunc(w.killed, cancel)()
 	ended := make(chan error, 1)
 	go func() { ended <- w.Run(ctx) }()
 	for {

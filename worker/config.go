@@ -17,6 +17,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkaopts"
 	"github.com/shareq-go/shareq/internal/registry"
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -177,7 +178,14 @@ func (c Config) checkKind(name string, kind *registry.Kind) error {
 	}
 	require(name != shareq.NoKind || c.Group != "", "Group: is needed for a task of kind NoKind; name the group after your service")
 	require(kind.MaxAttempts >= 0, "task %q: MaxAttempts %d is negative", name, kind.MaxAttempts)
-	require(kind.KeepStatus == 0 || !c.DisableTimers,
+	require(!strings.HasPrefix(strings.ToLower(name), wire.SignalPrefix), "task %q: kinds that begin with %q are signals, which no handler gets", name, wire.SignalPrefix)
+	if kind.HasSteps {
+		isDebounced := len(kind.Rules) > 0 && kind.Rules[0].Type == rule.Debounce
+		require(!c.DisableTimers, "DisableTimers: leaves no topic for the steps of task %q; turn timers on", name)
+		require(kind.Bulk == nil, "task %q: WithSteps does not go with HandleMany, since each job waits by itself; use Handle", name)
+		require(!isDebounced, "task %q: WithSteps does not go with WithDebounce, which would replace a job half done; debounce a task that enqueues this one", name)
+	}
+	require(kind.KeepStatus == 0 || kind.HasSteps || !c.DisableTimers,
 		"DisableTimers: leaves no topic for the status of task %q; turn timers on, or drop WithStatus", name)
 	if bulk := kind.Bulk; bulk != nil {
 		require(bulk.Size >= 1 && bulk.Size <= maxBulkSize, "task %q: Bulk.Size %d is not between 1 and %d", name, bulk.Size, maxBulkSize)

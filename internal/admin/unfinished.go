@@ -49,7 +49,8 @@ func CheckDrained(ctx context.Context, client *kgo.Client, of topology.Set) erro
 			return err
 		}
 		if gates != (wait.Counts{}) {
-			return fmt.Errorf("%d jobs wait at gates and %d hold a permit", gates.Waiting+gates.Due, gates.Holding)
+			const format = "%d jobs wait at gates or between steps, %d hold a permit or a ticket, and %d with steps are running"
+			return fmt.Errorf(format, gates.Waiting+gates.Suspended+gates.Due, gates.Holding, gates.Leases)
 		}
 	}
 	// A job that moved between the looks was missed, but it cannot move without a write.

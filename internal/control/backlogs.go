@@ -19,11 +19,12 @@ type Purpose string
 
 // The purposes. Their values are stored.
 const (
-	ForMarks Purpose = "marks" // to remove cancel marks
-	ForGates Purpose = "gates" // to forget unique keys, debounced keys and batches
+	ForMarks   Purpose = "marks"   // to remove cancel marks
+	ForGates   Purpose = "gates"   // to forget unique keys, debounced keys and batches
+	ForSignals Purpose = "signals" // to let waits time out
 )
 
-// shortWait is the longest that a wait for the gates goes unstored. Every owner has one
+// shortWait is the longest that a wait of the gates' owners goes unstored. Every owner has one
 // every few seconds, and most are over at once.
 const shortWait = 15 * time.Second
 
@@ -95,7 +96,7 @@ func (w *BacklogWait) stored() (waitState, bool) {
 
 // isWorthStoring prefers the oldest of several workers' waits, which ends first.
 func (w *BacklogWait) isWorthStoring(own waitState) bool {
-	if w.Purpose == ForGates && time.Since(own.Since) < shortWait {
+	if w.Purpose != ForMarks && time.Since(own.Since) < shortWait {
 		return false
 	}
 	stored, found := w.stored()
@@ -112,6 +113,12 @@ func (w *BacklogWait) advance(ctx context.Context, state *waitState) (done bool,
 	}
 	groups := w.Names.ShareGroups()
 	stages := slices.Concat(groups, groups[1:]) // the retry topic's copies go to the retry topic
+	if w.Purpose == ForSignals {                // a worker never copies one on, but an ordered queue's owners do
+		stages = groups[:1]
+		if w.Names.Ordered {
+			stages = groups
+		}
+	}
 	for state.Stage = max(state.Stage, 0); state.Stage < len(stages); state.Stage++ {
 		if passed, err := w.hasPassed(ctx, stages[state.Stage], state); err != nil || !passed {
 			return false, err

@@ -236,19 +236,23 @@ func (v *View) CancellationOf(job *wire.Copy) (c Cancellation) {
 }
 
 // eachMatch shows visit what a job has in the fields of each shape. A later link of a chain also
-// answers to the id of the first, which is the one that its sender was given. It needs the view's lock.
+// answers to the id of the first, which is the one that its sender was given, and a child to its ancestors'. It needs the view's lock.
 func (v *View) eachMatch(job *wire.Job, visit func(s *shape, values []byte)) {
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)
-	for _, s := range v.shapes {
+	match := func(s *shape, id string) {
 		var ok bool
-		if *buffer, ok = s.appendValues((*buffer)[:0], job.ID, job); ok {
+		if *buffer, ok = s.appendValues((*buffer)[:0], id, job); ok {
 			visit(s, *buffer)
 		}
+	}
+	for _, s := range v.shapes {
+		match(s, job.ID)
 		if s.id && job.ChainID != "" {
-			if *buffer, ok = s.appendValues((*buffer)[:0], job.ChainID, job); ok {
-				visit(s, *buffer)
-			}
+			match(s, job.ChainID)
+		}
+		for i := 0; s.id && i < len(job.Ancestors); i++ {
+			match(s, job.Ancestors[i])
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/wait"
@@ -45,6 +46,8 @@ type Job struct {
 	ByBroker                   bool // Kafka has written its letter
 	status.History
 	status.Outputs
+	Parent string
+	Steps  []journal.Step
 
 	// Copy is the job with its payload. It is nil if only a status is left, and AtSource if a letter's payload is gone.
 	Copy     *wire.Copy
@@ -60,6 +63,12 @@ type Job struct {
 	isLease      bool
 	mayBeFetched bool // it lies in the window of a backlog
 	isAtFront    bool // it has ended, unless later jobs have overtaken earlier ones
+
+	// These are of a job with steps.
+	isAtHome  bool
+	mayBeSent bool // it is due at its home, which does not say at once that it has sent a copy
+	// stage orders its records, among which a fault can leave stale copies: a run's ticket comes before all that the run writes.
+	stage int64
 }
 
 // Gate is where a job waits, or whose permit it holds.
@@ -74,7 +83,18 @@ func OfCopy(c *wire.Copy, state status.State) *Job {
 		ID: c.ID, Kind: c.Kind, Tenant: c.Tenant(), Batch: c.MemberOf(), State: state, EnqueuedAt: c.EnqueuedAt, At: c.EnqueuedAt,
 		Error: c.Error, Spent: c.Attempts, History: status.ParseHistory(c.History), Copy: c, Birth: c.Born(),
 	}
+	if c.Parent != nil {
+		job.Parent = c.Parent.ID
+	}
+	if c.Ticket != nil {
+		job.stage = 2 * c.Ticket.Run
+	}
+	if c.Journal != "" {
+		steps, _ := journal.Parse(c.Journal) // a worker makes a dead letter of one that is damaged
+		job.Steps = steps.Brief()
+	}
 	switch {
+	case c.Verdict == wire.VerdictSucceeded: // its status will say so, with its result
 	case c.Verdict == wire.VerdictCancelled:
 		job.State = status.Cancelled
 	case c.SameJob: // the job that it gives way to is what counts
@@ -145,6 +165,24 @@ func ofEntry(raw *kgo.Record, holding bool) *Job {
 	return job
 }
 
+// ofHome returns a job with steps as its home has it. One that is away counts as a gate's holder does.
+func ofHome(raw *kgo.Record, state wait.HomeState) *Job {
+	entry := wait.EntryOf(raw)
+	job := OfCopy(&entry.Job, status.Waiting).storedIn(Gates, raw)
+	job.isAtHome, job.stage, job.isLease = true, 2*entry.Run+1, state == wait.HomeLeased
+	job.standsIn, job.mayBeFetched, job.mayBeSent = state == wait.HomeAway, state == wait.HomeAway, state == wait.HomeDue
+	switch {
+	case job.State != status.Waiting, state == wait.HomeSuspended:
+	case state == wait.HomeLeased:
+		job.State = status.Running
+	case state == wait.HomeTimed:
+		job.delayUntil(entry.Due)
+	default:
+		job.State = status.Queued
+	}
+	return job
+}
+
 func ofStatus(raw *kgo.Record) (*Job, error) {
 	r, err := status.Decode(raw)
 	if err != nil {
@@ -153,6 +191,7 @@ func ofStatus(raw *kgo.Record) (*Job, error) {
 	job := &Job{
 		ID: r.ID, Kind: r.Kind, Tenant: r.Tenant, Batch: r.Batch, State: r.State, EnqueuedAt: r.EnqueuedAt, UpdatedAt: r.UpdatedAt, At: r.UpdatedAt,
 		Due: r.Due, Error: r.Error, Reason: shareq.Reason(r.Reason), Spent: r.Spent, History: r.History, Outputs: r.Outputs, Birth: r.Birth,
+		Parent: r.Parent, Steps: r.Steps,
 	}
 	if last := len(r.Attempts) - 1; job.Spent == 0 && last >= 0 { // format version 2 has no Spent
 		job.Spent = r.Attempts[last].Number
@@ -162,7 +201,7 @@ func ofStatus(raw *kgo.Record) (*Job, error) {
 
 // withLaterLinks yields a job and then the links that are to follow it.
 func (j *Job) withLaterLinks(yield func(*Job) bool) {
-	if !yield(j) || j.Copy.Verdict != "" {
+	if !yield(j) || (j.Copy.Verdict != "" && j.Copy.Verdict != wire.VerdictSucceeded) {
 		return
 	}
 	for c := range j.Copy.LaterLinks() {
@@ -175,17 +214,21 @@ func (j *Job) withLaterLinks(yield func(*Job) bool) {
 	}
 }
 
-// Detach lets go of the fetch that the job came in. It leaves out a value over maxValueBytes, if that is set.
+// Detach lets go of the fetch that the job came in. If maxValueBytes is set, it leaves out a value
+// or a result over that, and of such steps all but the one that is waiting.
 func (j *Job) Detach(maxValueBytes int) *Job {
 	if c := j.Copy; c != nil {
 		if maxValueBytes > 0 && len(c.Value) > maxValueBytes {
 			c.Value = nil
 		}
 		c.Key, c.Value, c.Headers = wire.Clone(c.Key, c.Value, c.Headers)
-		c.Unknown = nil
+		c.Unknown, c.Journal = nil, ""
 	}
 	if maxValueBytes > 0 && len(j.Result) > maxValueBytes {
 		j.Result = nil
+	}
+	if steps := (journal.Journal{Steps: j.Steps}); maxValueBytes > 0 && steps.Bytes() > maxValueBytes {
+		j.Steps = steps.PendingOnly()
 	}
 	return j
 }
@@ -206,3 +249,6 @@ func Checkpoint(c *wire.Copy) json.RawMessage {
 	}
 	return nil
 }
+
+// IsTimedAtHome reports whether the job has steps, and waits at its home for a time.
+func (j *Job) IsTimedAtHome() bool { return j.isAtHome && !j.Due.IsZero() }

@@ -115,15 +115,11 @@ func (s *search) sections() []section {
 		running = only(Backlog, s.running)
 	}
 	live := []status.State{status.Queued, status.Scheduled, status.Retrying, status.Paused, status.Waiting, status.Running, status.Dead, status.Cancelled, status.Skipped}
-	atGates := []status.State{status.Waiting, status.Scheduled, status.Retrying, status.Cancelled}
-	if f.namesGate() {
-		atGates = live
-	}
 	return []section{
 		running,
 		only(Backlog, s.scanBacklogs, live...),
 		only(Timers, indexed(s.timers), live...),
-		only(Gates, indexed(s.gates), atGates...),
+		only(Gates, indexed(s.gates), live...),
 		only(Letters, s.deadLetters, status.Dead, status.Replayed),
 		only(Statuses, indexed(s.ends), status.Succeeded, status.Cancelled, status.Skipped, status.Purged),
 	}
@@ -159,7 +155,7 @@ func (s *search) confirm(ctx context.Context, jobs []*Job) error {
 	for i, job := range jobs {
 		needsAll := job.Gate.Holding || (job.Cancelling && !job.isLease)
 		inDoubt := needsAll || job.MayHaveEnded || job.State == status.Purged
-		if !inDoubt && job.mayBeFetched && job.State != status.Running {
+		if !inDoubt && (job.mayBeFetched || job.mayBeSent) && job.State != status.Running {
 			var err error
 			if inDoubt, err = s.hasWorkers(); err != nil {
 				return err

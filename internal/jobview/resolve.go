@@ -117,14 +117,22 @@ func (e *evidence) newestUncovered() (newest *Job) {
 
 // lastRecordOf returns where a job has got to. Each record is written before the one that it replaces is gone.
 func (e *evidence) lastRecordOf(birth wire.Birth) (last *Job) {
+	var home *Job
 	for _, job := range e.live {
+		if job.isAtHome && job.Birth.Compare(birth) == 0 && (home == nil || job.stage >= home.stage) {
+			home = job
+		}
 		switch {
-		case job.Birth.Compare(birth) != 0:
-		case last == nil, last.standsIn && !job.standsIn:
+		case job.Birth.Compare(birth) != 0, last != nil && job.stage < last.stage:
+		case last == nil, job.stage > last.stage, last.standsIn && !job.standsIn:
 			last = job
 		case last.standsIn == job.standsIn && !job.WrittenAt.Before(last.WrittenAt):
 			last = job
 		}
+	}
+	if home != nil && last != home { // its home has all its steps, and would know of a run
+		last = new(*last)
+		last.Steps, last.MayHaveEnded = home.Steps, false
 	}
 	return last
 }
@@ -143,6 +151,9 @@ func (e *evidence) end() *Job {
 		return &job
 	}
 	job.State, job.Copy, job.Store, job.Position = letter.State, letter.Copy, Letters, letter.Position
+	if job.Steps == nil { // the status of a replay has none
+		job.Steps = letter.Steps
+	}
 	return &job
 }
 

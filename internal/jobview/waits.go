@@ -50,13 +50,36 @@ func (s *search) timers(ctx context.Context) Indexed {
 // holdersFirst is the time of every holder's key. A waiter's is its offset, since memory has no time of it.
 const holdersFirst = -1
 
-// gates lists the waiters of each gate as they came. If the filter names a gate, its holders come before those.
+// mayBeAtHome reports whether a job with steps can turn out to be in one of the filter's states.
+func (s *search) mayBeAtHome(e *wait.Indexed) bool {
+	states := s.filter.States
+	switch {
+	case e.Home == wait.HomeAway, s.filter.namesGate():
+		return false
+	case e.Urgent, states[status.Cancelled] && s.orders.Cancels():
+		return true
+	case e.Home == wait.HomeLeased:
+		return states.Allows(status.Running)
+	case e.Home == wait.HomeDue:
+		return states.Allows(status.Queued, status.Paused)
+	case e.Home == wait.HomeSuspended:
+		return states.Allows(status.Waiting)
+	case e.HasFailed:
+		return states.Allows(status.Retrying)
+	}
+	return states.Allows(status.Scheduled)
+}
+
+// gates lists the waiters of each gate and the jobs with steps as they came. If the filter names a gate, its holders come before those.
 func (s *search) gates(ctx context.Context) Indexed {
 	f := s.filter
-	isKeyWhole := len(f.Key) < rule.MaxKeyBytes // a record has no more of a key, and a gate's id is of all of it
+	now, due := time.Now().UnixMicro(), map[Key]bool{} // the jobs with steps that are due by more than their own records
+	isKeyWhole := len(f.Key) < rule.MaxKeyBytes        // a record has no more of a key, and a gate's id is of all of it
 	wantsWaiters := f.States.Allows(status.Waiting) || (f.States[status.Cancelled] && s.orders.Cancels())
 	mayBelong := func(e *wait.Indexed) bool {
 		switch {
+		case e.Home != 0:
+			return s.mayBeAtHome(e)
 		case f.Rule != "" && f.Rule != e.Rule.Name, f.Key != "" && isKeyWhole && !e.HasKey(f.Key):
 			return false
 		case e.Holding:
@@ -71,12 +94,22 @@ func (s *search) gates(ctx context.Context) Indexed {
 				if e.Holding {
 					key.Micros = holdersFirst
 				}
-				if mayBelong(e) {
-					visit(key)
+				if !mayBelong(e) {
+					return
 				}
+				if e.Home == wait.HomeDue && e.Due > now {
+					due[key] = true
+				}
+				visit(key)
 			})
 		},
 		Parse: func(raw *kgo.Record, key Key) (*Job, error) {
+			if state := wait.HomeStateOf(raw, time.Now()); state != 0 {
+				if due[key] {
+					state = wait.HomeDue
+				}
+				return s.sift(ofHome(raw, state)), nil
+			}
 			return s.sift(ofEntry(raw, key.Micros == holdersFirst)), nil
 		},
 	}
@@ -103,8 +136,8 @@ func (s *search) eachWait(ctx context.Context, in waitIndex, visit func(partitio
 
 func (v *View) findWaits(ctx context.Context, ids []string, visit func(*Job)) error {
 	err := v.queue.Waits.Timers(ctx, func(index *waitlog.Reader) error {
-		return index.Find(ctx, ids, func(raw *kgo.Record, _ bool) {
-			if job := ofTimerRecord(raw); job != nil {
+		return index.Find(ctx, ids, func(found waitlog.Found) {
+			if job := ofTimerRecord(found.Record); job != nil {
 				visit(job)
 			}
 		})
@@ -113,7 +146,17 @@ func (v *View) findWaits(ctx context.Context, ids []string, visit func(*Job)) er
 		return err
 	}
 	return v.queue.Waits.Gates(ctx, func(index *waitlog.Reader) error {
-		return index.Find(ctx, ids, func(raw *kgo.Record, holding bool) { visit(ofEntry(raw, holding)) })
+		return index.Find(ctx, ids, func(found waitlog.Found) {
+			if found.Home == 0 {
+				visit(ofEntry(found.Record, found.Holding))
+				return
+			}
+			job := ofHome(found.Record, found.Home)
+			if found.Journal != nil {
+				job.Steps = found.Journal.Brief()
+			}
+			visit(job)
+		})
 	})
 }
 

@@ -41,8 +41,13 @@ func (l *Letter) statusAfter(state status.State, by string, now time.Time) statu
 	history := status.ParseHistory(l.History)
 	history.Add(status.Event{State: status.Dead, At: l.FailedAt, Reason: l.Reason, Error: l.Error, Spent: l.Attempts})
 	history.Add(status.Event{State: state, At: now, By: by})
+	var parent string
+	if l.Parent != nil {
+		parent = l.Parent.ID
+	}
 	return status.Record{
-		ID: l.ID, Kind: l.Kind, Tenant: l.Tenant(), Batch: l.MemberOf(), Birth: l.Copy().Born(), EnqueuedAt: l.EnqueuedAt,
+		Parent: parent,
+		ID:     l.ID, Kind: l.Kind, Tenant: l.Tenant(), Batch: l.MemberOf(), Birth: l.Copy().Born(), EnqueuedAt: l.EnqueuedAt,
 		State: state, UpdatedAt: now.UTC(), Expires: now.Add(status.DefaultKeep),
 		Reason: l.Reason, Error: l.Error, Spent: l.Attempts, History: history,
 	}

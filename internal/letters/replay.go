@@ -2,6 +2,7 @@ package letters
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/jobview"
+	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/internal/produce"
 	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -25,6 +27,7 @@ type Replay struct {
 	Change
 	Target    string  // the retry topic, or the queue's
 	PerSecond float64 // 0 for no limit
+	StartOver bool    // a job with steps gets no journal
 
 	// TooLarge counts the jobs that the target has refused even alone. They stay pending.
 	TooLarge int
@@ -33,6 +36,20 @@ type Replay struct {
 // IsReplayable reports whether a letter's payload is at hand, and within the limits.
 func (l *Letter) IsReplayable() bool {
 	return !l.Pointer && wire.CheckLimits(l.Key, l.Value, l.Headers) == nil
+}
+
+// Resumed returns the journal with which a letter's job can go on, or why it must start over.
+func (l *Letter) Resumed(toQueue bool) (string, error) {
+	steps, err := journal.Parse(l.Journal)
+	switch {
+	case l.Journal == "" || err != nil:
+		return "", err
+	case toQueue && len(steps.Steps) > 0:
+		return "", errors.New("a replay to the queue drops its steps")
+	}
+	reason := shareq.Reason(l.Reason)
+	err = steps.Resume(reason == shareq.ReasonPermanent || reason == shareq.ReasonExhausted, reason == shareq.ReasonPermanent)
+	return steps.String(), err
 }
 
 // Replay replays each selected letter once, those that were replayed before too.
@@ -54,7 +71,11 @@ func (v *Snapshot) Replay(ctx context.Context, r *Replay) error {
 	}
 	take := func(l *Letter) taken {
 		t := taken{at: l.Position, status: l.statusAfter(status.Replayed, r.By, time.Now())}
-		t.replay = revive(l, t.status.History, r.Target, r.Target == v.queue.Names.Queue)
+		toQueue, steps := r.Target == v.queue.Names.Queue, ""
+		if !r.StartOver {
+			steps, _ = l.Resumed(toQueue) // or else the letter was not selected
+		}
+		t.replay = revive(l, t.status.History, steps, r.Target, toQueue)
 		return t
 	}
 	for _, box := range v.boxes {
@@ -120,11 +141,14 @@ func (r *Replay) write(ctx context.Context, box *mailbox, batch []taken) error {
 
 // revive returns the record that runs a letter's job again. It shares no memory
 // with the letter, which would keep a whole fetch alive.
-func revive(letter *Letter, history status.History, target string, toQueue bool) *kgo.Record {
+func revive(letter *Letter, history status.History, steps, target string, toQueue bool) *kgo.Record {
 	job := wire.Job{
 		Key: bytes.Clone(letter.Key), Value: bytes.Clone(letter.Value),
 		EnqueuedAt: letter.EnqueuedAt, Source: letter.Source, TopicID: letter.TopicID,
-		Checkpoint: string(jobview.Checkpoint(letter.Copy())),
+		Checkpoint: string(jobview.Checkpoint(letter.Copy())), Journal: steps,
+	}
+	if letter.Parent != nil { // so that it can still set a result; a parent that has gone on takes no notice
+		job.Parent = new(*letter.Parent)
 	}
 	for _, h := range letter.Headers {
 		switch name := strings.ToLower(strings.TrimSpace(h.Key)); {

@@ -25,7 +25,7 @@ func (p *Plan) Then(stage ...Write) {
 // Target is a topic, and the connection that leads to it.
 type Target uint8
 
-// The targets. Leases and Permits are the topics of Timers and Gates, on connections that no flood of those holds up.
+// The targets. Leases is the topic of Timers, and Permits and Runs are that of Gates, on connections that no flood of those holds up.
 const (
 	Timers Target = iota
 	Leases
@@ -33,6 +33,7 @@ const (
 	DeadLetters
 	Gates
 	Permits
+	Runs // what a job with steps writes to its home while a worker acts for it
 	Statuses
 
 	Targets // their number

@@ -22,9 +22,10 @@ type Kind struct {
 	Backoff     func(attempt int, err error) time.Duration
 
 	KeepStatus time.Duration // zero unless the task is tracked
-	Rules      []rule.Keyed  // in the order of their gates
-	Bulk       *Bulk         // nil unless the handler takes many jobs in a call
-	Unwrapped  bool          // the handler is typed, and has no middleware of its own
+	HasSteps   bool
+	Rules      []rule.Keyed // in the order of their gates
+	Bulk       *Bulk        // nil unless the handler takes many jobs in a call
+	Unwrapped  bool         // the handler is typed, and has no middleware of its own
 }
 
 // Bulk has the fields of shareq.Bulk.
@@ -59,10 +60,10 @@ func (r *Registry) Rules() rule.Table {
 	return table
 }
 
-// HasRules reports whether any kind has a rule.
-func (r *Registry) HasRules() bool {
+// UsesGates reports whether any kind has a rule, or steps.
+func (r *Registry) UsesGates() bool {
 	for _, kind := range r.Kinds {
-		if len(kind.Rules) > 0 {
+		if len(kind.Rules) > 0 || kind.HasSteps {
 			return true
 		}
 	}

@@ -24,18 +24,21 @@ const (
 
 	// Batch is the wait of a callback for its members. It has no permit, and comes first.
 	Batch
+
+	// Steps is no rule with gates. It names the homes of jobs with steps, wherever those are shown beside gates.
+	Steps
 )
 
-var typeNames = [...]string{Ordered: "ordered", Unique: "unique", Debounce: "debounce", Concurrency: "concurrency", Rate: "rate", Batch: "batch"}
+var typeNames = [...]string{Ordered: "ordered", Unique: "unique", Debounce: "debounce", Concurrency: "concurrency", Rate: "rate", Batch: "batch", Steps: "steps"}
 
-// Known reports whether this release has the type.
+// Known reports whether this release has gates of the type.
 func (t Type) Known() bool { return Ordered <= t && t <= Batch }
 
 // ForLife reports whether a permit lasts until its job ends for good, and not for one run.
 func (t Type) ForLife() bool { return t < Concurrency }
 
 func (t Type) String() string {
-	if !t.Known() {
+	if !t.Known() && t != Steps {
 		return fmt.Sprintf("Type(%d)", uint8(t))
 	}
 	return typeNames[t]
@@ -60,6 +63,8 @@ func (id ID) String() string {
 		return "the queue's order"
 	case Batch:
 		return "the members of its batch"
+	case Steps:
+		return "its next run"
 	}
 	return fmt.Sprintf("the %v rule %q", id.Type, id.Name)
 }
@@ -76,7 +81,7 @@ type Rule struct {
 func Order() Rule { return Rule{ID: ID{Type: Ordered}, Limit: 1} }
 
 // IsDeclared reports whether tasks declare rules of the type, so that a deploy can remove one.
-func (t Type) IsDeclared() bool { return t != Ordered && t != Batch }
+func (t Type) IsDeclared() bool { return t != Ordered && t != Batch && t != Steps }
 
 // Keyed is a task's rule with its key function.
 type Keyed struct {

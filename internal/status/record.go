@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -68,8 +69,9 @@ type Record struct {
 
 	Kind       string    `json:"kind"`
 	Tenant     string    `json:"tenant,omitempty"`
-	Batch      string    `json:"batch,omitempty"` // that it is a member of
-	Spent      int       `json:"spent,omitempty"` // attempts, at its end
+	Batch      string    `json:"batch,omitempty"`  // that it is a member of
+	Parent     string    `json:"parent,omitempty"` // the id of the job that has called it
+	Spent      int       `json:"spent,omitempty"`  // attempts, at its end
 	EnqueuedAt time.Time `json:"enqueued_at,omitzero"`
 	UpdatedAt  time.Time `json:"updated_at"`
 	Due        time.Time `json:"due,omitzero"`
@@ -77,6 +79,8 @@ type Record struct {
 	Error      string    `json:"error,omitempty"`
 	History
 	Outputs
+
+	Steps []journal.Step `json:"steps,omitempty"` // of a job that has ended
 }
 
 // Outputs is what a handler has said in one run.

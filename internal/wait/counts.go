@@ -13,17 +13,19 @@ import (
 
 // Counts divides waits into groups that do not overlap.
 type Counts struct {
-	Waiting int // for a time, a permit or members
-	Paused  int
-	Due     int // their conditions hold, so they wait only for workers
-	Leases  int // that have not run out
-	Holding int // permits, whose jobs are elsewhere
+	Waiting   int // for a time, a permit or members
+	Paused    int
+	Suspended int // jobs with steps that wait at their homes, for a time, a signal or children
+	Due       int // their conditions hold, so they wait only for workers
+	Leases    int // that have not run out
+	Holding   int // permits, whose jobs are elsewhere
 }
 
 // Add takes in those of another partition.
 func (c *Counts) Add(other Counts) {
 	c.Waiting += other.Waiting
 	c.Paused += other.Paused
+	c.Suspended += other.Suspended
 	c.Due += other.Due
 	c.Leases += other.Leases
 	c.Holding += other.Holding
@@ -35,6 +37,7 @@ func (m *Machine) Counts(now time.Time) Counts {
 	for _, g := range m.gates.byID {
 		c.Add(g.counts(now.UnixMicro()))
 	}
+	c.Add(m.HomeCounts(now).Counts())
 	return c
 }
 
@@ -64,8 +67,8 @@ func (m *Machine) Retrying(now time.Time) int {
 	return retrying
 }
 
-// DueGates returns how many gates had a job to send at the last decision, and no room for it.
-func (m *Machine) DueGates() int { return m.gates.due.Len() }
+// DueGates returns how many gates and homes had a job to send at the last decision, and no room for it.
+func (m *Machine) DueGates() int { return m.gates.due.Len() + m.homes.due }
 
 // OldestDue returns how long the first timer that waits only for workers has done so, or 0.
 func (m *Machine) OldestDue(now time.Time) time.Duration {
@@ -194,14 +197,23 @@ type Indexed struct {
 	Gate    [12]byte
 	Rule    rule.ID
 	Holding bool
+
+	// A job with steps has those, and Due, Urgent, Cancelled and HasFailed.
+	Home  HomeState
+	Notes []Ref // of the steps and the children's ends that its record lacks
 }
 
 // HasKey reports whether the entry is at the gate of a key.
 func (x *Indexed) HasKey(key string) bool { return x.Gate == gateID(x.Rule, key) }
 
-// All yields the timers, or the waiters and holders of the gates, in no order.
-func (m *Machine) All() iter.Seq[Indexed] {
+// All yields the timers, or else the waiters and holders of the gates and the jobs with steps, in no order.
+func (m *Machine) All(now time.Time) iter.Seq[Indexed] {
 	return func(yield func(Indexed) bool) {
+		for j := range m.homes.all() {
+			if j.isLive() && !yield(m.homes.indexed(j, now.UnixMicro())) {
+				return
+			}
+		}
 		for l, e := range m.timers.all() {
 			timer := Indexed{
 				Ref: e.ref, Tag: e.tag, Due: e.due, HasFailed: e.flags&hasFailed != 0,
@@ -225,6 +237,11 @@ func (m *Machine) All() iter.Seq[Indexed] {
 
 // Entry reads the record of a waiter or a holder, and reports false for any other.
 func (m *Machine) Entry(raw *kgo.Record) (StoredEntry, bool) {
+	if key, isAtHome := homeKeyOf(raw); isAtHome {
+		j, s := m.homes.latestIn(raw, key.Gate), EntryOf(raw)
+		s.Holding = j != nil && j.phase > inTurn
+		return s, j != nil
+	}
 	key, _ := entryKeyOf(raw)
 	e := cmp.Or(m.gates.waiter(key), m.gates.holder(key))
 	if e == nil || e.ref != RefOf(raw) {
@@ -248,4 +265,6 @@ func (m *Machine) TakeTimer(raw *kgo.Record) bool {
 }
 
 // Len returns how many records [Machine.All] yields.
-func (m *Machine) Len() int { return len(m.timers.places) + m.gates.waiting + m.gates.holding }
+func (m *Machine) Len() int {
+	return len(m.timers.places) + m.gates.waiting + m.gates.holding + m.homes.live
+}

@@ -114,10 +114,17 @@ type StoredEntry struct {
 	Partition int32
 	Holding   bool      // the job has been sent, and the log says so
 	Since     time.Time // when it came, or when it was sent
+
+	// These are of a job with steps, whose rule is of the type rule.Steps, and whose key is its id.
+	Offset, Run int64
+	Due         time.Time // when its wait or its lease is over; [PausedDue] if no time ends it
 }
 
 // EntryOf reads the record of a waiter.
 func EntryOf(raw *kgo.Record) StoredEntry {
+	if _, isAtHome := homeKeyOf(raw); isAtHome {
+		return homeEntryOf(raw)
+	}
 	h, rest := decodeGateHead(raw.Value)
 	s := StoredEntry{Rule: h.rule, Key: strings.Clone(h.key), Partition: raw.Partition, Since: time.UnixMicro(h.at)}
 	s.Rule.Name = strings.Clone(h.rule.Name)
@@ -133,5 +140,8 @@ func EntryOf(raw *kgo.Record) StoredEntry {
 
 // Resend returns the record that has the owner send a holder's job again, as it was when it came to the gate.
 func (s *StoredEntry) Resend() plan.Record {
+	if s.Rule.Type == rule.Steps {
+		return Hurry(&s.Job, wire.Position{Partition: s.Partition, Offset: s.Offset})
+	}
 	return plan.Raw{Partition: s.Partition, Record: &kgo.Record{Key: recordKey(markPrefix, s.EntryKey)}}
 }

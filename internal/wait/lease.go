@@ -33,7 +33,10 @@ var (
 )
 
 // NoteOutage takes the news that Kafka was out of reach at a time, perhaps for all workers.
-func (m *Machine) NoteOutage(at time.Time) { m.timers.graceEnds = at.Add(leaseGrace).UnixMicro() }
+func (m *Machine) NoteOutage(at time.Time) {
+	m.timers.graceEnds = at.Add(leaseGrace).UnixMicro()
+	m.homes.graceEnds = m.timers.graceEnds
+}
 
 // waitsForWorker delays a lease that has run out in an outage. It does so once only, or trouble that
 // comes and goes would hold the job for ever.

@@ -43,10 +43,12 @@ type Machine struct {
 	cfg    Config
 	timers timers
 	gates  gates
+	homes  homes
 
 	end           int64 // the offset after the last record
 	sinceSnapshot int   // records
 	hasNewer      bool
+	homesNext     bool // whose turn it is, of the homes and the gates
 
 	unfinished int // steps that are neither done nor postponed
 	postponed  []postponedStep
@@ -59,7 +61,10 @@ type postponedStep struct {
 
 // New returns an empty machine.
 func New(cfg Config) *Machine {
-	return &Machine{cfg: cfg, gates: gates{rules: cfg.Rules, observes: cfg.Observes, memory: memory{earliestEnd: Never}}}
+	return &Machine{
+		cfg: cfg, homes: homes{observes: cfg.Observes},
+		gates: gates{rules: cfg.Rules, observes: cfg.Observes, memory: memory{earliestEnd: Never}},
+	}
 }
 
 // Apply takes in the partition's next record, and keeps none of its bytes. It returns the
@@ -68,7 +73,7 @@ func (m *Machine) Apply(raw *kgo.Record) (replaced Ref) {
 	m.end = raw.Offset + 1
 	m.sinceSnapshot++
 	var isNewer bool
-	switch {
+	switch key, isAtHome := homeKeyOf(raw); {
 	case len(raw.Key) == 0: // no tombstone could remove it, and a compacted topic refuses it
 		return 0
 	case string(raw.Key) == snapshotKey:
@@ -76,6 +81,8 @@ func (m *Machine) Apply(raw *kgo.Record) (replaced Ref) {
 		return 0
 	case m.cfg.Topic == Timers:
 		replaced, isNewer = m.timers.apply(raw)
+	case isAtHome:
+		replaced, isNewer = m.homes.apply(raw, key)
 	default:
 		replaced, isNewer = m.gates.apply(raw)
 	}
@@ -93,6 +100,9 @@ func (m *Machine) ComesSoon(raw *kgo.Record, now time.Time, room int) bool {
 	if m.cfg.Topic == Timers {
 		return m.timers.comesSoon(raw, now.UnixMicro())
 	}
+	if key, isAtHome := homeKeyOf(raw); isAtHome {
+		return m.homes.comesSoon(raw, key.Gate, now.UnixMicro(), room)
+	}
 	return m.gates.comesSoon(raw, room)
 }
 
@@ -104,7 +114,7 @@ type Room interface {
 
 // Next returns when Decide has something to do, in Unix microseconds. Without room, it leaves out the jobs that need some.
 func (m *Machine) Next(hasRoom bool) int64 {
-	next := min(m.timers.next(hasRoom), m.gates.next(hasRoom))
+	next := min(m.timers.next(hasRoom), m.gates.next(hasRoom), m.homes.next(hasRoom))
 	if len(m.postponed) > 0 {
 		next = min(next, m.postponed[0].until)
 	}
@@ -122,9 +132,31 @@ func (m *Machine) Decide(now time.Time, room Room) []Step {
 		m.postponed = m.postponed[1:]
 	}
 	m.timers.decide(r)
-	m.gates.decide(r)
+	m.gates.reviewAll(r)
+	m.homes.review(r)
+	r.repeat(func() bool { return m.takeTurn(r) })
+	m.gates.cleanUp(r)
+	m.homes.collectGarbage(r)
 	m.unfinished += len(r.steps)
 	return r.steps
+}
+
+// takeTurn lets the gates and the homes send a job by turns. It reports false if neither can.
+func (m *Machine) takeTurn(r *round) bool {
+	first, second := m.gates.takeTurn, m.homes.takeTurn
+	if m.homesNext {
+		first, second = second, first
+	}
+	if first(r) {
+		m.homesNext = !m.homesNext
+		return true
+	}
+	return second(r)
+}
+
+// NoteRead takes the news that the machine has every record that was confirmed before a time. The lease of a job with steps runs out only by that.
+func (m *Machine) NoteRead(confirmed time.Time) {
+	m.homes.readTo = max(m.homes.readTo, confirmed.UnixMicro())
 }
 
 // Stands reports whether a step is still to be carried out. The log may have overtaken it since it was decided.
@@ -135,6 +167,8 @@ func (m *Machine) Stands(s *Step) bool {
 	case send:
 		holder := m.gates.holder(s.key)
 		return holder != nil && holder.state == sending
+	case sendFromHome:
+		return m.homes.departingJob(s) != nil
 	}
 	return true
 }
@@ -142,8 +176,10 @@ func (m *Machine) Stands(s *Step) bool {
 // Done ends a step. written is false if it no longer stood, or its record was gone.
 func (m *Machine) Done(s *Step, written bool, now time.Time) {
 	switch s.action {
-	case writeMark:
+	case writeMark, markAtHome:
 		return
+	case sendFromHome, resendFromHome, dismissFromHome, deleteArrival:
+		m.homes.done(s, written, now.UnixMicro())
 	case fire, discard:
 		m.timers.done(s, written, now.UnixMicro())
 	case send:

@@ -18,7 +18,7 @@ func (gs *gates) noteSent(key wire.EntryKey, now int64) {
 }
 
 // HasUnmarked reports whether Marks may have something to return, now or later.
-func (m *Machine) HasUnmarked() bool { return len(m.gates.unmarked) > 0 }
+func (m *Machine) HasUnmarked() bool { return len(m.gates.unmarked)+len(m.homes.unmarked) > 0 }
 
 // Marks returns the steps that tell the next owner which jobs were sent by a time, so that it does not
 // send them again. A job that has ended since needs none, so it pays to wait a moment.
@@ -32,7 +32,7 @@ func (m *Machine) Marks(sentBy time.Time) (steps []Step) {
 			steps = append(steps, Step{action: writeMark, partition: m.cfg.Partition, key: first.key, at: first.at, rule: inForce})
 		}
 	}
-	return steps
+	return m.homes.appendMarks(steps, m.cfg.Partition, sentBy.UnixMicro())
 }
 
 // Mark is the record which says that a permit's job has been sent. Whoever has the job knows that, and may write it.

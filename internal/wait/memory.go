@@ -2,6 +2,7 @@ package wait
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"time"
 
@@ -53,11 +54,13 @@ func (gs *gates) rememberUntil(at int64) { gs.earliestEnd = min(gs.earliestEnd, 
 
 // CouldForget reports whether [Machine.NotePassed] would be of any use with that time.
 func (m *Machine) CouldForget(enqueued time.Time) bool {
-	return m.gates.earliestEnd <= enqueued.UnixMicro()
+	return min(m.gates.earliestEnd, m.homes.ends.next(), cmp.Or(m.homes.firstExpiry, Never)) <= enqueued.UnixMicro()
 }
 
 // NotePassed takes the news that every job which was enqueued before a time has an entry, and that the machine has them all.
 func (m *Machine) NotePassed(enqueued time.Time) {
+	m.homes.passed = max(m.homes.passed, enqueued.UnixMicro())
+	m.homes.expireSignals()
 	gs := &m.gates
 	if gs.passed = max(gs.passed, enqueued.UnixMicro()); gs.earliestEnd > gs.passed {
 		return

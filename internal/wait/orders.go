@@ -47,6 +47,11 @@ func (m *Machine) Affected(c Changes) []int64 {
 			}
 		}
 	}
+	for j := range m.homes.all() {
+		if j.isLive() && !j.details().isCancelled && (c.Cancels || c.IDs.MayHave(j.tag)) {
+			refs = append(refs, j.latest().ref)
+		}
+	}
 	return Offsets(refs)
 }
 
@@ -60,6 +65,12 @@ func (m *Machine) Reconsider(raw *kgo.Record) {
 	case orders.Cancels():
 		if key, ok := entryKeyOf(raw); ok && m.gates.waiter(key) != nil && m.isCancelled(raw) {
 			m.gates.noteCancelled(key)
+		}
+		if key, ok := homeKeyOf(raw); ok {
+			if j := m.homes.latestIn(raw, key.Gate); j != nil && m.isCancelled(raw) {
+				j.ownDetails().isCancelled = true
+				m.homes.noteChange(j)
+			}
 		}
 	}
 }
@@ -93,15 +104,11 @@ func (t *timers) reconsider(raw *kgo.Record, orders Orders) {
 	}
 }
 
-// isCancelled goes by what can be read of the job in a gate's entry.
+// isCancelled goes by what can be read of the job in a gate's entry, or in a home's record.
 func (m *Machine) isCancelled(raw *kgo.Record) bool {
-	record, err := decodeJob(raw.Value)
-	if err != nil {
-		return false
-	}
-	job, _ := wire.ParseCopy(record)
+	job := EntryOf(raw).Job
 	cancelled, _ := m.cfg.Orders.Check(&job)
-	return cancelled
+	return cancelled && job.ID != ""
 }
 
 // noteCancelled has a job dismissed if it is still waiting at the next decision. During a

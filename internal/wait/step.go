@@ -24,12 +24,24 @@ const (
 	complete               // send a batch's callback with its counts, and then replace its entry with an end
 	check                  // find out whether a gate's holder is cancelled
 
+	sendFromHome    // send a job with steps, with a ticket
+	resendFromHome  // send a copy that has come home, with a new ticket or a void one, and then delete it
+	dismissFromHome // send a duplicate with its verdict, and then delete it
+	checkAtHome     // find out whether the job that has an id is cancelled
+
 	// These need no record to be read.
 	writeMark
 	deleteEntry // an end that has expired, or a second entry of one job
 	deleteMark
 	deleteMember
+
+	markAtHome
+	deleteAtHome
+	deleteArrival // the second arrival of a job with steps
+	dropSignal
 )
+
+func (a action) isAtHome() bool { return (a >= sendFromHome && a <= checkAtHome) || a >= markAtHome }
 
 // Step is something that a machine has decided. A machine keeps no job in memory, so the step becomes a
 // plan only once its record has been read.
@@ -47,6 +59,7 @@ type Step struct {
 	rule    *rule.Rule // of a send or a mark
 	verdict string     // of a dismiss
 	batch   *doneBatch // of a complete
+	home    *homeStep
 }
 
 // ErrOtherRecord means that a step's offset holds a record other than the one that was applied, as when a log has lost its end.
@@ -56,13 +69,16 @@ var ErrOtherRecord = errors.New("it has another key than before")
 func (s *Step) NeedsRecord() bool { return s.action < writeMark }
 
 // IsCheck reports whether the step has no plan, and is to be answered with [Machine.Checked].
-func (s *Step) IsCheck() bool { return s.action == check }
+func (s *Step) IsCheck() bool { return s.action == check || s.action == checkAtHome }
 
 // IsPaced reports whether the step has taken room.
 func (s *Step) IsPaced() bool { return s.paced }
 
 // SendsCallback reports whether the step ends a batch.
 func (s *Step) SendsCallback() bool { return s.action == complete }
+
+// DropsSignal reports whether the step deletes a signal that no wait has taken.
+func (s *Step) DropsSignal() bool { return s.action == dropSignal }
 
 // Lateness returns how long ago the step's timer was due, unless it is no timer that fires by its time.
 func (s *Step) Lateness(now time.Time) (late time.Duration, byTime bool) {
@@ -75,6 +91,8 @@ func (s *Step) Verify(raw *kgo.Record) error {
 	key, _ := entryKeyOf(raw)
 	if s.action == fire || s.action == discard {
 		key = wire.EntryKey{Wait: idOf(raw.Key)}
+	} else if s.action.isAtHome() {
+		key, _ = homeKeyOf(raw)
 	}
 	if key != s.key {
 		return fmt.Errorf("offset %d of partition %d: %w", raw.Offset, s.partition, ErrOtherRecord)
@@ -84,6 +102,9 @@ func (s *Step) Verify(raw *kgo.Record) error {
 
 // Plan returns the step's writes. They share their bytes with the record.
 func (s *Step) Plan(raw *kgo.Record) (p plan.Plan) {
+	if s.action.isAtHome() {
+		return s.homePlan(raw)
+	}
 	switch s.action {
 	case fire:
 		p.Then(toRetry(timerJob(raw)))

@@ -26,12 +26,15 @@ func (gs *gates) next(hasRoom bool) int64 {
 	return gs.alarms.next()
 }
 
-func (gs *gates) decide(r *round) {
+// reviewAll does all that must come before the gates take turns.
+func (gs *gates) reviewAll(r *round) {
 	gs.resend(r)
 	r.repeat(func() bool { return gs.dismissCancelled(r) })
 	r.repeat(func() bool { return gs.ringAlarm(r) })
 	r.repeat(func() bool { return gs.reviewChanged(r) })
-	r.repeat(func() bool { return gs.takeTurn(r) })
+}
+
+func (gs *gates) cleanUp(r *round) {
 	r.repeat(func() bool { return gs.reviewExpired(r) })
 	if len(gs.cleanups) == 0 {
 		return

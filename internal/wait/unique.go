@@ -45,6 +45,10 @@ func (gs *gates) reviewUnique(g *gate, r *round) (due *entry, more bool) {
 // raw is the step's record, or nil if that is gone or the orders cancel nothing.
 func (m *Machine) Checked(s *Step, raw *kgo.Record) {
 	m.unfinished--
+	if s.action == checkAtHome {
+		m.homes.checked(s, raw != nil && m.isCancelled(raw))
+		return
+	}
 	if e := m.gates.holder(s.key); e != nil {
 		e.holderCancelled = raw != nil && m.isCancelled(raw)
 		e.checkedTo = max(e.checkedTo, s.at)

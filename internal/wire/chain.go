@@ -65,7 +65,7 @@ func readLink(data []byte) (l link, job Job, err error) {
 }
 
 // NextLink returns the job that follows this one's success at a time, or nil. It has the
-// same birth and source, the rest of the chain, and this one's place in a batch.
+// same birth and source, the rest of the chain, and this one's place in a batch or a call.
 func (c *Copy) NextLink(now time.Time) *Copy {
 	if !c.Chained {
 		return nil
@@ -86,6 +86,7 @@ func (c *Copy) NextLink(now time.Time) *Copy {
 		next.Headers = append(next.Headers, c.Batch.MemberHeaders()...)
 	}
 	next.Source, next.EnqueuedAt, next.ChainID = c.Source, c.EnqueuedAt, cmp.Or(c.ChainID, c.ID)
+	next.Parent, next.Ancestors = c.Parent, c.Ancestors
 	next.Rekeyed = c.Rekeyed || !bytes.Equal(next.Key, c.Key)
 	_ = next.readHeaders(nil, "") // the worker that gets it finds the error again
 	if due := now.Add(after); after > 0 && due.After(next.Due) {

@@ -49,6 +49,9 @@ type Copy struct {
 	// Permits is replaced and never changed in place, since copies share it.
 	Permits []Permit
 
+	// Ticket is set while a job with steps is away from its home. It too is never changed in place.
+	Ticket *Ticket
+
 	// AtSource means that the job could not be copied. It has a verdict, and its letter points to its source.
 	AtSource bool
 
@@ -120,7 +123,29 @@ func (c *Copy) Record(topic string) *kgo.Record {
 	if c.Written != nil {
 		more = append(more, header(headerLetter, c.Written.At.String()), kgo.RecordHeader{Key: headerFailedAt, Value: FormatTime(c.Written.FailedAt)})
 	}
-	return c.record(topic, copyFormat, more, c.Unknown)
+	if c.Ticket != nil {
+		more = append(more, c.Ticket.header())
+	}
+	version := plainVersion
+	if c.Ticket != nil || c.Parent != nil {
+		version = stepsVersion
+	}
+	return c.record(topic, copyFormat, version, more, c.Unknown)
+}
+
+// Bare returns the job without all that can be large, as one that is to become a dead letter for a reason.
+func (c *Copy) Bare(reason, message string) *Copy {
+	bare := *c
+	bare.Key, bare.Value, bare.Checkpoint, bare.History, bare.Unknown = []byte(c.ID), nil, "", "", nil
+	bare.Headers = []kgo.RecordHeader{header(HeaderKind, c.Kind), header(HeaderID, c.ID)}
+	if c.Batch.IsMember() { // or its batch would wait for ever
+		bare.Headers = append(bare.Headers, c.Batch.MemberHeaders()...)
+	}
+	if c.Journal != "" {
+		bare.Journal = lostJournal
+	}
+	bare.Chained, bare.AtSource, bare.Verdict, bare.Error = false, true, reason, message
+	return &bare
 }
 
 // ParseCopy reads a record of the retry topic. On an error the copy is still
@@ -144,6 +169,7 @@ func ParseCopyIn(r *kgo.Record, topicID string) (Copy, error) {
 		History:      t.text(headerHistory),
 		ReadyAt:      t.time(headerReadyAt),
 		Permits:      t.permits(),
+		Ticket:       t.ticket(),
 		AtSource:     t.text(headerPointer) != "",
 		WasPaused:    t.text(headerWasPaused) != "",
 		SameJob:      t.text(headerSameJob) != "",

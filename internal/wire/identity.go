@@ -2,6 +2,8 @@ package wire
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
 	"hash/fnv"
 	"strconv"
 )
@@ -31,12 +33,26 @@ func (c *Copy) Identity() Identity {
 	if c.Batch.IsMember() {
 		id.Name = hashOf(c.Batch.ID+"/"+strconv.Itoa(c.Batch.Index)) | 1
 	}
-	// A link or a callback counts as enqueued when it became ready. Its offset says nothing
+	// A link, a child or a callback counts as enqueued when it became ready. Its offset says nothing
 	// about that, so it gets a source that no other job has, and is compared by time.
 	if !c.ReadyAt.IsZero() {
-		id.Source, id.Millis = hashOf(c.ID+"/"+born.String()), c.ReadyAt.UnixMilli()
+		source := c.ID + "/" + born.String()
+		if c.Parent != nil { // two children of one job may each call a child with this id
+			source += "/" + c.Parent.String()
+		}
+		id.Source, id.Millis = hashOf(source), c.ReadyAt.UnixMilli()
 	}
 	return id
+}
+
+// Hash tells a job from the few others that have had its id.
+func (id Identity) Hash() uint64 {
+	var data [32]byte
+	for i, number := range [...]int64{id.Source, id.Offset, id.Millis, id.Name} {
+		binary.BigEndian.PutUint64(data[8*i:], uint64(number))
+	}
+	sum := sha256.Sum256(data[:])
+	return binary.BigEndian.Uint64(sum[:])
 }
 
 // Compare is positive if id is the later job. Two jobs of one partition need no clock for that.

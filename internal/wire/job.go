@@ -86,6 +86,11 @@ type Job struct {
 	// Rekeyed means that the job is a later link whose key is not that of the record at its source. It follows a marker.
 	Rekeyed bool
 
+	// These follow a marker too.
+	Journal   string   // a journal.Journal; "" unless the job has steps
+	Parent    *Parent  // nil unless a step has called the job
+	Ancestors []string // the ids of its parent and of all before that, the oldest first
+
 	Batch   *BatchRole // nil unless it has a part in one
 	Chained bool       // it has later links, and all can be read
 }
@@ -160,6 +165,9 @@ func (j *Job) readHeaders(known Kinds, topicID string) error {
 		j.Batch, err = readBatch(j.Headers)
 		problem = cmp.Or(problem, err)
 	}
+	if problem == nil && j.IsSignal() {
+		_, problem = j.Signal()
+	}
 	if j.ID == "" {
 		j.ID, j.TopicID = j.Source.String(), topicID
 	}
@@ -178,4 +186,12 @@ func readName(value []byte) (string, error) {
 		return "", fmt.Errorf("%d bytes long, over the limit of %d", len(value), MaxNameBytes)
 	}
 	return string(value), nil
+}
+
+// IdempotencyKey is as that of a shareq.Message.
+func (j *Job) IdempotencyKey() string {
+	if j.TopicID == "" {
+		return j.ID
+	}
+	return j.ID + "@" + j.TopicID
 }

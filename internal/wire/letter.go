@@ -65,11 +65,14 @@ func (l *Letter) Record(topic string) *kgo.Record {
 		job.Key, job.Value, job.Checkpoint = []byte(l.ID), []byte{}, ""
 		job.Headers = []kgo.RecordHeader{header(HeaderKind, l.Kind), header(HeaderID, l.ID)}
 		more = append(more, header(headerPointer, "true"))
+		if job.Journal != "" {
+			job.Journal = lostJournal
+		}
 		if Size(nil, nil, unknown) > MaxHeaderBytes {
 			unknown = nil
 		}
 	}
-	return job.record(topic, letterFormat, more, unknown)
+	return job.record(topic, letterFormat, plainVersion, more, unknown)
 }
 
 // ParseLetter reads a record of a dead-letter topic.

@@ -13,7 +13,8 @@ import (
 // cancellation by id reads only the few records that can match. The zero value can match any id.
 type Tag [3]byte
 
-// The bits of a tag. A later link of a chain also answers to the id of the first link, so its tag has half of each hash.
+// The bits of a tag. A later link of a chain also answers to the id of the first link, and a child
+// to its parent's, so the tag of either has half of each hash. That of a job with more ids is zero.
 const (
 	tagHasTwoIDs = 1 << 23
 	tagHasLinks  = 1 << 22
@@ -80,9 +81,9 @@ type Summary struct {
 func (f *Fields) Peek() (s Summary) {
 	f.Bytes() // the key
 	f.Bytes() // the value
-	var id, chainID []byte
+	var id, otherID []byte
 	var bits uint32
-	markers := 0
+	markers, otherIDs := 0, 0
 	for n := f.length(); n > 0 && f.Err == nil; n-- {
 		h := kgo.RecordHeader{Key: kbin.UnsafeString(f.Bytes()), Value: f.Bytes()}
 		switch {
@@ -95,8 +96,9 @@ func (f *Fields) Peek() (s Summary) {
 		case markers == 0:
 		case h.Key == headerSource && len(id) == 0:
 			id = h.Value
-		case h.Key == headerChain:
-			chainID = h.Value
+		case h.Key == headerChain, h.Key == headerAncestor:
+			otherID = h.Value
+			otherIDs++
 		case h.Key == headerReason:
 			s.HasVerdict = true
 		case h.Key == headerError:
@@ -106,10 +108,13 @@ func (f *Fields) Peek() (s Summary) {
 	if markers != 1 || f.Err != nil || len(id) > MaxNameBytes { // only ParseCopy can tell what such a record means
 		return Summary{}
 	}
-	if chainID == nil {
+	switch otherIDs {
+	case 0:
 		bits |= hashID(id)
-	} else {
-		bits |= tagHasTwoIDs | hashID(chainID)&halfHash<<halfHashBits | hashID(id)&halfHash
+	case 1:
+		bits |= tagHasTwoIDs | hashID(otherID)&halfHash<<halfHashBits | hashID(id)&halfHash
+	default:
+		bits = 0
 	}
 	s.Tag = Tag{byte(bits >> 16), byte(bits >> 8), byte(bits)}
 	return s

@@ -10,9 +10,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// formatVersion is the value of a marker header. Adding a header needs no new
-// version, because readers carry on those that they do not know.
-const formatVersion = 1
+// The values of a marker header. Adding a header needs no new version, because readers carry on those that they do not know.
+const (
+	plainVersion = "1"
+
+	// stepsVersion is that of a copy with a ticket or a parent. A release without steps leaves such
+	// a copy to a newer worker. If it ran the job, its home or its parent would wait for ever.
+	stepsVersion  = "2"
+	newestVersion = 2
+)
 
 // HeaderReplayOf is the last header of a replay's own record, and holds the position
 // of the letter. No later copy or letter has it after its marker.
@@ -52,7 +58,8 @@ type format struct {
 func (f format) knows(key string) bool {
 	switch key {
 	case markerCopy, markerLetter, headerSource, headerEnqueued, headerAttempts, headerReason, headerError, headerCheckpoint, headerChain,
-		headerRekeyed, headerBirth, headerHistory, headerReadyAt, headerPermit, headerPointer, HeaderReplayOf, HeaderTopicID:
+		headerRekeyed, headerBirth, headerHistory, headerReadyAt, headerPermit, headerPointer, HeaderReplayOf, HeaderTopicID,
+		headerJournal, headerParent, headerAncestor, headerTicket:
 		return true
 	}
 	return slices.Contains(f.headers, key)
@@ -81,9 +88,9 @@ func header(key, value string) kgo.RecordHeader {
 
 // record returns the job with a trailer: the marker, the job's origin, the format's
 // own headers, and those of the carried ones that cannot be mistaken for these.
-func (j *Job) record(topic string, f format, own, carried []kgo.RecordHeader) *kgo.Record {
+func (j *Job) record(topic string, f format, version string, own, carried []kgo.RecordHeader) *kgo.Record {
 	origin := []kgo.RecordHeader{
-		header(f.marker, strconv.Itoa(formatVersion)),
+		header(f.marker, version),
 		header(headerSource, j.Source.String()),
 		{Key: headerEnqueued, Value: FormatTime(j.EnqueuedAt)},
 	}
@@ -98,6 +105,15 @@ func (j *Job) record(topic string, f format, own, carried []kgo.RecordHeader) *k
 	}
 	if j.Rekeyed {
 		origin = append(origin, header(headerRekeyed, "true"))
+	}
+	if j.Journal != "" {
+		origin = append(origin, header(headerJournal, j.Journal))
+	}
+	if j.Parent != nil {
+		origin = append(origin, header(headerParent, j.Parent.String()))
+	}
+	for _, id := range j.Ancestors {
+		origin = append(origin, header(headerAncestor, id))
 	}
 	return &kgo.Record{Topic: topic, Key: j.Key, Value: j.Value, Headers: slices.Concat(j.Headers, origin, own, f.unknown(carried))}
 }
@@ -122,6 +138,7 @@ func splitTrailer(r *kgo.Record, marker string) (Job, *trailer) {
 		job.Headers = r.Headers[:i:i]
 		job.Checkpoint, job.ChainID = t.text(headerCheckpoint), t.text(headerChain)
 		job.Rekeyed = t.text(headerRekeyed) != ""
+		job.Journal, job.Parent, job.Ancestors = t.text(headerJournal), t.parent(), t.ancestors()
 		// Format version 2 could hold a year past 9999 here, which is no reason to give up the job.
 		if enqueuedAt, err := ParseTime(t.value(headerEnqueued)); err == nil {
 			job.EnqueuedAt = enqueuedAt
@@ -132,10 +149,10 @@ func splitTrailer(r *kgo.Record, marker string) (Job, *trailer) {
 }
 
 func checkVersion(value []byte) error {
-	if string(value) == strconv.Itoa(formatVersion) {
+	if string(value) == plainVersion || string(value) == stepsVersion {
 		return nil
 	}
-	if version, err := strconv.ParseUint(string(value), 10, 31); err == nil && version > formatVersion {
+	if version, err := strconv.ParseUint(string(value), 10, 31); err == nil && version > newestVersion {
 		return fmt.Errorf("version %.20q is unknown; %w", value, ErrNewerVersion)
 	}
 	return fmt.Errorf("%.20q is not a version", value)

@@ -12,6 +12,7 @@ package tracing
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -24,6 +25,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/steprun"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/middleware/internal/attempt"
 )
@@ -34,6 +36,9 @@ const (
 	kindKey    = attribute.Key("shareq.job.kind")
 	attemptKey = attribute.Key("shareq.job.attempt")
 	outcomeKey = attribute.Key("shareq.job.outcome")
+
+	stepKey     = attribute.Key("shareq.step.name")
+	stepTypeKey = attribute.Key("shareq.step.type")
 )
 
 var w3c = propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{})
@@ -72,8 +77,11 @@ func EnqueueHook(provider trace.TracerProvider) shareq.EnqueueHook {
 // Middleware makes a consumer span for each attempt, as a child of the job's
 // enqueue. Put it first, so that other middleware runs inside the span. A snooze,
 // or a run that the worker interrupted, is no error. A nil provider is the global one.
+//
+// Each step that runs has a span inside that, a wait is an event, and a call's children join the trace.
 func Middleware(provider trace.TracerProvider) shareq.Middleware {
 	tracer := newTracer(provider)
+	steps := observeSteps(tracer)
 	return func(next shareq.Handler) shareq.Handler {
 		return shareq.HandlerFunc(func(ctx context.Context, msg *shareq.Message) error {
 			// A span around the whole worker would join unrelated jobs in one endless trace.
@@ -90,7 +98,7 @@ func Middleware(provider trace.TracerProvider) shareq.Middleware {
 				kindKey.String(validText(msg.Kind)),
 				attemptKey.Int(msg.Attempt),
 			))
-			return attempt.Observe(ctx, next, msg, func(ending attempt.Ending) {
+			return attempt.Observe(steprun.WithObserver(ctx, steps), next, msg, func(ending attempt.Ending) {
 				defer span.End()
 				span.SetAttributes(outcomeKey.String(ending.Name()))
 				if ending.IsFailure() {
@@ -98,6 +106,24 @@ func Middleware(provider trace.TracerProvider) shareq.Middleware {
 				}
 			})
 		})
+	}
+}
+
+func observeSteps(tracer trace.Tracer) *steprun.Observer {
+	return &steprun.Observer{
+		Do: func(ctx context.Context, name string) (context.Context, func(error)) {
+			ctx, span := tracer.Start(ctx, "step", trace.WithAttributes(stepKey.String(name))) // a name may hold an id, and backends group by a span's
+			return ctx, func(err error) {
+				defer span.End()
+				if outcome, _ := shareq.OutcomeOf(err); err != nil && outcome != shareq.Snoozed && !shareq.Interrupted(ctx) {
+					fail(span, err, wire.ClipError(fmt.Sprint(err)))
+				}
+			}
+		},
+		Wait: func(ctx context.Context, name, sort string) {
+			trace.SpanFromContext(ctx).AddEvent("wait", trace.WithAttributes(stepKey.String(name), stepTypeKey.String(sort)))
+		},
+		Child: func(ctx context.Context, record *kgo.Record) { w3c.Inject(ctx, carrier{&record.Headers}) },
 	}
 }
 

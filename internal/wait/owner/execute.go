@@ -58,6 +58,9 @@ func (x *execution) releaseJob() {
 
 // Finished implements [plan.Host].
 func (x *execution) Finished(w *plan.Write, _ wire.Position, _ error) {
+	if x.step.DropsSignal() {
+		x.owner.cfg.OnSignalDropped()
+	}
 	if w.Target != plan.Retry {
 		return
 	}

@@ -265,12 +265,20 @@ func (m *mover) move(records []*kgo.Record) error {
 	var writes sync.WaitGroup
 	results, jobs := make([]error, len(records)), make([]wire.Copy, len(records))
 	for i, raw := range records {
-		m.next[raw.Partition] = raw.Offset + 1
 		job := &jobs[i]
 		job.Job, _ = wire.Kinds(nil).ParseJob(raw, m.queue.TopicID) // the worker that gets it finds the error again
 		job.Birth = wire.BirthAt(raw, m.queue.TopicID)
 		if err := wire.CheckLimits(raw.Key, raw.Value, raw.Headers); err != nil {
 			results[i] = fmt.Errorf("%w: %w", kerr.MessageTooLarge, err)
+		}
+	}
+	if err := m.passSignals(jobs, results); err != nil {
+		return err
+	}
+	for i, raw := range records {
+		m.next[raw.Partition] = raw.Offset + 1
+		job := &jobs[i]
+		if results[i] != nil || job.IsSignal() {
 			continue
 		}
 		entry := wait.Entry{
@@ -298,6 +306,24 @@ func (m *mover) move(records []*kgo.Record) error {
 	return nil
 }
 
+// passSignals sends them to the workers, since a signal waits for no turn. They go
+// before any entry, which would take the cursor past them. It sets the results of those that are too large.
+func (m *mover) passSignals(jobs []wire.Copy, results []error) (failure error) {
+	var writes sync.WaitGroup
+	for i := range jobs {
+		if results[i] == nil && jobs[i].IsSignal() {
+			writes.Go(func() { results[i] = m.log.Produce(jobs[i].Record("")) })
+		}
+	}
+	writes.Wait()
+	for _, err := range results {
+		if !produce.TooLarge(err) {
+			failure = cmp.Or(failure, err)
+		}
+	}
+	return failure
+}
+
 // rejectBatch passes over a batch that is too large to be read, whose jobs become dead letters.
 func (m *mover) rejectBatch(batch *kgo.ErrDecompressTooLarge) error {
 	for offset := max(batch.Offset, m.next[batch.Partition]); offset < batch.NextOffset; offset++ {
@@ -314,13 +340,8 @@ func (m *mover) rejectBatch(batch *kgo.ErrDecompressTooLarge) error {
 
 // reject has a worker write a dead letter that points to the job's record.
 func (m *mover) reject(job *wire.Copy, why error) error {
-	job.Key, job.Value = []byte(job.ID), nil
-	job.Headers = []kgo.RecordHeader{{Key: wire.HeaderKind, Value: []byte(job.Kind)}, {Key: wire.HeaderID, Value: job.Key}}
-	if job.Batch.IsMember() { // or its batch would wait for ever
-		job.Headers = append(job.Headers, job.Batch.MemberHeaders()...)
-	}
-	job.AtSource, job.Verdict, job.Error = true, string(shareq.ReasonMalformed), "the job does not fit in the worker's own topics: "+why.Error()
-	return m.log.Produce(job.Record(""))
+	bare := job.Bare(string(shareq.ReasonMalformed), "the job does not fit in the worker's own topics: "+why.Error())
+	return m.log.Produce(bare.Record(""))
 }
 
 // storeCursor writes where the mover stands, since compaction removes the entries that show it.

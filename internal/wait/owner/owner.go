@@ -28,6 +28,9 @@ const (
 	progressPoll = 5 * time.Second
 	enqueueLag   = 10 * time.Second
 
+	// timeoutPause lets the timeouts of that time share one look at the backlog.
+	timeoutPause = 100 * time.Millisecond
+
 	// mostDueGates take about 5 MiB.
 	mostDueGates = 16_000
 )
@@ -57,14 +60,17 @@ type Config struct {
 	OnFire   func(late time.Duration) // if set, is called once Target has a timer's job or a tick
 
 	// For gates.
-	Rules       wait.Rules
-	Ordered     *OrderedQueue // may be nil
-	OnBatchDone func()
+	Rules           wait.Rules
+	Ordered         *OrderedQueue // may be nil
+	OnBatchDone     func()
+	OnSignalDropped func()
 	// SyncOrders returns once Orders has every cancellation that was confirmed before the call.
 	SyncOrders func(context.Context) error
 	// AwaitBacklogs returns a moment whose backlogs every job has left. That is the moment of the
 	// call, unless it has finished a wait that an earlier worker began.
 	AwaitBacklogs func(context.Context) (time.Time, error)
+	// AwaitSignals is the same for the backlogs that a signal can be in.
+	AwaitSignals func(context.Context) (time.Time, error)
 }
 
 // Owner sends the due jobs of the partitions that its group gives it.
@@ -76,6 +82,7 @@ type Owner struct {
 	cache   *cache
 
 	dueGates atomic.Int64 // of all partitions
+	timeouts idle.Signal  // some have passed
 
 	sendRoom  *semaphore.Weighted // for the records of the steps that are being read or sent
 	sendBytes int64               // all of sendRoom
@@ -99,6 +106,7 @@ func New(cfg Config) (*Owner, error) {
 		sendRoom:  semaphore.NewWeighted(int64(3 * eighth)),
 		sendBytes: int64(3 * eighth),
 		decoding:  semaphore.NewWeighted(1),
+		timeouts:  idle.NewSignal(),
 	}
 	var err error
 	o.log, err = partlog.NewOwner(partlog.Config{
@@ -128,6 +136,7 @@ func (o *Owner) Run(ctx context.Context) error {
 	defer cancel()
 	if o.cfg.Holds == wait.Gates {
 		following.Go(func() { o.followProgress(ctx) })
+		following.Go(func() { o.followSignals(ctx) })
 	}
 	if err := o.log.Run(ctx); err != nil {
 		return fmt.Errorf("send the jobs that wait in topic %q: %w", o.cfg.Topic, err)
@@ -151,8 +160,28 @@ func (o *Owner) followProgress(ctx context.Context) {
 			continue
 		}
 		for _, p := range remembering {
-			p.notePassed(ctx, passed.Add(-enqueueLag))
+			p.tell(ctx, func(m *wait.Machine) { m.NotePassed(passed.Add(-enqueueLag)) })
 		}
+	}
+}
+
+// followSignals lets waits time out, once no signal from before their timeouts can still be on its way.
+func (o *Owner) followSignals(ctx context.Context) {
+	for o.timeouts.Await(ctx) {
+		arrivedBy, err := o.cfg.AwaitSignals(ctx)
+		pause := timeoutPause
+		if err != nil { // the worker shows a backlog that cannot be read
+			pause = partlog.RetryPause
+		}
+		for _, p := range o.partitions() {
+			if err == nil && p.awaitsSignals() {
+				p.tell(ctx, func(m *wait.Machine) { m.NoteSignalsArrived(arrivedBy) })
+			}
+			if p.awaitsSignals() {
+				o.timeouts.Send()
+			}
+		}
+		idle.Sleep(ctx, pause)
 	}
 }
 
@@ -219,6 +248,9 @@ func (o *Owner) Loads() map[rule.ID]Load {
 		p.locked(func(m *wait.Machine) {
 			for g := range m.Gates(now) {
 				add(g)
+			}
+			if homes := m.HomeCounts(now).Counts(); homes != (wait.Counts{}) {
+				add(wait.Gate{Rule: rule.Rule{ID: rule.ID{Type: rule.Steps}}, Counts: homes})
 			}
 		})
 	}

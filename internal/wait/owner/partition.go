@@ -219,11 +219,16 @@ func (p *partition) review(ctx context.Context) error {
 	return err
 }
 
-// notePassed takes the news that every job which was enqueued before a time has an entry.
-func (p *partition) notePassed(ctx context.Context, enqueued time.Time) {
+// tell gives the machine some news, once that has every record which was confirmed before the call.
+func (p *partition) tell(ctx context.Context, news func(*wait.Machine)) {
 	ctx, cancel := context.WithTimeout(ctx, progressPoll) // the partition may be another owner's by now
 	defer cancel()
-	_ = p.log.AtEnd(ctx, func() { p.change(func(m *wait.Machine) { m.NotePassed(enqueued) }) })
+	_ = p.log.AtEnd(ctx, func() { p.change(news) })
+}
+
+func (p *partition) awaitsSignals() (awaits bool) {
+	p.locked(func(m *wait.Machine) { awaits = m.AwaitsSignals() })
+	return awaits
 }
 
 func (p *partition) setDueGates(count int) {

@@ -45,13 +45,18 @@ func (p *partition) runRound(ctx context.Context) {
 
 // decide returns no steps if the round's context ends first.
 func (r *round) decide() (steps []wait.Step) {
+	readTo := time.Now().Add(-partlog.NearEndLag)
 	decide := func(now time.Time) {
 		r.locked(func(m *wait.Machine) {
+			m.NoteRead(readTo)
 			m.NoteOutage(r.log.TroubledAt())
 			r.turn.begin()
 			r.decider, steps = m, m.Decide(now, r.turn)
 			r.turn.pass()
 			r.setDueGates(m.DueGates())
+			if m.AwaitsSignals() {
+				r.owner.timeouts.Send()
+			}
 		})
 	}
 	if r.owner.cfg.Holds == wait.Timers {

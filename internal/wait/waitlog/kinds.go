@@ -5,6 +5,7 @@ import (
 	"context"
 	"hash/maphash"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -52,7 +53,7 @@ func (r *Reader) List(ctx context.Context, kinds []string, visit func(partition 
 			}
 		}
 		var w wait.Indexed // one for all, since it escapes
-		for w = range p.All() {
+		for w = range p.All(time.Now()) {
 			if kinds == nil {
 				visit(p.number, &w)
 			} else if hash, found := p.kinds.at(w.Ref.Offset()); found && slices.Contains(wanted, hash) {
@@ -69,7 +70,7 @@ func (r *Reader) hashNewKinds(ctx context.Context, p *partition) error {
 		p.dropStaleKinds()
 	}
 	var refs []wait.Ref
-	for w := range p.All() {
+	for w := range p.All(time.Now()) {
 		if w.Ref.Offset() >= k.end {
 			refs = append(refs, w.Ref)
 		}
@@ -83,7 +84,7 @@ func (r *Reader) hashNewKinds(ctx context.Context, p *partition) error {
 
 func (p *partition) dropStaleKinds() {
 	var live []storedKind
-	for w := range p.All() {
+	for w := range p.All(time.Now()) {
 		if hash, found := p.kinds.at(w.Ref.Offset()); found {
 			live = append(live, storedKind{offset: w.Ref.Offset(), hash: hash})
 		}

@@ -3,6 +3,7 @@ package waitlog
 import (
 	"hash/maphash"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -44,7 +45,7 @@ func (l *linkIDs) dropStale(m *wait.Machine) {
 		return
 	}
 	live := linkIDs{}
-	for w := range m.All() {
+	for w := range m.All(time.Now()) {
 		if hashes, isKnown := (*l)[w.Ref]; isKnown {
 			live[w.Ref] = hashes
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/wait"
@@ -79,6 +80,7 @@ type Counts struct {
 	wait.Counts
 	OldestDue time.Duration // of the timers
 	Retrying  int           // of the timers that are waiting
+	Homes     wait.HomeCounts
 }
 
 // Count counts the waits.
@@ -90,6 +92,7 @@ func (r *Reader) Count(ctx context.Context) (sum Counts, err error) {
 	}
 	for _, p := range partitions {
 		sum.Add(p.Counts(now))
+		sum.Homes.Add(p.HomeCounts(now))
 		sum.Retrying += p.Retrying(now)
 		sum.OldestDue = max(sum.OldestDue, p.OldestDue(now))
 	}
@@ -102,29 +105,56 @@ func Count(ctx context.Context, client *kgo.Client, topic string, holds wait.Top
 	return counts.Counts, err
 }
 
-// Find shows visit the records whose job may have one of some ids, or a later link that has. Their bytes are not its to keep.
-func (r *Reader) Find(ctx context.Context, ids []string, visit func(raw *kgo.Record, holding bool)) error {
+// Found is a record that [Reader.Find] has read. Its bytes are not the visitor's to keep.
+type Found struct {
+	Record *kgo.Record
+	wait.Indexed
+
+	// Journal is set for a job with steps whose home has steps or children's ends that its record lacks.
+	Journal *journal.Journal
+}
+
+// Find shows visit the records whose job may have one of some ids, or a later link that has.
+func (r *Reader) Find(ctx context.Context, ids []string, visit func(Found)) error {
 	var tags wire.IDSet
 	hashes := map[uint64]bool{}
 	for _, id := range ids {
 		tags.Add(id)
 		hashes[maphash.String(seed, id)] = true
 	}
+	homes := wait.HomesOf(ids)
 	partitions, err := r.catchUp(ctx)
 	for _, p := range partitions {
-		holding := map[int64]bool{} // by the offset of each that is to be read
+		wanted := map[int64]wait.Indexed{} // by offset
 		p.links.dropStale(p.Machine)
-		for w := range p.All() {
-			if tags.MayHave(w.Tag) || (w.Tag.HasLinks() && p.links.mayHave(w.Ref, hashes)) {
-				holding[w.Ref.Offset()] = w.Holding
+		for w := range p.All(time.Now()) {
+			mayBeIt := tags.MayHave(w.Tag)
+			if w.Home != 0 {
+				mayBeIt = homes[w.Gate]
+			}
+			if mayBeIt || (w.Tag.HasLinks() && p.links.mayHave(w.Ref, hashes)) {
+				wanted[w.Ref.Offset()] = w
 			}
 		}
-		err = cmp.Or(err, r.pick(ctx, p, slices.Sorted(maps.Keys(holding)), func(raw *kgo.Record) {
+		var notesErr error
+		err = cmp.Or(err, r.pick(ctx, p, slices.Sorted(maps.Keys(wanted)), func(raw *kgo.Record) {
 			p.links.learn(raw, r.Holds)
-			visit(raw, holding[raw.Offset])
-		}))
+			found := Found{Record: raw, Indexed: wanted[raw.Offset]}
+			if len(found.Notes) > 0 && notesErr == nil {
+				found.Journal, notesErr = r.readJournal(ctx, p, &found)
+			}
+			visit(found)
+		}), notesErr)
 	}
 	return err
+}
+
+func (r *Reader) readJournal(ctx context.Context, p *partition, found *Found) (*journal.Journal, error) {
+	steps, _ := journal.Parse(wait.EntryOf(found.Record).Job.Journal) // a worker makes a dead letter of one that is damaged
+	update := wait.Update{Journal: steps}
+	err := r.pick(ctx, p, wait.Offsets(found.Notes), update.Add)
+	update.ShowChildren()
+	return steps, err
 }
 
 // Schedules returns the schedules that any owner has run, by name.

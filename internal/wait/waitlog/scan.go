@@ -50,7 +50,7 @@ func Entries(ctx context.Context, client *kgo.Client, topic string) iter.Seq2[wa
 		cfg := wait.Config{Topic: wait.Gates, Observes: true}
 		err := eachPartition(ctx, client, topic, cfg, func(m *wait.Machine, span kafkalog.Span) error {
 			var refs []wait.Ref
-			for w := range m.All() {
+			for w := range m.All(time.Now()) {
 				refs = append(refs, w.Ref)
 			}
 			for raw, err := range kafkalog.Pick(ctx, client, topic, span.Partition, wait.Offsets(refs)) {
@@ -75,8 +75,8 @@ func UntilNextSend(ctx context.Context, client *kgo.Client, topic string, cfg wa
 	next := now.AddDate(100, 0, 0).UnixMicro()
 	err := eachPartition(ctx, client, topic, cfg, func(m *wait.Machine, _ kafkalog.Span) error {
 		switch counts := m.Counts(now); {
-		case counts.Waiting+counts.Due+counts.Leases == 0:
-		case counts.Leases > 0 || len(m.Decide(now, anyRoom{})) > 0:
+		case counts.Waiting+counts.Suspended+counts.Due+counts.Leases == 0:
+		case counts.Leases > 0 || len(m.Decide(now, anyRoom{})) > 0 || m.AwaitsSignals():
 			next = 0
 		default:
 			next = min(next, m.Next(true))

@@ -6,9 +6,15 @@ var errNoTimers = errors.New("a worker without timers has nowhere to store it; t
 
 // checkpoints is the callers who wait for a lease to have their checkpoint, by how far it has come.
 type checkpoints struct {
-	unsent, sent, written []func(error)
+	unsent, sent, written []waiter
 
 	stored string // the last that is known to fit
+}
+
+// waiter is one of those callers, or a decision that is to be stored in the same way.
+type waiter struct {
+	done         func(error)
+	isCheckpoint bool
 }
 
 // Checkpoint puts data in every later record of a running job, and first in its lease. It
@@ -32,7 +38,7 @@ func (c *Claim) Checkpoint(data string, done func(error)) {
 		callOnce(&c.OnLeave)
 	}
 	c.Job.Checkpoint = data
-	c.lease.checkpoints.unsent = append(c.lease.checkpoints.unsent, done)
+	c.lease.checkpoints.unsent = append(c.lease.checkpoints.unsent, waiter{done: done, isCheckpoint: true})
 	c.extendLease()
 }
 
@@ -46,7 +52,11 @@ func (c *Claim) LastCheckpoint() string {
 // confirmCheckpoints waits for the ACCEPT, before which a crash would bring back the record too.
 func (c *Claim) confirmCheckpoints() {
 	if l := c.lease; l.replaced {
-		c.m.cfg.Events.Checkpointed(len(l.checkpoints.written))
+		for _, w := range l.checkpoints.written {
+			if w.isCheckpoint {
+				c.m.cfg.Events.Checkpointed()
+			}
+		}
 		answer(&l.checkpoints.written, nil)
 	}
 }
@@ -58,9 +68,9 @@ func (p *checkpoints) write(data string) {
 	p.written, p.sent, p.stored = append(p.written, p.sent...), nil, data
 }
 
-func answer(waiting *[]func(error), err error) {
-	for _, done := range *waiting {
-		done(err)
+func answer(waiting *[]waiter, err error) {
+	for _, w := range *waiting {
+		w.done(err)
 	}
 	*waiting = nil
 }

@@ -29,6 +29,9 @@ type Claim struct {
 	// Rules, set along with those, is the rules that apply to the job, in the order of their gates.
 	Rules []rule.Keyed
 
+	// HasSteps, set along with those, means that the job's task has. A job with a ticket is treated so in any case.
+	HasSteps bool
+
 	// WrittenAt, set along with those, is the timestamp of the job's record.
 	WrittenAt time.Time
 
@@ -53,6 +56,7 @@ type Claim struct {
 	settled bool            // the lock has its acknowledgement
 	hold    Timer
 	lease   *lease
+	run     *policy.Execution // nil unless the job has steps, and has bid
 	report  *report
 	rates   rateState
 
@@ -62,11 +66,21 @@ type Claim struct {
 // Open makes c, whose Job and Facts are set, the claim on a lock.
 func (m *Manager) Open(c *Claim, lock Lock) {
 	c.m, c.lock = m, lock
-	c.Facts.HasPermits, c.Facts.NeedsTopics = len(c.Job.Permits) > 0, c.Job.Batch != nil || c.Job.Chained
-	c.Facts.HoldsDebounce = c.holdsDebounce()
+	facts, job := &c.Facts, &c.Job
+	if facts.IsSignal = job.IsSignal(); facts.IsSignal {
+		c.Rules = nil // not even the queue's order
+	}
+	facts.HasPermits, facts.NeedsTopics = len(job.Permits) > 0, job.Batch != nil || job.Chained || job.Parent != nil || facts.IsSignal
+	facts.HoldsDebounce = c.holdsDebounce()
 	if next := c.nextRule(); next != nil {
-		c.Facts.NeedsLifePermit = next.Type.ForLife() || next.Type == rule.Batch
-		c.Facts.NeedsRunPermit = !c.Facts.NeedsLifePermit
+		facts.NeedsLifePermit = next.Type.ForLife() || next.Type == rule.Batch
+		facts.NeedsRunPermit = !facts.NeedsLifePermit
+	}
+	switch {
+	case job.Ticket != nil:
+		facts.Home, facts.HoldsDebounce = policy.StandingOf(job.Ticket), false
+	case c.HasSteps && !facts.NeedsLifePermit:
+		facts.Home, facts.NeedsLifePermit, facts.NeedsRunPermit = policy.Arriving, true, false
 	}
 }
 
@@ -108,7 +122,13 @@ func (c *Claim) step(e policy.Event) policy.Action {
 		c.m.cfg.Events.Skipped(c.Facts.Verdict)
 	}
 	c.endedPlainly = d.Action == policy.Accept && c.needsNoWrite()
+	if c.run != nil && d.Action != policy.Forget {
+		c.storeDecision()
+		return d.Action
+	}
 	switch d.Action {
+	case policy.Bid:
+		c.bid()
 	case policy.Accept, policy.Cancel, policy.Skip:
 		if c.endedPlainly {
 			c.acknowledge(share.Accept)
@@ -123,7 +143,7 @@ func (c *Claim) step(e policy.Event) policy.Action {
 		c.holdUntilDue()
 	case policy.SetTimer:
 		c.writeThenAcknowledge(policy.Place{Key: wait.NewKey()})
-	case policy.Requeue, policy.DeadLetter:
+	case policy.Requeue, policy.DeadLetter, policy.GoHome, policy.Discard, policy.Deliver:
 		c.writeThenAcknowledge(policy.Place{})
 	case policy.EnterGate:
 		c.enterGate()
@@ -135,7 +155,7 @@ func (c *Claim) step(e policy.Event) policy.Action {
 
 // needsNoWrite is for a job that has succeeded.
 func (c *Claim) needsNoWrite() bool {
-	usesFeature := c.tracked() || c.Facts.HasPermits || c.Facts.NeedsTopics
+	usesFeature := c.tracked() || c.Facts.HasPermits || c.Facts.NeedsTopics || c.run != nil
 	return !usesFeature && policy.SuccessIsPlain(&c.Job, c.m.cfg.Orders.CancellationOf(&c.Job))
 }
 
@@ -165,6 +185,10 @@ func (c *Claim) forget() {
 	// A lock that seemed lost may yet be confirmed, and would be renewed for ever.
 	c.settled = true
 	c.lock.Settle(share.Release)
+	if c.run != nil { // its bid was undecided, and runs out by itself
+		c.end()
+		return
+	}
 	c.endLease() // or it would add a copy with a crash to its name
 }
 
@@ -210,6 +234,9 @@ func (c *Claim) Owned(now time.Time) (owned, leased bool) {
 }
 
 func (c *Claim) owned(now time.Time) bool {
+	if c.run != nil { // no lock keeps another run from starting, and the monotonic clock stands still in a suspended machine
+		return now.Before(c.lease.ends) && now.Round(0).Before(c.lease.ends)
+	}
 	return c.lock.Remaining(now) > 0 || (c.lease.confirmed() && now.Before(c.lease.ends))
 }
 
@@ -223,9 +250,9 @@ func (c *Claim) Reusable() bool {
 // Lock returns the claim's lock, to be read and not settled.
 func (c *Claim) Lock() Lock { return c.lock }
 
-// Bytes returns the size of the job's key, value, headers, checkpoint and history.
+// Bytes returns the size of the job's key, value, headers, checkpoint, history and journal.
 func (c *Claim) Bytes() int {
-	return wire.Size(c.Job.Key, c.Job.Value, c.Job.Headers) + len(c.Job.Checkpoint) + len(c.Job.History)
+	return wire.Size(c.Job.Key, c.Job.Value, c.Job.Headers) + len(c.Job.Checkpoint) + len(c.Job.History) + len(c.Job.Journal)
 }
 
 // Read fills in a claim's job from a record of the queue's topic or, if it is a copy, the retry topic. unreadable

@@ -4,6 +4,7 @@
 //
 //	open ──────────────────────────────────────┐
 //	 ↑↓ leasing (a suspect, before it starts)  │
+//	 ↑↓ bidding (a job with steps, for a run)  │
 //	 ↑↓ holding (a wait under the lock)        │
 //	 ↓  finding a key (for its next gate)      ↓
 //	 └─ writing ─ calling the hook ─ acknowledging ─ ending the lease ─ ended

@@ -16,7 +16,8 @@ import (
 )
 
 // lease stands in for a lock, which would hold up the partition and dies with its
-// connection. It is a timer that is pushed back for as long as the claim lasts.
+// connection. It is a timer that is pushed back for as long as the claim lasts. That of
+// a job with steps is a record at its home instead, from its bid on.
 type lease struct {
 	key      string
 	began    time.Time
@@ -88,7 +89,7 @@ func (c *Claim) extendLease() {
 		return
 	}
 	e := policy.Event{Kind: policy.LeaseDue, Now: now, Age: now.Sub(l.began), Suspects: c.m.cfg.Suspects()}
-	if c.Job.Written != nil {
+	if c.Job.Written != nil || (c.run != nil && c.run.Ending != nil) {
 		e.Pending = &c.pending
 	}
 	d := c.m.cfg.Policy.Step(&c.Facts, e)
@@ -96,11 +97,16 @@ func (c *Claim) extendLease() {
 	l.writing = true
 	l.checkpoints.send()
 	state := c.stateAt(now)
-	c.write(plan.Leases, state.Timer(l.key, &d, c.Job.Permits), func(err error) { c.leaseWritten(now, checkpoint, err) })
+	written := func(err error) { c.leaseWritten(l, now, checkpoint, err) }
+	if c.run != nil {
+		c.write(plan.Runs, state.Lease(&d), written)
+		return
+	}
+	c.write(plan.Leases, state.Timer(l.key, &d, c.Job.Permits), written)
 }
 
-func (c *Claim) leaseWritten(sentAt time.Time, checkpoint string, err error) {
-	l, term, now := c.lease, c.m.cfg.Policy.Lease, c.now()
+func (c *Claim) leaseWritten(l *lease, sentAt time.Time, checkpoint string, err error) {
+	term, now := c.m.cfg.Policy.Lease, c.now()
 	pause := plan.Pause(1)
 	l.writing = false
 	switch {
@@ -159,11 +165,14 @@ func (c *Claim) replaceLock() {
 
 // endLease deletes the lease's timer, even one whose write was never confirmed, and ends the claim.
 func (c *Claim) endLease() {
-	if c.lease == nil {
+	switch {
+	case c.lease == nil:
 		c.end()
-		return
+	case c.run != nil:
+		c.writeLastOfLease(c.lastOfRun(&c.pending))
+	default:
+		c.writeLastOfLease(plan.Write{Target: plan.Leases, Record: wait.Deletion(c.lease.key)})
 	}
-	c.writeLastOfLease(wait.Deletion(c.lease.key))
 }
 
 // releaseLease ends a claim whose lease has run out. That lease counts a crash against the job, so the
@@ -176,17 +185,25 @@ func (c *Claim) releaseLease() {
 	leaseRanOut.Reach()
 	state := c.stateAt(c.now())
 	d := c.m.cfg.Policy.Step(&c.Facts, policy.Event{Kind: policy.LeaseLapsed, Now: state.Now})
-	c.writeLastOfLease(state.Timer(c.lease.key, &d, c.Job.Permits))
+	if c.run != nil {
+		c.writeLastOfLease(state.LastOfRun(&d))
+		return
+	}
+	c.writeLastOfLease(plan.Write{Target: plan.Leases, Record: state.Timer(c.lease.key, &d, c.Job.Permits)})
 }
 
-func (c *Claim) writeLastOfLease(last plan.Record) {
+func (c *Claim) writeLastOfLease(last plan.Write) {
 	c.lease.stop(errLeaseEnded)
 	c.enter(endingLease)
 	c.tryLastOfLease(last, c.now().Add(wait.MaxLateness))
 }
 
-func (c *Claim) tryLastOfLease(last plan.Record, giveUp time.Time) {
-	c.write(plan.Leases, last, func(err error) {
+func (c *Claim) tryLastOfLease(last plan.Write, giveUp time.Time) {
+	c.write(last.Target, last.Record, func(err error) {
+		if produce.TooLarge(err) && last.Smaller != nil {
+			c.tryLastOfLease(plan.Write{Target: last.Target, Record: last.Smaller}, giveUp)
+			return
+		}
 		if err != nil && !produce.TooLarge(err) && c.now().Before(giveUp) && !c.m.closed.Load() {
 			c.after(plan.Pause(1), func() { c.tryLastOfLease(last, giveUp) })
 			return

@@ -11,6 +11,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/control"
+	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/internal/plan"
 	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/share"
@@ -51,7 +52,9 @@ type Events interface {
 	Leased()
 	Cancelled()
 	Skipped(verdict string)
-	Checkpointed(n int)
+	Checkpointed()
+	StepEnded(kind string, step *journal.Step)
+	SignalDelivered()
 	Requeued(asSuspect bool)
 	DeadLettered(shareq.Reason)
 }
@@ -60,6 +63,7 @@ type Events interface {
 type Config struct {
 	Policy *policy.Policy
 	Store  Store
+	Homes  Homes
 	Orders Orders
 	Budget *pool.Budget
 	Events Events
@@ -74,8 +78,10 @@ type Config struct {
 	CallKey func(r *rule.Keyed, value []byte, done func(r *rule.Keyed, key string, err error))
 	// QueuePartitions returns how many an ordered queue has.
 	QueuePartitions func() int
-	// Reopened takes back a claim that is open again, after a hold or a suspect's lease.
+	// Reopened takes back a claim that is open again, after a hold, a suspect's lease or a bid.
 	Reopened func(*Claim)
+	// Expect changes the number of jobs that will want a slot once they have bid.
+	Expect func(change int)
 
 	// Changed is called whenever the manager's answers may have changed.
 	Changed func()

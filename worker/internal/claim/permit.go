@@ -25,7 +25,8 @@ func (c *Claim) nextRule() *rule.Keyed {
 		return &rule.Keyed{Rule: wait.BatchRule()}
 	}
 	for i := range c.Rules {
-		if !c.hasPermit(c.Rules[i].ID) {
+		cameTooLate := c.Job.Ticket != nil && c.Rules[i].Type.ForLife() // a deploy has added it since the job went home
+		if !c.hasPermit(c.Rules[i].ID) && !cameTooLate {
 			return &c.Rules[i]
 		}
 	}

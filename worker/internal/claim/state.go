@@ -5,6 +5,7 @@ type state uint8
 const (
 	open          state = iota // the caller's: waiting for a slot, or running
 	leasing                    // a suspect's lease and ACCEPT are on their way
+	bidding                    // a job with steps is finding out whether it may act
 	holding                    // waiting for its time under the lock
 	findingKey                 // the key function of its next gate has been called
 	writing                    // the record that follows it is on its way
@@ -32,7 +33,7 @@ const (
 
 func (s state) overhead() int {
 	switch s {
-	case leasing, writing, endingLease:
+	case leasing, bidding, writing, endingLease:
 		return writeBytes
 	case callingHook:
 		return hookBytes
@@ -52,6 +53,11 @@ func (c *Claim) enter(to state) {
 		if c.report != nil {
 			c.charged += 2 * len(c.report.outputs.Result) // and again in its record
 		}
+	}
+	if from == bidding && to != bidding {
+		c.m.cfg.Expect(-1)
+	} else if to == bidding && from != bidding {
+		c.m.cfg.Expect(+1)
 	}
 	if from.managed() || to.managed() {
 		c.m.move(c, from, to, was, c.charged)

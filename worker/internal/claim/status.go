@@ -73,9 +73,9 @@ func (c *Claim) Progress() (done, total int64) {
 	return c.report.outputs.Done, c.report.outputs.Total
 }
 
-// SetResult keeps JSON for the status that follows the run.
+// SetResult keeps JSON for the status that follows the run, and for the job's parent.
 func (c *Claim) SetResult(data []byte) error {
-	if !c.tracked() {
+	if !c.tracked() && c.Job.Parent == nil {
 		return errUntracked
 	}
 	c.mu.Lock()
@@ -127,10 +127,10 @@ func (c *Claim) noteEnd(e *policy.Event) {
 	}
 }
 
-// reportWait says what the job waits for. The job does not depend on it.
+// reportWait says what the job waits for. The job does not depend on it. The home of a job with steps tells that anyway.
 func (c *Claim) reportWait() {
 	d := &c.pending
-	if !c.tracked() || d.Reason != "" || c.Facts.Newer {
+	if !c.tracked() || d.Reason != "" || c.Facts.Newer || c.Facts.Home != policy.Homeless {
 		return
 	}
 	state := c.stateAt(c.now())

@@ -15,6 +15,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/control"
+	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/internal/plan"
 	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/share"
@@ -363,10 +364,12 @@ func (w *world) Skipped(verdict string) {
 
 func (w *world) Cancelled() { w.require(w.cancelled, "a job is cancelled that nobody cancelled") }
 
-func (w *world) Leased()                    {}
-func (w *world) Checkpointed(int)           {}
-func (w *world) Requeued(bool)              {}
-func (w *world) DeadLettered(shareq.Reason) {}
+func (w *world) Leased()                         {}
+func (w *world) Checkpointed()                   {}
+func (w *world) StepEnded(string, *journal.Step) {}
+func (w *world) SignalDelivered()                {}
+func (w *world) Requeued(bool)                   {}
+func (w *world) DeadLettered(shareq.Reason)      {}
 
 func (w *world) leased() bool {
 	for _, live := range w.leaseKeys {

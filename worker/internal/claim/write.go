@@ -41,7 +41,11 @@ func (w *writes) mayWrite() bool {
 	c, now := w.claim, w.claim.now()
 	// No other delivery follows a last one. And a lease that has run out may not have fired yet,
 	// in which case a success can still end the job.
-	if c.owned(now) || c.isLast() || (c.settled && c.pending.Action == policy.Accept) {
+	isOfUse := c.isLast() || (c.settled && c.pending.Action == policy.Accept)
+	if c.run != nil { // its home may have given the job's end to another run, but an undecided one only gives its permits back
+		isOfUse = c.run.IsUndecided
+	}
+	if isOfUse || c.owned(now) {
 		return true
 	}
 	w.finish()
@@ -76,6 +80,7 @@ func (w *writes) Start(write *plan.Write, done func(wire.Position, error)) {
 func (w *writes) Finished(write *plan.Write, at wire.Position, err error) {
 	c := w.claim
 	cfg, d := &c.m.cfg, &c.pending
+	wasReplaced := w.replaced
 	w.replaced = w.replaced || write.Target != plan.Permits // by this write, or by one of an earlier stage
 	switch {
 	case err != nil:
@@ -90,6 +95,8 @@ func (w *writes) Finished(write *plan.Write, at wire.Position, err error) {
 		w.letter.At = at
 		cfg.Log.Warn("a job became a dead letter", "job", c, "reason", d.Reason, "error", wire.ClipError(d.Message), "letter", at.String())
 		cfg.Events.DeadLettered(d.Reason)
+	case write.Target == plan.Gates && d.Action == policy.Deliver && !wasReplaced:
+		cfg.Events.SignalDelivered()
 	case write.Target == plan.Timers:
 		c.reportWait()
 	case write.Target == plan.Retry && d.Action == policy.Requeue:
@@ -167,7 +174,9 @@ func (w *writes) parkLetter() {
 		w.place.Key = wait.NewKey()
 	}
 	letterWasParked.Reach()
-	w.parking = true
+	if w.parking = true; c.run != nil { // its wait is the run's last record, which is tried until it is written
+		c.pending = d
+	}
 	state := c.stateAt(now)
 	plan.Execute(c.m.cfg.Policy.Plan(&state, &d, w.place), w)
 }
@@ -195,13 +204,16 @@ func (c *Claim) isLast() bool { return c.m.cfg.Policy.Last(c.Facts.Deliveries) }
 // stateAt returns what the job's next records are made from.
 func (c *Claim) stateAt(now time.Time) policy.State {
 	s := policy.State{Job: &c.Job, Facts: &c.Facts, At: c.lock.Position(), Now: now, KeepStatus: c.KeepStatus}
-	s.Started = c.rates != ratesUnused
+	s.Started, s.Run = c.rates != ratesUnused, c.run
 	s.Cancellation = c.m.cfg.Orders.CancellationOf(&c.Job)
 	if c.tracked() {
 		r := c.ownReport()
 		s.History, s.Outputs, s.GaveWay = r.history, r.outputs, r.gaveWay
 	} else {
 		s.History = status.ParseHistory(c.Job.History)
+		if c.report != nil { // for its parent
+			s.Outputs.Result = c.report.outputs.Result
+		}
 	}
 	s.History.Untracked = !c.tracked()
 	return s

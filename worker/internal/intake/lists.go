@@ -89,7 +89,7 @@ func (l *Lists) Read(c *claim.Claim, record *share.Record) *kinds.Kind {
 	c.Read(&raw, record.TopicID(), raw.Topic == l.cfg.RetryTopic, l.cfg.Kinds.Names, unreadable)
 	kind := l.cfg.Kinds.Find(c.Job.Kind)
 	c.Facts.Deliveries, c.Facts.MaxAttempts = record.Deliveries(), kind.Retry.MaxAttempts
-	c.KeepStatus, c.Rules = kind.KeepStatus, kind.Rules
+	c.KeepStatus, c.Rules, c.HasSteps = kind.KeepStatus, kind.Rules, kind.HasSteps
 	l.cfg.Claims.Open(c, record.Lock)
 	return kind
 }
@@ -115,14 +115,14 @@ func (l *Lists) Admit(c *claim.Claim, now time.Time) bool {
 	return action == policy.Run
 }
 
-// Reopened takes back a job whose hold has ended, or a suspect that has its lease.
+// Reopened takes back a job whose hold has ended, a suspect that has its lease, or a job with steps that has bid.
 func (l *Lists) Reopened(c *claim.Claim) {
 	if c.Emptied {
 		l.rereads.add(c)
 		return
 	}
 	list, now := l.ready, time.Now()
-	if l.cfg.Policy.Timers { // only suspects come back where there are timers
+	if l.cfg.Policy.Timers && (c.Facts.Home != policy.Acting || c.Facts.IsSuspect()) { // no hold ends where there are timers
 		list = l.suspects
 	}
 	if l.Admit(c, now) {

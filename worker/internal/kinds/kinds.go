@@ -31,6 +31,7 @@ type Kind struct {
 	Direct  bool          // see [registry.Registry.IsDirect]
 
 	KeepStatus time.Duration // 0 unless its jobs have one
+	HasSteps   bool
 	Rules      []rule.Keyed
 }
 
@@ -50,13 +51,16 @@ func New(mux *shareq.Mux, fallback shareq.RetryPolicy, ordered bool, m *metrics.
 	k := Table{known: map[string]*Kind{}, Names: wire.Kinds{}, unknown: &Kind{Retry: fallback, Metrics: m.UnknownKind(), Rules: ofAll}}
 	registered := registry.Of(mux)
 	for name, own := range registered.Kinds {
-		k.Names[name] = name
+		if k.Names[name] = name; own.HasSteps {
+			m.AddSteps(name)
+		}
 		k.known[name] = &Kind{
 			Retry:      merge(shareq.RetryPolicy{MaxAttempts: own.MaxAttempts, Backoff: own.Backoff}, fallback),
 			Metrics:    m.Kind(name),
 			Bulk:       *cmp.Or(own.Bulk, &registry.Bulk{}),
 			Direct:     registered.IsDirect(name),
 			KeepStatus: own.KeepStatus,
+			HasSteps:   own.HasSteps,
 			Rules:      slices.Concat(ofAll, own.Rules),
 		}
 	}

@@ -60,6 +60,7 @@ type Metrics struct {
 	writeFailures         *prometheus.CounterVec
 	timerLateness         prometheus.Observer
 	deleted, cancelled    prometheus.Counter
+	steps                 stepSeries
 }
 
 // New returns the series, whose gauges come from sample.
@@ -98,6 +99,7 @@ func New(queue, group string, sample func() Sample) *Metrics {
 	}
 	m.timerLateness = m.histogram("timer_lateness_seconds", "How long after their time timers fired.").WithLabelValues()
 	m.deleted = m.counter("stats_deleted_jobs_total", "Unfinished jobs that this worker found removed from their topic, as by retention.").WithLabelValues()
+	m.steps = m.newStepSeries()
 	return m
 }
 
@@ -169,8 +171,8 @@ func (m *Metrics) Acknowledged(t share.Tally) {
 // Leased counts a lock that was traded for a lease.
 func (m *Metrics) Leased() { m.leased.Inc() }
 
-// Checkpointed counts checkpoints that are stored.
-func (m *Metrics) Checkpointed(n int) { m.checkpoints.Add(float64(n)) }
+// Checkpointed counts a checkpoint that is stored.
+func (m *Metrics) Checkpointed() { m.checkpoints.Inc() }
 
 // LeaseLost counts a lease that ran out under a running job. Consumers count the locks.
 func (m *Metrics) LeaseLost() { m.locksLost.Inc() }

@@ -21,6 +21,9 @@ type Sample struct {
 	Backlog            *Backlog // nil if it cannot be read
 }
 
+// homes stands among a sample's rules for the jobs with steps.
+var homes = rule.ID{Type: rule.Steps}
+
 // Backlog is the whole group's figures, under the names that `shareq stats` gives them.
 type Backlog struct {
 	Queued, Retries int64
@@ -64,7 +67,9 @@ func newGauges(labels prometheus.Labels, sample func() Sample) *gauges {
 			{desc("timers_due", "Timers past their time, resumed or cancelled that have not been sent to a worker yet, in the timer partitions that this worker owns."), func(s *Sample) int { return s.Timers.Due }},
 			{desc("timers_leases", "Long jobs that run under a lease on any worker, in the timer partitions that this worker owns."), func(s *Sample) int { return s.Timers.Leases }},
 			{desc("timers_paused", "Jobs that wait for the end of a pause, in the timer partitions that this worker owns."), func(s *Sample) int { return s.Timers.Paused }},
-			{desc("gates_due", "Jobs whose turn at a gate has come and that wait only for a worker, in the gate partitions that this worker owns."), (*Sample).dueAtGates},
+			{desc("gates_due", "Jobs whose turn at a gate has come, or whose next step is due, and that wait only for a worker, in the gate partitions that this worker owns."), (*Sample).dueAtGates},
+			{desc("steps_suspended", "Jobs with steps that wait for a time, a signal or children, in the gate partitions that this worker owns."), func(s *Sample) int { return s.Gates[homes].Suspended }},
+			{desc("steps_running", "Jobs with steps that run on any worker, in the gate partitions that this worker owns."), func(s *Sample) int { return s.Gates[homes].Leases }},
 			{desc("stats_paused", "1 if the whole queue is paused."), func(s *Sample) int { return oneIf(s.Paused) }},
 			{desc("stats_cancel_marks", "Cancellations that may still cover a job."), func(s *Sample) int { return s.CancelMarks }},
 			{desc("stats_up", "Whether this scrape could read the queue."), func(s *Sample) int { return oneIf(s.Backlog != nil) }},
@@ -117,6 +122,9 @@ func (g *gauges) Collect(series chan<- prometheus.Metric) {
 		send(each.desc, float64(each.value(&s)))
 	}
 	for id, load := range s.Gates {
+		if id == homes {
+			continue
+		}
 		typ, name := id.Type.String(), kindLabel(id.Name)
 		send(g.waiting, float64(load.Waiting), typ, name)
 		send(g.holding, float64(load.Holding), typ, name)

@@ -26,6 +26,7 @@ const (
 	expiryPoll  = time.Minute
 
 	backlogPoll      = time.Second
+	signalsPoll      = 500 * time.Millisecond
 	firstReadTimeout = time.Minute
 )
 
@@ -156,6 +157,11 @@ func (o *Orders) answerRollCalls(ctx context.Context, calls idle.Signal, report 
 // GatesWait returns the wait after which gates may forget the jobs that have ended.
 func (o *Orders) GatesWait() *control.BacklogWait {
 	return o.backlogWait(control.ForGates, 0, backlogPoll)
+}
+
+// SignalsWait returns the wait after which a step's wait for a signal may time out.
+func (o *Orders) SignalsWait() *control.BacklogWait {
+	return o.backlogWait(control.ForSignals, 0, signalsPoll)
 }
 
 func (o *Orders) backlogWait(purpose control.Purpose, grace, poll time.Duration) *control.BacklogWait {

@@ -25,6 +25,10 @@ const (
 	SetTimer                      // timer, then ACCEPT
 	Requeue                       // copy to the retry topic, then ACCEPT
 	EnterGate                     // entry at the first gate whose permit it lacks, then ACCEPT
+	GoHome                        // a job with steps to its home, for a ticket, then ACCEPT
+	Bid                           // bid for the run on its ticket, then ask again
+	Discard                       // give back the permits of a copy that does not act for its job, then ACCEPT
+	Deliver                       // a signal to its job's home, then ACCEPT
 	DeadLetter                    // dead letter, then REJECT
 	Forget                        // it is no longer this worker's
 )
@@ -36,6 +40,7 @@ type Decision struct {
 	Parked       bool // the timer waits for the end of a pause, and not for Due
 	KeepsPermits bool // while the timer waits
 	Reenters     bool // the gate is that of the debounce whose permit it has
+	Suspends     bool // the timer waits for the pending step of the job's journal
 	Attempts     int
 	Suspicion    int
 	SuspectLimit int
@@ -61,7 +66,16 @@ func (d Decision) deadLetter(reason shareq.Reason, message string) Decision {
 
 // Replaces reports whether the decision begins with a record that takes the job's place.
 func (d Decision) Replaces() bool {
-	return d.Action == SetTimer || d.Action == Requeue || d.Action == EnterGate || d.Action == DeadLetter
+	switch d.Action {
+	case SetTimer, Requeue, EnterGate, GoHome, Deliver, DeadLetter:
+		return true
+	}
+	return false
+}
+
+// Ends reports whether the job is over once the decision is carried out.
+func (d Decision) Ends() bool {
+	return d.Action == Accept || d.Action == Cancel || d.Action == Skip || d.Action == DeadLetter
 }
 
 // reenter has a debounced job wait at its gate again, where a newer one can replace it.

@@ -11,21 +11,24 @@ type EventKind uint8
 
 // The events. Each names the fields of [Event] that it uses, beside Now.
 const (
-	CanStart    EventKind = iota // it was fetched, its hold has ended, or it has a slot
-	NotStarted                   // it has waited too long for a slot, or the worker is stopping
-	NoTurn                       // a suspect has waited too long for its turn: Jitter
-	StillBusy                    // its handler or its dead-letter hook has yet to return: Age, Behind
-	Returned                     // its handler has returned: Result, MayHold
-	Outlived                     // the worker is stopping, and its handler has not returned
-	Lost                         // neither a lock nor a lease covers it
-	StillHeld                    // it is being held: Pending, Behind
-	HoldCut                      // the worker is stopping while it is held: Pending
-	LeaseDue                     // its lease is to be written: Suspects, Age of the lease, and Pending once its letter is written
-	LeaseLapsed                  // its lease has run out while the worker lived, so no crash is to be counted
-	TooLarge                     // what follows it does not fit its topic: Pending, Err
-	HookFailed                   // its letter is written, and the hook must be called again: Pending
-	BadKey                       // the key of its next gate cannot be had: Pending, Err
-	LetterStuck                  // its dead letter could not be written: Pending
+	CanStart     EventKind = iota // it was fetched, its hold has ended, or it has a slot
+	NotStarted                    // it has waited too long for a slot, or the worker is stopping
+	NoTurn                        // a suspect has waited too long for its turn: Jitter
+	StillBusy                     // its handler or its dead-letter hook has yet to return: Age, Behind
+	Returned                      // its handler has returned: Result, MayHold
+	Outlived                      // the worker is stopping, and its handler has not returned
+	Lost                          // neither a lock nor a lease covers it
+	StillHeld                     // it is being held: Pending, Behind
+	HoldCut                       // the worker is stopping while it is held: Pending
+	LeaseDue                      // its lease is to be written: Suspects, Age of the lease, and Pending once its letter is written
+	LeaseLapsed                   // its lease has run out while the worker lived, so no crash is to be counted
+	TooLarge                      // what follows it does not fit its topic: Pending, Err
+	HookFailed                    // its letter is written, and the hook must be called again: Pending
+	BadKey                        // the key of its next gate cannot be had: Pending, Err
+	LetterStuck                   // its dead letter could not be written: Pending
+	TicketFailed                  // the records that its ticket names cannot all be read: Pending
+	Outbid                        // another copy has bid first
+	BidUndecided                  // it cannot learn whether its bid was the first: Pending
 )
 
 // Event is something that has happened to a job.
@@ -57,6 +60,7 @@ type Result struct {
 	Outcome     shareq.Outcome
 	Wait        time.Duration // until the next run
 	Undecodable bool
+	Suspended   bool // a snooze is that of a step which waits
 	Message     string
 	Interrupted error // why the worker cancelled the handler, if it did
 }

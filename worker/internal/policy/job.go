@@ -23,9 +23,11 @@ type Job struct {
 	HasPermits    bool // as its record had it
 	HoldsDebounce bool // one of those is for a debounce that the worker knows
 
-	NeedsTopics bool // it is part of a batch or a chain
+	NeedsTopics bool // it is part of a batch, a chain or a call, or is a signal
+	IsSignal    bool
+	Home        Standing // Homeless unless it has steps
 
-	// It lacks the permit of a rule that applies to all its life, or to each run.
+	// It lacks the permit of a rule that applies to all its life, or to each run. A new job with steps lacks the first until it has been home.
 	NeedsLifePermit, NeedsRunPermit bool
 }
 

@@ -26,11 +26,30 @@ type Place struct {
 //  1. The record that takes the job's place: its copy or its dead letter. Until then, nothing else may change.
 //  2. The permits that this record does not have. A permit that was back sooner would let the next job in beside this one.
 //  3. The status of a job that has ended. It comes after the permits, so that whoever has awaited a unique job can enqueue the next.
-//  4. The chain's next link, or the batch's record. Either may read that status.
+//  4. The chain's next link, or the record for the batch or the parent. Each may read that status.
+//
+// A job with steps that has bid has a lease at its home for its place, which [State.LastOfRun] replaces after all this.
 func (p *Policy) Plan(s *State, d *Decision, at Place) (writes plan.Plan) {
+	if s.Run != nil && (d.Action == SetTimer || d.Action == Requeue) {
+		writes.Then(s.returns(s.keptByCopy(d), false)...) // first, since its children may need them
+		if d.Suspends {
+			writes.Then(s.children()...)
+		}
+		return writes
+	}
 	var kept []wire.Permit
 	ends := false
 	switch d.Action {
+	case Discard:
+		writes.Then(s.voidReturns()...)
+		return writes
+	case GoHome:
+		var homecoming plan.Write
+		homecoming, kept = s.homecoming(d)
+		writes.Then(homecoming)
+	case Deliver:
+		writes.Then(plan.Write{Target: plan.Gates, Record: wait.Signal{Record: s.Job, Now: s.Now}})
+		d, ends = &Decision{Action: Accept}, true
 	case SetTimer:
 		kept = s.keptByCopy(d)
 		writes.Then(plan.Write{Target: plan.Timers, Record: s.Timer(at.Key, d, kept)})
@@ -155,14 +174,18 @@ type bareStatus struct{ whole *status.Record }
 // Encode implements [plan.Record].
 func (b bareStatus) Encode(partitions int) (partlog.Write, error) {
 	bare := *b.whole
+	bare.Steps = nil
 	bare.Result, bare.Attempts, bare.Events, bare.Error = nil, nil, nil, "the status does not fit its topic; raise max.message.bytes"
 	return bare.Encode(partitions)
 }
 
-// successor is the next link of a chain that goes on, or else what tells the job's batch of its end.
+// successor is the next link of a chain that goes on, or else what tells the job's batch or parent of its end.
 func (s *State) successor(d *Decision) []plan.Write {
 	if d.Action == Accept && s.Job.Chained {
 		return []plan.Write{{Target: plan.Retry, Record: plan.Copy{Copy: s.Job.NextLink(s.Now)}}}
+	}
+	if s.Job.Parent != nil {
+		return []plan.Write{s.childEnd(d)}
 	}
 	stillRuns := d.Action == Skip && s.Facts.Verdict == wire.VerdictResent // as the member's other copy
 	if !s.Job.Batch.IsMember() || stillRuns {

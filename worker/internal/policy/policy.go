@@ -46,11 +46,20 @@ type Policy struct {
 
 // Step decides what follows an event.
 func (p *Policy) Step(job *Job, e Event) Decision {
+	if job.Home == Homeless {
+		return p.decide(job, &e)
+	}
+	return byHome(job, &e, p.decide(job, &e))
+}
+
+func (p *Policy) decide(job *Job, e *Event) Decision {
 	switch e.Kind {
 	case CanStart:
-		return p.admit(job, &e)
+		return p.admit(job, e)
+	case TicketFailed, Outbid, BidUndecided:
+		return withoutBid(e)
 	case NotStarted:
-		if d := p.admit(job, &e); d.Action != Run && d.Action != AwaitTurn {
+		if d := p.admit(job, e); d.Action != Run && d.Action != AwaitTurn {
 			return d
 		}
 		return p.passOn(p.unstarted(job, e.Now))
@@ -62,7 +71,7 @@ func (p *Policy) Step(job *Job, e Event) Decision {
 			return Decision{Action: TakeLease}
 		}
 	case Returned:
-		return p.conclude(job, &e)
+		return p.conclude(job, e)
 	case Outlived:
 		if p.Timers { // or else its lock is released when the worker stops
 			d := p.unchanged(job).timerAt(e.Now.Add(drainTime + min(p.Lease, exitTime)))
@@ -90,7 +99,7 @@ func (p *Policy) Step(job *Job, e Event) Decision {
 		}
 		return d.deadLetter(shareq.ReasonMalformed, "the job does not fit in the worker's own topics: "+e.Err.Error())
 	case BadKey:
-		return p.withoutKey(job, &e)
+		return p.withoutKey(job, e)
 	case LetterStuck, HookFailed:
 		if p.Timers && !job.Unreadable {
 			return e.Pending.timerAt(e.Now.Add(LetterRetry))
@@ -138,17 +147,22 @@ func (p *Policy) admit(job *Job, e *Event) Decision {
 	switch {
 	case job.Newer:
 		return d.timerAt(now.Add(newerRetry))
+	case job.Home == Arriving && job.Verdict == "" && job.Malformed == nil: // even to end, since a fault may have doubled it
+		return d.with(GoHome)
+	case job.Verdict == wire.VerdictSucceeded && job.Home > Arriving:
+		d.Attempts = job.Attempts
+		return d.with(Accept)
 	case job.Verdict == wire.VerdictCancelled, e.Cancelled && (job.Verdict == "" || wire.Skips(job.Verdict)):
-		return Decision{Action: Cancel}
+		return Decision{Action: Cancel, Attempts: job.Attempts}
 	case wire.Skips(job.Verdict):
-		return Decision{Action: Skip}
+		return Decision{Action: Skip, Attempts: job.Attempts}
 	case job.Verdict != "":
 		d.Attempts = job.Attempts
 		return d.deadLetter(shareq.Reason(job.Verdict), job.Error)
 	case job.Malformed != nil:
 		return d.deadLetter(shareq.ReasonMalformed, job.Malformed.Error())
 	case job.NeedsTopics && !p.Timers:
-		return d.deadLetter(shareq.ReasonMalformed, "batches and chains need the worker's own topics; turn off DisableTimers (SHAREQ_DISABLE_TIMERS)")
+		return d.deadLetter(shareq.ReasonMalformed, "batches, chains and signals need the worker's own topics; turn off DisableTimers (SHAREQ_DISABLE_TIMERS)")
 	case job.Suspicion >= crashed:
 		return d.deadLetter(shareq.ReasonCrashed, "the job's worker died or lost touch with Kafka each time that it ran, even after it had started with no other job beside it")
 	case late && !p.Timers:
@@ -156,6 +170,8 @@ func (p *Policy) admit(job *Job, e *Event) Decision {
 		return d.deadLetter(shareq.ReasonDeliveryLimit, fmt.Sprintf("delivered %d times without a result, as happens when processes crash or restart", d.Attempts))
 	case job.IsExpired(now):
 		return expired(job, d)
+	case job.IsSignal && !job.Due.After(now): // no pause holds it, or its wait could time out meanwhile
+		return d.with(Deliver)
 	case job.NeedsLifePermit && mayRunUserCode:
 		return d.with(EnterGate)
 	case job.NeedsLifePermit && job.Suspicion == 0:
@@ -185,15 +201,19 @@ func (p *Policy) conclude(job *Job, e *Event) Decision {
 	res, now := &e.Result, e.Now
 	switch {
 	case res.Outcome == shareq.Succeeded:
-		return Decision{Action: Accept}
+		return Decision{Action: Accept, Attempts: job.Attempt() - 1}
 	case errors.Is(res.Interrupted, shareq.ErrLockLost):
 		return Decision{Action: Forget}
 	case e.Cancelled, errors.Is(res.Interrupted, shareq.ErrCancelled):
-		return Decision{Action: Cancel}
+		return Decision{Action: Cancel, Attempts: job.Attempts}
 	case errors.Is(res.Interrupted, ErrExpired):
 		return expired(job, p.unchanged(job))
 	case res.Interrupted != nil:
 		return p.passOn(p.unchanged(job))
+	case res.Suspended:
+		d := p.unchanged(job).timerAt(now)
+		d.Suspends = true
+		return d
 	case res.Outcome == shareq.Snoozed:
 		// The suspicion stays: a limiter may have snoozed the job before its handler ran.
 		return p.atGateIfDebounced(job, p.postpone(job, p.unchanged(job).with(Hold), res.Wait, now), now)
@@ -292,9 +312,9 @@ func (p *Policy) cutHold(held *Decision, now time.Time) Decision {
 }
 
 // lease returns the timer that is to bring a job back if this worker dies.
-func (p *Policy) lease(job *Job, e Event) Decision {
+func (p *Policy) lease(job *Job, e *Event) Decision {
 	var d Decision
-	if e.Pending != nil { // the letter is written, so all that a crash can leave undone is the hook
+	if e.Pending != nil { // the job's end is decided, so a crash can leave undone only what runs no handler
 		d = *e.Pending
 	} else {
 		d = p.lapsed(job, e.Suspects, e.Age)

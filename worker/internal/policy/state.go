@@ -27,6 +27,8 @@ type State struct {
 
 	Started      bool // its handler has been called, so its rates are used
 	Cancellation control.Cancellation
+
+	Run *Execution // nil unless the job has steps, and has bid
 }
 
 // SuccessIsPlain reports whether an untracked job's success needs no status. It does need one where something else
@@ -49,11 +51,18 @@ func (s *State) leavesStatus(d *Decision) bool {
 
 // Status returns the job's status in a state.
 func (s *State) Status(state status.State) status.Record {
-	return status.Record{
+	record := status.Record{
 		ID: s.Job.ID, Kind: s.Job.Kind, Tenant: s.Job.Tenant(), Batch: s.Job.MemberOf(), Birth: s.Job.Born(), EnqueuedAt: s.Job.EnqueuedAt,
 		State: state, UpdatedAt: s.Now.UTC(), Expires: s.Now.Add(cmp.Or(s.KeepStatus, status.DefaultKeep)),
 		History: s.History, Outputs: s.Outputs,
 	}
+	if s.Job.Parent != nil {
+		record.Parent = s.Job.Parent.ID
+	}
+	if s.Run != nil && state.Ended() { // until then its home has them
+		record.Steps = s.Run.Journal.Brief()
+	}
+	return record
 }
 
 // nextCopy returns the job as a decision leaves it.
@@ -63,7 +72,7 @@ func (s *State) nextCopy(d *Decision, permits []wire.Permit) wire.Copy {
 	next.Attempts, next.Suspicion, next.SuspectLimit = d.Attempts, d.Suspicion, d.SuspectLimit
 	next.Due, next.Error, next.Verdict = d.Due, d.Message, string(d.Reason)
 	next.WasPaused = d.Parked && s.Facts.HoldsDebounce
-	next.History = s.storedHistory()
+	next.History, next.Ticket = s.storedHistory(), s.Job.Ticket.PassedOn()
 	return next
 }
 

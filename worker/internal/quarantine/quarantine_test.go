@@ -11,6 +11,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/bubble"
 	"github.com/shareq-go/shareq/internal/control"
+	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/internal/plan"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -45,7 +46,9 @@ type rig struct {
 func (*rig) Write(_ *plan.Write, done func(wire.Position, error)) { go done(wire.Position{}, nil) }
 func (*rig) CancellationOf(*wire.Copy) control.Cancellation       { return control.Cancellation{} }
 func (*rig) Check(*wire.Copy) (cancelled, paused bool)            { return false, false }
-func (*rig) Checkpointed(int)                                     {}
+func (*rig) StepEnded(string, *journal.Step)                      {}
+func (*rig) SignalDelivered()                                     {}
+func (*rig) Checkpointed()                                        {}
 func (*rig) Leased()                                              {}
 func (*rig) Requeued(bool)                                        {}
 

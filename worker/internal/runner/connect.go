@@ -13,6 +13,7 @@ import (
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/worker/internal/backlog"
 	"github.com/shareq-go/shareq/worker/internal/claim"
+	"github.com/shareq-go/shareq/worker/internal/homes"
 	"github.com/shareq-go/shareq/worker/internal/intake"
 	"github.com/shareq-go/shareq/worker/internal/orders"
 	"github.com/shareq-go/shareq/worker/internal/prepare"
@@ -110,6 +111,8 @@ func (r *Runner) connectJobs(values context.Context, client *kgo.Client, queuePa
 		Suspects:        r.suspects.Count,
 		Reopened:        func(c *claim.Claim) { r.lists.Reopened(c) },
 		Changed:         r.claimsChanged,
+		Expect:          r.queue.Expect,
+		Homes:           homes.New(homes.Config{Context: r.lasting, Client: client, Topic: cfg.Names.Gates, OnReadBack: r.metrics.ReadBack}),
 	}
 	if cfg.HandleDeadLetter != nil {
 		claims.CallHook = usercode.Hook{Handle: cfg.HandleDeadLetter, Context: r.lasting, Log: cfg.Log, Failed: r.metrics.HookFailed}.Call
@@ -125,7 +128,7 @@ func (r *Runner) connectJobs(values context.Context, client *kgo.Client, queuePa
 	})
 	r.executor = slots.New(slots.Config{
 		Slots: cfg.Pool.Slots, Lists: r.lists, Orders: &r.orders, Policy: &r.policy, Kinds: r.kinds,
-		Mux: cfg.Mux, Metrics: r.metrics, Log: cfg.Log, Values: values,
+		Mux: cfg.Mux, Ordered: cfg.Names.Ordered, Metrics: r.metrics, Log: cfg.Log, Values: values,
 	})
 }
 

@@ -29,14 +29,14 @@ type owners struct {
 	pacer         *owner.Pacer
 	retention     []*backlog.RetentionWatch // the queue's, then the retry topic's
 
-	hasRules     bool
+	needsGates   bool
 	usedGates    idle.Signal // by this worker
 	gatesAreUsed func(context.Context) bool
 }
 
 func (r *Runner) newOwners(client *kgo.Client, layout orders.Layout, usedGates idle.Signal) (_ *owners, err error) {
 	cfg, names, registered := &r.cfg, r.cfg.Names, registry.Of(r.cfg.Mux)
-	o := &owners{hasRules: names.Ordered || registered.HasRules(), usedGates: usedGates}
+	o := &owners{needsGates: names.Ordered || registered.UsesGates(), usedGates: usedGates}
 	o.gatesAreUsed = func(ctx context.Context) bool {
 		spans, _ := kafkalog.Spans(ctx, client, names.Gates) // or else the next look tells
 		return slices.ContainsFunc(spans, func(span kafkalog.Span) bool { return span.End > 0 })
@@ -53,16 +53,17 @@ func (r *Runner) newOwners(client *kgo.Client, layout orders.Layout, usedGates i
 		Kafka: cfg.Kafka.Shared, Control: client, Owners: cfg.Queues, Target: names.Retry,
 		Logger: cfg.Log, Orders: &r.orders, Pacer: o.pacer, Memory: cfg.OwnerMemory,
 	}
-	if o.hasRules {
+	if o.needsGates {
 		timers.Memory = max(cfg.OwnerMemory/2, 1)
 	}
 	gates := timers
 	timers.Holds, timers.Topic, timers.Group = wait.Timers, names.Timers, names.Timers
 	timers.Periodic, timers.OnFire = periodic(cfg.Periodic), r.metrics.TimerFired
 	gates.Holds, gates.Topic, gates.Group = wait.Gates, names.Gates, names.Gates
-	gates.AwaitACLs = !o.hasRules // see runGates
+	gates.AwaitACLs = !o.needsGates // see runGates
 	gates.Rules, gates.OnBatchDone = wait.NewRules(registered.Rules()), r.metrics.BatchDone
 	gates.SyncOrders, gates.AwaitBacklogs = r.orders.Sync, r.orders.GatesWait().Await
+	gates.AwaitSignals, gates.OnSignalDropped = r.orders.SignalsWait().Await, r.metrics.SignalDropped
 	if names.Ordered {
 		gates.Ordered = &owner.OrderedQueue{Topic: names.Queue, Spread: layout.Gates}
 	}
@@ -110,10 +111,10 @@ func (o *owners) start(ctx context.Context, running *errgroup.Group) {
 	}
 }
 
-// runGates waits, in a worker without rules, until the topic has been used: by a batch, or a rule
+// runGates waits, in a worker without rules or steps, until the topic has been used: by a batch, or a rule
 // that was removed. Until then it costs no connection. That may be days after the start, so a missing ACL then stops nothing else.
 func (o *owners) runGates(ctx context.Context) error {
-	for used := o.hasRules || o.gatesAreUsed(ctx); !used; {
+	for used := o.needsGates || o.gatesAreUsed(ctx); !used; {
 		select {
 		case <-ctx.Done():
 			return nil
@@ -141,7 +142,7 @@ func (o *owners) joining() error {
 	switch {
 	case !o.timers.InGroup():
 		return errors.New("the worker is joining the timers' group")
-	case o.hasRules && !o.gates.InGroup():
+	case o.needsGates && !o.gates.InGroup():
 		return errors.New("the worker is joining the gates' group")
 	}
 	return nil

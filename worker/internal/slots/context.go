@@ -14,6 +14,7 @@ type runSettings struct {
 	values    context.Context // of Run's context, with none of its cancellation
 	maxSnooze time.Duration
 	group     string
+	ordered   bool // the queue is
 	gatherer  *bulk.Gatherer
 }
 

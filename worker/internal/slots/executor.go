@@ -11,6 +11,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/runctx"
+	"github.com/shareq-go/shareq/internal/steprun"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/bulk"
 	"github.com/shareq-go/shareq/worker/internal/claim"
@@ -34,6 +35,7 @@ type Config struct {
 	Policy  *policy.Policy
 	Kinds   kinds.Table
 	Mux     *shareq.Mux
+	Ordered bool // the queue is
 	Metrics *metrics.Metrics
 	Log     *slog.Logger
 	Values  context.Context // handlers get its values
@@ -51,7 +53,7 @@ type Executor struct {
 
 // New returns an executor that runs no job until the pool calls [Executor.Work].
 func New(cfg Config) *Executor {
-	x := &Executor{cfg: cfg, runs: &runSettings{values: cfg.Values, group: cfg.Policy.Group}}
+	x := &Executor{cfg: cfg, runs: &runSettings{values: cfg.Values, group: cfg.Policy.Group, ordered: cfg.Ordered}}
 	if !cfg.Policy.Timers {
 		x.runs.maxSnooze = policy.MaxHold
 	}
@@ -68,6 +70,8 @@ type attempt struct {
 	justRead bool // nobody else has seen the claim
 	run      *handlerRun
 	payload  wire.Buffer
+
+	suspension *steprun.Suspension // set once its handler has returned for one
 }
 
 // Work runs one job in a slot.
@@ -99,7 +103,7 @@ func (x *Executor) Work(index int, job intake.Job) pool.Result {
 	case x.cfg.Orders.Halted(start): // the lists are about to be paused
 		c.Step(policy.Event{Kind: policy.NotStarted, Now: start})
 	case !x.cfg.Lists.Admit(c, start):
-	case k.Bulk.Size > 0 && !c.Facts.IsSuspect():
+	case k.Bulk.Size > 0 && !c.Facts.IsSuspect() && c.Job.Ticket == nil:
 		return x.startMember(s, a)
 	default:
 		x.run(s, &a)
@@ -155,6 +159,10 @@ func (x *Executor) finish(s *slot, a *attempt, res *policy.Result) {
 	if res.Outcome == shareq.Failed && res.Interrupted == nil {
 		runctx.ReportFailure(x.runs.values, &c.Job.Job, res.Message)
 	}
+	if a.suspension != nil && res.Interrupted == nil && c.Facts.Home == policy.Acting {
+		res.Suspended = true
+		c.Suspend(a.suspension.Step)
+	}
 	c.Step(policy.Event{Kind: policy.Returned, Now: end, Result: *res})
 	s.spare.takeBack(a)
 }
@@ -162,7 +170,7 @@ func (x *Executor) finish(s *slot, a *attempt, res *policy.Result) {
 // dueSince returns from when a job has waited only for a worker. No more workers would shorten a wait at a gate.
 func dueSince(c *claim.Claim) time.Time {
 	since := c.Job.EnqueuedAt
-	if c.Facts.HasPermits {
+	if c.Facts.HasPermits || c.Job.Ticket != nil {
 		since = c.WrittenAt
 	} else if !c.Job.ReadyAt.IsZero() {
 		since = c.Job.ReadyAt

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/worker/internal/claim"
 )
 
@@ -24,9 +25,13 @@ func (r *handlerRun) withClaim(use func(*claim.Claim)) error {
 
 // Checkpoint implements [runctx.Job].
 func (r *handlerRun) Checkpoint(ctx context.Context, data string) error {
+	return r.await(ctx, func(c *claim.Claim, done func(error)) { c.Checkpoint(data, done) })
+}
+
+// await starts a write of the run's claim, and returns its result unless ctx ends first.
+func (r *handlerRun) await(ctx context.Context, start func(c *claim.Claim, done func(error))) error {
 	result := make(chan error, 1)
-	done := func(err error) { result <- err }
-	if err := r.withClaim(func(c *claim.Claim) { c.Checkpoint(data, done) }); err != nil {
+	if err := r.withClaim(func(c *claim.Claim) { start(c, func(err error) { result <- err }) }); err != nil {
 		return err
 	}
 	select {
@@ -60,3 +65,19 @@ func (r *handlerRun) SetResult(data []byte) (err error) {
 func (r *handlerRun) AlreadyDone() {
 	_ = r.withClaim((*claim.Claim).GiveWay) // an ended run has no status to write
 }
+
+// Journal implements [steprun.Worker].
+func (r *handlerRun) Journal() (steps journal.Journal, err error) {
+	if ended := r.withClaim(func(c *claim.Claim) { steps, err = c.Journal() }); ended != nil {
+		return steps, ended
+	}
+	return steps, err
+}
+
+// Record implements [steprun.Worker].
+func (r *handlerRun) Record(ctx context.Context, step journal.Step) error {
+	return r.await(ctx, func(c *claim.Claim, done func(error)) { c.Record(step, done) })
+}
+
+// IsOrdered implements [steprun.Worker].
+func (r *handlerRun) IsOrdered() bool { return r.ordered }

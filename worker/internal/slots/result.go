@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/steprun"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/claim"
 	"github.com/shareq-go/shareq/worker/internal/kinds"
@@ -28,7 +29,9 @@ func (x *Executor) handle(a *attempt, res *policy.Result, handler func() error) 
 		*res = policy.Result{Outcome: shareq.Failed, Wait: x.backoff(c, k, err), Message: wire.ClipError(err.Error() + "\n" + stack)}
 	}()
 	if err := handler(); err != nil {
-		*res = x.classify(c, k, err)
+		if *res = x.classify(c, k, err); res.Outcome == shareq.Snoozed {
+			a.suspension, _ = errors.AsType[*steprun.Suspension](err)
+		}
 	}
 	returned = true
 }

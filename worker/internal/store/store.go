@@ -76,6 +76,7 @@ func Open(cfg Config) (*Store, error) {
 		plan.Leases:      {topic: names.Timers, label: metrics.Timers},
 		plan.Gates:       {topic: names.Gates, label: metrics.Gates, partitions: cfg.GatePartitions},
 		plan.Permits:     {topic: names.Gates, label: metrics.Gates},
+		plan.Runs:        {topic: names.Gates, label: metrics.Gates},
 		plan.Statuses:    {topic: names.Status, label: metrics.Status, partitions: cfg.StatusPartitions},
 	} {
 		if names.DisableTimers && target != plan.DeadLetters {

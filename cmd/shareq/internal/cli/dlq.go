@@ -242,6 +242,7 @@ matched and asks first, unless --id names the jobs.`,
 	ch.addFlags(cmd)
 	cmd.Flags().Var(parsedFlag(&opts.PerSecond, parseRate), "rate", "replay at most this `number` of jobs a second (default: no limit)")
 	cmd.Flags().BoolVar(&opts.Again, "again", false, "include letters that were replayed before")
+	cmd.Flags().BoolVar(&opts.StartOver, "start-over", false, "run a job with steps afresh, and not from the step that failed")
 	cmd.Flags().BoolVar(&opts.ToQueue, "to-queue", false, "write to the queue's topic, where every group that reads it runs the jobs")
 	return cmd
 }

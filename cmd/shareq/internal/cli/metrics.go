@@ -32,6 +32,7 @@ var gauges = []struct {
 	{"leases", "Long jobs that run under a lease.", func(s inspect.Stats) float64 { return float64(s.Leases) }},
 	{"due_at_gates", "Jobs whose turn at a gate has come, and that wait only for a worker.", func(s inspect.Stats) float64 { return float64(s.DueAtGates) }},
 	{"waiting_at_gates", "Jobs that a rule or the queue's order holds back.", func(s inspect.Stats) float64 { return float64(s.WaitingAtGates) }},
+	{"steps_suspended", "Jobs with steps that wait for a time, a signal or children.", func(s inspect.Stats) float64 { return float64(s.Steps.Waiting + s.Steps.Asleep + s.Steps.Retrying) }},
 	{"dead_letters", "Dead letters that are neither replayed nor purged.", func(s inspect.Stats) float64 { return float64(s.DeadLetters) }},
 	{"paused", "1 if the whole queue is paused.", func(s inspect.Stats) float64 { return map[bool]float64{true: 1}[s.Paused] }},
 	{"paused_jobs", "Jobs that wait among the timers for the end of a pause.", func(s inspect.Stats) float64 { return float64(s.PausedJobs) }},

@@ -13,24 +13,33 @@ import (
 )
 
 type statsJSON struct {
-	Time             time.Time `json:"time"`
-	Queue            string    `json:"queue"`
-	Group            string    `json:"group"`
-	Workers          int       `json:"workers"`
-	Backlog          *int64    `json:"backlog"` // null, as each of the pointers is, if it is unknown
-	RetryBacklog     *int64    `json:"retry_backlog"`
-	OldestAgeSeconds *float64  `json:"oldest_age_seconds"`
-	WaitingTimers    int64     `json:"waiting_timers"`
-	DueTimers        int64     `json:"due_timers"`
-	Leases           int64     `json:"leases"`
-	WaitingAtGates   int64     `json:"waiting_at_gates"`
-	DueAtGates       int64     `json:"due_at_gates"`
-	DeadLetters      *int64    `json:"dead_letters"`
-	Paused           bool      `json:"paused"`
-	Pauses           int       `json:"pauses"`
-	PausedJobs       int64     `json:"paused_jobs"`
-	CancelMarks      int       `json:"cancel_marks"`
-	RetryingTimers   int64     `json:"retrying_timers"`
+	Time             time.Time     `json:"time"`
+	Queue            string        `json:"queue"`
+	Group            string        `json:"group"`
+	Workers          int           `json:"workers"`
+	Backlog          *int64        `json:"backlog"` // null, as each of the pointers is, if it is unknown
+	RetryBacklog     *int64        `json:"retry_backlog"`
+	OldestAgeSeconds *float64      `json:"oldest_age_seconds"`
+	WaitingTimers    int64         `json:"waiting_timers"`
+	DueTimers        int64         `json:"due_timers"`
+	Leases           int64         `json:"leases"`
+	WaitingAtGates   int64         `json:"waiting_at_gates"`
+	DueAtGates       int64         `json:"due_at_gates"`
+	DeadLetters      *int64        `json:"dead_letters"`
+	Paused           bool          `json:"paused"`
+	Pauses           int           `json:"pauses"`
+	PausedJobs       int64         `json:"paused_jobs"`
+	CancelMarks      int           `json:"cancel_marks"`
+	RetryingTimers   int64         `json:"retrying_timers"`
+	Steps            stepStatsJSON `json:"steps"`
+}
+
+type stepStatsJSON struct {
+	Waiting  int64 `json:"waiting"`
+	Asleep   int64 `json:"asleep"`
+	Retrying int64 `json:"retrying"`
+	Due      int64 `json:"due"`
+	Running  int64 `json:"running"`
 }
 
 func (a *app) statsCommand() *cobra.Command {
@@ -84,7 +93,7 @@ func newStatsJSON(s inspect.Stats) statsJSON {
 	return statsJSON{
 		time.Now().UTC().Truncate(time.Millisecond), s.Queue, s.Group, s.Workers, nilIfUnknown(s.Backlog), nilIfUnknown(s.RetryBacklog),
 		age, s.WaitingTimers, s.DueTimers, s.Leases, s.WaitingAtGates, s.DueAtGates,
-		nilIfUnknown(s.DeadLetters), s.Paused, s.Pauses, s.PausedJobs, s.CancelMarks, s.RetryingTimers,
+		nilIfUnknown(s.DeadLetters), s.Paused, s.Pauses, s.PausedJobs, s.CancelMarks, s.RetryingTimers, stepStatsJSON(s.Steps),
 	}
 }
 
@@ -132,6 +141,10 @@ func (a *app) printStats(s inspect.Stats, pauses []inspect.Pause) error {
 	}
 	if s.DueAtGates > 0 {
 		number("Due at gates", s.DueAtGates)
+	}
+	if steps := s.Steps; steps != (inspect.StepStats{}) {
+		const format = "%d waiting, %d asleep, %d retrying, %d due, %d running"
+		t.row("Jobs with steps", fmt.Sprintf(format, steps.Waiting, steps.Asleep, steps.Retrying, steps.Due, steps.Running))
 	}
 	if s.DeadLetters < 0 {
 		t.row("Dead letters", "unknown; `shareq dlq list` names the ACL that is missing")

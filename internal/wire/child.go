@@ -1,0 +1,78 @@
+package wire
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const (
+	headerParent   = "shareq-parent"
+	headerAncestor = "shareq-ancestor"
+	headerJournal  = "shareq-journal"
+
+	// lostJournal stands for the steps of a job whose payload is left out. It is a journal.Journal.
+	lostJournal = `{"lost":true,"may_repeat":true}`
+)
+
+// Parent is the job with steps that has called a child, and the child's place in that call.
+type Parent struct {
+	ID    string
+	Job   uint64 // its [Identity.Hash]
+	Call  int64  // when the call began, in Unix milliseconds, which no other call of the job shares
+	Index int
+}
+
+func (p *Parent) String() string {
+	return strconv.FormatUint(p.Job, 10) + "," + strconv.FormatInt(p.Call, 10) + "," + strconv.Itoa(p.Index) + "," + p.ID
+}
+
+func (t *trailer) parent() *Parent {
+	text := t.text(headerParent)
+	if text == "" {
+		return nil
+	}
+	if parts := strings.SplitN(text, ",", 4); len(parts) == 4 {
+		job, jobErr := strconv.ParseUint(parts[0], 10, 64)
+		call, callErr := strconv.ParseInt(parts[1], 10, 64)
+		index, indexErr := strconv.ParseUint(parts[2], 10, 31)
+		if jobErr == nil && callErr == nil && indexErr == nil {
+			return &Parent{ID: parts[3], Job: job, Call: call, Index: int(index)}
+		}
+	}
+	t.check(headerParent, fmt.Errorf("%.80q is not job,call,index,id", text))
+	return nil
+}
+
+func (t *trailer) ancestors() (ids []string) {
+	for _, h := range t.headers {
+		if h.Key == headerAncestor {
+			ids = append(ids, string(h.Value))
+		}
+	}
+	return ids
+}
+
+// Child returns the job that this one starts with a record. It has the same birth, so the cancellations
+// that cover this job by its id or its tenant cover the child too.
+func (c *Copy) Child(record *kgo.Record, call time.Time, index int) *Copy {
+	child := &Copy{Job: Job{Key: record.Key, Value: record.Value, Headers: record.Headers}, Birth: c.Born()}
+	if tenant := c.Tenant(); tenant != "" && child.Tenant() == "" {
+		child.Headers = append(slices.Clip(child.Headers), header(HeaderTenant, tenant))
+	}
+	child.Source, child.EnqueuedAt, child.ReadyAt = c.Source, call, time.UnixMilli(call.UnixMilli())
+	child.Rekeyed = c.Rekeyed || !bytes.Equal(child.Key, c.Key)
+	child.Parent = &Parent{ID: c.ID, Job: c.Identity().Hash(), Call: call.UnixMilli(), Index: index}
+	child.Ancestors = slices.Clone(c.Ancestors)
+	if c.ChainID != "" {
+		child.Ancestors = append(child.Ancestors, c.ChainID)
+	}
+	child.Ancestors = append(child.Ancestors, c.ID)
+	_ = child.readHeaders(nil, "") // the worker that gets it finds the error again
+	return child
+}
