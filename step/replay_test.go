@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/kafkatest"
@@ -146,7 +148,7 @@ func TestTheDoctorFindsAJobWhoseCopyIsGone(t *testing.T) {
 		w.stop()
 		for _, timer := range r.Records(r.names().Timers) {
 			timer.Value = nil
-			r.Produce(timer)
+			kafkatest.Must(t, r.NewClient(kgo.RecordPartitioner(kgo.ManualPartitioner())).ProduceSync(t.Context(), timer).FirstErr())
 		}
 		kafkatest.Must(t, r.in.Resume(t.Context(), inspect.Match{ID: "a"}))
 		r.start()

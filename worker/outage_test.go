@@ -12,10 +12,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // network is the way from a rig's workers to its brokers, which a test can measure and disturb.
@@ -178,6 +182,37 @@ func TestOutagesNeitherMultiplyLongJobsNorMakeSuspectsOfThem(t *testing.T) {
 		n := r.newNetwork()
 		checkLongJobsOutlast(r, 10, 2, func() { n.breakFor(r.cfg.Lease + 2*time.Second) })
 	})
+}
+
+func TestWritesThatAreDeniedForALeaseCountAsNoCrash(t *testing.T) {
+	for name, task := range map[string]shareq.Task[step]{"a long job": stepTask, "a job with steps": shareq.NewTask[step]("step", shareq.WithSteps(time.Hour))} {
+		t.Run(name, func(t *testing.T) {
+			kafkatest.InFakeTime(t, func(t *testing.T, cluster *kafkatest.Cluster) {
+				r, mux := newRigOn(t, cluster, 1), shareq.NewMux()
+				r.cfg.Lease, r.cfg.ShutdownTimeout = 6*time.Second, time.Millisecond
+				var runs journal
+				task.Handle(mux, func(ctx context.Context, job stepJob) error {
+					runs.note(job)
+					return block(ctx, nil)
+				})
+				r.start(mux)
+				id := r.add("long", 1)[0]
+				time.Sleep(2 * r.cfg.Lease)
+				until := time.Now().Add(2 * r.cfg.Lease)
+				for _, leases := range []string{r.names().Timers, r.names().Gates} {
+					deny(r, kerr.TopicAuthorizationFailed, kfake.Fault{
+						Keys: []kmsg.Key{kmsg.Produce}, Topic: leases, When: func(kmsg.Request) bool { return time.Now().Before(until) },
+					})
+				}
+				kafkatest.Eventually(t, "the job runs again", func() bool { return len(runs.of(id)) == 2 })
+				for _, record := range r.Records(r.names().Retry) {
+					if job, _ := wire.ParseCopy(record); job.Suspicion > 0 {
+						t.Errorf("its copy has the suspicion %d", job.Suspicion)
+					}
+				}
+			})
+		})
+	}
 }
 
 var longTests = flag.Bool("long", false, "also run the tests that take minutes on real Kafka")

@@ -15,8 +15,7 @@ import (
 const (
 	stopGrace = 1500 * time.Millisecond
 
-	// NearEndLag is how long before a call of [Partition.NearEnd] a record may have been confirmed that the state lacks.
-	NearEndLag = 500 * time.Millisecond
+	nearEnd = 500 * time.Millisecond
 
 	slowAnswer = 3 * time.Second // from a broker that has most likely been away
 
@@ -113,7 +112,7 @@ func (p *Partition) readEnd(ctx context.Context) (int64, error) {
 // NearEnd is [Partition.AtEnd] for a state that may miss the last moment's records. While the
 // partition is busy it saves a request. No other owner can have come and gone in that moment.
 func (p *Partition) NearEnd(ctx context.Context, decide func()) error {
-	if p.tail.IfWholeWithin(NearEndLag, decide) {
+	if p.tail.IfWholeWithin(nearEnd, decide) {
 		return nil
 	}
 	return p.AtEnd(ctx, decide)

@@ -3,6 +3,7 @@ package partlog
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -27,6 +28,26 @@ func (p *Partition) Store(number int32, key, value []byte) error {
 		if p.Report(err); !idle.Sleep(p.Writes, RetryPause) {
 			return err
 		}
+	}
+}
+
+// Probe returns once a tombstone is written to the partition, and fails only if ctx ends. One that is refused
+// or slow counts for [Partition.TroubledAt].
+func (p *Partition) Probe(ctx context.Context, key []byte) error {
+	for hasFailed := false; ; hasFailed = true {
+		start := time.Now()
+		err := p.owner.log.Write(ctx, Write{Partition: p.Number, Key: key, Size: len(key)})
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if hasFailed || time.Since(start) > slowAnswer {
+			p.noteTrouble()
+		}
+		if err == nil {
+			return nil
+		}
+		p.Report(err)
+		idle.Sleep(ctx, RetryPause)
 	}
 }
 

@@ -53,6 +53,9 @@ func (b *Bids) Needs(checks []BidCheck) (from, end int64) {
 	const mostSkipped = 1000 // are read all the same, since the next ticket may be among them
 	from = Never
 	for _, c := range checks {
+		if first, found := b.first[c.run]; found && first < c.From { // the job has come again after its home forgot it
+			b.dropBefore(c.From)
+		}
 		if c.From > b.gapAt && c.At-c.From <= MaxReadBack {
 			from, end = min(from, c.From), max(end, c.At+1)
 		}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -44,7 +43,7 @@ const (
 type gateHead struct {
 	form form
 	rule rule.Rule
-	at   int64         // of the arrival, the end or the sending, in Unix microseconds
+	at   int64         // of the arrival, the end or the sending, in Unix microseconds; or a cursor's rewinds
 	job  wire.Identity // of a cursor, only the source and the next offset to move
 
 	// after is the cursor before this job of an ordered queue was moved; notMoved for any other.
@@ -63,19 +62,9 @@ func recordKey(prefix byte, key wire.EntryKey) []byte {
 	return key.Append(append(make([]byte, 0, 33), prefix))
 }
 
-// CursorKey returns the key of the cursor in one partition of an ordered queue.
-func CursorKey(source int64) []byte {
-	return strconv.AppendUint([]byte{cursorPrefix}, uint64(source), 16)
-}
-
 // markValue has the limit that the owner went by, or 0. Entries have that of the worker which wrote them, perhaps many deploys ago.
 func markValue(sentAt int64, limit int) []byte {
 	return (&gateHead{form: formMark, at: sentAt, rule: rule.Rule{Limit: limit}}).append(make([]byte, 0, 32))
-}
-
-// CursorValue returns the value which says that all records before next have had an entry.
-func CursorValue(source, next int64) []byte {
-	return (&gateHead{form: formCursor, job: wire.Identity{Source: source, Offset: next}}).append(nil)
 }
 
 // size is at least the length of what append appends.

@@ -29,10 +29,11 @@ type gates struct {
 	memory
 
 	waiting, holding int
-	contended        int             // gates that have a waiter
-	ordered          int             // waiters and holders of an ordered queue
-	cursors          map[int64]int64 // by source: all of an ordered queue's records before it have had an entry
-	cursorWasLowered bool            // since the last snapshot
+	contended        int              // gates that have a waiter
+	ordered          int              // waiters and holders of an ordered queue
+	cursors          map[int64]Cursor // by source
+	staleCursors     []int64          // the sources whose last record is behind
+	cursorWasLowered bool             // since the last snapshot
 
 	// What decide has yet to look at.
 	changed   linked.List // of gates
@@ -77,7 +78,7 @@ func (gs *gates) apply(raw *kgo.Record) (replaced Ref, isNewer bool) {
 	case errors.Is(rest.Err, errNewerFormat), h.rule.Type > rule.Batch:
 		return 0, true
 	case prefix == cursorPrefix && h.form == formCursor && rest.Err == nil:
-		gs.setCursor(h.job.Source, h.job.Offset)
+		gs.applyCursor(Cursor{Source: h.job.Source, Next: h.job.Offset, Rewinds: h.at})
 	case prefix == memberPrefix && hasKey && rest.Err == nil:
 		gs.applyMember(key, &h)
 	case prefix == markPrefix && hasKey && raw.Value == nil:

@@ -128,15 +128,31 @@ func TestTheCursorPassesNoRecordThatLacksAnEntry(t *testing.T) {
 	move := func(key string, number, after int64) {
 		s.write(Entry{Rule: rule.Order(), Key: key, Job: numberedJob(number), After: &after})
 	}
-	s.feed(&kgo.Record{Key: CursorKey(source), Value: CursorValue(source, 5)})
+	s.feed(Cursor{Source: source, Next: 5}.Record())
 	move("a", 6, 5) // 5 is a transaction's marker
 	move("b", 8, 8) // the write of 7 has failed
-	if s.restore(); s.Cursors()[source] != 7 {
+	if s.restore(); s.Cursors()[source].Next != 7 {
 		t.Errorf("the cursors are %v", s.Cursors())
 	}
 	move("a", 6, 5) // by an owner that was frozen
 	s.want("6", "8")
 	s.wantCounts(Counts{Holding: 2})
+}
+
+func TestAFrozenOwnersCursorRepeatsNoJob(t *testing.T) {
+	s, source := newStory(t, Gates), wire.SourceOf("mail", "", 0)
+	moveFirst := func() {
+		s.feed(Cursor{Source: source}.Record())
+		s.write(Entry{Rule: rule.Order(), Key: "a", Job: numberedJob(0), After: new(int64(0))})
+	}
+	moveFirst()
+	s.want("0")
+	s.succeed("0")
+	moveFirst()
+	s.want()
+	if s.takeOver(); s.Cursors()[source].Next != 1 {
+		t.Errorf("after compaction the cursors are %v", s.Cursors())
+	}
 }
 
 func TestMoreOfAnOrderedQueueIsWantedWhileNoJobCouldStart(t *testing.T) {

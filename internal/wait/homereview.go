@@ -12,7 +12,7 @@ import (
 )
 
 // leaseLook is how soon a lease that has run out is looked at again, until the machine is sure to have its last renewal.
-const leaseLook = 100 * time.Millisecond
+const leaseLook = 20 * time.Millisecond
 
 var (
 	runHasLapsed   = rare.Mark("the lease of a job with steps runs out")
@@ -117,6 +117,7 @@ func (hs *homes) reviewLease(j *resident, r *round) {
 	case j.due > r.now:
 		hs.alarms.set(j, j.due)
 	case j.due > hs.readTo:
+		hs.awaitsRead = true
 		hs.alarms.set(j, r.now+leaseLook.Microseconds())
 	case j.alarm != 0 && d.hadGrace:
 	case !d.hadGrace && r.now < hs.graceEnds:

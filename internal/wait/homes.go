@@ -34,9 +34,10 @@ type homes struct {
 	alarms residentHeap
 	ends   residentHeap
 
-	readTo    int64 // the machine has every record that was confirmed before this time
-	graceEnds int64 // see leaseGrace
-	passed    int64 // see memory
+	readTo     int64 // the machine has every record that was confirmed before this time
+	awaitsRead bool  // a lease has run out since
+	graceEnds  int64 // see leaseGrace
+	passed     int64 // see memory
 
 	// What decide has yet to look at.
 	changed  residentQueue

@@ -38,6 +38,13 @@ func (m *Machine) NoteOutage(at time.Time) {
 	m.homes.graceEnds = m.timers.graceEnds
 }
 
+// HasLapsedLease reports whether a lease has run out by a time. Its owner must then show that the partition
+// takes writes, and tell [Machine.NoteOutage] if it did not at first: a worker that could not write has not crashed.
+func (m *Machine) HasLapsedLease(now time.Time) (has bool) {
+	m.timers.eachDue(urgentLane, now.UnixMicro(), func(e *timerEntry) { has = has || e.flags&isLease != 0 })
+	return has || m.homes.awaitsRead
+}
+
 // waitsForWorker delays a lease that has run out in an outage. It does so once only, or trouble that
 // comes and goes would hold the job for ever.
 func (t *timers) waitsForWorker(e timerEntry, now int64) bool {

@@ -156,7 +156,7 @@ func (m *Machine) takeTurn(r *round) bool {
 
 // NoteRead takes the news that the machine has every record that was confirmed before a time. The lease of a job with steps runs out only by that.
 func (m *Machine) NoteRead(confirmed time.Time) {
-	m.homes.readTo = max(m.homes.readTo, confirmed.UnixMicro())
+	m.homes.readTo, m.homes.awaitsRead = max(m.homes.readTo, confirmed.UnixMicro()), false
 }
 
 // Stands reports whether a step is still to be carried out. The log may have overtaken it since it was decided.

@@ -47,6 +47,6 @@ func (m Mark) Encode(int) (partlog.Write, error) {
 	return partlog.WriteOf(m.Permit.Partition, record, nil), nil
 }
 
-// ProbeKey is that of a tombstone, which an owner of gates writes before its first decision. One that could write no mark would
+// ProbeKey is that of a tombstone, which an owner writes for [Machine.HasLapsedLease], and one of gates before its first decision. One that could write no mark would
 // send every unmarked job again, and so would each after it: a job that kills its owners would multiply for as long as the trouble lasts.
 func ProbeKey() []byte { return []byte("shareq-probe") }

@@ -111,8 +111,8 @@ func (gs *gates) appendRefs(refs []Ref) (_ []Ref, records []*kgo.Record, ok bool
 			}
 		}
 	}
-	for source, next := range gs.cursors {
-		records = append(records, &kgo.Record{Key: CursorKey(source), Value: CursorValue(source, next)})
+	for _, cursor := range gs.cursors {
+		records = append(records, cursor.Record())
 	}
 	slices.SortFunc(records, func(a, b *kgo.Record) int { return bytes.Compare(a.Key, b.Key) })
 	return refs, records, true

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 func TestASnapshotNamesOnlyWhatIsLive(t *testing.T) {
@@ -65,10 +63,10 @@ func FuzzSnapshot(f *testing.F) {
 func TestACursorThatIsSetBackCallsForANewSnapshot(t *testing.T) {
 	s := newStory(t, Gates)
 	for _, c := range []struct {
-		next int64
-		want bool
-	}{{100, false}, {50, true}, {61, true}} {
-		if s.feed(&kgo.Record{Key: CursorKey(1), Value: CursorValue(1, c.next)}); s.NeedsSnapshot() != c.want {
+		next, rewinds int64
+		want          bool
+	}{{100, 0, false}, {50, 0, false}, {50, 1, true}, {61, 1, true}} {
+		if s.feed(Cursor{Source: 1, Next: c.next, Rewinds: c.rewinds}.Record()); s.NeedsSnapshot() != c.want {
 			t.Errorf("at cursor %d, NeedsSnapshot is %t", c.next, !c.want)
 		}
 	}

@@ -34,6 +34,7 @@ const (
 	deleteEntry // an end that has expired, or a second entry of one job
 	deleteMark
 	deleteMember
+	writeCursor
 
 	markAtHome
 	deleteAtHome
@@ -59,6 +60,7 @@ type Step struct {
 	rule    *rule.Rule // of a send or a mark
 	verdict string     // of a dismiss
 	batch   *doneBatch // of a complete
+	cursor  *Cursor    // of a writeCursor
 	home    *homeStep
 }
 
@@ -119,6 +121,8 @@ func (s *Step) Plan(raw *kgo.Record) (p plan.Plan) {
 		}
 	case writeMark:
 		p.Then(s.toGates(markPrefix, markValue(s.at, s.rule.Limit)))
+	case writeCursor:
+		p.Then(plan.Write{Target: plan.Gates, Record: plan.Raw{Partition: s.partition, Record: s.cursor.Record()}})
 	case deleteEntry:
 		p.Then(s.toGates(entryPrefix, nil))
 	case deleteMark:

@@ -19,7 +19,7 @@ const turnSteps = 128
 var jobEnteredTwice = rare.Mark("a job has two entries at one gate")
 
 func (gs *gates) next(hasRoom bool) int64 {
-	pending := gs.changed.Len() + len(gs.cancelled) + len(gs.resends) + len(gs.cleanups) + len(gs.expired)
+	pending := gs.changed.Len() + len(gs.cancelled) + len(gs.resends) + len(gs.cleanups) + len(gs.expired) + len(gs.staleCursors)
 	if pending > 0 || (hasRoom && gs.due.Len() > 0) {
 		return 0
 	}
@@ -28,6 +28,10 @@ func (gs *gates) next(hasRoom bool) int64 {
 
 // reviewAll does all that must come before the gates take turns.
 func (gs *gates) reviewAll(r *round) {
+	for _, source := range gs.staleCursors {
+		r.add(Step{action: writeCursor, cursor: new(gs.cursors[source])})
+	}
+	gs.staleCursors = nil
 	gs.resend(r)
 	r.repeat(func() bool { return gs.dismissCancelled(r) })
 	r.repeat(func() bool { return gs.ringAlarm(r) })

@@ -80,6 +80,8 @@ type history struct {
 	Letters []shareq.Reason
 
 	withdrawnAt workload.Moment // zero unless it was cancelled
+	signalledAt workload.Moment
+	steps       []workload.Event // its children's too
 }
 
 // Findings is what the checker makes of a trial.
@@ -127,6 +129,10 @@ func (h *history) add(e workload.Event) {
 		h.Enqueue = e
 	case workload.Withdrawn:
 		h.withdrawnAt = e.At
+	case workload.Signalled:
+		h.signalledAt = e.At
+	case workload.Stepped:
+		h.steps = append(h.steps, e)
 	case workload.Started:
 		h.Runs = append(h.Runs, Run{Start: e})
 	default:
@@ -156,6 +162,9 @@ func (h *history) breaks(rules Strictness) (broken []error) {
 		}
 	}
 	hold(ErrLost, !h.Confirmed() || h.Has(workload.Succeeded) || len(h.Letters) > 0 || h.withdrawnAt != 0)
+	for _, rule := range h.stepBreaks() {
+		hold(rule, false)
+	}
 	for _, reason := range h.Letters {
 		hold(ErrFalseLetter, h.bearsOut(reason, rules))
 	}

@@ -84,7 +84,7 @@ func TestCheck(t *testing.T) {
 }
 
 func TestCheckSteering(t *testing.T) {
-	done := Outcome{status.Succeeded, true}
+	done := Outcome{state: status.Succeeded, hasResult: true}
 	paused := []workload.Event{{At: second(1), Type: workload.Enqueued}, {At: second(1), Type: workload.TenantPaused}}
 	for name, c := range map[string]struct {
 		events []workload.Event

@@ -21,17 +21,23 @@ const HearWithin = tail.StaleAfter + 500*time.Millisecond
 type Outcome struct {
 	state     status.State
 	hasResult bool // which is the job's number
+
+	hasTwoEnds bool // a job with steps that has the id has statuses of both
 }
 
 // ReadOutcomes takes the records of one status topic, and adds the outcomes of their jobs.
 func ReadOutcomes(records iter.Seq2[*kgo.Record, error], outcomes map[uint32]Outcome) error {
 	var index status.Index
-	written := map[string]map[int64]Outcome{} // by id and offset
+	written := map[string]map[int64]Outcome{}                  // by id and offset
+	ends, twoEnds := map[string]status.State{}, map[int]bool{} // by birth and id; by job
 	for raw, err := range records {
 		if err != nil {
 			return err
 		}
 		record, err := status.Decode(raw)
+		if err == nil && record.Parent != "" {
+			continue
+		}
 		number := strings.TrimSuffix(record.ID, "/callback")
 		job, idErr := strconv.Atoi(number)
 		if err = errors.Join(err, idErr); err != nil {
@@ -43,7 +49,13 @@ func ReadOutcomes(records iter.Seq2[*kgo.Record, error], outcomes map[uint32]Out
 		}
 		written[record.ID][raw.Offset] = Outcome{state: record.State, hasResult: string(record.Result) == number}
 		offset, _, _ := index.Find(record.ID, time.Now())
-		outcomes[uint32(job)] = written[record.ID][offset]
+		if key := record.Birth.String() + record.ID; record.State.Ended() && record.Steps != nil {
+			twoEnds[job] = twoEnds[job] || (ends[key] != "" && ends[key] != record.State)
+			ends[key] = record.State
+		}
+		outcome := written[record.ID][offset]
+		outcome.hasTwoEnds = twoEnds[job]
+		outcomes[uint32(job)] = outcome
 	}
 	return nil
 }
@@ -61,6 +73,7 @@ func (f Findings) CheckSteering(events []workload.Event, outcomes map[uint32]Out
 			f.Broken[ErrRanPaused] = append(f.Broken[ErrRanPaused], e.Job)
 		}
 	}
+	f.CheckEnds(outcomes)
 	for job, h := range f.Jobs {
 		truthful := map[status.State]bool{
 			status.Succeeded: h.Has(workload.Succeeded) && outcomes[job].hasResult,

@@ -25,12 +25,15 @@ func (t *trial) sendBatches(ctx, over context.Context) error {
 			if job >= callback-2 { // the chain goes on, and no job waits from its sending
 				p = workload.Plan{Behaviour: []workload.Behaviour{workload.Quick, workload.Flaky}[random.IntN(2)]}
 			}
-			p.Job = job
+			// A fault can make a link or a callback a second time, which is then a job with a journal of its own.
+			if p.Job = job; job < callback-1 {
+				p.Steps = t.load.steps(job)
+			}
 			e, opts := t.load.describe(p)
 			if job == callback {
 				opts = opts[1:] // its id is made from the batch's
 			}
-			specs, entries = append(specs, t.load.tasks.Plain.Spec(p, opts...)), append(entries, e)
+			specs, entries = append(specs, t.load.tasks.For(p).Spec(p, opts...)), append(entries, e)
 		}
 		members := specs[:workload.BatchMembers]
 		members[workload.BatchMembers-1] = members[workload.BatchMembers-1].Then(specs[workload.BatchMembers])

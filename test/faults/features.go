@@ -19,19 +19,24 @@ var featureScripts = []script{
 	{queue: "ordered", families: workload.Families{workload.Ordered}},
 	{queue: "batches", batches: true},
 	{queue: "outbox", families: workload.Families{workload.Ordinary, workload.Committed, workload.Committed, workload.Committed, workload.RolledBack}},
+	{queue: withSteps, steps: allSteps, steered: true},
 	{
-		queue: everything, twoQueues: true, steered: true, batches: true,
+		queue: everything, steps: someSteps, twoQueues: true, steered: true, batches: true,
 		families: workload.Families{workload.Ordinary, workload.Gathered, workload.Ruled, workload.Committed, workload.Ordinary, workload.Gathered, workload.Ruled, workload.Ordinary, workload.Gathered, workload.Committed, workload.RolledBack},
 	},
 }
 
-const everything = "everything"
+// These scenarios have all of -jobs and -faults.
+const everything, withSteps = "everything", "steps"
 
 func underFaults(sc script) scenario {
 	return scenario{name: sc.queue, replicated: true, run: func(ctx context.Context, s *suite) error {
 		faults, jobs := max(s.faults/3, 1), 0
-		if sc.queue == everything {
+		if sc.queue == everything || sc.queue == withSteps {
 			faults, jobs, sc.bystanders = s.faults, s.jobs, s.bystanders
+		}
+		if sc.queue == withSteps {
+			sc.jobCost, jobs = stepsCost, jobs/stepsCost
 		}
 		if sc.rules = checker.AtLeastOnce; sc.steered {
 			sc.draw = drawSteeredPlan
@@ -57,8 +62,11 @@ func (t *trial) strikeAmidFeatures(ctx context.Context, faults, jobs int) error 
 		err = t.awaitJobs(ctx, jobs)
 	}
 	end()
-	if err == nil && t.script.families.Have(workload.Ruled, workload.Ordered) {
+	if err == nil && t.script.usesGates() {
 		err = persist(ctx, t.checkCompacted)
 	}
 	return errors.Join(err, beside.Wait())
 }
+
+// stepsCost is about how many ordinary jobs the brokers could do in place of one with all steps.
+const stepsCost = 10

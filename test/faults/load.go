@@ -28,6 +28,8 @@ type load struct {
 	families  workload.Families    // which the jobs that flow have in turn
 	draw      func() workload.Plan // of the next job that flows
 
+	steps func(job uint32) workload.Steps
+
 	bystanders int // for each other job that flows
 
 	sent     atomic.Uint32
@@ -51,6 +53,7 @@ func (l *load) assign(p workload.Plan, to workload.Family) workload.Plan {
 	if p.Job = l.number(to, 1); p.Behaviour == workload.Unwanted && !workload.MayCancel(p.Job) {
 		p.Behaviour, p.Duration = workload.Quick, 0
 	}
+	p.Steps = l.steps(p.Job)
 	return p
 }
 
@@ -60,7 +63,7 @@ func (l *load) send(ctx context.Context, p workload.Plan) error {
 	if l.urgent != nil && workload.IsUrgent(p.Job) {
 		queue = l.urgent
 	}
-	record, _, err := l.tasks.Of(p.Job).Record(ctx, queue, p, opts...)
+	record, _, err := l.tasks.For(p).Record(ctx, queue, p, opts...)
 	if err != nil {
 		return err
 	}
@@ -69,6 +72,9 @@ func (l *load) send(ctx context.Context, p workload.Plan) error {
 		defer l.pending.Done()
 		if e.Partition = int16(record.Partition); err == nil {
 			l.ledger.record(e)
+		}
+		if p.Steps&workload.IsSignalled != 0 {
+			l.pending.Go(func() { l.signal(ctx, p.Job) })
 		}
 		if p.Behaviour == workload.Unwanted {
 			l.pending.Go(func() { l.cancel(ctx, p.Job) })

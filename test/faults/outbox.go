@@ -37,15 +37,15 @@ func (d *database) script(ctx context.Context, args ...string) error {
 	return nil
 }
 
-// resetOutbox starts the server if need be.
-func (d *database) resetOutbox(ctx context.Context) (err error) {
+// reset starts the server if need be.
+func (d *database) reset(ctx context.Context) (err error) {
 	if d.DB == nil {
 		if d.DB, err = sql.Open("pgx", d.source()); err == nil {
 			err = d.script(ctx, "up", "postgresql")
 		}
 	}
 	if err == nil {
-		_, err = d.ExecContext(ctx, "DROP TABLE IF EXISTS shareq_outbox;"+outbox.PostgreSQL.Schema())
+		_, err = d.ExecContext(ctx, "DROP TABLE IF EXISTS shareq_outbox, shareq_once, effects;"+outbox.PostgreSQL.Schema()+outbox.PostgreSQL.OnceSchema()+effectsSchema)
 	}
 	return err
 }
@@ -72,7 +72,7 @@ func (l *load) transact(ctx context.Context, plans []workload.Plan) error {
 	var entries []workload.Event
 	for _, p := range plans {
 		e, opts := l.describe(p)
-		specs, entries = append(specs, l.tasks.Of(p.Job).Spec(p, opts...)), append(entries, e)
+		specs, entries = append(specs, l.tasks.For(p).Spec(p, opts...)), append(entries, e)
 	}
 	tx, err := l.database.BeginTx(ctx, nil)
 	if err != nil {
@@ -91,11 +91,7 @@ func (l *load) transact(ctx context.Context, plans []workload.Plan) error {
 }
 
 // relay runs beside a worker, in its process and through its proxies.
-func (p *process) relay(ctx context.Context, cfg worker.Config) error {
-	db, err := sql.Open("pgx", p.Database)
-	if err != nil {
-		return err
-	}
+func (p *process) relay(ctx context.Context, cfg worker.Config, db *sql.DB) error {
 	client, err := kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(cfg.Brokers...)}, cfg.KafkaOptions...)...)
 	if err != nil {
 		return err

@@ -59,15 +59,21 @@ type script struct {
 	steered   bool // the jobs have a status, and the load an inspector
 	batches   bool // batches are sent beside the jobs that flow
 
-	bystanders int // for each other job that flows
+	bystanders int       // for each other job that flows
+	steps      stepsDraw // nil if no job has any
 
 	// Each of these has a default.
 	families    workload.Families
 	firstBinary string // of the workers
 	draw        func(*rand.Rand) workload.Plan
 	slots       int
+	jobCost     int   // so many times fewer jobs flow
 	batchBytes  int32 // of the producer
 	memoryCap   int   // in bytes; a worker that passes it is killed
+}
+
+func (sc *script) usesGates() bool {
+	return sc.steps != nil || sc.families.Have(workload.Ruled, workload.Ordered)
 }
 
 // try runs a script, lets the workers finish, and checks and reports what they did.
@@ -105,6 +111,9 @@ func (s *suite) try(ctx context.Context, sc script) ([]workload.Event, error) {
 		found.CheckSteering(events, outcomes)
 		problems = errors.Join(problems, err)
 	}
+	if sc.steps != nil {
+		problems = errors.Join(problems, t.database.checkEffects(ctx, found))
+	}
 	found.CheckGates()
 	for _, callback := range t.callbacks {
 		found.CheckBatch(callback)
@@ -122,7 +131,7 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 	}
 	err = persist(ctx, func(ctx context.Context) error {
 		err := admin.CreateTopic(ctx, client, t.names.DeadLetters, 3, nil)
-		if t.script.families.Have(workload.Ruled, workload.Ordered) {
+		if t.script.usesGates() {
 			err = errors.Join(err, t.createGates(ctx))
 		}
 		for _, names := range t.allQueues() {
@@ -149,9 +158,15 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 		client: producer, ledger: t.ledger, database: &t.database, bystanders: t.script.bystanders,
 		tasks: workload.NewTasks(t.script.steered), families: t.script.families, draw: func() workload.Plan { return t.script.draw(random) },
 	}
+	t.load.steps = func(job uint32) workload.Steps {
+		if t.script.steps == nil {
+			return 0
+		}
+		return t.script.steps(rand.New(rand.NewPCG(t.seed, uint64(job))), job)
+	}
 	var source string
-	if t.script.families.Have(workload.Committed) {
-		if source, err = t.database.source(), t.database.resetOutbox(ctx); err != nil {
+	if t.script.families.Have(workload.Committed) || t.script.steps != nil {
+		if source, err = t.database.source(), t.database.reset(ctx); err != nil {
 			return err
 		}
 	}
@@ -172,7 +187,7 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 		n := &node{
 			spec: workerSpec{
 				Worker: i, Slots: cmp.Or(t.script.slots, t.rate*(1+t.script.bystanders)), DisableTimers: t.names.DisableTimers, Tracked: t.script.steered, Families: t.script.families,
-				Queue: queue, Urgent: t.urgent, DeadLetters: t.names.DeadLetters, Database: source, Ledger: path, Proxies: map[string]string{},
+				HasSteps: t.script.steps != nil, Queue: queue, Urgent: t.urgent, DeadLetters: t.names.DeadLetters, Database: source, Ledger: path, Proxies: map[string]string{},
 			},
 			logPath: filepath.Join(t.dir, fmt.Sprintf("%s.worker-%d.log", queue, i)),
 		}
@@ -259,7 +274,7 @@ func (t *trial) work(ctx context.Context, during func(context.Context, *trial) e
 func (t *trial) underLoad(ctx context.Context, during func(context.Context, *trial) error) error {
 	defer t.load.pending.Wait()
 	stop, flowed := make(chan struct{}), make(chan error)
-	go func() { flowed <- t.load.flow(ctx, t.rate, stop) }()
+	go func() { flowed <- t.load.flow(ctx, t.rate/cmp.Or(t.script.jobCost, 1), stop) }()
 	err := t.awaitResumption(ctx)
 	if err == nil {
 		err = during(ctx, t)

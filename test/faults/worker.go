@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"io"
 	"log"
@@ -40,11 +41,12 @@ type workerSpec struct {
 	Slots         int
 	DisableTimers bool
 	Tracked       bool
+	HasSteps      bool
 	Families      workload.Families
 	Queue         string
 	Urgent        string // a second queue, if any
 	DeadLetters   string
-	Database      string // of the outbox, if any
+	Database      string // of the outbox and the steps' effects, if any
 	Ledger        string
 	Proxies       map[string]string // by the broker's address
 }
@@ -52,8 +54,9 @@ type workerSpec struct {
 // process is a worker as a user would write it, except that it keeps the ledger.
 type process struct {
 	workerSpec
-	ledger ledger
-	runs   atomic.Uint32
+	ledger  ledger
+	runs    atomic.Uint32
+	stepper workload.Stepper
 }
 
 func workerMain(ctx context.Context, spec string) (exitCode int) {
@@ -103,9 +106,16 @@ func (p *process) open(ctx context.Context, spec string) (_ *worker.Worker, err 
 	if p.Urgent != "" {
 		cfg.Queue, cfg.Queues = "", []worker.Queue{{Pattern: regexp.MustCompile("^" + p.Urgent + "$"), Priority: 1}, {Name: p.Queue}}
 	}
-	if p.Database != "" {
+	db, err := sql.Open("pgx", p.Database)
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(16)
+	db.SetMaxIdleConns(16)
+	p.stepper = workload.Stepper{Tasks: workload.NewTasks(p.Tracked), Effect: effectIn(db)}
+	if p.Families.Have(workload.Committed) {
 		go func() {
-			if err := p.relay(ctx, cfg); err != nil {
+			if err := p.relay(ctx, cfg, db); err != nil {
 				log.Fatal(err)
 			}
 		}()
@@ -123,6 +133,12 @@ func (p *process) handle(ctx context.Context, job shareq.Job[workload.Plan]) err
 		Type: workload.Started, Job: job.Args.Job, Behaviour: job.Args.Behaviour, Attempt: uint8(job.Attempt),
 		Partition: int16(job.Source.Partition), Run: uint16(p.runs.Add(1)), Value: workload.CountsValue(job.Batch),
 	}
+	if job.Args.Steps.IsChild() {
+		_, _, err := p.stepper.Perform(ctx, job, func(how workload.EventType, value int64) {
+			p.record(workload.Event{Type: how, Job: e.Job, Value: value})
+		})
+		return err
+	}
 	p.record(e)
 	if job.Args.Behaviour == workload.Crashing {
 		os.Exit(exitCrashingJob)
@@ -133,9 +149,9 @@ func (p *process) handle(ctx context.Context, job shareq.Job[workload.Plan]) err
 		}
 	}
 	before := workload.Now()
-	end, wait, err := workload.Perform(ctx, job, func(how workload.EventType, steps int64) {
+	end, wait, err := p.stepper.Perform(ctx, job, func(how workload.EventType, value int64) {
 		progress := e
-		progress.Type, progress.Value = how, steps
+		progress.Type, progress.Value = how, value
 		p.record(progress)
 	})
 	if e.Type = end; wait > 0 {
@@ -191,6 +207,11 @@ func (p *process) mux() *shareq.Mux {
 	t.Bystander.Handle(mux, p.handle)
 	if p.Families.Have(workload.Ruled) {
 		for _, task := range []shareq.Task[workload.Plan]{t.Limited, t.Unique, t.Debounced} {
+			task.Handle(mux, p.handle)
+		}
+	}
+	if p.HasSteps {
+		for _, task := range []shareq.Task[workload.Plan]{t.Stepped, t.LimitedStepped, t.UniqueStepped} {
 			task.Handle(mux, p.handle)
 		}
 	}

@@ -30,8 +30,11 @@ type Result struct {
 
 var errNoHook = errors.New("is a dead letter for which HandleDeadLetter never succeeded")
 
-// PlanOf returns the plan in the value of a job's record.
+// PlanOf returns the plan in the value of a job's record. That of a signal has only the job's number.
 func PlanOf(value []byte) (p workload.Plan, err error) {
+	if json.Unmarshal(value, &p.Job) == nil { // it is a signal
+		return p, nil
+	}
 	err = json.Unmarshal(value, &p)
 	return p, err
 }
@@ -62,7 +65,16 @@ func (s *Scenario) Check(r *Result) (checker.Findings, error) {
 	s.checkRepeatsAndBatches(found, r.Repeats)
 	s.checkKeys(found, r.Repeats)
 	err := s.checkSteering(found, r)
+	for _, rule := range []error{checker.ErrStepRanAgain, checker.ErrFalseOutcome, checker.ErrTwoEnds} {
+		found.Excuse(rule, func(job uint32) bool { return s.mayBeMadeTwice(job, r.Repeats) })
+	}
 	return found, errors.Join(err, found.Err())
+}
+
+// mayBeMadeTwice reports whether a job is a link or a callback that a fault may have made a second time, which is then a job of its own.
+func (s *Scenario) mayBeMadeTwice(job uint32, repeats func(job uint32) int) bool {
+	first, isLink := s.before[job]
+	return (isLink && repeats(first) > 0) || (isCallback(job) && repeats(job) > 0)
 }
 
 func (s *Scenario) checkRepeatsAndBatches(found checker.Findings, byFaults func(job uint32) int) {

@@ -120,6 +120,9 @@ func (p *process) whileAlive(change func()) {
 
 func (p *process) handle(ctx context.Context, job shareq.Job[workload.Plan]) error {
 	note := func(what workload.EventType, value int64, run uint16) {
+		if job.Args.Steps.IsChild() && what != workload.Stepped {
+			return
+		}
 		e := workload.Event{
 			At: workload.Now(), Type: what, Value: value, Job: job.Args.Job, Behaviour: job.Args.Behaviour,
 			Attempt: uint8(job.Attempt), Worker: uint8(p.worker), Process: p.number, Run: run,
@@ -131,13 +134,13 @@ func (p *process) handle(ctx context.Context, job shareq.Job[workload.Plan]) err
 	if job.Args.Behaviour == workload.Crashing {
 		p.kill()
 	}
-	if p.Tracked {
+	if p.Tracked && !job.Args.Steps.IsChild() {
 		if err := job.SetResult(p.ID(job.Args.Job)); err != nil {
 			return err
 		}
 	}
 	time.Sleep(time.Microsecond) // or runs that follow each other would seem to be at one time
-	end, pause, err := workload.Perform(ctx, job, func(what workload.EventType, steps int64) { note(what, steps, run) })
+	end, pause, err := p.stepper.Perform(ctx, job, func(what workload.EventType, value int64) { note(what, value, run) })
 	var until workload.Moment
 	if pause > 0 {
 		until = workload.Now().Add(pause)

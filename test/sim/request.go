@@ -49,10 +49,10 @@ func (s *Scenario) Spec(p workload.Plan, now time.Time) (shareq.Spec, workload.E
 	if of := workload.FamilyOf(p.Job); of == workload.Ordered || of == workload.Rekeyed {
 		opts = append(opts, shareq.Key(workload.LimitKey(p)))
 	}
-	return workload.NewTasks(s.Tracked).Of(p.Job).Spec(p, opts...), entry
+	return workload.NewTasks(s.Tracked).For(p).Spec(p, opts...), entry
 }
 
-// Specs returns what a request sends: one spec, or a batch's members and then its callback.
+// Specs returns what a request sends: one spec and its jobs' signals, or a batch's members and then its callback.
 func (s *Scenario) Specs(r Request, now time.Time) (specs []shareq.Spec, entries []workload.Event) {
 	for _, p := range r.Jobs {
 		spec, entry := s.Spec(p, now)
@@ -62,6 +62,12 @@ func (s *Scenario) Specs(r Request, now time.Time) (specs []shareq.Spec, entries
 			specs = append(specs, spec)
 		}
 		entries = append(entries, entry)
+	}
+	for _, p := range r.Jobs {
+		if p.Steps&workload.IsSignalled != 0 {
+			specs = append(specs, workload.Go.To(strconv.Itoa(int(p.Job)), p.Job))
+			entries = append(entries, workload.Event{Type: workload.Signalled, Job: p.Job})
+		}
 	}
 	return specs, entries
 }

@@ -33,6 +33,7 @@ type Scenario struct {
 	SmallWindow bool // so that a slow job soon holds up its partition
 	Snapshots   bool // owners take one every few seconds; only the exact layer can make them
 	Compaction  bool
+	Steps       bool // some jobs have
 
 	Requests []Request // by time
 	Faults   []Fault   // by time
@@ -63,7 +64,32 @@ func Draw(seed uint64) *Scenario {
 	span := []time.Duration{3 * time.Second, 12 * time.Second, 40 * time.Second}[random.IntN(3)]
 	(&load{Scenario: s, random: random, span: span}).draw()
 	s.drawFaults(random, span)
+	if s.Steps = oneIn(2); s.Steps {
+		s.drawSteps(random)
+	}
 	return s
+}
+
+// drawSteps gives steps to some of the jobs of every feature, or to all that can have them.
+func (s *Scenario) drawSteps(random *rand.Rand) {
+	for i, f := range s.Faults {
+		if s.Strictness == checker.Undisturbed && f.Topic == s.Names().Gates { // which now has leases too
+			s.Faults[i].Topic = s.Names().Retry
+		}
+	}
+	drawn, oneIn := map[uint32]workload.Steps{}, 1+random.IntN(3)
+	for _, r := range s.Requests {
+		for i := range r.Jobs {
+			p := &r.Jobs[i]
+			if _, isDrawn := drawn[p.Job]; !isDrawn { // a batch that is sent twice is the same both times
+				isChosen := workload.IsUnique(p.Job) || random.IntN(oneIn*max(len(r.Jobs)/10, 1)) == 0
+				if drawn[p.Job] = 0; isChosen && workload.MayHaveSteps(p.Job) {
+					drawn[p.Job] = workload.DrawSteps(random, r.Kind == Enqueue && s.ID(p.Job) == p.Job && !hasLifeRule(p.Job))
+				}
+			}
+			p.Steps = drawn[p.Job]
+		}
+	}
 }
 
 // String describes the scenario, but for its jobs.
@@ -71,7 +97,7 @@ func (s *Scenario) String() string {
 	features := slices.Clone(s.uses)
 	for name, isOn := range map[string]bool{
 		"order": s.Ordered, "statuses": s.Tracked, "shared ids": s.SharedIDs, "a hook": s.Hook,
-		"a small window": s.SmallWindow, "snapshots": s.Snapshots, "compaction": s.Compaction,
+		"a small window": s.SmallWindow, "snapshots": s.Snapshots, "compaction": s.Compaction, "steps": s.Steps,
 	} {
 		if isOn {
 			features = append(features, name)
@@ -94,6 +120,14 @@ func (s *Scenario) Mux(handle func(context.Context, shareq.Job[workload.Plan]) e
 	if !s.Ordered { // which no worker can have beside these
 		tasks.Unique.Handle(mux, handle)
 		tasks.Debounced.Handle(mux, handle)
+	}
+	if s.Steps {
+		tasks.Stepped.Handle(mux, handle)
+		tasks.LimitedStepped.Handle(mux, handle)
+		tasks.Bystander.Handle(mux, handle)
+	}
+	if s.Steps && !s.Ordered {
+		tasks.UniqueStepped.Handle(mux, handle)
 	}
 	tasks.Bulk.HandleMany(mux, shareq.Bulk{Size: 5, Wait: 300 * time.Millisecond}, func(ctx context.Context, jobs []shareq.Job[workload.Plan]) error {
 		errs := make(shareq.JobErrors, len(jobs))

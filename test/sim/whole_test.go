@@ -40,8 +40,9 @@ func TestSeeds(t *testing.T) {
 // trial is one scenario with real workers.
 type trial struct {
 	*Scenario
-	t     *testing.T
-	names topology.Set
+	t       *testing.T
+	names   topology.Set
+	stepper workload.Stepper
 
 	network   kfake.VirtualNetwork
 	cluster   *kfake.Cluster
@@ -63,6 +64,7 @@ type trial struct {
 
 func newTrial(t *testing.T, s *Scenario) *trial {
 	tr := &trial{Scenario: s, t: t, names: s.Names(), slowUntil: map[[16]byte]time.Time{}}
+	tr.stepper.Tasks = workload.NewTasks(s.Tracked)
 	tr.result = Result{Hooked: map[uint32]bool{}, Repeats: tr.repeats}
 	var err error
 	tr.cluster, err = kfake.NewCluster(kfake.NumBrokers(2), kfake.Ports(9001, 9002), kfake.ListenFn(tr.network.Listen), kfake.SleepOutOfOrder(),

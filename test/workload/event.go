@@ -33,6 +33,8 @@ const (
 	Restored     // Value is the steps that it had done
 	Checkpointed // and confirmed; Value as for restored
 	Withdrawn    // its cancellation is confirmed
+	Stepped      // a step has given the handler its outcome; Value is a [StepValue]
+	Signalled    // and confirmed
 )
 
 // OfJob reports whether such an event is about a job.
@@ -41,7 +43,7 @@ func (t EventType) OfJob() bool { return t < Ready || t >= Restored }
 func (t EventType) String() string {
 	return [...]string{"enqueued", "started", "succeeded", "failed", "refused", "snoozed", "cancelled",
 		"ready", "heap", "goroutines", "connected", "authenticated", "throttled", "over the cap",
-		"tenant paused", "tenant resumed", "restored", "checkpointed", "withdrawn"}[t]
+		"tenant paused", "tenant resumed", "restored", "checkpointed", "withdrawn", "stepped", "signalled"}[t]
 }
 
 // Moment is a time in Unix nanoseconds. All processes read one machine's clock.

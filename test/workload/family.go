@@ -43,6 +43,9 @@ func (fs Families) Have(wanted ...Family) bool {
 // Tasks all have the same arguments and handler.
 type Tasks struct {
 	Plain, Bulk, Limited, Unique, Debounced, Bystander shareq.Task[Plan]
+
+	// These have steps, and so a status in any case.
+	Stepped, LimitedStepped, UniqueStepped shareq.Task[Plan]
 }
 
 // NewTasks declares the tasks, with a status if tracked.
@@ -53,19 +56,38 @@ func NewTasks(tracked bool) Tasks {
 		}
 		return shareq.NewTask[Plan](kind, opts...)
 	}
+	steps := shareq.WithSteps(24 * time.Hour)
+	limits := []shareq.TaskOption{shareq.WithConcurrency("key", LimitKey, MostAtOnce), shareq.WithRate("key", LimitKey, MostInPeriod, Period), steps}
 	return Tasks{
-		Plain:     declare("planned"),
-		Bulk:      declare("planned-in-bulk"),
-		Limited:   declare("limited", shareq.WithConcurrency("key", LimitKey, MostAtOnce), shareq.WithRate("key", LimitKey, MostInPeriod, Period)),
-		Unique:    declare("unique", shareq.WithUnique(burstKey, time.Second)),
-		Debounced: declare("debounced", shareq.WithDebounce(burstKey, 100*time.Millisecond, time.Second)),
-		Bystander: shareq.NewTask[Plan]("bystander"),
+		Stepped:        declare("stepped", steps),
+		LimitedStepped: declare("limited-stepped", limits...),
+		UniqueStepped:  declare("unique-stepped", shareq.WithUnique(burstKey, time.Second), steps),
+		Plain:          declare("planned"),
+		Bulk:           declare("planned-in-bulk"),
+		Limited:        declare("limited", limits[:2:2]...),
+		Unique:         declare("unique", shareq.WithUnique(burstKey, time.Second)),
+		Debounced:      declare("debounced", shareq.WithDebounce(burstKey, 100*time.Millisecond, time.Second)),
+		Bystander:      shareq.NewTask[Plan]("bystander"),
 	}
 }
 
-// Of returns the task of a job.
-func (t Tasks) Of(job uint32) shareq.Task[Plan] {
-	switch {
+// MayHaveSteps leaves out the jobs whose tasks cannot, and every other key of the unique ones, whose rule is for one kind.
+func MayHaveSteps(job uint32) bool {
+	of := FamilyOf(job)
+	return of != Gathered && of != Bystander && !IsDebounced(job) && !IsUrgent(job) && (!IsUnique(job) || BurstOf(job)%20 == 1)
+}
+
+// For returns the task of a job. The jobs of a unique key must all have steps, or none.
+func (t Tasks) For(p Plan) shareq.Task[Plan] {
+	switch job := p.Job; {
+	case p.Steps == PlainChild:
+		return t.Bystander
+	case p.Steps == ChildWithSteps, p.Steps != 0 && FamilyOf(job) != Ruled:
+		return t.Stepped
+	case p.Steps != 0 && IsUnique(job):
+		return t.UniqueStepped
+	case p.Steps != 0:
+		return t.LimitedStepped
 	case IsUnique(job):
 		return t.Unique
 	case IsDebounced(job):

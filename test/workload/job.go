@@ -67,6 +67,7 @@ type Plan struct {
 	Job       uint32        `json:"job"`
 	Behaviour Behaviour     `json:"behaviour"`
 	Duration  time.Duration `json:"duration,omitempty"`
+	Steps     Steps         `json:"steps,omitempty"`
 	Padding   string        `json:"padding,omitempty"`
 }
 
@@ -126,8 +127,8 @@ func Perform(ctx context.Context, job shareq.Job[Plan], note progressNote) (Even
 	return Succeeded, 0, nil
 }
 
-// progressNote enters in the ledger how many steps a job has done.
-type progressNote func(how EventType, steps int64)
+// progressNote enters in the ledger how far a job has come.
+type progressNote func(how EventType, value int64)
 
 func workInSteps(ctx context.Context, job shareq.Job[Plan], note progressNote) error {
 	const steps = 4

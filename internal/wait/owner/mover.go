@@ -55,6 +55,7 @@ type mover struct {
 
 	next      map[int32]int64 // by the queue's partition: the offset to move
 	stored    map[int32]int64 // the cursor that the log has, by its entries or by a record
+	rewinds   map[int32]int64 // as in its cursor
 	committed map[int32]int64 // next, at the last commit
 	moved     bool            // since the last commit
 }
@@ -63,7 +64,7 @@ type mover struct {
 func (p *partition) moveQueue(ctx context.Context) {
 	ordered := p.owner.cfg.Ordered
 	for ctx.Err() == nil && int(p.log.Number) < ordered.Spread {
-		m := mover{partition: p, next: map[int32]int64{}, stored: map[int32]int64{}, moved: true}
+		m := mover{partition: p, next: map[int32]int64{}, stored: map[int32]int64{}, rewinds: map[int32]int64{}, moved: true}
 		if err := m.run(ctx); err != nil && ctx.Err() == nil {
 			p.log.Report(fmt.Errorf("move the jobs of ordered queue %q to their gates: %w", ordered.Topic, err))
 			idle.Sleep(ctx, partlog.RetryPause)
@@ -106,7 +107,7 @@ func (m *mover) source(partition int32) int64 {
 // worker's start has set them. After it, a partition without a cursor is a new one.
 func (m *mover) open(ctx context.Context) (err error) {
 	cfg := &m.owner.cfg
-	var cursors map[int64]int64
+	var cursors map[int64]wait.Cursor
 	if err := m.log.AtEnd(ctx, func() { m.locked(func(own *wait.Machine) { cursors = own.Cursors() }) }); err != nil {
 		return err
 	}
@@ -120,7 +121,8 @@ func (m *mover) open(ctx context.Context) (err error) {
 		}
 	}
 	for number := m.log.Number; int(number) < len(m.queue.Offsets); number += int32(cfg.Ordered.Spread) {
-		m.next[number] = cmp.Or(cursors[m.source(number)], seeds[number])
+		cursor := cursors[m.source(number)]
+		m.next[number], m.rewinds[number] = cmp.Or(cursor.Next, seeds[number]), cursor.Rewinds
 		if err := m.storeCursor(number); err != nil {
 			return err
 		}
@@ -159,6 +161,7 @@ func (m *mover) moveBatches(batches *kafkalog.Batches) error {
 	from, expected := batches.Offset(), m.next[partition]
 	m.next[partition], m.moved = from, true
 	if from < expected { // the queue's log has lost its end, and uses the offsets again
+		m.rewinds[partition]++
 		if err := m.storeCursor(partition); err != nil {
 			return err
 		}
@@ -346,9 +349,9 @@ func (m *mover) reject(job *wire.Copy, why error) error {
 
 // storeCursor writes where the mover stands, since compaction removes the entries that show it.
 func (m *mover) storeCursor(partition int32) error {
-	source, next := m.source(partition), m.next[partition]
-	m.stored[partition] = next
-	return m.log.Store(m.log.Number, wait.CursorKey(source), wait.CursorValue(source, next))
+	m.stored[partition] = m.next[partition]
+	cursor := wait.Cursor{Source: m.source(partition), Next: m.next[partition], Rewinds: m.rewinds[partition]}.Record()
+	return m.log.Store(m.log.Number, cursor.Key, cursor.Value)
 }
 
 func (m *mover) commit() error {

@@ -137,7 +137,7 @@ func (p *partition) Run(ctx context.Context) {
 		others.Go(func() { p.runSchedules(ctx) })
 	}
 	for mustProbe := p.owner.cfg.Holds == wait.Gates; p.awaitWork(ctx); mustProbe = false {
-		if mustProbe && p.log.Store(p.log.Number, wait.ProbeKey(), nil) != nil {
+		if mustProbe && p.log.Probe(ctx, wait.ProbeKey()) != nil {
 			break
 		}
 		p.runRound(ctx)

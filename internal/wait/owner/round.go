@@ -45,10 +45,17 @@ func (p *partition) runRound(ctx context.Context) {
 
 // decide returns no steps if the round's context ends first.
 func (r *round) decide() (steps []wait.Step) {
-	readTo := time.Now().Add(-partlog.NearEndLag)
+	now := time.Now()
+	var hasLapsed bool
+	r.locked(func(m *wait.Machine) { hasLapsed = m.HasLapsedLease(now) })
+	if hasLapsed && r.log.Probe(r.ctx, wait.ProbeKey()) != nil {
+		return nil
+	}
 	decide := func(now time.Time) {
 		r.locked(func(m *wait.Machine) {
-			m.NoteRead(readTo)
+			if hasLapsed {
+				m.NoteRead(now)
+			}
 			m.NoteOutage(r.log.TroubledAt())
 			r.turn.begin()
 			r.decider, steps = m, m.Decide(now, r.turn)
@@ -59,9 +66,8 @@ func (r *round) decide() (steps []wait.Step) {
 			}
 		})
 	}
-	if r.owner.cfg.Holds == wait.Timers {
+	if r.owner.cfg.Holds == wait.Timers || hasLapsed {
 		// Every extension that was confirmed before now lies before the end that is read next.
-		now := time.Now()
 		_ = r.log.AtEnd(r.ctx, func() { decide(now) })
 	} else {
 		_ = r.log.NearEnd(r.ctx, func() { decide(time.Now()) })

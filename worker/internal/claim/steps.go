@@ -15,9 +15,18 @@ import (
 
 var errNoSteps = errors.New("the job has no steps; declare its task with shareq.WithSteps")
 
-// originOf differs for each job, also for the links of one chain and the children of one parent.
+// originOf differs for each job, also for the links of one chain and the children of one parent. Unlike
+// the job's identity, it is the same for a link that a fault has made twice.
 func originOf(job *wire.Copy) string {
-	return job.Born().String() + "," + strconv.FormatUint(job.Identity().Hash(), 36)
+	links := 0
+	for range job.LaterLinks() {
+		links++
+	}
+	origin := job.Born().String() + "," + strconv.Itoa(links)
+	if job.Parent != nil {
+		origin += "," + job.Parent.String()
+	}
+	return origin
 }
 
 // Journal returns a copy of what a running job has recorded.

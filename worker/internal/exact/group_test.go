@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/wait"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 const session = 5 * time.Second
@@ -50,6 +51,12 @@ func (w *world) assignWaits() {
 // change of owner may double that, and only if the next cannot know what the last has done.
 func (o *owner) noteSend(raw, job *kgo.Record, read int64) {
 	key := string(raw.Key)
+	if o.holds == wait.Gates && raw.Key[0] == 'h' { // a home's copies may be doubled freely, but a lapse repeats a run
+		if sent, _ := wire.ParseCopy(job); sent.Ticket.Has(wire.AfterLapse) || o.sentBy[key] != nil && o.sentBy[key] != o {
+			o.excuse(job, "its home sends it again")
+		}
+		return
+	}
 	knowsOfIt := slices.ContainsFunc(o.records, func(r *kgo.Record) bool {
 		isMark := o.holds == wait.Gates && r.Key[0] == 'm' && bytes.Equal(r.Key[1:], raw.Key[1:])
 		return r.Offset < read && (isMark || (r.Value == nil && string(r.Key) == key))

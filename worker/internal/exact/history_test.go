@@ -84,6 +84,9 @@ func describe(raw *kgo.Record) (what string, args []byte) {
 		return "has a timer for " + timer.Due.Local().Format("15:04:05.000"), timer.Record.Value
 	case strings.HasSuffix(raw.Topic, "gates") && raw.Key[0] == 'm':
 		return "is marked as sent", nil
+	case strings.HasSuffix(raw.Topic, "gates") && raw.Key[0] == 'h':
+		entry := wait.EntryOf(raw)
+		return fmt.Sprintf("%s has a record of the form %c and run %d at its home", entry.Job.ID, raw.Value[4], entry.Run), entry.Job.Value
 	case strings.HasSuffix(raw.Topic, "gates"):
 		entry := wait.EntryOf(raw)
 		return fmt.Sprintf("has an entry or its end for %v", entry.Rule.ID), entry.Job.Value
@@ -91,7 +94,7 @@ func describe(raw *kgo.Record) (what string, args []byte) {
 		record, _ := status.Decode(raw)
 		return "is " + string(record.State), fmt.Appendf(nil, `{"job":%s}`, strings.TrimSuffix(record.ID, "/callback"))
 	default:
-		return fmt.Sprintf("has a record with %d permits, suspicion %d and verdict %q", len(job.Permits), job.Suspicion, job.Verdict), raw.Value
+		return fmt.Sprintf("%s has a record with %d permits, ticket %v, suspicion %d and verdict %q", job.ID, len(job.Permits), job.Ticket, job.Suspicion, job.Verdict), raw.Value
 	}
 }
 

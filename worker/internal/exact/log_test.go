@@ -25,7 +25,6 @@ type log struct {
 	number  int32
 	records []*kgo.Record
 	end     int64
-	written []*kgo.Record // also those that compaction has removed
 }
 
 func (w *world) newTopic(name string, partitions int32) *topic {
@@ -57,7 +56,6 @@ func (w *world) append(t *topic, record *kgo.Record) wire.Position {
 	l := t.partitions[record.Partition]
 	record.Topic, record.Offset = t.name, l.end
 	l.records, l.end = append(l.records, record), l.end+1
-	l.written = append(l.written, record)
 	w.history.noteRecord(w.now, record)
 	return wire.Position{Topic: t.name, Partition: l.number, Offset: record.Offset}
 }

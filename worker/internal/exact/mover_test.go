@@ -1,6 +1,8 @@
 package exact
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/plan"
@@ -15,6 +17,7 @@ type mover struct {
 	next, stored map[int32]int64 // by the queue's partition
 	writing      int
 	hasFailed    bool
+	passed       []*kgo.Record // the signals that it has sent
 }
 
 func (m *mover) isIdle() bool { return m == nil || m.writing == 0 }
@@ -28,7 +31,7 @@ func (o *owner) move() {
 	if o.mover == nil || o.mover.hasFailed {
 		o.mover = &mover{next: map[int32]int64{}, stored: map[int32]int64{}}
 		for _, l := range queue.partitions {
-			o.mover.next[l.number], o.mover.stored[l.number] = o.machine.Cursors()[sourceOf(l)], -1
+			o.mover.next[l.number], o.mover.stored[l.number] = o.machine.Cursors()[sourceOf(l)].Next, -1
 		}
 	}
 	m := o.mover
@@ -42,23 +45,44 @@ func (o *owner) move() {
 		case l.number%sim.OwnPartitions != o.log.number:
 		case m.stored[l.number] != next:
 			m.stored[l.number] = next
-			cursor := &kgo.Record{Key: wait.CursorKey(sourceOf(l)), Value: wait.CursorValue(sourceOf(l), next)}
-			write(plan.Raw{Partition: o.log.number, Record: cursor})
+			write(plan.Raw{Partition: o.log.number, Record: wait.Cursor{Source: sourceOf(l), Next: next}.Record()})
 		case o.machine.WantsOrderedJobs(8):
-			for _, raw := range l.from(next)[:min(l.end-next, 20)] {
-				write(o.entryOf(raw, queue.id))
+			records := l.from(next)[:min(l.end-next, 20)]
+			if o.passSignals(records, queue.id) {
+				continue
+			}
+			after := next
+			for _, raw := range records {
+				if entry := o.entryOf(raw, queue.id, after); !entry.Job.IsSignal() {
+					write(entry)
+					after = raw.Offset + 1
+				}
 				m.next[l.number] = raw.Offset + 1
 			}
 		}
 	}
 }
 
-func (o *owner) entryOf(raw *kgo.Record, topicID string) wait.Entry {
+// passSignals sends those that this mover has not, and reports whether the entries must wait for that.
+func (o *owner) passSignals(records []*kgo.Record, topicID string) (some bool) {
+	m := o.mover
+	for _, raw := range records {
+		job := &wire.Copy{Birth: wire.BirthAt(raw, topicID)}
+		if job.Job, _ = wire.ParseJob(raw); !job.IsSignal() || slices.Contains(m.passed, raw) {
+			continue
+		}
+		some, m.passed = true, append(m.passed, raw)
+		m.writing++
+		o.writers[plan.Retry].start(plan.Copy{Copy: job}, func(_ wire.Position, err error) {
+			m.writing, m.hasFailed, o.world.passed[raw] = m.writing-1, m.hasFailed || err != nil, o.world.passed[raw] || err == nil
+		})
+	}
+	return some
+}
+
+func (o *owner) entryOf(raw *kgo.Record, topicID string, after int64) wait.Entry {
 	job := &wire.Copy{Birth: wire.BirthAt(raw, topicID)}
 	job.Job, _ = o.kinds.Names.ParseJob(raw, topicID) // a worker would make it a dead letter
-	if o.moved[raw] {
-		o.excuse(raw, "a second owner moves it")
-	}
 	o.moved[raw] = true
-	return wait.Entry{Rule: rule.Order(), Key: wait.OrderKey(job), Job: job, At: o.now, QueuePartition: raw.Partition, After: new(raw.Offset)}
+	return wait.Entry{Rule: rule.Order(), Key: wait.OrderKey(job), Job: job, At: o.now, QueuePartition: raw.Partition, After: &after}
 }

@@ -2,6 +2,7 @@ package exact
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"time"
 
@@ -9,7 +10,6 @@ import (
 
 	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/plan"
-	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -19,16 +19,18 @@ type owner struct {
 	*process
 	*waits
 
-	machine              *wait.Machine // nil until its first look
-	read                 int64         // the offset after the records that it has applied
-	changes              wait.Changes
-	writers              store
-	underWay             int
-	isProbing, hasProbed bool
-	isLeaving            bool
-	graceRounds          int // that it goes on for after it has been replaced
-	mover                *mover
-	backlogs             backlogWait
+	machine           *wait.Machine // nil until its first look
+	read              int64         // the offset after the records that it has applied
+	changes           wait.Changes
+	writers           store
+	underWay          int
+	isProbing         bool
+	probedAt          time.Time // when its last probe that was confirmed began; zero before the first
+	troubledByWrites  time.Time
+	isLeaving         bool
+	graceRounds       int // that it goes on for after it has been replaced
+	mover             *mover
+	backlogs, signals backlogWait
 }
 
 func (o *owner) look() {
@@ -58,6 +60,7 @@ func (o *owner) look() {
 	o.decide()
 	if o.holds == wait.Gates {
 		o.forget()
+		o.timeOut()
 		o.move()
 	}
 }
@@ -96,29 +99,14 @@ func (o *owner) takeOver() {
 	for _, raw := range o.records {
 		whole.Apply(raw)
 	}
-	// A former owner's late cursor makes the entries after it pass for new jobs. Once compaction has removed
-	// that cursor, a snapshot from before it takes them for the repeats that they are.
-	restored := sortedWaits(o.machine)
-	read := slices.DeleteFunc(sortedWaits(whole), func(w wait.Indexed) bool { return !slices.Contains(restored, w) && o.isSecondEntry(w) })
-	if err != nil || !slices.Equal(restored, read) {
+	restored, read := o.sortedWaits(o.machine), o.sortedWaits(whole)
+	if err != nil || !slices.EqualFunc(restored, read, func(a, b wait.Indexed) bool { return reflect.DeepEqual(a, b) }) {
 		o.fail("%s/%d has %+v after its snapshot, and %+v in its log; the error is %v", o.topic.name, o.log.number, restored, read, err)
 	}
 }
 
-// isSecondEntry reports whether a wait is that of an ordered job which has had another entry before.
-func (o *owner) isSecondEntry(w wait.Indexed) bool {
-	if o.holds != wait.Gates {
-		return false
-	}
-	second := wait.EntryOf(o.written[w.Ref.Offset()])
-	return second.Rule.Type == rule.Ordered && slices.ContainsFunc(o.written[:w.Ref.Offset()], func(raw *kgo.Record) bool {
-		first := wait.EntryOf(raw)
-		return first.Rule.Type == rule.Ordered && first.Job.Identity() == second.Job.Identity()
-	})
-}
-
-func sortedWaits(m *wait.Machine) []wait.Indexed {
-	return slices.SortedFunc(m.All(), func(a, b wait.Indexed) int { return cmp.Compare(a.Ref, b.Ref) })
+func (o *owner) sortedWaits(m *wait.Machine) []wait.Indexed {
+	return slices.SortedFunc(m.All(o.now), func(a, b wait.Indexed) int { return cmp.Compare(a.Ref, b.Ref) })
 }
 
 func (o *owner) takeSnapshot() {
@@ -144,10 +132,11 @@ func (o *owner) write(record plan.Record, done func(wire.Position, error)) {
 }
 
 func (o *owner) decide() {
-	o.machine.NoteOutage(o.troubledAt)
 	if o.machine.Next(o.pacer.allowance > 0) > o.now.UnixMicro() || !o.probe() {
 		return
 	}
+	o.machine.NoteOutage(slices.MaxFunc([]time.Time{o.troubledAt, o.troubledByWrites}, time.Time.Compare))
+	o.machine.NoteRead(o.probedAt)
 	steps, read := o.machine.Decide(o.now, &o.pacer), o.read
 	for i := range steps {
 		x := &execution{owner: o, step: &steps[i], decidedAt: read}
@@ -162,13 +151,20 @@ func (o *owner) decide() {
 
 // probe reports whether the owner may decide.
 func (o *owner) probe() bool {
-	if o.holds == wait.Gates && !o.hasProbed && !o.isProbing {
+	isFirst := o.holds == wait.Gates && o.probedAt.IsZero()
+	isNeeded := isFirst || (o.machine.HasLapsedLease(o.now) && o.now.Sub(o.probedAt) > 2*tick)
+	if began := o.now; isNeeded && !o.isProbing {
 		o.isProbing = true
 		o.write(plan.Raw{Partition: o.log.number, Record: &kgo.Record{Key: wait.ProbeKey()}}, func(_ wire.Position, err error) {
-			o.isProbing, o.hasProbed = false, err == nil
+			if o.isProbing = false; err == nil {
+				o.probedAt = o.now
+			}
+			if err != nil || o.now.Sub(began) > 3*time.Second {
+				o.troubledByWrites = o.now
+			}
 		})
 	}
-	return o.holds == wait.Timers || o.hasProbed
+	return !isNeeded
 }
 
 func (o *owner) writeMarks(sentBy time.Time) {
@@ -182,7 +178,7 @@ func (o *owner) writeMarks(sentBy time.Time) {
 // leave gives the partition up once all that the next owner should know is written.
 func (o *owner) leave() {
 	o.isLeaving = true
-	o.writeMarks(o.now)
+	o.writeMarks(o.now.Add(time.Hour))
 	if o.underWay > 0 || !o.mover.isIdle() {
 		return
 	}
@@ -218,6 +214,34 @@ func (o *owner) forget() {
 	for _, s := range o.shared {
 		b.until = append(b.until, s.end)
 	}
+}
+
+// timeOut tells the machine when no signal can turn up any more that was enqueued before some time.
+func (o *owner) timeOut() {
+	b := &o.signals
+	if b.until == nil && o.machine.AwaitsSignals() && (!o.Ordered || o.hasMovedAll()) {
+		b.since = o.now
+		for _, s := range o.shared {
+			b.until = append(b.until, s.end)
+		}
+	}
+	for i, end := range b.until {
+		if s := o.shared[i]; s.start < end && (o.Ordered || s.topic.name == o.names.Queue) {
+			return
+		}
+	}
+	if b.until != nil {
+		o.machine.NoteSignalsArrived(b.since)
+		b.until = nil
+	}
+}
+
+// hasMovedAll reports whether each signal of an ordered queue is in the retry topic, or has been.
+func (w *world) hasMovedAll() bool {
+	return !slices.ContainsFunc(w.topics[w.names.Queue].all(), func(raw *kgo.Record) bool {
+		job, _ := wire.ParseJob(raw)
+		return job.IsSignal() && !w.passed[raw]
+	})
 }
 
 // execution is the [plan.Host] of one step.

@@ -58,6 +58,7 @@ func (w *world) startProcess(worker int) {
 		Log: slog.New(slog.DiscardHandler), Worker: p.String(), Clock: p,
 		CallKey: p.callKey, QueuePartitions: func() int { return sim.QueuePartitions },
 		Reopened: p.slots.reopened, Changed: func() {}, Suspects: p.suspects.Count,
+		Homes: &homes{process: p, bids: map[int32]*wait.Bids{}}, Expect: func(change int) { p.slots.expected += change },
 	}
 	if w.Hook {
 		claims.CallHook = p.callHook
@@ -162,7 +163,7 @@ func (p *process) open(l *lock) *claim.Claim {
 	c.Read(l.partition.at(l.offset), from.id, from.name == p.names.Retry, p.kinds.Names, nil)
 	kind := p.kinds.Find(c.Job.Kind)
 	c.Facts.Deliveries, c.Facts.MaxAttempts = l.deliveries, kind.Retry.MaxAttempts
-	c.KeepStatus, c.Rules = kind.KeepStatus, kind.Rules
+	c.KeepStatus, c.Rules, c.HasSteps = kind.KeepStatus, kind.Rules, kind.HasSteps
 	p.claims.Open(c, l)
 	return c
 }

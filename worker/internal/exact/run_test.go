@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/test/workload"
 	"github.com/shareq-go/shareq/worker/internal/claim"
 	"github.com/shareq-go/shareq/worker/internal/policy"
@@ -22,6 +23,7 @@ type run struct {
 	startedAt   time.Time
 	next        claim.Timer
 	interrupted error
+	suspension  *journal.Step
 }
 
 func (s *slots) start(c *claim.Claim) {
@@ -34,14 +36,22 @@ func (s *slots) start(c *claim.Claim) {
 	s.running = append(s.running, r)
 	c.Started(s.now)
 	r.note(workload.Started, workload.CountsValue(job.Batch))
-	if s.Tracked {
+	if r.plan.Steps.IsChild() {
+		_ = c.SetResult([]byte(strconv.Itoa(int(r.plan.Job)))) // or else its parent's results are found to be false
+	} else if s.Tracked {
 		_ = c.SetResult([]byte(strconv.Itoa(int(s.ID(r.plan.Job))))) // or else its status is found to be false
 	}
+	if r.plan.Behaviour == workload.Crashing {
+		s.die()
+		return
+	}
+	r.doSteps(r.plan.Steps.List(), func() { r.behave(job) })
+}
 
+func (r *run) behave(job shareq.Message) {
+	s, c := r.slots, r.claim
 	succeed := func() { r.finish(workload.Succeeded, policy.Result{}) }
 	switch p, untilSnoozed := r.plan, job.EnqueuedAt.Add(r.plan.Duration).Sub(s.now); {
-	case p.Behaviour == workload.Crashing:
-		s.die()
 	case p.Behaviour == workload.Slow, p.Behaviour == workload.Long:
 		r.next = s.AfterFunc(p.Duration, succeed)
 	case p.Behaviour == workload.Hopeless, p.Behaviour == workload.Flaky && job.Attempt <= 2:
@@ -60,6 +70,9 @@ func (s *slots) start(c *claim.Claim) {
 }
 
 func (r *run) note(what workload.EventType, value int64) {
+	if r.plan.Steps.IsChild() && what != workload.Stepped {
+		return
+	}
 	e := r.entry
 	e.Type, e.Value = what, value
 	r.record(e)
@@ -114,6 +127,10 @@ func (r *run) finish(how workload.EventType, result policy.Result) {
 	result.Interrupted = r.interrupted
 	if owned, _ := r.claim.Owned(r.now); !owned && result.Interrupted == nil && result.Outcome != shareq.Succeeded {
 		result.Interrupted = shareq.ErrLockLost
+	}
+	if r.suspension != nil && result.Interrupted == nil {
+		result.Suspended = true
+		r.claim.Suspend(*r.suspension)
 	}
 	r.claim.Step(policy.Event{Kind: policy.Returned, Now: r.now, Result: result})
 }

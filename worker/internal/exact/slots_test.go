@@ -17,6 +17,7 @@ type slots struct {
 	running         []*run
 	reserved        int // while above 0, only suspects start
 	rescues         int // while above 0, nothing does
+	expected        int // jobs that are bidding
 	runs            uint16
 }
 
@@ -29,7 +30,7 @@ func (s *slots) demand() int {
 	if s.reserved+s.rescues > 0 {
 		return 0
 	}
-	return max(s.Slots-len(s.running)-len(s.ready), 0)
+	return max(s.Slots-len(s.running)-len(s.ready)-s.expected, 0)
 }
 
 func (s *slots) reserve(time.Duration) (release func()) {
@@ -50,8 +51,12 @@ func (s *slots) add(c *claim.Claim, isCopy bool) {
 }
 
 func (s *slots) reopened(c *claim.Claim) {
+	list := &s.suspects
+	if c.Facts.Home == policy.Acting && !c.Facts.IsSuspect() {
+		list = &s.ready
+	}
 	if s.admit(c) {
-		s.suspects = append(s.suspects, waiting{c, s.now})
+		*list = append(*list, waiting{c, s.now})
 	}
 }
 

@@ -128,7 +128,7 @@ func (p *process) newStore() store {
 	s := store{}
 	for target, name := range map[plan.Target]string{
 		plan.Timers: p.names.Timers, plan.Leases: p.names.Timers, plan.Retry: p.names.Retry, plan.DeadLetters: p.names.DeadLetters,
-		plan.Gates: p.names.Gates, plan.Permits: p.names.Gates, plan.Statuses: p.names.Status,
+		plan.Gates: p.names.Gates, plan.Permits: p.names.Gates, plan.Runs: p.names.Gates, plan.Statuses: p.names.Status,
 	} {
 		s[target] = &writer{process: p, topic: p.topics[name]}
 	}

@@ -37,12 +37,14 @@ type world struct {
 	policy  policy.Policy
 	kinds   kinds.Table
 	rules   wait.Rules
+	tasks   workload.Tasks
 	metrics *metrics.Metrics
 
 	topics map[string]*topic
 	shared []*sharePartition // of the groups that workers fetch from
 	waits  []*waits
 	moved  map[*kgo.Record]bool // the records of an ordered queue
+	passed map[*kgo.Record]bool // those of them that are signals, and are in the retry topic
 
 	processes []*process // by worker
 	downUntil []time.Time
@@ -57,7 +59,7 @@ type world struct {
 func newWorld(s *sim.Scenario) *world {
 	w := &world{
 		Scenario: s, clock: clock{now: origin}, random: rand.New(rand.NewPCG(s.Seed, 1)), names: s.Names(),
-		topics: map[string]*topic{}, moved: map[*kgo.Record]bool{}, repeats: map[uint32]int{}, archived: map[uint32]bool{},
+		topics: map[string]*topic{}, moved: map[*kgo.Record]bool{}, passed: map[*kgo.Record]bool{}, repeats: map[uint32]int{}, archived: map[uint32]bool{},
 		processes: make([]*process, s.Workers), downUntil: make([]time.Time, s.Workers),
 	}
 	w.result = sim.Result{Hooked: map[uint32]bool{}, KnowsRepeats: true, Repeats: func(job uint32) int { return w.repeats[job] }}
@@ -69,6 +71,7 @@ func newWorld(s *sim.Scenario) *world {
 		w.policy.Window = 8
 	}
 	mux := s.Mux(func(context.Context, shareq.Job[workload.Plan]) error { return nil }) // a [run] stands in for it
+	w.tasks = workload.NewTasks(s.Tracked)
 	w.metrics, w.rules = sharedMetrics, wait.NewRules(registry.Of(mux).Rules())
 	w.kinds = kinds.New(mux, shareq.RetryPolicy{MaxAttempts: workload.MaxAttempts}, s.Ordered, w.metrics)
 

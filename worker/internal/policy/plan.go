@@ -182,7 +182,11 @@ func (b bareStatus) Encode(partitions int) (partlog.Write, error) {
 // successor is the next link of a chain that goes on, or else what tells the job's batch or parent of its end.
 func (s *State) successor(d *Decision) []plan.Write {
 	if d.Action == Accept && s.Job.Chained {
-		return []plan.Write{{Target: plan.Retry, Record: plan.Copy{Copy: s.Job.NextLink(s.Now)}}}
+		endedAt := s.Now
+		if s.Run != nil { // so that a worker which finishes this end after a crash makes the same link
+			endedAt = s.Run.Journal.EndedAt
+		}
+		return []plan.Write{{Target: plan.Retry, Record: plan.Copy{Copy: s.Job.NextLink(endedAt)}}}
 	}
 	if s.Job.Parent != nil {
 		return []plan.Write{s.childEnd(d)}
