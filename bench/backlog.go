@@ -88,10 +88,10 @@ func (b *bench) fillTopic(ctx context.Context, l backlog) error {
 	return nil
 }
 
-// settle does for River's new backlog what autovacuum soon would.
+// settle does for a new backlog in PostgreSQL what autovacuum soon would.
 func (b *bench) settle(ctx context.Context, s system) (err error) {
-	if s == riverSystem {
-		_, err = b.pool.Exec(ctx, "VACUUM ANALYZE river_job")
+	if table := map[system]string{riverSystem: "river_job", dbosSystem: "dbos.workflow_status"}[s]; table != "" {
+		_, err = b.pool.Exec(ctx, "VACUUM ANALYZE "+table)
 	}
 	return err
 }

@@ -83,7 +83,7 @@ func (b *bench) open(ctx context.Context) (err error) {
 			}
 		}
 	}
-	if needed[riverSystem] || slices.ContainsFunc(b.workloads, func(w workload) bool { return w.outbox }) {
+	if needed[riverSystem] || needed[dbosSystem] || slices.ContainsFunc(b.workloads, func(w workload) bool { return w.outbox }) {
 		if err := b.startPostgres(ctx); err != nil {
 			return err
 		}

@@ -22,10 +22,11 @@ const (
 	processCPU  metric = "Process CPU, µs/job"
 	machineCPU  metric = "Machine CPU, µs/job"
 	allocations metric = "Allocations/job"
+	readBack    metric = "Read back, bytes/job"
 	memory      metric = "Peak resident, MiB"
 )
 
-var columns = []metric{rate, slotsBusy, medianWait, p99Wait, firstJob, idleCPU, processCPU, machineCPU, allocations, memory}
+var columns = []metric{rate, slotsBusy, medianWait, p99Wait, firstJob, idleCPU, processCPU, machineCPU, allocations, readBack, memory}
 
 func (m metric) higherIsBetter() bool { return m == rate || m == slotsBusy }
 
@@ -35,7 +36,7 @@ type figures map[metric]float64
 // reading is the totals of all of a run's processes at one moment.
 type reading struct {
 	at                    time.Time
-	confirmed             int64
+	confirmed, readBack   int64
 	busy, cpu, machineCPU time.Duration
 	allocations           uint64
 	waits                 []time.Duration
@@ -46,6 +47,7 @@ func (r *reading) add(s job.Sample, cpu time.Duration) {
 		r.at = at
 	}
 	r.confirmed += s.Confirmed
+	r.readBack += s.ReadBack
 	r.busy += s.Busy
 	r.cpu += cpu
 	r.allocations += s.Allocations
@@ -59,6 +61,14 @@ func throughput(from, to reading) figures {
 		processCPU: float64((to.cpu - from.cpu).Microseconds()) / jobs,
 		machineCPU: float64((to.machineCPU - from.machineCPU).Microseconds()) / jobs,
 	}
+}
+
+func figuresOfWaits(waits []time.Duration) figures {
+	var millis []float64
+	for _, wait := range waits {
+		millis = append(millis, wait.Seconds()*1000)
+	}
+	return figures{medianWait: quantile(millis, 0.5), p99Wait: quantile(millis, 0.99)}
 }
 
 // nextLook is a third of the time that a backlog still needs, so that a worker is

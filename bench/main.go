@@ -1,4 +1,4 @@
-// Command bench measures shareq beside River, Asynq and plain Kafka share consumers.
+// Command bench measures shareq beside River, Asynq, DBOS and plain Kafka share consumers.
 package main
 
 import (
@@ -68,7 +68,7 @@ func parseOptions() (o options, err error) {
 		w.entrants = slices.DeleteFunc(slices.Clone(w.entrants), func(e entrant) bool {
 			return !slices.Contains(chosenSystems, e.system) || (o.nodes > 1 && e.isBareLoop())
 		})
-		if o.baseline != "" && !w.producesOnly && slices.Contains(w.entrants, shareqEntrant) {
+		if o.baseline != "" && !w.producesOnly && !w.feature.HasSteps() && slices.Contains(w.entrants, shareqEntrant) {
 			w.entrants = slices.Insert(w.entrants, 1, entrant{system: baselineSystem})
 		}
 		if slices.Contains(chosenWorkloads, w.name) && len(w.entrants) > 0 {

@@ -40,6 +40,7 @@ func (t trial) profilePath() string {
 // shift is a crew that has begun to work.
 type shift struct {
 	crew
+	group    string
 	launched time.Time
 	first    reading // at the first job
 }
@@ -48,6 +49,7 @@ type shift struct {
 func (t trial) work(ctx context.Context, q queue, observe func(shift) (figures, error)) (_ figures, err error) {
 	spec := job.Spec{Address: q.address, Topic: q.topic, Group: t.newName(), Slots: t.slots, PollRecords: t.pollRecords, Timed: t.timed, Profile: t.profilePath()}
 	spec.Feature, spec.MoreTopics, spec.FastJSON, spec.Wrapped = t.feature, q.moreTopics, t.fastJSON, t.wrapped
+	spec.PollMillis = t.pollMillis
 	if t.system.onKafka() && !t.system.isShareq() {
 		settings := map[string]string{topology.OffsetReset: "earliest"}
 		if !t.timesStart { // saves five seconds before the clock starts
@@ -57,7 +59,7 @@ func (t trial) work(ctx context.Context, q queue, observe func(shift) (figures, 
 			return nil, err
 		}
 	}
-	s := shift{launched: time.Now()}
+	s := shift{group: spec.Group, launched: time.Now()}
 	defer func() { err = errors.Join(err, s.stop()) }()
 	for range max(t.workers, 1) {
 		p, err := t.launch(ctx, t.system, spec)
@@ -150,7 +152,7 @@ func (t trial) awaitAll(ctx context.Context, s shift, jobs int64) (_ figures, er
 	last.confirmed = jobs // a job that ran twice counts once
 	f := throughput(s.first, last)
 	if t.system != javaSystem {
-		f[allocations] = float64(last.allocations-s.first.allocations) / float64(jobs)
+		f[allocations] = float64(last.allocations-s.first.allocations) / float64(jobs-s.first.confirmed)
 	}
 	f[memory], err = s.peakMemory()
 	return f, err
@@ -210,9 +212,44 @@ func idle(ctx context.Context, t trial) (figures, error) {
 	})
 }
 
+// The pace of the workloads that time single jobs.
+const paceInterval, warmJobs, timedJobs = 5 * time.Millisecond, 300, 1000
+
+// pace makes a call for each job, whose arguments have the time of that call once the warm-up is over.
+func pace(ctx context.Context, call func(context.Context, job.Args) error) error {
+	var calls errgroup.Group // a slow call must not delay the next
+	began := time.Now()
+	for seq := 0; seq < warmJobs+timedJobs && ctx.Err() == nil; seq++ {
+		time.Sleep(time.Until(began.Add(time.Duration(seq) * paceInterval)))
+		calls.Go(func() error {
+			args := job.New(seq, 0)
+			if seq >= warmJobs {
+				args.SentAt = time.Now().UnixNano()
+			}
+			return call(ctx, args)
+		})
+	}
+	return calls.Wait()
+}
+
+// paceAndTime returns the waits that the workers have seen.
+func (c crew) paceAndTime(ctx context.Context, call func(context.Context, job.Args) error) (figures, error) {
+	if err := pace(ctx, call); err != nil {
+		return nil, err
+	}
+	var waits []time.Duration
+	for len(waits) < timedJobs {
+		r, err := c.readAfter(ctx, 50*time.Millisecond)
+		if err != nil {
+			return nil, err
+		}
+		waits = append(waits, r.waits...)
+	}
+	return figuresOfWaits(waits), nil
+}
+
 // latency times jobs from the call that enqueues them to their handler.
 func latency(ctx context.Context, t trial) (figures, error) {
-	const interval, warmJobs, timedJobs = 5 * time.Millisecond, 300, 1000
 	q, err := t.newQueue(ctx, t.entrant, t.backlog.partitions, terms{})
 	if err != nil {
 		return nil, err
@@ -231,32 +268,7 @@ func latency(ctx context.Context, t trial) (figures, error) {
 			o.startRelay(ctx)
 			q.one = func(ctx context.Context, args job.Args) error { return o.add(ctx, []job.Args{args}) }
 		}
-		var calls errgroup.Group // a slow call must not delay the next
-		began := time.Now()
-		for seq := 0; seq < warmJobs+timedJobs && ctx.Err() == nil; seq++ {
-			time.Sleep(time.Until(began.Add(time.Duration(seq) * interval)))
-			calls.Go(func() error {
-				args := job.New(seq, 0)
-				if seq >= warmJobs {
-					args.SentAt = time.Now().UnixNano()
-				}
-				return q.one(ctx, args)
-			})
-		}
-		if err := calls.Wait(); err != nil {
-			return nil, err
-		}
-		var waits []float64
-		for len(waits) < timedJobs {
-			r, err := s.readAfter(ctx, 50*time.Millisecond)
-			if err != nil {
-				return nil, err
-			}
-			for _, wait := range r.waits {
-				waits = append(waits, wait.Seconds()*1000)
-			}
-		}
-		return figures{medianWait: quantile(waits, 0.5), p99Wait: quantile(waits, 0.99)}, nil
+		return s.paceAndTime(ctx, q.one)
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dbos-inc/dbos-transact-golang/dbos"
 	"github.com/hibiken/asynq"
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/bench/internal/asynqconfig"
+	"github.com/shareq-go/shareq/bench/internal/dbosconfig"
 	"github.com/shareq-go/shareq/bench/internal/job"
 	"github.com/shareq-go/shareq/bench/internal/riverconfig"
 	"github.com/shareq-go/shareq/internal/admin"
@@ -38,6 +40,7 @@ type queue struct {
 	one            func(context.Context, job.Args) error
 	many           func(context.Context, []job.Args) error
 	close          func()
+	shareq         *shareq.Queue // nil for another system
 }
 
 // terms is what a producer asks for each of its jobs.
@@ -52,6 +55,8 @@ func (b *bench) newQueue(ctx context.Context, e entrant, partitions int, terms t
 		return b.riverQueue(ctx, terms)
 	case asynqSystem:
 		return b.asynqQueue(ctx, terms)
+	case dbosSystem:
+		return b.dbosQueue(ctx)
 	case bareSystem:
 		return b.bareQueue(ctx, partitions, e.keyed)
 	default:
@@ -106,7 +111,7 @@ func (b *bench) shareqQueue(ctx context.Context, partitions int, terms terms, op
 		options = append(options, shareq.At(terms.due))
 	}
 	return queue{
-		address: b.brokers, topic: topic, close: client.Close,
+		address: b.brokers, topic: topic, close: client.Close, shareq: q,
 		one: func(ctx context.Context, args job.Args) error {
 			_, err := task.Enqueue(ctx, q, args, options...)
 			return err
@@ -204,4 +209,21 @@ func (b *bench) asynqQueue(ctx context.Context, terms terms) (queue, error) {
 		return callers.Wait()
 	}
 	return queue{address: address, one: one, many: many, close: func() { _ = client.Close() }}, b.redis.FlushAll(ctx).Err()
+}
+
+func (b *bench) dbosQueue(ctx context.Context) (queue, error) {
+	client, err := dbosconfig.Open(ctx, b.postgres)
+	if err != nil {
+		return queue{}, err
+	}
+	many := func(_ context.Context, jobs []job.Args) (err error) {
+		for i := 0; i < len(jobs) && err == nil; i++ {
+			_, err = dbos.Enqueue[int](client, dbosconfig.Queue, job.Kind, jobs[i], dbos.WithEnqueueApplicationVersion(dbosconfig.Version))
+		}
+		return err
+	}
+	return queue{address: b.postgres, many: many, close: func() {
+		_ = dbos.Shutdown(client, time.Second)
+		_, _ = b.pool.Exec(ctx, "DROP SCHEMA dbos CASCADE") // or its vacuuming would fall into another system's run
+	}}, nil
 }

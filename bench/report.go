@@ -26,7 +26,7 @@ func workloadTable(w workload, r results) string {
 	})
 	text := fmt.Sprintf("## %s (%s)\n\n", w.heading, w.name)
 	if w.peerJobs > 0 {
-		text += fmt.Sprintf("The backlog is %s jobs on Kafka, and %s for River and Asynq.\n\n", number(float64(w.backlog.jobs)), number(float64(w.peerJobs)))
+		text += fmt.Sprintf("The backlog is %s jobs on Kafka, and %s for the others.\n\n", number(float64(w.backlog.jobs)), number(float64(w.peerJobs)))
 	} else if w.backlog.jobs > 0 {
 		text += fmt.Sprintf("The backlog is %s jobs.\n\n", number(float64(w.backlog.jobs)))
 	}
@@ -108,7 +108,7 @@ func (b *bench) setUpTable(ctx context.Context) string {
 	if b.pool != nil {
 		version := "(version unknown)"
 		_ = b.pool.QueryRow(ctx, "SELECT split_part(current_setting('server_version'), ' ', 1)").Scan(&version)
-		text += tableRow("River "+moduleVersion("github.com/riverqueue/river"), "PostgreSQL "+version,
+		text += tableRow("River "+moduleVersion("github.com/riverqueue/river")+", DBOS "+moduleVersion("github.com/dbos-inc/dbos-transact-golang"), "PostgreSQL "+version,
 			strings.Join(postgresSettings, ", ")+": the last commits are lost with the server's process")
 	}
 	if b.redis != nil {

@@ -19,26 +19,28 @@ const (
 	javaSystem   system = "java"
 	riverSystem  system = "river"
 	asynqSystem  system = "asynq"
+	dbosSystem   system = "dbos"
 
 	baselineSystem system = "baseline" // shareq's worker at the commit that -baseline names
 )
 
 var (
-	systems = []system{shareqSystem, bareSystem, kgoSystem, javaSystem, riverSystem, asynqSystem}
+	systems = []system{shareqSystem, bareSystem, kgoSystem, javaSystem, riverSystem, asynqSystem, dbosSystem}
 	titles  = map[system]string{
 		shareqSystem: "shareq", bareSystem: "bare kgo", kgoSystem: "kgo consumer",
-		javaSystem: "Java consumer", riverSystem: "River", asynqSystem: "Asynq", baselineSystem: "shareq at the baseline",
+		javaSystem: "Java consumer", riverSystem: "River", asynqSystem: "Asynq", dbosSystem: "DBOS", baselineSystem: "shareq at the baseline",
 	}
 )
 
 func (s system) isShareq() bool { return s == shareqSystem || s == baselineSystem }
 
-func (s system) onKafka() bool { return s != riverSystem && s != asynqSystem }
+func (s system) onKafka() bool { return s != riverSystem && s != asynqSystem && s != dbosSystem }
 
 // entrant is a system with its settings for one workload.
 type entrant struct {
 	system            system
 	pollRecords       int
+	pollMillis        int  // of DBOS
 	workers           int  // 0 is one, and not worth saying
 	queues            int  // that shareq's one pool works; 0 is one
 	fastJSON, wrapped bool // as in job.Spec
@@ -54,6 +56,8 @@ func (e entrant) variant() string {
 		return " with a middleware"
 	case e.pollRecords > 0:
 		return " at " + number(float64(e.pollRecords)) + " a poll"
+	case e.pollMillis > 0:
+		return fmt.Sprintf(" polling every %d ms", e.pollMillis)
 	case e.keyed:
 		return " with keys and headers"
 	case e.queues > 0:
@@ -92,6 +96,7 @@ var (
 	kgoFast       = entrant{system: kgoSystem, pollRecords: widestPoll, fastJSON: true}
 	shareqWrapped = entrant{system: shareqSystem, wrapped: true}
 	peers         = []entrant{{system: riverSystem}, {system: asynqSystem}}
+	dbosPollers   = []entrant{{system: dbosSystem, pollMillis: 1}, {system: dbosSystem, pollMillis: 20}}
 	riverAlone    = peers[:1]
 	bareProducer  = []entrant{{system: bareSystem}}
 	keyedProducer = []entrant{{system: bareSystem, keyed: true}}
@@ -110,7 +115,7 @@ type workload struct {
 	entrants      []entrant
 	slots         int
 	backlog       backlog
-	peerJobs      int  // River's and Asynq's backlog, where it is smaller
+	peerJobs      int  // the backlog of the systems that are not on Kafka, where it is smaller
 	producesOnly  bool // it measures this process, and starts no worker
 	timed         bool // jobs carry the time of their enqueue
 	feature       job.Feature
@@ -190,6 +195,26 @@ func workloads(scale float64) []workload {
 	}, {
 		name: "limit-latency", heading: "Enqueue to start under that limit, at 200 jobs a second", measure: latency,
 		slots: slots, backlog: backlog{partitions: 8}, timed: true, feature: job.Limit,
+		entrants: shareqAlone,
+	}, {
+		name: "steps", heading: "Jobs of three steps that do nothing", measure: drainSteps,
+		slots: slots, backlog: backlog{jobs: scaled(100_000), partitions: 8}, peerJobs: scaled(10_000), feature: job.Steps,
+		entrants: slices.Concat(shareqAlone, dbosPollers),
+	}, {
+		name: "steps-latency", heading: "Enqueue to the status of their end, at 200 jobs a second", measure: latencyToEnd,
+		slots: slots, backlog: backlog{partitions: 8}, feature: job.Steps,
+		entrants: shareqAlone,
+	}, {
+		name: "steps-crew", heading: "Those jobs on 1, 4 and 16 workers, one run", measure: drainSteps,
+		slots: slots, backlog: backlog{jobs: scaled(100_000), partitions: 8}, feature: job.Steps, once: true,
+		entrants: []entrant{crews[0], crews[2], crews[4]},
+	}, {
+		name: "signal-latency", heading: "A signal's sending to its waiting job's handler, at 200 a second", measure: signalLatency,
+		slots: slots, backlog: backlog{partitions: 8}, feature: job.Signal,
+		entrants: shareqAlone,
+	}, {
+		name: "sleeping", heading: "Jobs that do a step and then sleep for a day, one run", measure: drainThroughGates,
+		slots: slots, backlog: backlog{jobs: scaled(1e6), partitions: 8}, feature: job.Sleep, once: true,
 		entrants: shareqAlone,
 	}, {
 		name: "outbox", heading: "A backlog of no-op jobs in PostgreSQL, shareq's in an outbox", measure: drainOutbox,

@@ -86,7 +86,7 @@ func TestTimerOfALaterReleaseWaitsAndIsNotRewritten(t *testing.T) {
 	defer writer.Close()
 	job := wire.Copy{Job: r.letter(0, rawTask.Kind()).Job}
 	record := job.Record(r.queue.Names.Retry)
-	record.Headers[len(job.Headers)].Value = []byte("2") // the marker
+	record.Headers[len(job.Headers)].Value = []byte("3") // the marker
 	must(t, writer.Write(t.Context(), wait.Timer{Key: wait.NewKey(), Due: time.Now().Add(time.Hour), Record: record}))
 
 	result, err := r.RunNow(t.Context(), Filter{All: true}, ChangeOptions{})

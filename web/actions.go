@@ -2,7 +2,9 @@ package web
 
 import (
 	"context"
+	"errors"
 
+	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
 )
 
@@ -20,10 +22,16 @@ type action struct {
 
 var (
 	replayAction = &action{
-		Name: "replay", Label: "Replay", Past: "replayed", Effect: "Each runs again, with its id and fresh attempts.",
+		Name: "replay", Label: "Replay", Past: "replayed", run: replayJobs,
+		Effect:     "Each runs again, with its id and fresh attempts. One with steps resumes at the step that failed.",
+		WhySkipped: "another replay or a purge took first, whose payload is gone, or that cannot resume",
+	}
+	startOverAction = &action{
+		Name: "start-over", Label: "Start over", Past: "replayed", Destroys: true, needsTimers: true,
+		Effect:     "Each runs afresh, with its id. Every step runs again, with a new idempotency key, so what it did before is done a second time.",
 		WhySkipped: "another replay or a purge took first, or whose payload is gone",
 		run: func(ctx context.Context, o *operation, opts inspect.ChangeOptions) (inspect.ChangeResult, error) {
-			return o.Queue.inspector.Replay(ctx, o.filter(), inspect.ReplayOptions{ChangeOptions: opts, ToQueue: !o.Queue.HasTimers})
+			return o.Queue.inspector.Replay(ctx, o.filter(), inspect.ReplayOptions{ChangeOptions: opts, StartOver: true})
 		},
 	}
 	purgeAction = &action{
@@ -45,6 +53,16 @@ var (
 		Effect: "They never run again, and leave no dead letter. One that is running is told to stop, and may still succeed. Any other job of this search with one of their ids ends too.",
 	}
 )
+
+// replayJobs does not fail for the jobs that cannot resume. Its page offers to start them over.
+func replayJobs(ctx context.Context, o *operation, opts inspect.ChangeOptions) (inspect.ChangeResult, error) {
+	result, err := o.Queue.inspector.Replay(ctx, o.filter(), inspect.ReplayOptions{ChangeOptions: opts, ToQueue: !o.Queue.HasTimers})
+	if refusal, ok := errors.AsType[*shareq.RemedyError](err); ok && errors.Is(err, inspect.ErrCannotResume) {
+		o.update(func(p *operationProgress) { p.CannotResume = sentence(refusal.Problem) })
+		return result, nil
+	}
+	return result, err
+}
 
 // Warning is for an action that does more than its name says.
 func (o *operation) Warning() string {

@@ -44,6 +44,7 @@ type User struct {
 // that it shows. Key is also used for a gate's key, with the Kind of a job at that gate.
 type Payload struct {
 	Queue, Kind string
+	Step        string // if it is set, Result is that step's, or the value of the signal that it took
 
 	Key, Args, Result []byte
 	Headers           []kgo.RecordHeader

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -21,6 +22,7 @@ type jobPage struct {
 	HasMessage         bool // if not, the payload has at most a result
 	Deadline           time.Time
 	GateName, GateLink string
+	StepEntries        []stepEntry
 
 	queue *queue
 }
@@ -50,6 +52,7 @@ func loadJob(ctx context.Context, r *request) (jobPage, error) {
 	if !status.Gate.Holding {
 		job.GateName, job.GateLink = r.describeGate(status.Kind, status.Gate)
 	}
+	job.StepEntries, job.Steps = r.stepEntries(status), nil
 	job.Payload, job.Result, job.Message = r.redact(r.Queue, job.Payload), nil, nil
 	return job, nil
 }
@@ -67,6 +70,9 @@ func (j jobPage) Summary() string {
 		return "It was cancelled" + j.byWhom() + ", and will not run. Kafka does not tell whether it was among the last that had ended before."
 	case j.MayHaveEnded:
 		return "Kafka does not tell whether it has just ended, or is still " + string(j.State) + "."
+	}
+	if wait := j.Wait(); wait != nil && (j.State == inspect.JobWaiting || j.State == inspect.JobScheduled) {
+		return "It waits " + describeWait(wait.Step) + "."
 	}
 	switch j.State {
 	case inspect.JobQueued:
@@ -95,6 +101,22 @@ func (j jobPage) Summary() string {
 		return j.explainDeath()
 	}
 	return explainUnknown(j.JobStatus)
+}
+
+// Wait returns the step that the job waits in, or nil.
+func (j jobPage) Wait() *stepEntry {
+	if i := slices.IndexFunc(j.StepEntries, func(e stepEntry) bool { return e.State == "waiting" }); i >= 0 {
+		return &j.StepEntries[i]
+	}
+	return nil
+}
+
+// SignalLink returns the address of the form for a signal, or "" if the job is not known to take one.
+func (j jobPage) SignalLink() string {
+	if len(j.StepEntries) == 0 || j.State.Ended() {
+		return ""
+	}
+	return j.queue.Link("new-signal", "id", j.ID, "name", cmp.Or(j.Wait(), new(stepEntry)).Signal)
 }
 
 func (j jobPage) byWhom() string {
@@ -146,8 +168,11 @@ type jobAction struct {
 
 // Actions returns those that can change the job.
 func (j jobPage) Actions() []jobAction {
-	cancel, isTimer := jobAction{action: cancelAction, State: allJobs.Name}, j.Position.Topic == topology.For(j.queue.Name, j.queue.Group).Timers
+	cancel, names := jobAction{action: cancelAction, State: allJobs.Name}, topology.For(j.queue.Name, j.queue.Group)
+	isTimer := j.Position.Topic == names.Timers || (j.Position.Topic == names.Gates && j.Gate.Type == "")
 	switch {
+	case j.State == inspect.JobDead && j.hasLetter() && len(j.StepEntries) > 0:
+		return []jobAction{{action: replayAction, State: "dead"}, {action: startOverAction, State: "dead"}, {action: purgeAction, State: "dead"}}
 	case j.State == inspect.JobDead && j.hasLetter():
 		return []jobAction{{action: replayAction, State: "dead"}, {action: purgeAction, State: "dead"}}
 	case j.State.Ended() || j.Cancelling || !j.queue.HasTimers:

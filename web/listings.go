@@ -43,7 +43,7 @@ var listings = []*listing{
 	}),
 	inState(inspect.JobPaused, listing{Label: "Paused", Empty: "No pause holds a job back.", Actions: []*action{cancelAction}, needsTimers: true}),
 	inState(inspect.JobWaiting, listing{
-		Label: "At a gate", Empty: "No job is held back by a rule, by the queue's order or by its batch.", Actions: []*action{cancelAction}, needsTimers: true,
+		Label: "Waiting", Empty: "No job waits for a rule, the queue's order, its batch, a signal or its children.", Actions: []*action{cancelAction}, needsTimers: true,
 	}),
 	inState(inspect.JobDead, listing{
 		Label: "Dead", Empty: "There are no dead jobs. One that runs out of attempts or fails for good will show here.", Actions: []*action{replayAction, purgeAction},

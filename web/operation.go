@@ -69,7 +69,8 @@ type operationProgress struct {
 	Confirmed bool
 	Trouble   *problem
 
-	InOtherStates int // unfinished jobs of the search, which a cancellation leaves
+	InOtherStates int    // unfinished jobs of the search, which a cancellation leaves
+	CannotResume  string // why a replay has left out jobs with steps
 
 	counted countedJobs // that a cancellation was confirmed for
 }

@@ -22,6 +22,9 @@ func prepareOperation(_ context.Context, r *request) (next string, err error) {
 		return "", err
 	}
 	actions := o.Listing.actionsIn(r.Queue)
+	if slices.Contains(actions, replayAction) && r.Queue.HasTimers { // which no list offers, since few jobs need it
+		actions = append(actions, startOverAction)
+	}
 	i := slices.IndexFunc(actions, func(a *action) bool { return a.Name == r.param("action") })
 	if i < 0 {
 		return "", badInput("There is no such action for these jobs.")
@@ -111,6 +114,18 @@ func (p operationPage) ListLink(state string) string {
 		return p.Queue.Link("jobs", "state", state)
 	}
 	return p.Queue.Link("jobs", append(p.Search.pairs(), "state", state)...)
+}
+
+// StartOverLink returns the address that prepares to start the search's jobs over, or "" if the reader may not see the search.
+func (p operationPage) StartOverLink() string {
+	if p.Search != p.operation.Search {
+		return ""
+	}
+	pairs := append(p.Search.pairs(), "action", startOverAction.Name, "state", p.Listing.Name)
+	if !p.Search.IsSet() {
+		pairs = append(pairs, "all", "jobs")
+	}
+	return p.Queue.Link("prepare", pairs...)
 }
 
 // IsCancellation reports whether the outcomes say what the operation has done, and not its result.

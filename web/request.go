@@ -38,6 +38,7 @@ var notices = map[string]string{
 	"resumed":    "Resumed.",
 	"not-paused": "That pause had already ended.",
 	"enqueued":   "The job was enqueued.",
+	"signalled":  "The signal was sent.",
 	"fixed":      "The fix was carried out.",
 	"not-found":  "The doctor no longer finds that, so there was nothing to fix.",
 }

@@ -25,7 +25,7 @@ func (r *request) rowOf(job inspect.JobStatus) row {
 		shown.Args = string(r.redact(r.Queue, Payload{Kind: job.Kind, Args: job.Message.Value}).Args)
 	}
 	shown.GateName, shown.GateLink = r.describeGate(job.Kind, job.Gate)
-	shown.Message, shown.Result, shown.Gate.Key = nil, nil, "" // a template gets only what is redacted
+	shown.Message, shown.Result, shown.Steps, shown.Gate.Key = nil, nil, nil, "" // a template gets only what is redacted
 	var last inspect.Attempt
 	if len(job.Attempts) > 0 {
 		last = job.Attempts[len(job.Attempts)-1]
@@ -41,6 +41,8 @@ func (r *request) rowOf(job inspect.JobStatus) row {
 	switch {
 	case job.MayHaveEnded:
 		shown.Note = "May have ended just before"
+	case job.WaitsFor() != nil && (job.State == inspect.JobWaiting || job.State == inspect.JobScheduled):
+		shown.Note = "Waits " + describeWait(*job.WaitsFor())
 	case job.State == inspect.JobSucceeded && !last.EndedAt.IsZero():
 		shown.Note = "Ran for " + duration(last.EndedAt.Sub(last.StartedAt))
 	case job.State == inspect.JobSkipped, job.State == inspect.JobDead && job.Error == "":

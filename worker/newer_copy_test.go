@@ -102,7 +102,7 @@ func TestACopyOfANewerVersionIsLeftForANewerWorker(t *testing.T) {
 	const workers = 6 // one after another, which is more than the delivery limit
 	withRig(t, 1, func(t *testing.T, r *rig) {
 		var runs journal
-		newer := r.newerCopy("newer", "2")
+		newer := r.newerCopy("newer", "3")
 		for i := range workers {
 			w := r.start(stepMux(runs.succeed))
 			w.awaitReady()

@@ -229,7 +229,7 @@ func TestAForeignOrDamagedTrailerIsAnError(t *testing.T) {
 		t.Errorf("a copy read as a letter with %v", err)
 	}
 	for _, c := range []struct{ old, damaged, want string }{
-		{"shareq-copy:1", "shareq-copy:2", `version "2" is unknown`},
+		{"shareq-copy:1", "shareq-copy:3", `version "3" is unknown`},
 		{"attempts:2", "attempts:-1", `header shareq-attempts: "-1" is not a count`},
 		{"attempts:2", "attempts:2147483648", "is not a count"},
 		{"mail/3/41", "mail/3", "header shareq-source"},

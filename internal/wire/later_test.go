@@ -11,7 +11,7 @@ import (
 // What a later release may write.
 const (
 	laterHeaders = "shareq-later:a\nother:\nshareq-later:b\n"
-	newerCopy    = sampleJob + "shareq-copy:2\nshareq-source:mail/3/41\nshareq-attempts:of another form\n"
+	newerCopy    = sampleJob + "shareq-copy:3\nshareq-source:mail/3/41\nshareq-attempts:of another form\n"
 )
 
 func TestUnknownHeadersPassThroughCopiesALetterAndAReplay(t *testing.T) {
@@ -73,7 +73,7 @@ func TestANewerCopyIsLeftWhole(t *testing.T) {
 }
 
 func TestOnlyAHigherNumberIsANewerVersion(t *testing.T) {
-	for version, newer := range map[string]bool{"2": true, "10": true, "": false, "0": false, "01": false, "-2": false, "1.5": false, "two": false} {
+	for version, newer := range map[string]bool{"3": true, "10": true, "": false, "0": false, "01": false, "-2": false, "1.5": false, "two": false} {
 		_, copyErr := wire.ParseCopy(fetched(sampleJob + "shareq-copy:" + version))
 		_, letterErr := wire.ParseLetter(fetched(sampleJob + "shareq-dead-letter:" + version))
 		for _, err := range []error{copyErr, letterErr} {

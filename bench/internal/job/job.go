@@ -38,7 +38,19 @@ const (
 	Delay    Feature = "delay"
 	Unique   Feature = "unique" // each job with a key of its own
 	Status   Feature = "status"
+	Steps    Feature = "steps"  // three that do nothing
+	Signal   Feature = "signal" // a wait for one, whose value is the Args that are timed
+	Sleep    Feature = "sleep"  // a step, and a sleep of a day
 )
+
+// HasSteps reports whether shareq's task is declared with them.
+func (f Feature) HasSteps() bool { return f == Steps || f == Signal || f == Sleep }
+
+// SignalName is that of [Signal].
+const SignalName = "go"
+
+// StepNames is those of [Steps].
+var StepNames = [...]string{"reserve", "charge", "ship"}
 
 // Backoff is the wait after a failure.
 const Backoff = 2 * time.Second
@@ -52,6 +64,7 @@ type Spec struct {
 	Topic, Group string
 	Slots        int
 	PollRecords  int  // of a plain Kafka consumer
+	PollMillis   int  // of DBOS
 	Timed        bool // jobs carry SentAt
 	Feature      Feature
 	FastJSON     bool     // goccy/go-json decodes, in place of encoding/json
@@ -67,5 +80,6 @@ type Sample struct {
 	Confirmed   int64 // jobs that the server has recorded as done
 	Busy        time.Duration
 	Allocations uint64
+	ReadBack    int64           // bytes of the gates topic, for the sake of bids
 	Waits       []time.Duration // from enqueue to start, of the jobs since the sample before
 }

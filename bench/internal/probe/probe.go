@@ -17,6 +17,7 @@ import (
 // Probe runs jobs and counts them.
 type Probe struct {
 	job.Spec
+	ReadBack func() int64 // nil unless the system has such a figure
 
 	once  sync.Once
 	first chan job.Sample
@@ -91,7 +92,9 @@ func (p *Probe) sample(confirmed int64) job.Sample {
 	now := time.Now()
 	p.slots.advance(now, 0)
 	s := job.Sample{At: now.UnixNano(), Confirmed: confirmed, Busy: p.slots.busy, Allocations: heap[0].Value.Uint64() + heap[1].Value.Uint64(), Waits: p.waits}
-	p.waits = nil
+	if p.waits = nil; p.ReadBack != nil {
+		s.ReadBack = p.ReadBack()
+	}
 	return s
 }
 

@@ -37,9 +37,13 @@ func main() {
 	counts, err := registry.tally()
 	probe.Check(err)
 	counts.waitsOnce = slices.Contains([]job.Feature{job.Limit, job.FailOnce, job.Delay, job.Unique}, p.Feature)
+	confirmed := counts.confirmed
+	if p.Feature.HasSteps() {
+		confirmed, p.ReadBack = registry.stepCounts(p.Feature)
+	}
 	go func() { probe.Check(w.Run(context.Background())) }()
 
-	p.Serve(counts.confirmed)
+	p.Serve(confirmed)
 	probe.Check(stopProfile())
 }
 
@@ -51,6 +55,10 @@ func newMux(p *probe.Probe) *shareq.Mux {
 	}
 	if p.Wrapped {
 		mux.Use(func(next shareq.Handler) shareq.Handler { return shareq.HandlerFunc(next.Handle) })
+	}
+	if p.Feature.HasSteps() {
+		handleSteps(mux, p)
+		return mux
 	}
 	switch p.Feature {
 	case job.Raw:

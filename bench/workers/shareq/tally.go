@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -40,15 +41,22 @@ type tally struct {
 	waitsOnce bool // each job is also accepted on its way to a gate or a timer
 }
 
+// find returns the counters of a name that have a label with a value, or for "" all of them.
+func (t *tap) find(name, label string) ([]prometheus.Counter, error) {
+	found := slices.DeleteFunc(slices.Clone(t.counters), func(c prometheus.Counter) bool {
+		return !strings.Contains(c.Desc().String(), "fqName: "+strconv.Quote(name)) ||
+			(label != "" && !slices.ContainsFunc(read(c).GetLabel(), func(pair *dto.LabelPair) bool { return pair.GetValue() == label }))
+	})
+	if len(found) == 0 {
+		return nil, fmt.Errorf("the worker has no prometheus.Counter %s with the label value %q", name, label)
+	}
+	return found, nil
+}
+
 func (t *tap) tally() (_ tally, err error) {
 	find := func(name, label string) []prometheus.Counter {
-		found := slices.DeleteFunc(slices.Clone(t.counters), func(c prometheus.Counter) bool {
-			return !strings.Contains(c.Desc().String(), "fqName: "+strconv.Quote(name)) ||
-				!slices.ContainsFunc(read(c).GetLabel(), func(pair *dto.LabelPair) bool { return pair.GetValue() == label })
-		})
-		if len(found) == 0 {
-			err = fmt.Errorf("the worker has no prometheus.Counter %s with the label value %q", name, label)
-		}
+		found, missing := t.find(name, label)
+		err = errors.Join(err, missing)
 		return found
 	}
 	counts := tally{

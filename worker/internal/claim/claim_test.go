@@ -160,9 +160,9 @@ func TestALeaseLastsThroughTheHookAndThenBringsBackOnlyTheLetter(t *testing.T) {
 func TestANewerRecordIsWrittenAsItCame(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		l := newWorld(scenario{timers: true, facts: policy.Job{Deliveries: 3, Malformed: wire.ErrNewerVersion, Newer: true}})
-		l.claim.Job.Headers = []kgo.RecordHeader{{Key: "shareq-copy", Value: []byte("2")}}
+		l.claim.Job.Headers = []kgo.RecordHeader{{Key: "shareq-copy", Value: []byte("3")}}
 		l.do(t, "it gets a slot")
-		if headers := l.timerLog[0].Record.Headers; len(headers) != 1 || string(headers[0].Value) != "2" {
+		if headers := l.timerLog[0].Record.Headers; len(headers) != 1 || string(headers[0].Value) != "3" {
 			t.Errorf("the timer has the headers %q", headers)
 		}
 	})

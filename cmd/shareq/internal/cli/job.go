@@ -14,7 +14,7 @@ import (
 )
 
 func (a *app) jobCommand() *cobra.Command {
-	return parent("job", "Show, await or cancel a job", a.jobShow(), a.jobAwait(), a.jobCancel())
+	return parent("job", "Show, await, signal or cancel a job", a.jobShow(), a.jobAwait(), a.jobSignal(), a.jobCancel())
 }
 
 // onID makes a command take [QUEUE] ID.
@@ -37,7 +37,8 @@ func (a *app) jobShow() *cobra.Command {
 		Short: "Say what has become of a job",
 		Long: `Say what has become of a job.
 
-Attempts, progress, result and success are known for a task that is declared WithStatus.
+Attempts, progress, result and success are known for a task that is declared WithStatus,
+and steps for one that is declared WithSteps.
 The exit code is 1 if no topic has a trace of the job.`,
 		Example: `  shareq job show mail 5MZQ3KXW7TUVJ2HN4RCDYB6EAF`,
 	}, func(ctx context.Context, in *inspect.Inspector, id string) error {

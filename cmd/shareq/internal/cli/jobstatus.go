@@ -38,6 +38,8 @@ type statusJSON struct {
 	Gate       jobGateJSON `json:"gate,omitzero"`
 	Events     []eventJSON `json:"events,omitempty"`
 	ExpiredAt  time.Time   `json:"expired_at,omitzero"`
+	Parent     string      `json:"parent,omitempty"`
+	Steps      []stepJSON  `json:"steps,omitempty"`
 }
 
 type jobGateJSON struct {
@@ -70,13 +72,16 @@ func newStatusJSON(s inspect.JobStatus) statusJSON {
 		ID: s.ID, Kind: s.Kind, State: string(s.State), MayHaveEnded: s.MayHaveEnded, Tracked: s.Tracked,
 		EnqueuedAt: s.EnqueuedAt.UTC(), UpdatedAt: s.UpdatedAt.UTC(), Due: s.Due.UTC(), Reason: string(s.Reason), Error: s.Error,
 		Done: s.Done, Total: s.Total, Result: s.Result,
-		Tenant: s.Tenant, Batch: s.Batch, Cancelling: s.Cancelling, Gate: jobGateJSON(s.Gate), ExpiredAt: s.ExpiredAt.UTC(),
+		Tenant: s.Tenant, Batch: s.Batch, Parent: s.Parent, Cancelling: s.Cancelling, Gate: jobGateJSON(s.Gate), ExpiredAt: s.ExpiredAt.UTC(),
 	}
 	for _, event := range s.Events {
 		status.Events = append(status.Events, eventJSON(event))
 	}
 	for _, attempt := range s.Attempts {
 		status.Attempts = append(status.Attempts, attemptJSON(attempt))
+	}
+	for _, step := range s.Steps {
+		status.Steps = append(status.Steps, newStepJSON(step))
 	}
 	return status
 }
@@ -113,6 +118,8 @@ func (a *app) printStatusTable(s inspect.JobStatus) error {
 	t.row("State", formatState(s.State, s.Cancelling, s.MayHaveEnded))
 	optional("Tenant", s.Tenant)
 	optional("Batch", s.Batch)
+	optional("Parent", s.Parent)
+	optional("Waits for", describeWait(s.WaitsFor()))
 	if g := s.Gate; g.Type != "" && !g.Holding {
 		t.row("Gate", strings.TrimSpace(g.Type+" "+g.Rule)+", key "+strconv.Quote(g.Key))
 	}
@@ -126,7 +133,10 @@ func (a *app) printStatusTable(s inspect.JobStatus) error {
 	for _, entry := range timeline(s) {
 		t.row(entry.label, formatTime(entry.at)+entry.text)
 	}
-	return t.flush()
+	if err := t.flush(); err != nil {
+		return err
+	}
+	return a.printSteps(s.Steps)
 }
 
 type timelineEntry struct {

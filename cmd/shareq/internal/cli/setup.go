@@ -17,11 +17,11 @@ import (
 
 type setupJSON struct {
 	DryRun bool       `json:"dry_run"`
-	Steps  []stepJSON `json:"steps"`
+	Steps  []setupStepJSON `json:"steps"`
 	ACLs   []aclJSON  `json:"acls"`
 }
 
-type stepJSON struct {
+type setupStepJSON struct {
 	Resource   string            `json:"resource"`
 	Name       string            `json:"name"`
 	Changed    bool              `json:"changed"`
@@ -76,14 +76,14 @@ func (a *app) setup(cmd *cobra.Command, queues []string, opts inspect.SetupOptio
 	case a.json:
 		result := setupJSON{DryRun: opts.DryRun}
 		for _, step := range steps {
-			result.Steps = append(result.Steps, stepJSON(step))
+			result.Steps = append(result.Steps, setupStepJSON(step))
 		}
 		for _, acl := range acls {
 			result.ACLs = append(result.ACLs, aclJSON(acl))
 		}
 		return errors.Join(err, printJSON(&a.console, result))
 	}
-	if err = errors.Join(err, a.printSteps(steps, opts.DryRun)); err != nil || !opts.DryRun {
+	if err = errors.Join(err, a.printSetupSteps(steps, opts.DryRun)); err != nil || !opts.DryRun {
 		return err
 	}
 	return a.printACLs(acls)
@@ -115,7 +115,7 @@ func withEachInspector(cmd *cobra.Command, queues []string, run func(context.Con
 	return nil
 }
 
-func (a *app) printSteps(steps []inspect.SetupStep, dryRun bool) error {
+func (a *app) printSetupSteps(steps []inspect.SetupStep, dryRun bool) error {
 	did := map[string]string{"topic": "created", "group": "configured"}
 	if dryRun {
 		did = map[string]string{"topic": "to create", "group": "to configure"}
