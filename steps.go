@@ -26,17 +26,21 @@ func (r *rules) withSteps(h Handler) Handler {
 	if !r.hasSteps || h == nil {
 		return h
 	}
-	return HandlerFunc(func(ctx context.Context, msg *Message) error {
-		ctx, run, err := steprun.Open(ctx, steprun.Job{ID: msg.ID, Key: msg.Key, Attempt: msg.Attempt, MaxAttempts: msg.MaxAttempts})
+	return HandlerFunc(func(ctx context.Context, msg *Message) (err error) {
+		ctx, run, err := steprun.Open(ctx, steprun.Job{ID: msg.ID, Key: msg.Key, Headers: msg.Headers, Attempt: msg.Attempt, MaxAttempts: msg.MaxAttempts})
 		if err != nil {
 			return fmt.Errorf("shareq: %w", err)
 		}
-		defer func() { _ = run.Close() }() // after a panic too, its steps are to finish and be recorded
-		err = h.Handle(ctx, msg)
-		if latched := run.Close(); latched != nil {
-			return latched
-		}
-		return err
+		defer func() {
+			if latched := run.Close(); latched != nil {
+				_ = recover() // a handler that has swallowed the error may well stumble over the empty result
+				err = latched
+			}
+			if run != nil {
+				msg.Attempt = run.Job.Attempt // as the worker now counts, for middleware that says whether a retry follows
+			}
+		}()
+		return h.Handle(ctx, msg)
 	})
 }
 

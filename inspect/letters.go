@@ -77,6 +77,7 @@ var ErrCannotResume = errors.New("a job cannot resume")
 // replay or a purge took it meanwhile. A job that the target topic has no room for
 // stays pending, and is an error once the others are replayed. So does one whose
 // handler went on to another step after the one that failed, as to a refund; that error is [ErrCannotResume].
+// A child whose parent is replayed with it is started by that parent alone.
 func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptions) (ChangeResult, error) {
 	selected, err := filter.forChange("replayed", []JobState{JobDead})
 	if err != nil {
@@ -86,7 +87,7 @@ func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptio
 		selected.States[status.Replayed] = true
 	}
 	c := change{opts: opts.ChangeOptions}
-	r := letters.Replay{Change: letters.Change{Filter: selected, By: userOf(ctx), Done: c.done}, PerSecond: opts.PerSecond, StartOver: opts.StartOver}
+	r := letters.Replay{Change: letters.Change{Filter: selected, By: userOf(ctx), Done: c.done}, PerSecond: opts.PerSecond, ToQueue: opts.ToQueue, StartOver: opts.StartOver}
 	if r.Target, err = in.replayTarget(ctx, opts); err != nil {
 		return ChangeResult{}, err
 	}
@@ -99,8 +100,8 @@ func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptio
 			return ChangeResult{}, err
 		}
 	}
-	refused := refusals{toQueue: opts.ToQueue}
-	canReplay := func(l *letters.Letter) bool { return l.IsReplayable() && (opts.StartOver || refused.canResume(l)) }
+	var refused refusals
+	canReplay := func(l *letters.Letter) bool { return l.IsReplayable() && !refused.add(l.ID, r.Admit(l)) }
 	if proceed, err := in.beginOnLetters(ctx, &c, snapshot, &r.Change, canReplay); !proceed {
 		return c.result, cmp.Or(err, refused.err())
 	}
@@ -119,18 +120,17 @@ func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptio
 
 // refusals is the jobs with steps that a replay leaves out.
 type refusals struct {
-	toQueue bool
-	count   int
-	first   string
+	count int
+	first string
 }
 
-func (r *refusals) canResume(l *letters.Letter) bool {
-	_, err := l.Resumed(r.toQueue)
-	if err != nil {
+// add reports whether there is a reason.
+func (r *refusals) add(id string, reason error) bool {
+	if reason != nil {
 		r.count++
-		r.first = cmp.Or(r.first, fmt.Sprintf("job %q cannot resume: %v", l.ID, err))
+		r.first = cmp.Or(r.first, fmt.Sprintf("job %q cannot resume: %v", id, reason))
 	}
-	return err == nil
+	return reason != nil
 }
 
 func (r *refusals) err() error {

@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
@@ -10,10 +11,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // A statement has so many rows at most, and ends at the row that passes so many bytes.
 const statementRows, statementBytes = 1000, 2 << 20
+
+// originLength gives 60 random bits, which need only tell apart the jobs with one id.
+const originLength = 12
 
 // Tx is a transaction, such as a [*sql.Tx], or what [Pgx] returns.
 type Tx interface {
@@ -48,7 +53,10 @@ func (d Dialect) Add(ctx context.Context, tx Tx, queue *shareq.Queue, specs ...s
 	records := make([]*kgo.Record, len(specs))
 	ids = make([]string, len(specs))
 	for i, spec := range specs {
-		if records[i], ids[i], err = spec.Record(ctx, queue); err != nil {
+		if records[i], ids[i], err = spec.Record(ctx, queue); err == nil {
+			err = addOrigin(records[i])
+		}
+		if err != nil {
 			return nil, fmt.Errorf("outbox: job %d: %w", i, err)
 		}
 	}
@@ -65,4 +73,10 @@ func (d Dialect) Add(ctx context.Context, tx Tx, queue *shareq.Queue, specs ...s
 		}
 	}
 	return ids, nil
+}
+
+// addOrigin lets a job with steps keep its keys if a relay sends its row twice.
+func addOrigin(record *kgo.Record) error {
+	record.Headers = append(record.Headers, kgo.RecordHeader{Key: wire.HeaderOrigin, Value: []byte(rand.Text()[:originLength])})
+	return wire.CheckLimits(record.Key, record.Value, record.Headers)
 }

@@ -23,7 +23,8 @@ var (
 func (d Dialect) OnceSchema() string { return d.choose(postgresOnceSchema, mysqlOnceSchema) }
 
 // Once reports false if a committed transaction had the key. So an effect that is made in tx only if it reports true happens exactly once,
-// however often its job or its step runs. The key is a step.Key, or a job's IdempotencyKey.
+// however often its job or its step runs. A key names one effect in the whole database. A step.Key does; for a job
+// without steps, join its Kind and its IdempotencyKey, since jobs of other kinds may have the same id.
 //
 // While another transaction has the key, Once waits for its end. Above the isolation level read committed,
 // PostgreSQL then returns an error, and the retry gets false. After any error, roll back.

@@ -198,7 +198,7 @@ func TestAJobArrivesAsItWouldFromSend(t *testing.T) {
 		r.wantEnqueued("id", "id")
 		records := r.Records(r.queue.Name())
 		sent, relayed := records[0], records[1]
-		if diff := cmp.Diff([]any{sent.Key, sent.Value, sent.Headers}, []any{relayed.Key, relayed.Value, relayed.Headers}); diff != "" {
+		if diff := cmp.Diff([]any{sent.Key, sent.Value, sent.Headers}, []any{relayed.Key, relayed.Value, relayed.Headers[:len(relayed.Headers)-1]}); diff != "" {
 			t.Errorf("the record (-sent +relayed):\n%s", diff)
 		}
 	})
@@ -473,8 +473,9 @@ func TestTheStoredFormatStays(t *testing.T) {
 	var s statement
 	_, err = outbox.MySQL.Add(t.Context(), &s, queue, job("id", shareq.Key("k")))
 	kafkatest.Must(t, err)
-	got := fmt.Sprint(s[2], " ", hex.EncodeToString(s[3].([]byte)))
-	if want := "{5402973823705560828 true} 73716f01026b0e7061796c6f616404167368617265712d6b696e64087461736b127368617265712d6964046964"; got != want {
+	record := s[3].([]byte)
+	got := fmt.Sprint(s[2], " ", hex.EncodeToString(record[:len(record)-12])) // without the origin, which is random
+	if want := "{5402973823705560828 true} 73716f01026b0e7061796c6f616406167368617265712d6b696e64087461736b127368617265712d69640469641a7368617265712d6f726967696e18"; got != want {
 		t.Errorf("the key's hash and the record are\n%s, want\n%s", got, want)
 	}
 }

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -22,10 +24,14 @@ type current struct {
 	run  *steprun.Run
 	name string
 	sort journal.Type
+
+	outer     *current    // the step in whose function it has begun, or nil
+	isStopped atomic.Bool // a step inside it has stopped the run, so what its function returns is no result
 }
 
 func begin(ctx context.Context, name string, sort journal.Type) (*current, error) {
 	s := &current{run: steprun.From(ctx), name: strings.TrimSpace(name), sort: sort}
+	s.outer, _ = ctx.Value(currentKey{}).(*current)
 	if s.run == nil {
 		const format = "step %q: the context is not that of a job with steps; declare the task with shareq.WithSteps, and let a worker run it"
 		return nil, shareq.Permanent(fmt.Errorf(format, name))
@@ -38,22 +44,50 @@ func begin(ctx context.Context, name string, sort journal.Type) (*current, error
 		if _, isRefusal := err.(steprun.Refusal); isRefusal { //nolint:errorlint // a latched error may wrap an earlier refusal
 			return nil, s.refuse(err)
 		}
-		return nil, err
+		return nil, s.latch(err)
 	}
 	switch {
 	case s.Recorded != nil && s.Recorded.Type != sort:
 		err = s.stop(fmt.Errorf("it was recorded as a %s, and is now a %s; give the new step a new name", s.Recorded.Type, sort))
 	case s.hasEnded():
 		return s, nil
+	case s.run.Context.Err() != nil && s.HasGotOn && !shareq.Interrupted(ctx): // the steps before it have used the run's time
+		err = s.stop(shareq.Snooze(0))
 	case s.run.Context.Err() != nil:
 		err = s.stop(runctx.Cause(s.run.Context))
 	case sort != journal.Do && isOutcome(context.Cause(ctx)):
-		err = context.Cause(ctx)
+		if err = s.cutOff(context.Cause(ctx)); err == nil {
+			return s, nil
+		}
 	default:
 		return s, nil
 	}
 	s.end()
 	return nil, err
+}
+
+// cutOff records that another step's failure has kept a wait from beginning. A later run could otherwise begin it after the compensation.
+func (s *current) cutOff(cause error) error {
+	step := s.newStep(journal.Failed, time.Now())
+	if s.Recorded != nil && s.Recorded.State == journal.Waiting {
+		step = *s.Recorded
+		step.NoteStarted()
+	} else if s.Recorded != nil { // for the next replay
+		step.Children = s.Recorded.Children
+	}
+	step.State, step.Error, s.Recorded = journal.Failed, wire.ClipError(cause.Error()), &step
+	return s.record(step)
+}
+
+// failure returns nil unless the step is recorded as failed.
+func (s *current) failure(step *journal.Step) error {
+	switch {
+	case step.Refused:
+		return s.refuse(errors.New(step.Error))
+	case step.State == journal.Failed:
+		return errorOf(step)
+	}
+	return nil
 }
 
 // isOutcome reports whether an error is one that does not stop the run. An errgroup cancels its other steps with such a cause.
@@ -71,7 +105,22 @@ func (s *current) newStep(state journal.State, startedAt time.Time) journal.Step
 
 // stop latches an error, which keeps its meaning for the worker.
 func (s *current) stop(err error) error {
-	return s.run.Latch(fmt.Errorf("step %.255q: %w", s.name, err))
+	return s.latch(fmt.Errorf("step %.255q: %w", s.name, err))
+}
+
+// latch returns the error that has stopped the run, which may be an earlier one.
+func (s *current) latch(err error) error {
+	for outer := s.outer; outer != nil; outer = outer.outer {
+		outer.isStopped.Store(true)
+	}
+	return s.run.Latch(err)
+}
+
+// stopOnPanic is deferred around a type's own JSON methods, whose panic would end the process if the step had a goroutine of its own.
+func (s *current) stopOnPanic(err *error) {
+	if panicked := recover(); panicked != nil {
+		*err = s.stop(fmt.Errorf("panic: %v\n%s", panicked, debug.Stack()))
+	}
 }
 
 // refuse latches a mistake of the handler's. No retry could mend it, and no compensation is to run for it.
@@ -82,6 +131,7 @@ func decode[T any](s *current, data json.RawMessage) (value T, err error) {
 	if len(data) == 0 {
 		return value, nil
 	}
+	defer s.stopOnPanic(&err)
 	if err = json.Unmarshal(data, &value); err == nil {
 		return value, nil
 	}
@@ -114,5 +164,5 @@ func (s *current) suspend(ctx context.Context, wait journal.Step) error {
 	if s.sort == journal.Sleep {
 		length = time.Until(wait.Until)
 	}
-	return s.run.Latch(suspended{Suspension: &steprun.Suspension{Step: wait}, snooze: shareq.Snooze(length)})
+	return s.latch(suspended{Suspension: &steprun.Suspension{Step: wait}, snooze: shareq.Snooze(length)})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -19,8 +20,9 @@ import (
 // Call starts up to 10,000 jobs side by side, and has this one wait until all have ended. In the run that follows it returns
 // what each gave to SetResult, in the order of the specs. If any did not succeed, it returns the others' results and an [*Error].
 //
-// Children run in this job's queue, with its tenant, and a cancellation of its id covers them. One without a
-// [shareq.ID] has this job's, "/", the step's name, "/" and its index. Their records may have 4 MiB together.
+// Children run in this job's queue, with its tenant, and a cancellation of its id covers them. One without a [shareq.ID] has
+// one made of this job's, the step's name, its index and the start of a [Key], such as "order-17/pack/0-3f9a1c2e".
+// Their records may have 4 MiB together, and their results count against the 4 MiB of this job's steps.
 func Call[T any](ctx context.Context, name string, children ...shareq.Spec) (results []T, err error) {
 	s, err := begin(ctx, name, journal.Call)
 	if err != nil {
@@ -54,13 +56,10 @@ func resultsOf[T any](s *current, call *journal.Step) (results []T, err error) {
 			return nil, err
 		}
 	}
-	if call.State == journal.Failed {
-		return results, errorOf(call)
-	}
-	return results, nil
+	return results, s.failure(call)
 }
 
-// newCall keeps the results of the children that had succeeded before a replay.
+// newCall keeps what the children had done before a replay.
 func (s *current) newCall(ctx context.Context, specs []shareq.Spec) (journal.Step, error) {
 	// Its time tells the call's children from those of any other.
 	call := s.newStep(journal.Waiting, time.UnixMilli(max(time.Now().UnixMilli(), s.LastCall.StartedAt.UnixMilli()+1)))
@@ -68,8 +67,10 @@ func (s *current) newCall(ctx context.Context, specs []shareq.Spec) (journal.Ste
 		return call, fmt.Errorf("it has %d children, over the limit of %d; use a batch", len(specs), journal.MaxChildren)
 	}
 	size, indexOf := 0, make(map[string]int, len(specs))
+	// The key makes new jobs of the children of a job that starts over, also for those who go by a child's id.
+	prefix, suffix, callers := s.run.Job.ID+"/"+s.name+"/", "-"+s.key()[:8], s.callers()
 	for i, spec := range specs {
-		child, err := s.newChild(ctx, i, spec)
+		child, err := s.newChild(ctx, spec, prefix+strconv.Itoa(i)+suffix, callers)
 		if err != nil {
 			return call, fmt.Errorf("child %d: %w", i, err)
 		}
@@ -82,6 +83,8 @@ func (s *current) newCall(ctx context.Context, specs []shareq.Spec) (journal.Ste
 		if s.Recorded != nil && i < len(s.Recorded.Children) {
 			if earlier := s.Recorded.Children[i]; earlier.ID == child.ID && earlier.State == journal.Succeeded {
 				child = earlier
+			} else if earlier.ID == child.ID {
+				child.Journal = earlier.Journal
 			}
 		}
 		indexOf[child.ID], call.Children = i, append(call.Children, child)
@@ -89,13 +92,32 @@ func (s *current) newCall(ctx context.Context, specs []shareq.Spec) (journal.Ste
 	return call, nil
 }
 
-func (s *current) newChild(ctx context.Context, index int, spec shareq.Spec) (journal.Child, error) {
+// callers is the job and those that have led to it, all of which will wait for its children.
+type callers struct {
+	ids      []string
+	heldKeys []kgo.RecordHeader // nil unless the queue is ordered
+}
+
+func (s *current) callers() callers {
+	job := &s.run.Job
+	c := callers{ids: append(s.run.Worker.Ancestors(), job.ID)}
+	if s.run.Worker.IsOrdered() {
+		c.heldKeys = slices.DeleteFunc(slices.Clone(job.Headers), func(h kgo.RecordHeader) bool { return h.Key != wire.HeaderHeldKey })
+		c.heldKeys = append(c.heldKeys, wire.HeldKey(job.Key))
+	}
+	return c
+}
+
+func (c callers) hold(key []byte) bool {
+	return slices.ContainsFunc(c.heldKeys, func(h kgo.RecordHeader) bool { return bytes.Equal(h.Value, wire.HeldKey(key).Value) })
+}
+
+func (s *current) newChild(ctx context.Context, spec shareq.Spec, defaultID string, callers callers) (journal.Child, error) {
 	var hook func(context.Context, *kgo.Record)
 	if o := steprun.ObserverOf(ctx); o != nil {
 		hook = o.Child
 	}
-	parent := &s.run.Job
-	record, id, err := steprun.BuildChild(ctx, spec, parent.ID+"/"+s.name+"/"+strconv.Itoa(index), hook)
+	record, id, err := steprun.BuildChild(ctx, spec, defaultID, hook)
 	if err != nil {
 		return journal.Child{}, err
 	}
@@ -104,15 +126,15 @@ func (s *current) newChild(ctx context.Context, index int, spec shareq.Spec) (jo
 	if len(id) > wire.MaxNameBytes {
 		return journal.Child{}, fmt.Errorf("its id would have %d bytes, over the limit of %d; give it one with shareq.ID", len(id), wire.MaxNameBytes)
 	}
-	waitsForParent := func(link *wire.Copy) bool {
-		return s.run.Worker.IsOrdered() && !link.IsSignal() && bytes.Equal(link.Key, parent.Key)
+	for _, link := range slices.AppendSeq([]*wire.Copy{first}, first.LaterLinks()) {
+		switch {
+		case link.IsSignal():
+		case slices.Contains(callers.ids, link.ID):
+			return journal.Child{}, fmt.Errorf("it has the id %q of a job that has called it, and so would hide that job's status", link.ID)
+		case callers.hold(link.Key):
+			return journal.Child{}, errors.New("it has its parent's key, or that of a job which waits for its parent, so in an ordered queue each would wait for the other")
+		}
 	}
-	isStuck := waitsForParent(first)
-	for link := range first.LaterLinks() {
-		isStuck = isStuck || waitsForParent(link)
-	}
-	if isStuck {
-		return journal.Child{}, errors.New("it has its parent's key, so in an ordered queue each would wait for the other")
-	}
-	return journal.Child{ID: id, State: journal.Waiting, Record: wire.AppendRecord(nil, record)}, nil
+	record.Headers = append(record.Headers, callers.heldKeys...)
+	return journal.Child{ID: string([]rune(id)), State: journal.Waiting, Record: wire.AppendRecord(nil, record)}, nil // the id is as JSON keeps it
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -103,10 +104,11 @@ func TestCancellingAJobCoversAllItsDescendants(t *testing.T) {
 		plain.Handle(r.mux, func(context.Context, job) error { return nil })
 		r.start()
 		r.send(order("a"))
-		r.awaitWait("a/c/0", "c")
+		child := r.awaitWait("a", "c").Steps[0].Children[0].ID
+		grandchild := r.awaitWait(child, "c").Steps[0].Children[0].ID
 		kafkatest.Must(t, r.in.Cancel(t.Context(), inspect.Match{ID: "a"}))
 		r.drain()
-		for _, id := range []string{"a", "a/c/0", "a/c/0/c/0"} {
+		for _, id := range []string{"a", child, grandchild} {
 			r.awaitEnd(id, inspect.JobCancelled)
 		}
 		r.want()
@@ -145,5 +147,41 @@ func TestAJobWithStepsCanBeALinkAndAMember(t *testing.T) {
 		r.awaitEnd("b/callback", inspect.JobSucceeded)
 		r.drain()
 		r.want("first0", "second0", "callback1")
+	})
+}
+
+func TestAChildThatWouldHideOrWaitForACallerIsRefused(t *testing.T) {
+	kafkatest.Run(t, func(t *testing.T, cluster *kafkatest.Cluster) {
+		r := newRig(t, cluster, true)
+		r.deploy(func(ctx context.Context, j job) error {
+			_, err := step.Call[string](ctx, "c", plain.Spec("").Then(subflow.Spec(j.ID, shareq.Key("its own "+j.ID))))
+			return err
+		})
+		subflow.Handle(r.mux, func(ctx context.Context, j job) error {
+			options := map[string]shareq.EnqueueOption{"key": shareq.Key("key"), "id": shareq.ID("id")}
+			_, err := step.Call[string](ctx, "c", plain.Spec("", options[j.Args]))
+			return err
+		})
+		plain.Handle(r.mux, func(context.Context, job) error { return nil })
+		r.start()
+		r.send(order("key"), order("id", shareq.Key("another")))
+		mustContain(t, r.awaitEnd("key", inspect.JobDead).Error, "that of a job which waits for its parent")
+		mustContain(t, r.awaitEnd("id", inspect.JobDead).Error, `the id "id" of a job that has called it`)
+	})
+}
+
+func TestResultsOverTheLimitRunNoCompensation(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.deploy(func(ctx context.Context, _ job) error {
+			if _, err := step.Call[string](ctx, "c", slices.Repeat([]shareq.Spec{plain.Spec("")}, 20)...); err != nil {
+				return r.run(ctx, "refund")
+			}
+			return nil
+		})
+		plain.Handle(r.mux, func(_ context.Context, j job) error { return j.SetResult(strings.Repeat("x", 250<<10)) })
+		r.start()
+		r.send(order("a"))
+		mustContain(t, r.awaitEnd("a", inspect.JobDead).Error, "with its children's results", "over the limit of 4194304")
+		r.want()
 	})
 }

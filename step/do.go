@@ -11,6 +11,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/journal"
+	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/steprun"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -27,6 +28,7 @@ func Do[T any](ctx context.Context, name string, run func(context.Context) (T, e
 		return result, err
 	}
 	defer s.end()
+	defer s.stopOnPanic(&err)
 	if s.Recorded != nil {
 		return outcomeOf[T](s, s.Recorded)
 	}
@@ -34,14 +36,19 @@ func Do[T any](ctx context.Context, name string, run func(context.Context) (T, e
 	value, err := perform(ctx, s, run)
 	_, isEmpty := any(value).(noResult)
 	switch {
+	case s.isStopped.Load():
+		return result, s.run.Latched()
 	case err != nil && !s.isFinal(ctx, err):
 		return result, s.stop(err)
 	case err != nil:
 		step.State, step.Error = journal.Failed, wire.ClipError(fmt.Sprint(err)) // which survives a typed nil
 	case !isEmpty:
-		if step.Result, err = steprun.Encode(wire.MaxResultBytes, value); err != nil {
-			return result, s.refuse(fmt.Errorf("its result cannot be recorded: %w", err))
-		}
+		step.Result, err = steprun.Encode(wire.MaxResultBytes, value)
+	}
+	if step.State == journal.Succeeded && err != nil { // the journal must say that the function has run, or a replay could resume before it
+		step.State, step.Refused, step.Error = journal.Failed, true, wire.ClipError("its result cannot be recorded: "+err.Error())
+	} else if err := s.run.Reserve(&step); err != nil {
+		step.State, step.Refused, step.Result, step.Error = journal.Failed, true, nil, err.Error()
 	}
 	if err := s.record(step); err != nil {
 		return result, err
@@ -58,8 +65,8 @@ func Run(ctx context.Context, name string, run func(context.Context) error) erro
 }
 
 func outcomeOf[T any](s *current, step *journal.Step) (result T, err error) {
-	if step.State == journal.Failed {
-		return result, errorOf(step)
+	if err := s.failure(step); err != nil {
+		return result, err
 	}
 	return decode[T](s, step.Result)
 }
@@ -98,9 +105,6 @@ func (s *current) isFinal(ctx context.Context, err error) bool {
 
 func (s *current) record(step journal.Step) error {
 	step.EndedAt = time.Now().UTC()
-	if err := s.run.Reserve(&step); err != nil {
-		return s.refuse(err)
-	}
 	crash := steprun.CrasherOf(s.run.Context)
 	if crash != nil && crash(s.key(), false) {
 		return s.stop(shareq.ErrLockLost)
@@ -117,7 +121,7 @@ func (s *current) record(step journal.Step) error {
 type currentKey struct{}
 
 // Key returns the idempotency key of the step whose function was given ctx: 32 hexadecimal digits, which are the same each
-// time that it runs, also after a replay that resumes. Another step, or a later job with the id, has another. Outside a step it is "".
+// time that it runs, also after a replay that resumes. Another step, another group, or a later job with the id, has another. Outside a step it is "".
 func Key(ctx context.Context) string {
 	s, ok := ctx.Value(currentKey{}).(*current)
 	if !ok {
@@ -128,7 +132,7 @@ func Key(ctx context.Context) string {
 
 func (s *current) key() string {
 	var text []byte
-	for _, part := range [...]string{s.run.Job.ID, s.run.Origin(), s.name} {
+	for _, part := range [...]string{runctx.Group(s.run.Context), s.run.Job.ID, s.run.Origin(), s.name} {
 		text = wire.AppendField(text, []byte(part))
 	}
 	sum := sha256.Sum256(text)

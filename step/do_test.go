@@ -57,7 +57,7 @@ func TestAJobRemembersItsStepsThroughEachSortOfWait(t *testing.T) {
 		status := r.awaitEnd("a", inspect.JobSucceeded)
 		mustEqual(t, string(status.Result), `"42 parcel [thank@acme you@acme]"`)
 		mustEqual(t, describe(status), "charge succeeded, cool-off succeeded, shipping succeeded, thank succeeded, mail succeeded")
-		mustEqual(t, status.Steps[3].Children[1].ID, "a/thank/1")
+		mustContain(t, status.Steps[3].Children[1].ID, "a/thank/1-")
 		r.drain()
 		r.want("charge", "mail")
 		mustEqual(t, w.metric("shareq_steps_total", "succeeded"), 5)

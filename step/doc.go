@@ -13,5 +13,6 @@
 //
 // Only an [*Error] and [ErrTimeout] are outcomes for the handler to act on. Any other error stops the run: later
 // steps return it without running, and it replaces whatever the handler returns. That is how a job
-// comes to wait, which it does without a slot, and how a step is retried. Steps may run on several goroutines.
+// comes to wait, which it does without a slot, and how a step is retried. Steps may run on several goroutines,
+// but a job has one wait at a time: the next begins when that is over.
 package step

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/step"
 )
 
@@ -102,7 +104,7 @@ func TestAReplayCallsOnlyTheChildrenThatDidNotSucceed(t *testing.T) {
 		})
 		r.start()
 		r.send(order("a"))
-		mustContain(t, r.awaitEnd("a", inspect.JobDead).Error, `1 of 2 children did not succeed; "a/c/1" is dead: permanent: broken`)
+		mustContain(t, r.awaitEnd("a", inspect.JobDead).Error, `1 of 2 children did not succeed; "a/c/1-`, `" is dead: permanent: broken`)
 		kafkatest.Must(t, r.replay("a", inspect.ReplayOptions{}))
 		mustEqual(t, string(r.awaitEnd("a", inspect.JobSucceeded).Result), `["good","bad"]`)
 		mustEqual(t, r.count("good"), 1)
@@ -162,5 +164,159 @@ func TestTheDoctorFindsAJobWhoseCopyIsGone(t *testing.T) {
 			}
 		}
 		r.awaitEnd("a", inspect.JobSucceeded)
+	})
+}
+
+func (r *rig) replayAll(opts inspect.ReplayOptions) error {
+	r.drain()
+	_, err := r.in.Replay(r.t.Context(), inspect.Filter{All: true}, opts)
+	r.drain()
+	return err
+}
+
+func TestAReplayedParentResumesItsChildOnce(t *testing.T) {
+	for name, replay := range map[string]func(*rig) error{
+		"the parent alone": func(r *rig) error { return r.replay("a", inspect.ReplayOptions{}) },
+		"both letters":     func(r *rig) error { return r.replayAll(inspect.ReplayOptions{}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, func(t *testing.T, r *rig) {
+				var keys []string
+				var isMended atomic.Bool
+				r.deploy(func(ctx context.Context, _ job) error {
+					_, err := step.Call[string](ctx, "c", subflow.Spec(""))
+					return err
+				})
+				subflow.Handle(r.mux, func(ctx context.Context, _ job) error {
+					return errors.Join(r.keyed(ctx, &keys, "charge", false), r.keyed(ctx, &keys, "ship", !isMended.Load()))
+				})
+				r.start()
+				r.send(order("a"))
+				r.awaitEnd("a", inspect.JobDead)
+				isMended.Store(true)
+				kafkatest.Must(t, replay(r))
+				r.awaitEnd("a", inspect.JobSucceeded)
+				r.want("charge A", "ship B", "ship B")
+			})
+		})
+	}
+}
+
+func TestAParentThatStartsOverHasNewChildren(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		var keys []string
+		var isMended atomic.Bool
+		r.deploy(func(ctx context.Context, j job) error {
+			var cursor int
+			if restored, _ := j.Restore(&cursor); restored {
+				r.note("a checkpoint")
+			}
+			_ = step.Run(ctx, "mark", func(context.Context) error { return nil })
+			_, err := step.Call[string](ctx, "c", plain.Spec(""), subflow.Spec(""))
+			if _, hasFailed := errors.AsType[*step.Error](err); hasFailed {
+				return errors.Join(err, j.Checkpoint(ctx, 1))
+			}
+			return err
+		})
+		plain.Handle(r.mux, func(context.Context, job) error { return nil })
+		subflow.Handle(r.mux, func(ctx context.Context, _ job) error {
+			if err := r.keyed(ctx, &keys, "ship", !isMended.Load()); err != nil {
+				return errors.Join(err, r.run(ctx, "refund"))
+			}
+			return nil
+		})
+		r.start()
+		r.send(order("a"))
+		before := r.awaitEnd("a", inspect.JobDead)
+		isMended.Store(true)
+		mustContain(t, fmt.Sprint(r.replay("a", inspect.ReplayOptions{})), `its child "a/c/1-`, "cannot resume")
+		kafkatest.Must(t, r.replayAll(inspect.ReplayOptions{StartOver: true}))
+		after := r.awaitEnd("a", inspect.JobSucceeded)
+		r.want("ship A", "refund", "ship B")
+		if id := after.Steps[1].Children[0].ID; id == before.Steps[1].Children[0].ID {
+			t.Errorf("both lives have the child %q, so one that goes by its id would be left out", id)
+		}
+	})
+}
+
+func TestAParentThatDiedWhileWaitingShowsItsChildrenAndCannotResume(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.deploy(func(ctx context.Context, _ job) error {
+			_, err := step.Call[string](ctx, "c", plain.Spec("", shareq.ID("quick")), plain.Spec("", shareq.ID("slow"), shareq.After(time.Hour)))
+			return err
+		})
+		plain.Handle(r.mux, func(context.Context, job) error { return nil })
+		r.start()
+		r.send(order("warm-up", shareq.Deadline(time.Now().Add(-time.Hour))))
+		r.awaitEnd("warm-up", inspect.JobDead)
+		r.send(order("a", shareq.Deadline(time.Now().Add(5*time.Second))))
+		children := r.awaitEnd("a", inspect.JobDead).Steps[0].Children
+		mustEqual(t, fmt.Sprint(children[0].State, " ", children[1].State), "succeeded waiting")
+		_, err := r.in.Replay(t.Context(), inspect.Filter{IDs: []string{"a"}}, inspect.ReplayOptions{})
+		mustContain(t, fmt.Sprint(err), `it ended before its child "slow"`)
+	})
+}
+
+func TestARefundWhoseResultWasRefusedIsNotForgotten(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		var keys []string
+		var isMended atomic.Bool
+		r.deploy(func(ctx context.Context, _ job) error {
+			err := r.keyed(ctx, &keys, "ship", !isMended.Load())
+			if err != nil {
+				_, _ = step.Do(ctx, "refund", func(context.Context) (float64, error) {
+					if r.note("refund"); isMended.Load() {
+						return 0, nil
+					}
+					return math.NaN(), nil
+				})
+			}
+			return err
+		})
+		r.start()
+		r.send(order("a"))
+		mustContain(t, r.awaitEnd("a", inspect.JobDead).Error, `step "refund": its result cannot be recorded`)
+		isMended.Store(true)
+		kafkatest.Must(t, r.replay("a", inspect.ReplayOptions{}))
+		mustContain(t, r.awaitEnd("a", inspect.JobDead).Error, `step "ship" failed`)
+		r.want("ship A", "refund", "refund")
+	})
+}
+
+func TestAJobThatItsProducerSendsTwiceKeepsItsKeys(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		var keys []string
+		r.deploy(func(ctx context.Context, j job) error { return r.keyed(ctx, &keys, j.Args, false) })
+		r.start()
+		for range 2 {
+			record, _, err := order("a").Then(order("b")).Record(t.Context(), r.queue)
+			kafkatest.Must(t, err)
+			record.Headers = append(record.Headers, kgo.RecordHeader{Key: wire.HeaderOrigin, Value: []byte("row")})
+			r.Produce(record)
+			r.drain()
+			time.Sleep(2 * time.Millisecond)
+		}
+		r.want("a A", "b B", "a A", "b B")
+	})
+}
+
+func TestACancelledJobLeavesTheSignalToTheNext(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.deploy(func(ctx context.Context, j job) error {
+			value, err := shipped.Wait(ctx, "shipping", time.Hour)
+			return errors.Join(err, j.SetResult(value))
+		})
+		w := r.start()
+		r.send(order("a"))
+		r.awaitWait("a", "shipping")
+		kafkatest.Must(t, r.in.Pause(t.Context(), inspect.Match{ID: "a"}))
+		time.Sleep(time.Second)
+		r.send(shipped.To("a", "early")) // so the job is away from home, at a pause
+		kafkatest.Eventually(t, "it is paused", func() bool { return r.status("a").State == inspect.JobPaused })
+		w.stop()
+		kafkatest.Must(t, r.in.Cancel(t.Context(), inspect.Match{ID: "a"}))
+		w = r.start()
+		mustEqual(t, describe(r.awaitEnd("a", inspect.JobCancelled)), "shipping unfinished")
+		mustEqual(t, w.metric("shareq_steps_total", "signal"), 0)
 	})
 }

@@ -22,7 +22,7 @@ func Sleep(ctx context.Context, name string, length time.Duration) error {
 	}
 	defer s.end()
 	if s.hasEnded() {
-		return nil
+		return s.failure(s.Recorded)
 	}
 	return s.suspend(ctx, s.waitFor(length))
 }
@@ -41,6 +41,8 @@ func (s *current) waitFor(length time.Duration) journal.Step {
 // [NewSignal], for senders and handlers alike. The value is up to 256 KiB of JSON.
 type Signal[T any] struct{ name string }
 
+var errEmptySignal = errors.New("the signal is empty; make one with step.NewSignal")
+
 // NewSignal declares a signal. It panics unless the name has 1 to 200 bytes of UTF-8.
 func NewSignal[T any](name string) Signal[T] {
 	if name = strings.TrimSpace(name); name == "" || len(name) > wire.MaxSignalName || !utf8.ValidString(name) {
@@ -57,6 +59,9 @@ func (sig Signal[T]) To(jobID string, value T, opts ...shareq.EnqueueOption) sha
 	data, err := steprun.Encode(wire.MaxResultBytes, value)
 	if jobID = strings.TrimSpace(jobID); err == nil && (jobID == "" || len(jobID) > wire.MaxNameBytes) {
 		err = fmt.Errorf("a job's id has 1 to %d bytes, not %d", wire.MaxNameBytes, len(jobID))
+	}
+	if sig.name == "" {
+		err = errEmptySignal
 	}
 	if err != nil {
 		return steprun.Refuse(fmt.Errorf("step: signal %q: %w", sig.name, err)).(shareq.Spec)
@@ -76,7 +81,7 @@ func (sig Signal[T]) Wait(ctx context.Context, name string, timeout time.Duratio
 	defer s.end()
 	switch {
 	case sig.name == "":
-		return value, s.refuse(errors.New("its signal is empty; make one with step.NewSignal"))
+		return value, s.refuse(errEmptySignal)
 	case !s.hasEnded():
 		wait := s.waitFor(timeout)
 		wait.Signal = sig.name
@@ -84,5 +89,5 @@ func (sig Signal[T]) Wait(ctx context.Context, name string, timeout time.Duratio
 	case s.Recorded.State == journal.TimedOut:
 		return value, ErrTimeout
 	}
-	return decode[T](s, s.Recorded.Result)
+	return outcomeOf[T](s, s.Recorded)
 }

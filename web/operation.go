@@ -23,23 +23,23 @@ const (
 	// confirmWithin bounds the count and the wait for an answer.
 	confirmWithin = 10 * time.Minute
 
-	// stepWait is how long a request waits for an operation's next step, to spare a quick one a page of waiting.
-	stepWait = 500 * time.Millisecond
+	// stageWait is how long a request waits for an operation's next stage, to spare a quick one a page of waiting.
+	stageWait = 500 * time.Millisecond
 
 	shownKinds = 20
 )
 
-type step string
+type stage string
 
 const (
-	stepCounting step = "counting"
-	stepAsking   step = "asking"
-	stepRunning  step = "running"
-	stepDone     step = "done"
-	stepDeclined step = "declined" // before any change
-	stepExpired  step = "expired"  // or made way for others, before any change
-	stepStopped  step = "stopped"
-	stepFailed   step = "failed"
+	stageCounting stage = "counting"
+	stageAsking   stage = "asking"
+	stageRunning  stage = "running"
+	stageDone     stage = "done"
+	stageDeclined stage = "declined" // before any change
+	stageExpired  stage = "expired"  // or made way for others, before any change
+	stageStopped  stage = "stopped"
+	stageFailed   stage = "failed"
 )
 
 // operation is one use of an action. It outlives its requests, so that leaving the page does not leave it half done.
@@ -53,7 +53,7 @@ type operation struct {
 
 	stop      context.CancelCauseFunc
 	confirmed idle.Signal
-	asked     chan struct{} // closed at stepAsking
+	asked     chan struct{} // closed at stageAsking
 	ended     chan struct{}
 
 	mu       sync.Mutex
@@ -61,7 +61,7 @@ type operation struct {
 }
 
 type operationProgress struct {
-	Step      step
+	Stage     stage
 	Selection inspect.Selection
 	AtLeast   bool // the count was cut short
 	TakesAll  bool // of the search, counted or not
@@ -77,7 +77,7 @@ type operationProgress struct {
 
 // IsOpen reports whether the operation has yet to end.
 func (p operationProgress) IsOpen() bool {
-	return p.Step == stepCounting || p.Step == stepAsking || p.Step == stepRunning
+	return p.Stage == stageCounting || p.Stage == stageAsking || p.Stage == stageRunning
 }
 
 // Amount words a number of jobs that may be only a lower bound.
@@ -127,36 +127,36 @@ func (o *operation) run(ctx context.Context, logger *slog.Logger, confirmWithin 
 		Preview:  func(s inspect.Selection) { o.update(func(p *operationProgress) { p.Selection = s }) },
 		Progress: func(sofar inspect.ChangeResult) { o.update(func(p *operationProgress) { p.Result = sofar }) },
 		Confirm: func(jobs int) bool {
-			o.update(func(p *operationProgress) { p.Step = stepAsking })
+			o.update(func(p *operationProgress) { p.Stage = stageAsking })
 			close(o.asked)
 			select {
 			case <-o.confirmed:
 				unanswered.Stop()
 				confirmed = true
-				o.update(func(p *operationProgress) { p.Step, p.Confirmed = stepRunning, true })
+				o.update(func(p *operationProgress) { p.Stage, p.Confirmed = stageRunning, true })
 				logChange(logger, o.User, o.Queue, o.Action.Name, o.target(), nil, slog.String("step", "started"), slog.Int("jobs", jobs))
 			case <-ctx.Done():
 			}
 			return confirmed
 		},
 	})
-	last := stepDone
+	last := stageDone
 	switch {
 	case err == nil:
 	case !confirmed && errors.Is(context.Cause(ctx), errUnanswered):
-		last, err = stepExpired, nil
+		last, err = stageExpired, nil
 	case !confirmed && (ctx.Err() != nil || errors.Is(err, inspect.ErrDeclined)):
-		last, err = stepDeclined, nil
+		last, err = stageDeclined, nil
 	case ctx.Err() != nil:
-		last, err = stepStopped, nil
+		last, err = stageStopped, nil
 	default:
-		last = stepFailed
+		last = stageFailed
 	}
 	if confirmed {
 		logChange(logger, o.User, o.Queue, o.Action.Name, o.target(), err, slog.String("step", string(last)), slog.Int("jobs", cmp.Or(result.Done, len(o.Progress().counted))))
 		o.Queue.resample(ctx)
 	}
-	o.update(func(p *operationProgress) { p.Step, p.Result, p.Trouble = last, result, problemOf(err) })
+	o.update(func(p *operationProgress) { p.Stage, p.Result, p.Trouble = last, result, problemOf(err) })
 }
 
 // await returns once the operation has ended or reached is closed, or else soon.
@@ -164,7 +164,7 @@ func (o *operation) await(reached <-chan struct{}) {
 	select {
 	case <-reached:
 	case <-o.ended:
-	case <-time.After(stepWait):
+	case <-time.After(stageWait):
 	}
 }
 
@@ -181,7 +181,7 @@ func (s *operations) add(o *operation) error {
 	defer s.mu.Unlock()
 	open := slices.DeleteFunc(slices.Clone(s.list), func(o *operation) bool { return !o.Progress().IsOpen() })
 	if len(open) >= maxOpenOperations {
-		unanswered := slices.IndexFunc(open, func(o *operation) bool { return o.Progress().Step == stepAsking })
+		unanswered := slices.IndexFunc(open, func(o *operation) bool { return o.Progress().Stage == stageAsking })
 		if unanswered < 0 {
 			return refuse(http.StatusTooManyRequests, "Too many actions are under way.", "Wait for one to end, or stop one in the overview.")
 		}
@@ -202,5 +202,7 @@ func (s *operations) where(wanted func(*operation) bool) []*operation {
 
 // Running returns the operations that are at work, so that one whose page was left can be found.
 func (r *request) Running() []*operation {
-	return r.handler.operations.where(func(o *operation) bool { return o.Progress().Step == stepRunning || o.Progress().Step == stepCounting })
+	return r.handler.operations.where(func(o *operation) bool {
+		return o.Progress().Stage == stageRunning || o.Progress().Stage == stageCounting
+	})
 }

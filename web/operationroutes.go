@@ -12,7 +12,7 @@ import (
 
 func prepareOperation(_ context.Context, r *request) (next string, err error) {
 	o := &operation{
-		ID: rand.Text(), Queue: r.Queue, User: r.User, progress: operationProgress{Step: stepCounting},
+		ID: rand.Text(), Queue: r.Queue, User: r.User, progress: operationProgress{Stage: stageCounting},
 		confirmed: idle.NewSignal(), asked: make(chan struct{}), ended: make(chan struct{}),
 	}
 	if o.Listing, err = r.listing(); err != nil {
@@ -60,7 +60,7 @@ func confirmOperation(_ context.Context, r *request) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if o.Progress().Step == stepAsking { // so never before the count could be seen
+	if o.Progress().Stage == stageAsking { // so never before the count could be seen
 		if r.User.Name != o.User.Name {
 			return "", refuse(http.StatusForbidden, "This action is made in the name of "+o.User.Name+", who has begun it.", "Begin it yourself from the list of jobs.")
 		}
@@ -75,7 +75,7 @@ func stopOperation(_ context.Context, r *request) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if o.Progress().Step == stepRunning {
+	if o.Progress().Stage == stageRunning {
 		r.logChange("stop", o.Action.Name+" of "+o.target(), nil)
 	}
 	o.stop(nil)

@@ -20,6 +20,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/browsertest"
+	"github.com/shareq-go/shareq/step"
 )
 
 // fill gives the queue a job in every state. Each field has what name or data makes of the
@@ -41,7 +42,16 @@ func (r *rig) fill(name, data func(field string) string) {
 	fine := shareq.NewTask[[]byte](name("fine"), tracked)
 	fine.Handle(mux, func(_ context.Context, job shareq.Job[[]byte]) error { return job.SetResult(data("result")) })
 	must(r.t, fine.Schedule(mux, name("schedule"), shareq.Every(365*24*time.Hour), args))
+	flow := shareq.NewTask[[]byte](name("flow"), shareq.WithSteps(time.Hour))
+	flow.Handle(mux, func(ctx context.Context, _ shareq.Job[[]byte]) error {
+		_, _ = step.Do(ctx, name("step"), func(context.Context) (string, error) { return data("step-result"), nil })
+		_, _ = step.Call[string](ctx, "call", fine.Spec(args, shareq.ID(name("child"))))
+		_, err := step.NewSignal[string](name("signal")).Wait(ctx, "wait", time.Hour)
+		return err
+	})
 	r.work(mux)
+	r.enqueue(flow.Spec(args, options("stepping")...))
+	r.await(r.link("job", "id", name("stepping")), "It waits for the signal")
 
 	r.enqueue(slow.Spec(args, options("running")...), failing.Spec(args, options("retrying")...), fine.Spec(args, options("finished")...),
 		fine.Spec(args, options("scheduled", shareq.After(time.Hour))...).Then(fine.Spec([]byte(data("later-link")))))
@@ -106,7 +116,7 @@ func TestUsersTextStaysText(t *testing.T) {
 		all.WriteString(html.UnescapeString(p.body))
 	}
 	for _, field := range strings.Fields("user key header-name header-value args slow rule gate-key error schedule running retrying finished scheduled " +
-		"waiting batch dead dead-kind dead-error dead-header nowhere typed term form") {
+		"waiting batch dead dead-kind dead-error dead-header nowhere typed term form step child signal stepping") {
 		if !strings.Contains(all.String(), field+markup) {
 			t.Errorf("no page shows the field %q as it is", field)
 		}
@@ -156,7 +166,7 @@ func TestRedactionReachesEveryPageAndNoJob(t *testing.T) {
 			t.Errorf("%s shows a secret:\n%s", address, p.body)
 		}
 	}
-	for _, field := range []string{"args", ">key", "gate-key", "header-value", "result"} {
+	for _, field := range []string{"args", ">key", "gate-key", "header-value", "result", "step-result"} {
 		if !strings.Contains(all.String(), field+"-hidden") {
 			t.Errorf("no page shows the field %q", field)
 		}

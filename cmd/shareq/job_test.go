@@ -11,6 +11,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/step"
 )
 
 func TestJobsAreShownAwaitedAndCancelled(t *testing.T) {
@@ -92,4 +93,39 @@ func TestPausesAreMadeShownAndEnded(t *testing.T) {
 	s.expect(0, "Resumed", "resume", "--header", "tenant=acme")
 	kafkatest.Receive(t, "the job", ran)
 	s.expect(0, "Nothing is paused", "resume")
+}
+
+func TestStepsAreShownAndSignalled(t *testing.T) {
+	s, mux := newSite(t), shareq.NewMux()
+	const hostile = "a\x1b[2Jb"
+	pack := shareq.NewTask[string]("pack")
+	pack.Handle(mux, func(context.Context, shareq.Job[string]) error { return shareq.Permanent(errors.New("no box")) })
+	shareq.NewTask[string]("order", shareq.WithSteps(time.Hour)).Handle(mux, func(ctx context.Context, job shareq.Job[string]) error {
+		_, _ = step.Do(ctx, hostile, func(context.Context) (int, error) { return 701, nil })
+		_, _ = step.Call[string](ctx, "pack", pack.Spec("", shareq.ID("parcel")))
+		carrier, err := step.NewSignal[string]("shipped").Wait(ctx, "shipping", time.Hour)
+		return errors.Join(err, job.SetResult(carrier))
+	})
+	workMux(t, s.workerConfig(), mux)
+	s.run("enqueue", s.queue, "order", `""`, "--id", "a")
+	var shown string
+	kafkatest.Eventually(t, "the job waits", func() bool {
+		shown = s.run("job", "show", "a")
+		return strings.Contains(shown, `the signal "shipped" in step "shipping"`)
+	})
+	for _, want := range []string{`do +succeeded .* 701`, `pack +call +failed`, `parcel +child +dead .* permanent: no box`, `shipping +signal +waiting`} {
+		if !regexp.MustCompile(want).MatchString(shown) || strings.Contains(shown, hostile) {
+			t.Errorf("%q is missing, or a control code has reached the terminal:\n%s", want, shown)
+		}
+	}
+	s.expect(0, `"parent":"a"`, "job", "show", "parcel", "--json")
+
+	s.expect(2, "the order is QUEUE ID NAME JSON", "job", "signal", "a", "shipped", `"DHL"`)
+	s.expect(2, "single quotes", "job", "signal", s.queue, "a", "shipped", "DHL")
+	s.expect(2, "name must have", "job", "signal", s.queue, "a", " ")
+	s.expect(0, "kept for a day", "job", "signal", s.queue, "typo", "shipped")
+	s.expect(0, `waits for the signal "shipped"`, "job", "signal", s.queue, "a", "shiped")
+	s.expect(0, "Sent", "job", "signal", s.queue, " a ", " shipped ", ` "DHL"	`)
+	s.expect(0, `"result":"DHL"`, "job", "await", "a", "--json")
+	s.expect(0, "will not take", "job", "signal", "--queue", s.queue, "a", "shipped")
 }

@@ -113,11 +113,8 @@ func (w *BacklogWait) advance(ctx context.Context, state *waitState) (done bool,
 	}
 	groups := w.Names.ShareGroups()
 	stages := slices.Concat(groups, groups[1:]) // the retry topic's copies go to the retry topic
-	if w.Purpose == ForSignals {                // a worker never copies one on, but an ordered queue's owners do
-		stages = groups[:1]
-		if w.Names.Ordered {
-			stages = groups
-		}
+	if w.Purpose == ForSignals {                // one that is a link, a child or in an ordered queue comes by the retry topic, and is not copied again
+		stages = groups
 	}
 	for state.Stage = max(state.Stage, 0); state.Stage < len(stages); state.Stage++ {
 		if passed, err := w.hasPassed(ctx, stages[state.Stage], state); err != nil || !passed {

@@ -14,7 +14,11 @@ const (
 func (j *Journal) Brief() []Step {
 	steps, isLarge := slices.Clone(j.Steps), j.Bytes() > briefBytes
 	for i := range steps {
-		if steps[i].NoteStarted(); isLarge {
+		steps[i].NoteStarted()
+		for k := range steps[i].Children {
+			steps[i].Children[k].Journal = ""
+		}
+		if isLarge {
 			steps[i].abridge()
 		}
 	}

@@ -87,6 +87,9 @@ type Step struct {
 	SignalID string    `json:"signal_id,omitempty"` // of the one that it has taken
 	Children []Child   `json:"children,omitempty"`
 
+	// Refused means that it has failed since its result could not be kept. That is no outcome for the handler to act on.
+	Refused bool `json:"refused,omitempty"`
+
 	// Abridged means that a status has left out its result, or some of its children.
 	Abridged bool `json:"abridged,omitempty"`
 }
@@ -97,6 +100,10 @@ type Child struct {
 	State  State           `json:"state"`
 	Result json.RawMessage `json:"result,omitempty"`
 	Error  string          `json:"error,omitempty"`
+
+	// Journal is what a child that did not succeed goes on with, if its parent is replayed. MustStartOver means that it cannot.
+	Journal       string `json:"journal,omitempty"`
+	MustStartOver bool   `json:"must_start_over,omitempty"`
 
 	// Record is the job, as wire.AppendRecord writes it, until all children of the call have been started.
 	Record []byte `json:"record,omitempty"`
@@ -173,7 +180,9 @@ func (s *Step) Bytes() int {
 }
 
 // Bytes returns what counts against [MaxBytes].
-func (c *Child) Bytes() int { return childOverhead + len(c.ID) + len(c.Result) + len(c.Error) }
+func (c *Child) Bytes() int {
+	return childOverhead + len(c.ID) + len(c.Result) + len(c.Error) + len(c.Journal)
+}
 
 // Awaited returns how many children of a call have not ended.
 func (s *Step) Awaited() (children int) {

@@ -1,6 +1,7 @@
 package letters
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,11 +27,14 @@ import (
 type Replay struct {
 	Change
 	Target    string  // the retry topic, or the queue's
+	ToQueue   bool    // it is the latter
 	PerSecond float64 // 0 for no limit
 	StartOver bool    // a job with steps gets no journal
 
 	// TooLarge counts the jobs that the target has refused even alone. They stay pending.
 	TooLarge int
+
+	calledAgain map[family]bool
 }
 
 // IsReplayable reports whether a letter's payload is at hand, and within the limits.
@@ -38,18 +42,51 @@ func (l *Letter) IsReplayable() bool {
 	return !l.Pointer && wire.CheckLimits(l.Key, l.Value, l.Headers) == nil
 }
 
-// Resumed returns the journal with which a letter's job can go on, or why it must start over.
-func (l *Letter) Resumed(toQueue bool) (string, error) {
+// resumed returns the journal with which a letter's job can go on, or why it must start over.
+func (l *Letter) resumed(toQueue bool) (*journal.Journal, error) {
 	steps, err := journal.Parse(l.Journal)
 	switch {
-	case l.Journal == "" || err != nil:
-		return "", err
+	case err != nil:
+		return steps, err
 	case toQueue && len(steps.Steps) > 0:
-		return "", errors.New("a replay to the queue drops its steps")
+		return steps, errors.New("a replay to the queue drops its steps")
 	}
-	reason := shareq.Reason(l.Reason)
-	err = steps.Resume(reason == shareq.ReasonPermanent || reason == shareq.ReasonExhausted, reason == shareq.ReasonPermanent)
-	return steps.String(), err
+	return steps, steps.Resume(journal.DeathFor(l.Reason))
+}
+
+// Admit returns why a letter's job cannot resume, or else notes the children that its replay will call again. Each
+// selected letter must have come here before [Snapshot.Replay].
+func (r *Replay) Admit(l *Letter) error {
+	if l.Journal == "" {
+		return nil
+	}
+	steps, err := l.resumed(r.ToQueue)
+	if err != nil && !r.StartOver {
+		return err
+	}
+	for _, id := range steps.FailedChildren(r.StartOver) {
+		if r.calledAgain == nil {
+			r.calledAgain = map[family]bool{}
+		}
+		r.calledAgain[family{parent: l.ID, child: id}] = true
+	}
+	return nil
+}
+
+type family struct{ parent, child string }
+
+// recordFor returns nil for a child that its parent's replay starts, since it would otherwise run twice.
+func (r *Replay) recordFor(l *Letter, history status.History) *kgo.Record {
+	if l.Parent != nil && r.calledAgain[family{parent: l.Parent.ID, child: cmp.Or(l.ChainID, l.ID)}] {
+		return nil
+	}
+	job := jobOf(l)
+	if steps, _ := l.resumed(r.ToQueue); l.Journal != "" && r.StartOver { // the letter was not selected if it cannot resume
+		job.Checkpoint = ""
+	} else if l.Journal != "" {
+		job.Journal = steps.String()
+	}
+	return revive(l, job, history, r.Target, r.ToQueue)
 }
 
 // Replay replays each selected letter once, those that were replayed before too.
@@ -71,11 +108,7 @@ func (v *Snapshot) Replay(ctx context.Context, r *Replay) error {
 	}
 	take := func(l *Letter) taken {
 		t := taken{at: l.Position, status: l.statusAfter(status.Replayed, r.By, time.Now())}
-		toQueue, steps := r.Target == v.queue.Names.Queue, ""
-		if !r.StartOver {
-			steps, _ = l.Resumed(toQueue) // or else the letter was not selected
-		}
-		t.replay = revive(l, t.status.History, steps, r.Target, toQueue)
+		t.replay = r.recordFor(l, t.status.History)
 		return t
 	}
 	for _, box := range v.boxes {
@@ -116,9 +149,11 @@ func (r *Replay) write(ctx context.Context, box *mailbox, batch []taken) error {
 		return err
 	}
 	batch = box.stillWanted(batch, pending)
-	records := make([]*kgo.Record, len(batch))
-	for i, t := range batch {
-		records[i] = t.replay
+	records := make([]*kgo.Record, 0, len(batch))
+	for _, t := range batch {
+		if t.replay != nil {
+			records = append(records, t.replay)
+		}
 	}
 	writeCtx, cancel := context.WithDeadline(context.WithoutCancel(ctx), writeBy)
 	defer cancel()
@@ -139,20 +174,24 @@ func (r *Replay) write(ctx context.Context, box *mailbox, batch []taken) error {
 	return r.writeStatuses(ctx, batch)
 }
 
-// revive returns the record that runs a letter's job again. It shares no memory
-// with the letter, which would keep a whole fetch alive.
-func revive(letter *Letter, history status.History, steps, target string, toQueue bool) *kgo.Record {
+// jobOf returns a letter's job without its headers. It shares no memory with the letter, which would keep a whole fetch alive.
+func jobOf(letter *Letter) wire.Job {
 	job := wire.Job{
 		Key: bytes.Clone(letter.Key), Value: bytes.Clone(letter.Value),
 		EnqueuedAt: letter.EnqueuedAt, Source: letter.Source, TopicID: letter.TopicID,
-		Checkpoint: string(jobview.Checkpoint(letter.Copy())), Journal: steps,
+		Checkpoint: string(jobview.Checkpoint(letter.Copy())),
 	}
 	if letter.Parent != nil { // so that it can still set a result; a parent that has gone on takes no notice
 		job.Parent = new(*letter.Parent)
 	}
+	return job
+}
+
+// revive returns the record that runs a letter's job again.
+func revive(letter *Letter, job wire.Job, history status.History, target string, toQueue bool) *kgo.Record {
 	for _, h := range letter.Headers {
 		switch name := strings.ToLower(strings.TrimSpace(h.Key)); {
-		case name == wire.HeaderDeadline, name == wire.HeaderReplayOf:
+		case name == wire.HeaderDeadline, name == wire.HeaderReplayOf, name == wire.HeaderOrigin: // a job that resumes has its origin in its journal
 			continue
 		case name == wire.HeaderAt && neverRan(letter):
 			job.Due, _ = wire.ParseTime(h.Value) // a bad time makes the job malformed again

@@ -70,6 +70,16 @@ func (r *Registry) UsesGates() bool {
 	return false
 }
 
+// HasSteps reports whether any kind has.
+func (r *Registry) HasSteps() bool {
+	for _, kind := range r.Kinds {
+		if kind.HasSteps {
+			return true
+		}
+	}
+	return false
+}
+
 // IsDirect reports whether no code of the user's gets the *Message of a kind's jobs, or
 // waits for one of them to join a bulk handler's call.
 func (r *Registry) IsDirect(name string) bool {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/internal/runctx"
 )
@@ -15,8 +17,10 @@ import (
 type Worker interface {
 	// Journal returns a copy of what the job has recorded.
 	Journal() (journal.Journal, error)
-	// Record returns once any later run is sure to have a step that has ended, or ctx has ended.
-	Record(ctx context.Context, step journal.Step) error
+	// Record returns once any later run is sure to have a step that has ended, or the worker has interrupted the run. No timeout ends the wait.
+	Record(step journal.Step) error
+	// Ancestors returns the ids of the jobs that have led to this one by their calls.
+	Ancestors() []string
 	// IsOrdered reports whether the job's queue is.
 	IsOrdered() bool
 }
@@ -30,6 +34,7 @@ func (s *Suspension) Error() string { return fmt.Sprintf("the job waits in step 
 type Job struct {
 	ID                   string
 	Key                  []byte
+	Headers              []kgo.RecordHeader
 	Attempt, MaxAttempts int
 }
 
@@ -41,15 +46,16 @@ type Run struct {
 	// Context is the handler's. A step's may be one that the handler has cancelled.
 	Context context.Context
 
-	mu      sync.Mutex
-	journal journal.Journal
-	bytes   int
-	begun   map[string]bool
-	unended int // steps that are new, and so count against the limit before they are in the journal
-	running int
-	idle    chan struct{} // nil unless Close waits
-	latched error
-	closed  bool
+	mu       sync.Mutex
+	journal  journal.Journal
+	bytes    int
+	begun    map[string]bool
+	unended  int // steps that are new, and so count against the limit before they are in the journal
+	running  int
+	idle     chan struct{} // nil unless Close waits
+	latched  error
+	closed   bool
+	hasGotOn bool // it has recorded a step
 }
 
 type key struct{}
@@ -114,6 +120,7 @@ type Start struct {
 	Steps     int           // in the journal
 	LastCall  journal.Step  // the zero value if there is none
 	IsLastTry bool
+	HasGotOn  bool // this run has recorded a step
 }
 
 // Refusal is why a step may not begin, if that is the handler's mistake.
@@ -142,7 +149,7 @@ func (r *Run) Begin(name string) (start Start, err error) {
 	}
 	r.begun[name] = true
 	r.running++
-	start.Steps, start.IsLastTry = len(r.journal.Steps), r.Job.Attempt >= r.Job.MaxAttempts
+	start.Steps, start.IsLastTry, start.HasGotOn = len(r.journal.Steps), r.Job.Attempt >= r.Job.MaxAttempts, r.hasGotOn
 	for _, s := range r.journal.Steps {
 		if s.Type == journal.Call && s.StartedAt.After(start.LastCall.StartedAt) {
 			start.LastCall = s
@@ -177,12 +184,12 @@ func (r *Run) Reserve(step *journal.Step) error {
 
 // Record stores a step that has ended, after which the job's attempts count anew.
 func (r *Run) Record(step journal.Step) error {
-	if err := r.Worker.Record(r.Context, step); err != nil {
+	if err := r.Worker.Record(step); err != nil {
 		return err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.journal.Put(step)
-	r.Job.Attempt = 1
+	r.Job.Attempt, r.hasGotOn = 1, true
 	return nil
 }

@@ -13,6 +13,15 @@ var (
 // admitArrivals lets one job at a time have an id, by the rules of [gates.reviewUnique]. It goes
 // in the log's order, so two owners that overlap choose the same.
 func (hs *homes) admitArrivals(home homeID, r *round) {
+	if hs.byID[home].details().next != nil {
+		if r.admitted[home] {
+			return
+		}
+		if r.admitted == nil {
+			r.admitted = map[homeID]bool{}
+		}
+		r.admitted[home] = true
+	}
 	var active *resident
 	var lastEnd, lastSuccess int64
 	for j := range hs.withID(home) {

@@ -1,6 +1,7 @@
 package wait
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/shareq-go/shareq/internal/journal"
@@ -142,7 +143,7 @@ func (s Signal) Encode(partitions int) (partlog.Write, error) {
 	home := homeOf(signal.To)
 	h := homeHead{form: formSignal, offset: s.Record.Source.Offset, due: s.Now.Add(SignalMemory).UnixMicro()}
 	h.signal, h.at = hashSignal(signal.Name), 1000*max(s.Record.Identity().Millis, s.Record.Due.UnixMilli())
-	body := journal.Step{Signal: signal.Name, SignalID: s.Record.IdempotencyKey(), Result: signal.Value}
+	body := journal.Step{Signal: signal.Name, SignalID: strconv.QuoteToASCII(s.Record.IdempotencyKey()), Result: signal.Value}
 	return h.withBody(partitionOf(home, partitions), newRecordName().in(home), body.JSON()), err
 }
 

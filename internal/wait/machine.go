@@ -209,6 +209,8 @@ type round struct {
 	partition int32
 	room      Room
 	steps     []Step
+
+	admitted map[homeID]bool // the homes with several jobs whose arrivals have been looked at
 }
 
 func (r *round) add(s Step) {

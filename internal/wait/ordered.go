@@ -74,6 +74,11 @@ const OrderedStretch = 10
 // WantsOrderedJobs reports whether more of an ordered queue should be moved to the gates. Beyond the usual
 // number they are only while none of those could start, since a job of another key may lie behind them.
 func (m *Machine) WantsOrderedJobs(usual int) bool {
-	noneCanStart := m.gates.changed.Len()+m.gates.due.Len() == 0
-	return m.gates.ordered < usual || (noneCanStart && m.gates.ordered < OrderedStretch*usual)
+	jobs, noneCanStart := m.OrderedJobs()
+	return jobs < usual || (noneCanStart && jobs < OrderedStretch*usual)
+}
+
+// OrderedJobs returns how many jobs of an ordered queue the machine has, and whether all of them wait for others.
+func (m *Machine) OrderedJobs() (jobs int, noneCanStart bool) {
+	return m.gates.ordered, m.gates.changed.Len()+m.gates.due.Len() == 0
 }

@@ -6,12 +6,15 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // signals is those that no wait has taken yet, by the id that they are for. The worker that takes one deletes it.
 type signals struct {
 	signalsTo    map[homeID][]signal
-	firstExpiry  int64 // 0 if there is none
+	places       map[wire.EntryKey]int // in signalsTo, so that a flood for one id costs no more for each
+	firstExpiry  int64                 // 0 if there is none
 	untaken      []Step
 	allArrivedBy int64       // every signal that was enqueued before then is in the machine
 	overdue      []*resident // their timeouts are later than that, and have passed
@@ -26,41 +29,44 @@ type signal struct {
 }
 
 func (ss *signals) addSignal(home homeID, s signal) {
+	ss.removeSignal(home, s.name) // a write may arrive twice
 	if ss.signalsTo == nil {
-		ss.signalsTo = map[homeID][]signal{}
+		ss.signalsTo, ss.places = map[homeID][]signal{}, map[wire.EntryKey]int{}
 	}
+	ss.places[s.name.in(home)] = len(ss.signalsTo[home])
 	ss.signalsTo[home] = append(ss.signalsTo[home], s)
 	ss.noteExpiry(s.keepUntil)
 }
 
 func (ss *signals) noteExpiry(at int64) { ss.firstExpiry = min(cmp.Or(ss.firstExpiry, at), at) }
 
+// removeSignal moves the home's last signal to the place of the one that goes.
 func (ss *signals) removeSignal(home homeID, name recordName) {
-	ss.removeSignals(home, func(s *signal) bool { return s.name == name })
-}
-
-func (ss *signals) removeSignals(home homeID, goes func(*signal) bool) {
-	all, found := ss.signalsTo[home]
+	place, found := ss.places[name.in(home)]
 	if !found {
 		return
 	}
-	if ss.signalsTo[home] = slices.DeleteFunc(all, func(s signal) bool { return goes(&s) }); len(ss.signalsTo[home]) == 0 {
+	all := ss.signalsTo[home]
+	last := all[len(all)-1]
+	all[place], ss.places[last.name.in(home)] = last, place
+	delete(ss.places, name.in(home))
+	if ss.signalsTo[home] = all[:len(all)-1]; len(all) == 1 {
 		delete(ss.signalsTo, home)
 	}
 	if len(ss.signalsTo) == 0 {
-		ss.signalsTo, ss.firstExpiry = nil, 0
+		ss.signalsTo, ss.places, ss.firstExpiry = nil, nil, 0
 	}
 }
 
 // dropSignals has signals deleted, and counted as taken by nobody.
 func (ss *signals) dropSignals(home homeID, isUntaken func(*signal) bool) {
-	ss.removeSignals(home, func(s *signal) bool {
-		if !isUntaken(s) {
-			return false
+	all := ss.signalsTo[home]
+	for i := len(all) - 1; i >= 0; i-- {
+		if s := &all[i]; isUntaken(s) {
+			ss.untaken = append(ss.untaken, Step{action: dropSignal, key: s.name.in(home), Ref: s.ref})
+			ss.removeSignal(home, s.name)
 		}
-		ss.untaken = append(ss.untaken, Step{action: dropSignal, key: s.name.in(home), Ref: s.ref})
-		return true
-	})
+	}
 }
 
 // signalFor returns the first signal that a job's wait can take, or nil. One that came too late is left to the next wait.

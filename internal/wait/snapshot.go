@@ -44,7 +44,7 @@ type Snapshot struct {
 
 // SinceSnapshot returns how many records have been applied since the last snapshot, and about how many are live.
 func (m *Machine) SinceSnapshot() (records, live int) {
-	return m.sinceSnapshot, m.Len() - m.homes.live + m.gates.idle.count + m.homes.records + len(m.homes.signalsTo)
+	return m.sinceSnapshot, m.Len() - m.homes.live + m.gates.idle.count + m.homes.records + len(m.homes.places)
 }
 
 // NeedsSnapshot reports whether the last one will mislead once the log is compacted. That is so when an ordered queue has lost

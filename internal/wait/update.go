@@ -24,9 +24,9 @@ type Update struct {
 	// Tombstone, if set, deletes a signal that the journal has taken. It may be written once the journal is.
 	Tombstone plan.Record
 
-	signal     *journal.Step
-	children   map[int]journal.Child
-	childBytes int
+	signal                   *journal.Step
+	children                 map[int]journal.Child
+	childBytes, journalBytes int
 }
 
 // Add takes in the next record, and keeps none of its bytes.
@@ -51,6 +51,9 @@ func (u *Update) addChild(index int, child journal.Child) {
 	if found && (old.State == journal.Succeeded || child.State != journal.Succeeded) {
 		return
 	}
+	if u.journalBytes += len(child.Journal); child.Journal != "" && u.journalBytes > journal.MaxChildJournals {
+		child.Journal, child.MustStartOver = "", true
+	}
 	if u.childBytes += child.Bytes(); u.childBytes > journal.MaxBytes { // the call will fail for that
 		child.Result, child.Error = nil, ""
 	}
@@ -60,9 +63,14 @@ func (u *Update) addChild(index int, child journal.Child) {
 	u.children[index] = child
 }
 
-// Finish ends the journal's wait, if the ticket and its records do.
-func (u *Update) Finish(ticket *wire.Ticket, now time.Time) {
+// Finish ends the journal's wait, if the ticket and its records do. A job whose end is decided
+// takes no signal, which may be meant for the next with its id, and keeps what it knows of its children.
+func (u *Update) Finish(ticket *wire.Ticket, now time.Time, isEnding bool) {
 	j := u.Journal
+	if isEnding {
+		u.signal = nil
+		defer u.ShowChildren()
+	}
 	j.MayRepeat = j.MayRepeat || ticket.Has(wire.AfterLapse)
 	wasTaken := u.signal != nil && slices.ContainsFunc(j.Steps, func(s journal.Step) bool {
 		return s.Signal == u.signal.Signal && s.SignalID == u.signal.SignalID
@@ -105,9 +113,10 @@ func (u *Update) finishCall(call *journal.Step, now time.Time) {
 	u.ShowChildren()
 	if bytes := max(u.Journal.Bytes(), u.childBytes); bytes > journal.MaxBytes {
 		for i, c := range call.Children {
-			call.Children[i] = journal.Child{ID: c.ID, State: journal.Waiting} // so that a replay calls them all
+			call.Children[i] = journal.Child{ID: c.ID, State: c.State}
 		}
-		call.Error = fmt.Sprintf("with its children's results the job's steps have %d bytes, over the limit of %d", bytes, journal.MaxBytes)
+		call.Refused = true
+		call.Error = fmt.Sprintf("with its children's results the job's steps have %d bytes, over the limit of %d; keep large data elsewhere", bytes, journal.MaxBytes)
 	} else {
 		call.Error = describeFailures(call.Children)
 	}
@@ -123,8 +132,12 @@ func (u *Update) ShowChildren() {
 	call := u.Journal.Pending()
 	for index, end := range u.children {
 		if call != nil && index < len(call.Children) {
-			end.ID = call.Children[index].ID
-			call.Children[index] = end
+			started := &call.Children[index]
+			if end.State != journal.Succeeded {
+				end.MustStartOver = end.MustStartOver || end.ID != started.ID // or the links before it would run again
+			}
+			end.ID = started.ID
+			*started = end
 		}
 	}
 }

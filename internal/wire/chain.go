@@ -82,6 +82,11 @@ func (c *Copy) NextLink(now time.Time) *Copy {
 			next.Headers = append(next.Headers, h)
 		}
 	}
+	for _, h := range c.Headers {
+		if h.Key == HeaderOrigin || h.Key == HeaderHeldKey {
+			next.Headers = append(next.Headers, h)
+		}
+	}
 	if c.Batch.IsMember() {
 		next.Headers = append(next.Headers, c.Batch.MemberHeaders()...)
 	}

@@ -16,6 +16,11 @@ const (
 	headerAncestor = "shareq-ancestor"
 	headerJournal  = "shareq-journal"
 
+	// HeaderOrigin is the same in each record of a job that its producer may send twice, so that its steps keep their keys.
+	HeaderOrigin = "shareq-origin"
+	// HeaderHeldKey is a hash of the key of a job that waits for this one, in an ordered queue.
+	HeaderHeldKey = "shareq-held-key"
+
 	// lostJournal stands for the steps of a job whose payload is left out. It is a journal.Journal.
 	lostJournal = `{"lost":true,"may_repeat":true}`
 )
@@ -75,4 +80,17 @@ func (c *Copy) Child(record *kgo.Record, call time.Time, index int) *Copy {
 	child.Ancestors = append(child.Ancestors, c.ID)
 	_ = child.readHeaders(nil, "") // the worker that gets it finds the error again
 	return child
+}
+
+// Origin returns the value of [HeaderOrigin], or "".
+func (j *Job) Origin() string {
+	if i := slices.IndexFunc(j.Headers, func(h kgo.RecordHeader) bool { return h.Key == HeaderOrigin }); i >= 0 {
+		return string(j.Headers[i].Value)
+	}
+	return ""
+}
+
+// HeldKey returns the header for a key.
+func HeldKey(key []byte) kgo.RecordHeader {
+	return header(HeaderHeldKey, strconv.FormatUint(uint64(hashOf(string(key))), 16))
 }

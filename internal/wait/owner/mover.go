@@ -44,6 +44,8 @@ type OrderedQueue struct {
 	Topic string
 	// Spread is the number of the gates' partitions that its partitions are divided among.
 	Spread int
+	// HasSignals means that a job at the gates may wait for a record which lies behind it.
+	HasSignals bool
 }
 
 // mover reads some partitions of an ordered queue, and writes their records to the gates in
@@ -58,6 +60,7 @@ type mover struct {
 	rewinds   map[int32]int64 // as in its cursor
 	committed map[int32]int64 // next, at the last commit
 	moved     bool            // since the last commit
+	stall     stall
 }
 
 // moveQueue starts again from the log after any error, and after a change of the queue's topic.
@@ -221,7 +224,10 @@ func decodeSome(batches *kafkalog.Batches) (records []*kgo.Record, bytes int, er
 
 // hasRoom reports whether more jobs may be moved. A pause begins with the next fetch.
 func (m *mover) hasRoom() (hasRoom bool) {
-	m.locked(func(own *wait.Machine) { hasRoom = own.WantsOrderedJobs(MaxAhead) })
+	m.locked(func(own *wait.Machine) {
+		jobs, noneCanStart := own.OrderedJobs()
+		hasRoom = own.WantsOrderedJobs(MaxAhead) || (noneCanStart && m.owner.cfg.Ordered.HasSignals && m.stall.makesRoom(jobs, time.Now()))
+	})
 	return hasRoom || m.hasExpiring()
 }
 

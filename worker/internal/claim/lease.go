@@ -79,7 +79,11 @@ func (c *Claim) beginLease() {
 
 func (c *Claim) extendLease() {
 	l := c.lease
-	if l.stopped != nil || l.writing || c.m.closed.Load() { // Stop has ended every wait for a lease before Close
+	if l.stopped != nil || l.writing {
+		return
+	}
+	if c.m.closed.Load() { // Stop has ended every wait for a lease, but that of a decision which is to be stored
+		answer(&l.checkpoints.unsent, errLeaseEnded)
 		return
 	}
 	l.cancelNext() // a checkpoint brings the write forward

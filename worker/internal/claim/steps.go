@@ -1,6 +1,9 @@
 package claim
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"slices"
 	"strconv"
@@ -16,17 +19,18 @@ import (
 var errNoSteps = errors.New("the job has no steps; declare its task with shareq.WithSteps")
 
 // originOf differs for each job, also for the links of one chain and the children of one parent. Unlike
-// the job's identity, it is the same for a link that a fault has made twice.
+// the job's identity, it is the same for a link, a tick or an outbox's job that a fault has made twice.
 func originOf(job *wire.Copy) string {
 	links := 0
 	for range job.LaterLinks() {
 		links++
 	}
-	origin := job.Born().String() + "," + strconv.Itoa(links)
+	origin := cmp.Or(job.Origin(), job.Born().String()) + "," + strconv.Itoa(links)
 	if job.Parent != nil {
 		origin += "," + job.Parent.String()
 	}
-	return origin
+	sum := sha256.Sum256([]byte(origin)) // JSON would change an id that is not UTF-8
+	return hex.EncodeToString(sum[:12])
 }
 
 // Journal returns a copy of what a running job has recorded.

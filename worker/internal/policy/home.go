@@ -202,7 +202,7 @@ func (s *State) children() (writes []plan.Write) {
 			continue
 		}
 		child := s.Job.Child(record, call.StartedAt, index)
-		if s.Run.RepeatsCall {
+		if child.Journal = c.Journal; s.Run.RepeatsCall {
 			child.Suspicion = 1 // so its own home remembers it for longer
 		}
 		write := plan.Write{Target: plan.Retry, Record: plan.Copy{Copy: child}}
@@ -227,7 +227,19 @@ func (s *State) childEnd(d *Decision) plan.Write {
 	default:
 		end.Child.State, end.Child.Error = journal.Dead, wire.ClipError(string(d.Reason)+": "+d.Message)
 	}
+	if d.Action != Accept {
+		end.Child.KeepJournal(s.journal(), journal.DeathFor(string(d.Reason)))
+	}
 	small := end
-	small.Child = journal.Child{ID: s.Job.ID, State: journal.Dead, Error: "its end does not fit in the worker's own topics; raise their max.message.bytes"}
+	small.Child = journal.Child{ID: s.Job.ID, State: journal.Dead, MustStartOver: true, Error: "its end does not fit in the worker's own topics; raise their max.message.bytes"}
 	return plan.Write{Target: plan.Gates, Record: end, Smaller: small}
+}
+
+// journal returns what the job has recorded, also if it ends before it has a run.
+func (s *State) journal() journal.Journal {
+	if s.Run != nil {
+		return *s.Run.Journal
+	}
+	steps, _ := journal.Parse(s.Job.Journal) // one that is damaged is lost
+	return *steps
 }

@@ -65,7 +65,7 @@ func (r *Runner) newOwners(client *kgo.Client, layout orders.Layout, usedGates i
 	gates.SyncOrders, gates.AwaitBacklogs = r.orders.Sync, r.orders.GatesWait().Await
 	gates.AwaitSignals, gates.OnSignalDropped = r.orders.SignalsWait().Await, r.metrics.SignalDropped
 	if names.Ordered {
-		gates.Ordered = &owner.OrderedQueue{Topic: names.Queue, Spread: layout.Gates}
+		gates.Ordered = &owner.OrderedQueue{Topic: names.Queue, Spread: layout.Gates, HasSignals: registered.HasSteps()}
 	}
 	if o.timers, err = owner.New(timers); err != nil {
 		return nil, err
@@ -91,7 +91,7 @@ func periodic(schedules []registry.Schedule) (all []owner.Periodic) {
 	for _, s := range schedules {
 		all = append(all, owner.Periodic{Name: s.Name, Next: s.Next, Record: func(tick time.Time) *kgo.Record {
 			id := []byte(s.Name + "@" + string(wire.FormatTime(tick)))
-			headers := []kgo.RecordHeader{{Key: wire.HeaderKind, Value: []byte(s.Kind)}, {Key: wire.HeaderID, Value: id}}
+			headers := []kgo.RecordHeader{{Key: wire.HeaderKind, Value: []byte(s.Kind)}, {Key: wire.HeaderID, Value: id}, {Key: wire.HeaderOrigin, Value: id}}
 			job := wire.Copy{Job: wire.Job{Key: id, Value: s.Value, Headers: headers, Due: tick, EnqueuedAt: tick}}
 			return job.Record("")
 		}})

@@ -3,6 +3,7 @@ package slots
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/worker/internal/claim"
@@ -75,8 +76,14 @@ func (r *handlerRun) Journal() (steps journal.Journal, err error) {
 }
 
 // Record implements [steprun.Worker].
-func (r *handlerRun) Record(ctx context.Context, step journal.Step) error {
-	return r.await(ctx, func(c *claim.Claim, done func(error)) { c.Record(step, done) })
+func (r *handlerRun) Record(step journal.Step) error {
+	return r.await(r, func(c *claim.Claim, done func(error)) { c.Record(step, done) })
+}
+
+// Ancestors implements [steprun.Worker].
+func (r *handlerRun) Ancestors() (ids []string) {
+	_ = r.withClaim(func(c *claim.Claim) { ids = slices.Clone(c.Job.Ancestors) }) // an ended run starts no child
+	return ids
 }
 
 // IsOrdered implements [steprun.Worker].
