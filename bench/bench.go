@@ -18,7 +18,7 @@ import (
 	"github.com/shareq-go/shareq/internal/admin"
 )
 
-const trialTimeout = 5 * time.Minute
+const trialTimeout = 10 * time.Minute
 
 // bench owns the servers and the temporary files.
 type bench struct {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -216,11 +217,11 @@ func idle(ctx context.Context, t trial) (figures, error) {
 const paceInterval, warmJobs, timedJobs = 5 * time.Millisecond, 300, 1000
 
 // pace makes a call for each job, whose arguments have the time of that call once the warm-up is over.
-func pace(ctx context.Context, call func(context.Context, job.Args) error) error {
+func (w workload) pace(ctx context.Context, call func(context.Context, job.Args) error) error {
 	var calls errgroup.Group // a slow call must not delay the next
 	began := time.Now()
 	for seq := 0; seq < warmJobs+timedJobs && ctx.Err() == nil; seq++ {
-		time.Sleep(time.Until(began.Add(time.Duration(seq) * paceInterval)))
+		time.Sleep(time.Until(began.Add(time.Duration(seq) * cmp.Or(w.interval, paceInterval))))
 		calls.Go(func() error {
 			args := job.New(seq, 0)
 			if seq >= warmJobs {
@@ -233,8 +234,8 @@ func pace(ctx context.Context, call func(context.Context, job.Args) error) error
 }
 
 // paceAndTime returns the waits that the workers have seen.
-func (c crew) paceAndTime(ctx context.Context, call func(context.Context, job.Args) error) (figures, error) {
-	if err := pace(ctx, call); err != nil {
+func (w workload) paceAndTime(ctx context.Context, c crew, call func(context.Context, job.Args) error) (figures, error) {
+	if err := w.pace(ctx, call); err != nil {
 		return nil, err
 	}
 	var waits []time.Duration
@@ -268,7 +269,7 @@ func latency(ctx context.Context, t trial) (figures, error) {
 			o.startRelay(ctx)
 			q.one = func(ctx context.Context, args job.Args) error { return o.add(ctx, []job.Args{args}) }
 		}
-		return s.paceAndTime(ctx, q.one)
+		return t.paceAndTime(ctx, s.crew, q.one)
 	})
 }
 

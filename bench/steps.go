@@ -111,7 +111,7 @@ func latencyToEnd(ctx context.Context, t trial) (figures, error) {
 			})
 		})
 		both.Go(func() error {
-			return pace(ctx, func(ctx context.Context, args job.Args) error {
+			return t.pace(ctx, func(ctx context.Context, args job.Args) error {
 				if args.SentAt != 0 {
 					sentAt.Store(strconv.Itoa(args.Seq), args.SentAt)
 				}
@@ -137,7 +137,7 @@ func signalLatency(ctx context.Context, t trial) (figures, error) {
 			return nil, err
 		}
 		signal := step.NewSignal[job.Args](job.SignalName)
-		return s.paceAndTime(ctx, func(ctx context.Context, args job.Args) error {
+		return t.paceAndTime(ctx, s.crew, func(ctx context.Context, args job.Args) error {
 			return send(ctx, q, signal.To(strconv.Itoa(args.Seq), args))
 		})
 	})

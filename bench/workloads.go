@@ -115,9 +115,10 @@ type workload struct {
 	entrants      []entrant
 	slots         int
 	backlog       backlog
-	peerJobs      int  // the backlog of the systems that are not on Kafka, where it is smaller
-	producesOnly  bool // it measures this process, and starts no worker
-	timed         bool // jobs carry the time of their enqueue
+	peerJobs      int           // the backlog of the systems that are not on Kafka, where it is smaller
+	producesOnly  bool          // it measures this process, and starts no worker
+	timed         bool          // jobs carry the time of their enqueue
+	interval      time.Duration // between paced jobs; 0 is paceInterval
 	feature       job.Feature
 	outbox        bool // shareq's jobs go through PostgreSQL
 	timesStart    bool
@@ -203,6 +204,10 @@ func workloads(scale float64) []workload {
 	}, {
 		name: "steps-latency", heading: "Enqueue to the status of their end, at 200 jobs a second", measure: latencyToEnd,
 		slots: slots, backlog: backlog{partitions: 8}, feature: job.Steps,
+		entrants: shareqAlone,
+	}, {
+		name: "steps-latency-50", heading: "The same at 50 jobs a second, one run", measure: latencyToEnd,
+		slots: slots, backlog: backlog{partitions: 8}, feature: job.Steps, interval: 20 * time.Millisecond, once: true,
 		entrants: shareqAlone,
 	}, {
 		name: "steps-crew", heading: "Those jobs on 1, 4 and 16 workers, one run", measure: drainSteps,

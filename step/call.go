@@ -62,7 +62,7 @@ func resultsOf[T any](s *current, call *journal.Step) (results []T, err error) {
 // newCall keeps what the children had done before a replay.
 func (s *current) newCall(ctx context.Context, specs []shareq.Spec) (journal.Step, error) {
 	// Its time tells the call's children from those of any other.
-	call := s.newStep(journal.Waiting, time.UnixMilli(max(time.Now().UnixMilli(), s.LastCall.StartedAt.UnixMilli()+1)))
+	call := s.newStep(journal.Waiting, time.UnixMilli(max(time.Now().UnixMilli(), s.LastCall.UnixMilli()+1)))
 	if len(specs) > journal.MaxChildren {
 		return call, fmt.Errorf("it has %d children, over the limit of %d; use a batch", len(specs), journal.MaxChildren)
 	}

@@ -17,6 +17,8 @@ const (
 	MaxChildren  = 10_000  // of one call
 	MaxCallBytes = 4 << 20 // the records of one call's children
 
+	usualSteps = 4
+
 	// These stand for the JSON around a step's or a child's texts.
 	stepOverhead, childOverhead = 200, 40
 )
@@ -158,6 +160,9 @@ func (j *Journal) Put(step Step) {
 	if old := j.Find(step.Name); old != nil {
 		*old = step
 		return
+	}
+	if j.Steps == nil {
+		j.Steps = make([]Step, 0, usualSteps)
 	}
 	j.Steps = append(j.Steps, step)
 }

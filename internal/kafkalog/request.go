@@ -114,8 +114,9 @@ func (p Part) answerIn(resp *kmsg.FetchResponse, client *kgo.Client) Answer {
 			if end := fetched.DivergingEpoch.EndOffset; p.AfterEpoch != nil && end >= 0 {
 				return Answer{Err: &TruncatedError{End: end}}
 			}
-			batches := &Batches{
-				next: p.From, stored: fetched.RecordBatches, aborted: fetched.AbortedTransactions, decompressor: Decompressor(client),
+			batches := &Batches{next: p.From, stored: fetched.RecordBatches, aborted: fetched.AbortedTransactions}
+			if len(fetched.RecordBatches) > 0 { // kgo finds an option by reflection, and most of a follower's partitions have nothing new
+				batches.decompressor = Decompressor(client)
 			}
 			return Answer{Batches: batches, End: fetched.HighWatermark, Stable: fetched.LastStableOffset}
 		}

@@ -121,9 +121,13 @@ func allowsRenewal(c *kgo.Client) bool {
 
 // codecs returns the user's choice of compression.
 func codecs(given *kgo.Client) []kgo.Opt {
+	compressor := value[kgo.Compressor](given, "WithCompressor")
+	if compressor != nil {
+		compressor = largeOnly{compressor}
+	}
 	return []kgo.Opt{
 		kgo.ProducerBatchCompression(), // the compressor stands for the list, which each new client would write to
-		kgo.WithCompressor(value[kgo.Compressor](given, "WithCompressor")),
+		kgo.WithCompressor(compressor),
 		kgo.WithDecompressor(value[kgo.Decompressor](given, "WithDecompressor")),
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -47,7 +48,9 @@ type Run struct {
 	Context context.Context
 
 	mu       sync.Mutex
-	journal  journal.Journal
+	journal  journal.Journal // as the run found it; its own steps cannot be begun again, so they are only counted
+	steps    int
+	lastCall time.Time
 	bytes    int
 	begun    map[string]bool
 	unended  int // steps that are new, and so count against the limit before they are in the journal
@@ -68,6 +71,9 @@ func Open(ctx context.Context, job Job) (context.Context, *Run, error) {
 	}
 	steps, err := worker.Journal()
 	r := &Run{Worker: worker, Job: job, Context: ctx, journal: steps, bytes: steps.Bytes(), begun: map[string]bool{}}
+	for i := range steps.Steps {
+		r.count(&steps.Steps[i])
+	}
 	return context.WithValue(ctx, key{}, r), r, err
 }
 
@@ -118,7 +124,7 @@ func (r *Run) Latched() error {
 type Start struct {
 	Recorded  *journal.Step // nil if the step is new
 	Steps     int           // in the journal
-	LastCall  journal.Step  // the zero value if there is none
+	LastCall  time.Time     // when that began; zero if there is none
 	IsLastTry bool
 	HasGotOn  bool // this run has recorded a step
 }
@@ -140,7 +146,7 @@ func (r *Run) Begin(name string) (start Start, err error) {
 		return start, Refusal("it began after its handler had returned")
 	case r.begun[name]:
 		return start, Refusal("its name is used twice; in a loop, put the round's number in it")
-	case recorded == nil && len(r.journal.Steps)+r.unended >= journal.MaxSteps:
+	case recorded == nil && r.steps+r.unended >= journal.MaxSteps:
 		return start, Refusal(fmt.Sprintf("the job has %d steps, which is the limit; go on in a new job", journal.MaxSteps))
 	case recorded == nil:
 		r.unended++
@@ -149,12 +155,8 @@ func (r *Run) Begin(name string) (start Start, err error) {
 	}
 	r.begun[name] = true
 	r.running++
-	start.Steps, start.IsLastTry, start.HasGotOn = len(r.journal.Steps), r.Job.Attempt >= r.Job.MaxAttempts, r.hasGotOn
-	for _, s := range r.journal.Steps {
-		if s.Type == journal.Call && s.StartedAt.After(start.LastCall.StartedAt) {
-			start.LastCall = s
-		}
-	}
+	start.Steps, start.IsLastTry, start.HasGotOn = r.steps, r.Job.Attempt >= r.Job.MaxAttempts, r.hasGotOn
+	start.LastCall = r.lastCall
 	return start, nil
 }
 
@@ -189,7 +191,16 @@ func (r *Run) Record(step journal.Step) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.journal.Put(step)
+	if r.journal.Find(step.Name) != nil {
+		r.steps--
+	}
+	r.count(&step)
 	r.Job.Attempt, r.hasGotOn = 1, true
 	return nil
+}
+
+func (r *Run) count(step *journal.Step) {
+	if r.steps++; step.Type == journal.Call && step.StartedAt.After(r.lastCall) {
+		r.lastCall = step.StartedAt
+	}
 }

@@ -14,6 +14,10 @@ import (
 // leaseLook is how soon a lease that has run out is looked at again, until the machine is sure to have its last renewal.
 const leaseLook = 20 * time.Millisecond
 
+// Records that must go are deleted once in garbagePause, or once there are garbageBatch. One
+// by one, each would cost a write and wake every reader of the partition.
+const garbagePause, garbageBatch = 250 * time.Millisecond, 256
+
 var (
 	runHasLapsed   = rare.Mark("the lease of a job with steps runs out")
 	copyWasVoid    = rare.Mark("a copy comes home after its run is over")
@@ -21,8 +25,11 @@ var (
 )
 
 func (hs *homes) next(hasRoom bool) int64 {
-	if len(hs.changed)+len(hs.garbage)+len(hs.untaken) > 0 || (hasRoom && hs.due > 0) || hs.ends.next() <= hs.passed {
+	if len(hs.changed)+len(hs.untaken) > 0 || len(hs.garbage) >= garbageBatch || (hasRoom && hs.due > 0) || hs.ends.next() <= hs.passed {
 		return 0
+	}
+	if len(hs.garbage) > 0 {
+		return min(hs.alarms.next(), hs.collectAt)
 	}
 	return hs.alarms.next()
 }
@@ -41,6 +48,10 @@ func (hs *homes) review(r *round) {
 			j.dropEmptyDetails()
 		}
 	}
+	if hs.ends.next() <= hs.passed { // without its end, what is left of a job would count again
+		hs.collectAt = 0
+		hs.collectGarbage(r)
+	}
 	r.repeat(func() bool { return hs.forgetFirstEnd(r) })
 }
 
@@ -49,13 +60,16 @@ func (hs *homes) collectGarbage(r *round) {
 	for _, s := range hs.untaken {
 		r.add(s)
 	}
+	if hs.untaken = nil; r.now < hs.collectAt && len(hs.garbage) < garbageBatch {
+		return
+	}
 	inOrder := func(a, b wire.EntryKey) int { // so that a seed fixes a simulation
 		return cmp.Or(cmp.Compare(hs.garbage[a], hs.garbage[b]), bytes.Compare(a.Wait[:], b.Wait[:]))
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(hs.garbage), inOrder) {
 		r.add(Step{action: deleteAtHome, key: key, Ref: hs.garbage[key]})
 	}
-	hs.untaken, hs.garbage = nil, nil
+	hs.garbage, hs.collectAt = nil, r.now+garbagePause.Microseconds()
 }
 
 func (hs *homes) reviewJob(j *resident, r *round) {

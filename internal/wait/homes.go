@@ -40,11 +40,12 @@ type homes struct {
 	passed     int64 // see memory
 
 	// What decide has yet to look at.
-	changed  residentQueue
-	turns    [2]residentQueue // the jobs that have yet to run, and those that have
-	nextTurn int
-	due      int
-	garbage  map[wire.EntryKey]Ref
+	changed   residentQueue
+	turns     [2]residentQueue // the jobs that have yet to run, and those that have
+	nextTurn  int
+	due       int
+	garbage   map[wire.EntryKey]Ref
+	collectAt int64
 
 	unmarked []sentCopy // oldest first
 }

@@ -23,6 +23,8 @@ const (
 // stateOf takes a job whose timeout has passed for due, since only a worker can find out whether it is.
 func (hs *homes) stateOf(j *resident, now int64) HomeState {
 	switch d := j.details(); {
+	case j.phase > inTurn && j.hasNote(formReturn, j.latest().ref.Offset()): // its copy is back, and waits for an owner
+		return HomeDue
 	case j.phase > inTurn:
 		return HomeAway
 	case d.isLease && j.due > now:

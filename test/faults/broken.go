@@ -67,6 +67,18 @@ var defects = map[string]brokenWorker{
 		at("outbox/round.go", "func (r *relay) prepare(", "rows = rows[min(1, len(rows)):]"),
 		"outbox", []error{checker.ErrLost},
 	},
+	"no-journal": {
+		at("worker/internal/claim/steps.go", "func (c *Claim) Record(", "if c != nil { done(nil); return }"),
+		"steps", []error{checker.ErrStepRanAgain},
+	},
+	"no-signals": {
+		at("internal/wait/signals.go", "func (ss *signals) signalFor(", "if j != nil { return nil }"),
+		"steps", []error{checker.ErrFalseOutcome},
+	},
+	"no-once": {
+		at("outbox/once.go", "func (d Dialect) Once(", "if tx != nil { return true, nil }"),
+		"steps", []error{checker.ErrEffect},
+	},
 	"no-order": {
 		at("internal/wait/turns.go", "func (gs *gates) review(", openGate),
 		"ordered", []error{checker.ErrOutOfOrder},

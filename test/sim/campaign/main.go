@@ -112,7 +112,7 @@ func (c campaign) findDefects(ctx context.Context) (missed error) {
 	return missed
 }
 
-// defects are faults that the product has had.
+// defects are faults that the product has had, and one for each guarantee of steps.
 var defects = map[string]defect.Defect{
 	"a slow write is sent again": {
 		File: "worker/internal/claim/write.go", Function: "func (w *writes) Start(",
@@ -135,6 +135,18 @@ var defects = map[string]defect.Defect{
 	"a skipped duplicate hides the result": {
 		File: "internal/status/index.go", Function: "func rankOf(",
 		Statement: "r.GaveWay = false",
+	},
+	"a bid is taken for the first without a look": {
+		File: "internal/wait/bids.go", Function: "func (b *Bids) Standing(",
+		Statement: "if b != nil { return First }",
+	},
+	"an end is carried out before it is stored": {
+		File: "worker/internal/claim/steps.go", Function: "func (c *Claim) storeDecision(",
+		Statement: "if c.pending.Ends() { c.noteEnding(); c.writeThenAcknowledge(policy.Place{}); return }",
+	},
+	"a timeout does not wait for the signals before it": {
+		File: "internal/wait/homereview.go", Function: "func (hs *homes) review(",
+		Statement: "hs.allArrivedBy = r.now",
 	},
 	"a crashing job is never marked as sent": {
 		File: "worker/internal/claim/permit.go", Function: "func (c *Claim) markAsSent(",

@@ -52,6 +52,9 @@ func (c *Claim) Started(now time.Time) {
 	r := c.ownReport()
 	r.history.Start(c.Facts.Attempt(), c.m.cfg.Worker, now)
 	r.running, r.unsent, r.startedAt = true, true, now
+	if c.run != nil { // its home shows that it runs, so a short run needs no report
+		r.sentAt = now
+	}
 }
 
 // SetProgress notes how far a running job has come.
