@@ -7,18 +7,18 @@ groups:
   - name: shareq
     rules:
       # The figure to autoscale on: jobs that are running or could run now, which in a paused queue
-      # are the leases. Absent if the backlog is unknown. The figures of the gates are 0 where they are
+      # are the leases. Absent if the backlog is unknown. The figures of gates and steps are 0 where they are
       # missing, as in a deploy from a release without them.
       - record: queue_group:shareq_demand:jobs
         expr: |
-          (max by (queue, group) (shareq_stats_leases) or sum by (queue, group) (shareq_timers_leases))
+          (max by (queue, group) (shareq_stats_leases) or sum by (queue, group) (shareq_timers_leases + (shareq_steps_running or 0 * shareq_timers_leases)))
           and max by (queue, group) (shareq_stats_paused) == 1
           or
           max by (queue, group) (shareq_stats_backlog + shareq_stats_retry_backlog)
           + (
               max by (queue, group) (shareq_stats_due_timers + shareq_stats_leases + (shareq_stats_due_at_gates or 0 * shareq_stats_leases))
             or
-              sum by (queue, group) (shareq_timers_due + shareq_timers_leases + (shareq_gates_due or 0 * shareq_timers_leases))
+              sum by (queue, group) (shareq_timers_due + shareq_timers_leases + (shareq_gates_due or 0 * shareq_timers_leases) + (shareq_steps_running or 0 * shareq_timers_leases))
           )
 
       # When each queue and outbox was last reported. Each rule carries its own value on, for 30 days.

@@ -12,7 +12,8 @@ tests:
       - {series: 'shareq_stats_retry_backlog{queue="workers", group="g", instance="b"}', values: 20}
       - {series: 'shareq_timers_due{queue="workers", group="g", instance="b"}', values: 2}
       - {series: 'shareq_timers_leases{queue="workers", group="g", instance="b"}', values: 1}
-      - {series: 'shareq_gates_due{queue="workers", group="g", instance="b"}', values: 1000}
+      - {series: 'shareq_gates_due{queue="workers", group="g", instance="b"}', values: 990}
+      - {series: 'shareq_steps_running{queue="workers", group="g", instance="b"}', values: 10}
       - {series: 'shareq_stats_due_at_gates{queue="stats", group="g", instance="stats"}', values: 1000}
       - {series: 'shareq_stats_due_at_gates{queue="both", group="g", instance="stats"}', values: 1000}
       - {series: 'shareq_gates_due{queue="both", group="g", instance="a"}', values: 1000}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/middleware"
+	"github.com/shareq-go/shareq/step"
 )
 
 type email struct {
@@ -30,6 +31,7 @@ type opening struct {
 var (
 	recordOpening = shareq.NewTask[opening]("email.opened")
 	sendEmail     = shareq.NewTask[email]("email.send", shareq.WithRate("mail server", func(e email) string { return e.Tenant }, 40, time.Second))
+	welcome       = shareq.NewTask[email]("user.welcome", shareq.WithSteps(time.Hour))
 	buildReport   = shareq.NewTask[report]("report.build", shareq.WithRetry(shareq.RetryPolicy{MaxAttempts: 3}),
 		shareq.WithConcurrency("reports", func(r report) string { return r.Tenant }, 2))
 )
@@ -39,6 +41,7 @@ func newMux(logger *slog.Logger) *shareq.Mux {
 	mux.Use(middleware.Log(logger))
 	sendEmail.Handle(mux, send, middleware.Timeout(30*time.Second), middleware.SkipDone(middleware.NewMemoryStore(100_000), logger))
 	buildReport.Handle(mux, build, middleware.Timeout(time.Hour))
+	welcome.Handle(mux, greet, middleware.Timeout(30*time.Second))
 	recordOpening.HandleMany(mux, shareq.Bulk{Size: 100, Wait: 2 * time.Second}, record, middleware.Timeout(30*time.Second))
 	return mux
 }
@@ -55,6 +58,18 @@ func send(ctx context.Context, job shareq.Job[email]) error {
 		return errors.New("the mail server is busy")
 	}
 	return nil
+}
+
+// greet pretends to open an account, and has a mail sent a little later.
+func greet(ctx context.Context, job shareq.Job[email]) error {
+	if err := step.Run(ctx, "open account", func(ctx context.Context) error { return pause(ctx, 20*time.Millisecond) }); err != nil {
+		return err
+	}
+	if err := step.Sleep(ctx, "settle in", 5*time.Second); err != nil {
+		return err
+	}
+	_, err := step.Call[struct{}](ctx, "mail", sendEmail.Spec(job.Args))
+	return err
 }
 
 // build pretends to render each page.

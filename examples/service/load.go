@@ -38,7 +38,7 @@ func load(ctx context.Context, logger *slog.Logger, cfg worker.Config) error {
 	return nil
 }
 
-// enqueueRound has some of everything: plain, delayed, bulk, bad and long jobs, and a burst over a tenant's limit.
+// enqueueRound has some of everything: plain, delayed, bulk, bad and long jobs, one with steps, and a burst over a tenant's limit.
 func enqueueRound(ctx context.Context, round int, mail, reports *shareq.Queue) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
@@ -59,7 +59,7 @@ func enqueueRound(ctx context.Context, round int, mail, reports *shareq.Queue) e
 		pages = 900
 	}
 	ids, plainErr := sendEmail.EnqueueMany(ctx, mail, emails)
-	followUps := []shareq.Spec{sendEmail.Spec(email{Tenant: tenant, To: "grace@example.com"}, shareq.After(10*time.Second))}
+	followUps := []shareq.Spec{sendEmail.Spec(email{Tenant: tenant, To: "grace@example.com"}, shareq.After(10*time.Second)), welcome.Spec(email{Tenant: tenant, To: "linus@example.com"})}
 	for _, id := range ids {
 		followUps = append(followUps, recordOpening.Spec(opening{MailID: id}, shareq.ID(id+"/opened")))
 	}

@@ -23,7 +23,7 @@ var importable = strings.Fields(`context database/sql errors fmt log log/slog ne
 	go.opentelemetry.io/otel go.opentelemetry.io/otel/trace google.golang.org/protobuf/proto google.golang.org/protobuf/types/known/structpb
 	github.com/shareq-go/shareq github.com/shareq-go/shareq/inspect github.com/shareq-go/shareq/middleware
 	github.com/shareq-go/shareq/middleware/tracing github.com/shareq-go/shareq/outbox github.com/shareq-go/shareq/shareqtest
-	github.com/shareq-go/shareq/web github.com/shareq-go/shareq/worker`)
+	github.com/shareq-go/shareq/step github.com/shareq-go/shareq/web github.com/shareq-go/shareq/worker`)
 
 var (
 	goBlock      = regexp.MustCompile("(?ms)^```go\n(.*?)^```")
