@@ -138,12 +138,12 @@ func TestCopiesThatAreDoubledOrStaleDoNoHarm(t *testing.T) {
 }
 
 func TestASuspensionThatIsSwallowedStillSuspends(t *testing.T) {
-	withRig(t, func(t *testing.T, r *rig) {
+	withRig(t, func(_ *testing.T, r *rig) {
 		r.mux.Use(middleware.SkipDone(middleware.NewMemoryStore(10), nil))
 		flow.Handle(r.mux, func(ctx context.Context, _ job) error {
 			if step.Sleep(ctx, "nap", 100*time.Millisecond) != nil {
 				_ = r.run(ctx, "refund")
-				return nil
+				return nil //nolint:nilerr // the handler is to swallow it
 			}
 			return r.run(ctx, "wake")
 		})

@@ -19,9 +19,9 @@ import (
 	"github.com/shareq-go/shareq/step"
 )
 
-func (r *rig) replay(id string, opts inspect.ReplayOptions) error {
+func (r *rig) replay(opts inspect.ReplayOptions) error {
 	r.drain()
-	_, err := r.in.Replay(r.t.Context(), inspect.Filter{IDs: []string{id}}, opts)
+	_, err := r.in.Replay(r.t.Context(), inspect.Filter{IDs: []string{"a"}}, opts)
 	r.drain()
 	return err
 }
@@ -53,10 +53,10 @@ func TestAReplayResumesAtTheFailedStepWithItsKey(t *testing.T) {
 		r.send(order("a"))
 		r.awaitEnd("a", inspect.JobDead)
 		isMended.Store(true)
-		if err := r.replay("a", inspect.ReplayOptions{ToQueue: true}); !errors.Is(err, inspect.ErrCannotResume) {
+		if err := r.replay(inspect.ReplayOptions{ToQueue: true}); !errors.Is(err, inspect.ErrCannotResume) {
 			t.Errorf("a replay to the queue returned %v", err)
 		}
-		kafkatest.Must(t, r.replay("a", inspect.ReplayOptions{}))
+		kafkatest.Must(t, r.replay(inspect.ReplayOptions{}))
 		mustEqual(t, describe(r.awaitEnd("a", inspect.JobSucceeded)), "charge succeeded, ship succeeded")
 		r.want("charge A", "ship B", "ship B")
 	})
@@ -77,12 +77,12 @@ func TestAfterARefundAJobCanOnlyStartOver(t *testing.T) {
 		r.send(order("a"))
 		r.awaitEnd("a", inspect.JobDead)
 		isMended.Store(true)
-		err := r.replay("a", inspect.ReplayOptions{})
+		err := r.replay(inspect.ReplayOptions{})
 		mustEqual(t, errors.Is(err, inspect.ErrCannotResume), true)
 		mustContain(t, fmt.Sprint(err), `job "a"`, `after step "ship" had failed`, "--start-over")
 		r.want("charge A", "ship B", "refund")
 
-		kafkatest.Must(t, r.replay("a", inspect.ReplayOptions{StartOver: true}))
+		kafkatest.Must(t, r.replay(inspect.ReplayOptions{StartOver: true}))
 		r.awaitEnd("a", inspect.JobSucceeded)
 		r.send(order("a"))
 		r.drain()
@@ -105,7 +105,7 @@ func TestAReplayCallsOnlyTheChildrenThatDidNotSucceed(t *testing.T) {
 		r.start()
 		r.send(order("a"))
 		mustContain(t, r.awaitEnd("a", inspect.JobDead).Error, `1 of 2 children did not succeed; "a/c/1-`, `" is dead: permanent: broken`)
-		kafkatest.Must(t, r.replay("a", inspect.ReplayOptions{}))
+		kafkatest.Must(t, r.replay(inspect.ReplayOptions{}))
 		mustEqual(t, string(r.awaitEnd("a", inspect.JobSucceeded).Result), `["good","bad"]`)
 		mustEqual(t, r.count("good"), 1)
 	})
@@ -176,7 +176,7 @@ func (r *rig) replayAll(opts inspect.ReplayOptions) error {
 
 func TestAReplayedParentResumesItsChildOnce(t *testing.T) {
 	for name, replay := range map[string]func(*rig) error{
-		"the parent alone": func(r *rig) error { return r.replay("a", inspect.ReplayOptions{}) },
+		"the parent alone": func(r *rig) error { return r.replay(inspect.ReplayOptions{}) },
 		"both letters":     func(r *rig) error { return r.replayAll(inspect.ReplayOptions{}) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -229,7 +229,7 @@ func TestAParentThatStartsOverHasNewChildren(t *testing.T) {
 		r.send(order("a"))
 		before := r.awaitEnd("a", inspect.JobDead)
 		isMended.Store(true)
-		mustContain(t, fmt.Sprint(r.replay("a", inspect.ReplayOptions{})), `its child "a/c/1-`, "cannot resume")
+		mustContain(t, fmt.Sprint(r.replay(inspect.ReplayOptions{})), `its child "a/c/1-`, "cannot resume")
 		kafkatest.Must(t, r.replayAll(inspect.ReplayOptions{StartOver: true}))
 		after := r.awaitEnd("a", inspect.JobSucceeded)
 		r.want("ship A", "refund", "ship B")
@@ -277,7 +277,7 @@ func TestARefundWhoseResultWasRefusedIsNotForgotten(t *testing.T) {
 		r.send(order("a"))
 		mustContain(t, r.awaitEnd("a", inspect.JobDead).Error, `step "refund": its result cannot be recorded`)
 		isMended.Store(true)
-		kafkatest.Must(t, r.replay("a", inspect.ReplayOptions{}))
+		kafkatest.Must(t, r.replay(inspect.ReplayOptions{}))
 		mustContain(t, r.awaitEnd("a", inspect.JobDead).Error, `step "ship" failed`)
 		r.want("ship A", "refund", "refund")
 	})

@@ -124,7 +124,7 @@ func TestStepsAreShownAndSignalled(t *testing.T) {
 	s.expect(2, "single quotes", "job", "signal", s.queue, "a", "shipped", "DHL")
 	s.expect(2, "name must have", "job", "signal", s.queue, "a", " ")
 	s.expect(0, "kept for a day", "job", "signal", s.queue, "typo", "shipped")
-	s.expect(0, `waits for the signal "shipped"`, "job", "signal", s.queue, "a", "shiped")
+	s.expect(0, `waits for the signal "shipped"`, "job", "signal", s.queue, "a", "delivered")
 	s.expect(0, "Sent", "job", "signal", s.queue, " a ", " shipped ", ` "DHL"	`)
 	s.expect(0, `"result":"DHL"`, "job", "await", "a", "--json")
 	s.expect(0, "will not take", "job", "signal", "--queue", s.queue, "a", "shipped")

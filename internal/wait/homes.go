@@ -102,7 +102,10 @@ func (hs *homes) apply(raw *kgo.Record, key wire.EntryKey) (replaced Ref, isNewe
 	return replaced, isNewer
 }
 
-func (j *resident) addNote(n note) { j.ownDetails().notes = append(j.details().notes, n) }
+func (j *resident) addNote(n note) {
+	d := j.ownDetails()
+	d.notes = append(d.notes, n)
+}
 
 func (hs *homes) applyArrival(j *resident, name recordName, ref Ref, h *homeHead) {
 	if j.ref != 0 {

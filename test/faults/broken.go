@@ -75,6 +75,11 @@ var defects = map[string]brokenWorker{
 		at("internal/wait/signals.go", "func (ss *signals) signalFor(", "if j != nil { return nil }"),
 		"steps", []error{checker.ErrFalseOutcome},
 	},
+	"two-ends": {
+		at("worker/internal/claim/steps.go", "func (c *Claim) lastOfRun(",
+			"if d.Action == policy.Accept && c.Job.Source.Offset%100 == 7 { c.run.Ending, d = &policy.Decision{Action: policy.Cancel}, &policy.Decision{} }"),
+		"steps", []error{checker.ErrTwoEnds},
+	},
 	"no-once": {
 		at("outbox/once.go", "func (d Dialect) Once(", "if tx != nil { return true, nil }"),
 		"steps", []error{checker.ErrEffect},

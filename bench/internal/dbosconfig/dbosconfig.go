@@ -12,7 +12,10 @@ import (
 )
 
 // The names that a producer and a worker must agree on.
-const Queue, Version = "bench", "1"
+const (
+	Queue   = "bench"
+	Version = "1"
+)
 
 // Open returns a context with a pool as large as River's, and creates the tables if they are missing.
 func Open(ctx context.Context, address string) (dbos.Context, error) {

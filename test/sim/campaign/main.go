@@ -140,10 +140,6 @@ var defects = map[string]defect.Defect{
 		File: "internal/wait/bids.go", Function: "func (b *Bids) Standing(",
 		Statement: "if b != nil { return First }",
 	},
-	"an end is carried out before it is stored": {
-		File: "worker/internal/claim/steps.go", Function: "func (c *Claim) storeDecision(",
-		Statement: "if c.pending.Ends() { c.noteEnding(); c.writeThenAcknowledge(policy.Place{}); return }",
-	},
 	"a timeout does not wait for the signals before it": {
 		File: "internal/wait/homereview.go", Function: "func (hs *homes) review(",
 		Statement: "hs.allArrivedBy = r.now",

@@ -16,9 +16,9 @@ import (
 )
 
 type setupJSON struct {
-	DryRun bool       `json:"dry_run"`
+	DryRun bool            `json:"dry_run"`
 	Steps  []setupStepJSON `json:"steps"`
-	ACLs   []aclJSON  `json:"acls"`
+	ACLs   []aclJSON       `json:"acls"`
 }
 
 type setupStepJSON struct {
