@@ -123,6 +123,16 @@ func Parse(text string) (*Journal, error) {
 	return j, nil
 }
 
+// WithMayRepeat returns a journal's text with [Journal.MayRepeat] set. One that is damaged stays as it is.
+func WithMayRepeat(text string) string {
+	j, err := Parse(text)
+	if err != nil {
+		return text
+	}
+	j.MayRepeat = true
+	return j.String()
+}
+
 func (j *Journal) String() string { return string(encode(j)) }
 
 // JSON returns the step as a record of its own has it.

@@ -70,14 +70,15 @@ func (r *Registry) UsesGates() bool {
 	return false
 }
 
-// HasSteps reports whether any kind has.
-func (r *Registry) HasSteps() bool {
-	for _, kind := range r.Kinds {
+// Stepped returns the kinds that have steps.
+func (r *Registry) Stepped() map[string]bool {
+	stepped := map[string]bool{}
+	for name, kind := range r.Kinds {
 		if kind.HasSteps {
-			return true
+			stepped[name] = true
 		}
 	}
-	return false
+	return stepped
 }
 
 // IsDirect reports whether no code of the user's gets the *Message of a kind's jobs, or

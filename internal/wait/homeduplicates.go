@@ -22,14 +22,14 @@ func (hs *homes) admitArrivals(home homeID, r *round) {
 		}
 		r.admitted[home] = true
 	}
-	var active *resident
-	var lastEnd, lastSuccess int64
+	var active, succeeded *resident
+	var lastEnd int64
 	for j := range hs.withID(home) {
 		switch d := j.details(); {
 		case j.phase == finished:
 			lastEnd = max(lastEnd, j.endedAt())
-			if j.flags&hasSucceeded != 0 {
-				lastSuccess = max(lastSuccess, j.endedAt())
+			if j.flags&hasSucceeded != 0 && (succeeded == nil || j.endedAt() > succeeded.endedAt()) {
+				succeeded = j
 			}
 		case !j.isLive():
 		case d.isNew && (len(d.bids) > 0 || j.phase == markedAway): // an earlier owner has admitted it
@@ -43,8 +43,8 @@ func (hs *homes) admitArrivals(home homeID, r *round) {
 	for j := range hs.withID(home) {
 		switch d := j.details(); {
 		case !d.isNew || !j.isLive():
-		case d.at/1000 < lastSuccess/1000: // in the end's own millisecond, it may have come after
-			hs.dismissDuplicate(j, wire.VerdictDuplicate, r)
+		case succeeded != nil && d.at/1000 < succeeded.endedAt()/1000: // in the end's own millisecond, it may have come after
+			hs.dismissDuplicate(j, j.verdictBeside(succeeded), r)
 		case active == nil:
 			hs.dropSignals(home, func(s *signal) bool { return s.at <= lastEnd && s.at < d.at }) // they were for an earlier job
 			d.isNew, d.at, active = false, 0, j
@@ -56,12 +56,18 @@ func (hs *homes) admitArrivals(home homeID, r *round) {
 				r.add(Step{action: checkAtHome, key: latest.name.in(home), Ref: latest.ref, at: r.end, home: &homeStep{job: active.job}})
 			}
 			isChecking = true
-		case d.member != 0 && d.member == active.details().member:
-			hs.dismissDuplicate(j, wire.VerdictResent, r)
 		default:
-			hs.dismissDuplicate(j, wire.VerdictDuplicate, r)
+			hs.dismissDuplicate(j, j.verdictBeside(active), r)
 		}
 	}
+}
+
+// verdictBeside keeps a member that was sent twice from reporting an end to its batch, since the other's chain may be far from over.
+func (j *resident) verdictBeside(other *resident) string {
+	if member := j.details().member; member != 0 && member == other.details().member {
+		return wire.VerdictResent
+	}
+	return wire.VerdictDuplicate
 }
 
 func (hs *homes) dismissDuplicate(j *resident, verdict string, r *round) {

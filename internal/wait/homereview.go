@@ -140,6 +140,7 @@ func (hs *homes) reviewLease(j *resident, r *round) {
 	default:
 		runHasLapsed.Reach()
 		hs.send(j, r, false)
+		hs.noteChange(j) // its void copies have waited for this
 	}
 }
 
@@ -167,6 +168,9 @@ func (hs *homes) reviewNotes(j *resident, r *round) {
 	for i := range d.notes {
 		n := &d.notes[i]
 		mustWait := n.form == formArrival && isLive && d.isEnding // to learn whether its permits are the job's own
+		if n.form == formReturn && isLive && d.isLease && j.phase == resting && n.about != latest.ref.Offset() {
+			mustWait = true // a copy that a fault has doubled may have the very permits that the job runs with
+		}
 		if (n.form == formArrival || n.form == formReturn) && !n.isLeaving && !mustWait {
 			n.isLeaving = true
 			r.add(hs.answer(j, n, r))

@@ -187,7 +187,7 @@ func (hs *homes) takeLatest(j *resident, h *homeHead, body *wire.Fields) {
 		return isReplaced
 	})
 	if h.form == formEnded {
-		j.phase, d.plainDetails = finished, plainDetails{}
+		j.phase, d.plainDetails = finished, plainDetails{member: h.member}
 		if h.at != h.due {
 			d.at = h.at
 		}

@@ -33,6 +33,8 @@ type Config struct {
 	Partition int32
 	Rules     Rules
 	Orders    Orders // may be nil
+	// Stepped is the kinds that have steps.
+	Stepped map[string]bool
 	// Observes means that the machine is only looked at, and never asked to decide.
 	Observes bool
 }
@@ -47,6 +49,8 @@ type Machine struct {
 
 	end           int64 // the offset after the last record
 	sinceSnapshot int   // records
+	inheritedTo   int64 // end, at the first decision
+	hasDecided    bool
 	hasNewer      bool
 	homesNext     bool // whose turn it is, of the homes and the gates
 
@@ -137,8 +141,22 @@ func (m *Machine) Decide(now time.Time, room Room) []Step {
 	r.repeat(func() bool { return m.takeTurn(r) })
 	m.gates.cleanUp(r)
 	m.homes.collectGarbage(r)
+	m.noteInherited(r.steps)
 	m.unfinished += len(r.steps)
 	return r.steps
+}
+
+// noteInherited finds the jobs that an earlier owner may have sent too. If that one is frozen or cut off, its
+// copy can land long after the job has ended. So the home of a job with steps must be told to remember the end.
+func (m *Machine) noteInherited(steps []Step) {
+	if !m.hasDecided {
+		m.inheritedTo, m.hasDecided = m.end, true
+	}
+	for i := range steps {
+		if s := &steps[i]; s.Ref.Offset() < m.inheritedTo {
+			s.stepped = m.cfg.Stepped
+		}
+	}
 }
 
 // takeTurn lets the gates and the homes send a job by turns. It reports false if neither can.

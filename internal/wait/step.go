@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/plan"
 	"github.com/shareq-go/shareq/internal/rule"
@@ -62,6 +63,7 @@ type Step struct {
 	batch   *doneBatch // of a complete
 	cursor  *Cursor    // of a writeCursor
 	home    *homeStep
+	stepped map[string]bool // as in [Config], if an earlier owner may have sent the job
 }
 
 // ErrOtherRecord means that a step's offset holds a record other than the one that was applied, as when a log has lost its end.
@@ -109,13 +111,13 @@ func (s *Step) Plan(raw *kgo.Record) (p plan.Plan) {
 	}
 	switch s.action {
 	case fire:
-		p.Then(toRetry(timerJob(raw)))
+		p.Then(toRetry(s.warnOfRepeat(timerJob(raw))))
 		p.Then(s.deleteTimer(raw.Key))
 	case discard:
 		p.Then(s.deleteTimer(raw.Key))
 	case send, dismiss, complete:
 		job, hasPermit := s.gateJob(raw.Value)
-		p.Then(toRetry(job))
+		p.Then(toRetry(s.warnOfRepeat(job)))
 		if !hasPermit {
 			p.Then(s.toGates(entryPrefix, s.batch.endValue(s.at)))
 		}
@@ -131,6 +133,17 @@ func (s *Step) Plan(raw *kgo.Record) (p plan.Plan) {
 		p.Then(s.toGates(memberPrefix, nil))
 	}
 	return p
+}
+
+func (s *Step) warnOfRepeat(record *kgo.Record) *kgo.Record {
+	if len(s.stepped) == 0 {
+		return record
+	}
+	if job, err := wire.ParseCopy(record); err == nil && s.stepped[job.Kind] && job.Ticket == nil {
+		job.Journal = journal.WithMayRepeat(job.Journal)
+		return job.Record("")
+	}
+	return record
 }
 
 func toRetry(job *kgo.Record) plan.Write {

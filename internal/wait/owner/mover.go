@@ -44,8 +44,6 @@ type OrderedQueue struct {
 	Topic string
 	// Spread is the number of the gates' partitions that its partitions are divided among.
 	Spread int
-	// HasSignals means that a job at the gates may wait for a record which lies behind it.
-	HasSignals bool
 }
 
 // mover reads some partitions of an ordered queue, and writes their records to the gates in
@@ -226,7 +224,7 @@ func decodeSome(batches *kafkalog.Batches) (records []*kgo.Record, bytes int, er
 func (m *mover) hasRoom() (hasRoom bool) {
 	m.locked(func(own *wait.Machine) {
 		jobs, noneCanStart := own.OrderedJobs()
-		hasRoom = own.WantsOrderedJobs(MaxAhead) || (noneCanStart && m.owner.cfg.Ordered.HasSignals && m.stall.makesRoom(jobs, time.Now()))
+		hasRoom = own.WantsOrderedJobs(MaxAhead) || (noneCanStart && len(m.owner.cfg.Stepped) > 0 && m.stall.makesRoom(jobs, time.Now()))
 	})
 	return hasRoom || m.hasExpiring()
 }

@@ -47,8 +47,9 @@ type Config struct {
 	AwaitACLs            bool
 	Logger               *slog.Logger
 
-	Orders wait.Orders // may be nil for timers
-	Pacer  *Pacer      // if nil, jobs are sent as soon as they are due
+	Stepped map[string]bool // as in wait.Config
+	Orders  wait.Orders     // may be nil for timers
+	Pacer   *Pacer          // if nil, jobs are sent as soon as they are due
 
 	// Memory bounds the bytes that the owner fetches, caches and is sending, over all its partitions. The
 	// default is 8 MiB, and the least is 1 MiB. Beyond it are the index, two decoded batches, what it fetches of an

@@ -117,7 +117,7 @@ func (p *partition) Reset() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	cfg := &p.owner.cfg
-	p.machine = wait.New(wait.Config{Topic: cfg.Holds, Partition: p.log.Number, Rules: cfg.Rules, Orders: cfg.Orders})
+	p.machine = wait.New(wait.Config{Topic: cfg.Holds, Partition: p.log.Number, Rules: cfg.Rules, Orders: cfg.Orders, Stepped: cfg.Stepped})
 	p.owner.cache.dropPartition(p.log.Number)
 }
 

@@ -190,7 +190,7 @@ func (c *Claim) releaseLease() {
 	state := c.stateAt(c.now())
 	d := c.m.cfg.Policy.Step(&c.Facts, policy.Event{Kind: policy.LeaseLapsed, Now: state.Now})
 	if c.run != nil {
-		c.writeLastOfLease(state.LastOfRun(&d))
+		c.writeLastOfLease(state.AfterLapse(&d))
 		return
 	}
 	c.writeLastOfLease(plan.Write{Target: plan.Leases, Record: state.Timer(c.lease.key, &d, c.Job.Permits)})

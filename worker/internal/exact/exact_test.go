@@ -90,6 +90,9 @@ func TestSeedsThatHaveFoundAFault(t *testing.T) {
 		"a unique job's worker dies after its permit is back, and before its status is written": 1798723554705,
 		"a job kills one owner after another while no mark can be written":                      121220,
 		"poison jobs kill a healthy long job at the end of each of its turns":                   1798738399209,
+		"a frozen owner's copy of an ordered job with steps lands after the job has ended":      5772,
+		"a member with steps that was sent twice is skipped while the other's chain runs":       6641,
+		"an outage outlasts the lease of a job with steps that has yet to return its rate":      8650,
 	} {
 		if _, _, err := unfold(t, sim.Draw(seed), queue, false); err != nil {
 			t.Errorf("%s: %v", fault, err)

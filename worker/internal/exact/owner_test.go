@@ -66,7 +66,7 @@ func (o *owner) look() {
 }
 
 func (o *owner) newMachine() *wait.Machine {
-	return wait.New(wait.Config{Topic: o.holds, Partition: o.log.number, Rules: o.rules, Orders: &o.orders})
+	return wait.New(wait.Config{Topic: o.holds, Partition: o.log.number, Rules: o.rules, Orders: &o.orders, Stepped: o.stepped})
 }
 
 func (o *owner) follow() {

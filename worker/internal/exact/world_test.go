@@ -37,6 +37,7 @@ type world struct {
 	policy  policy.Policy
 	kinds   kinds.Table
 	rules   wait.Rules
+	stepped map[string]bool
 	tasks   workload.Tasks
 	metrics *metrics.Metrics
 
@@ -72,7 +73,7 @@ func newWorld(s *sim.Scenario) *world {
 	}
 	mux := s.Mux(func(context.Context, shareq.Job[workload.Plan]) error { return nil }) // a [run] stands in for it
 	w.tasks = workload.NewTasks(s.Tracked)
-	w.metrics, w.rules = sharedMetrics, wait.NewRules(registry.Of(mux).Rules())
+	w.metrics, w.rules, w.stepped = sharedMetrics, wait.NewRules(registry.Of(mux).Rules()), registry.Of(mux).Stepped()
 	w.kinds = kinds.New(mux, shareq.RetryPolicy{MaxAttempts: workload.MaxAttempts}, s.Ordered, w.metrics)
 
 	if queue := w.newTopic(w.names.Queue, sim.QueuePartitions); !s.Ordered {

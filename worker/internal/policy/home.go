@@ -72,11 +72,11 @@ func (d Decision) Verdict(job *Job) shareq.Reason {
 }
 
 // withoutBid decides for a copy whose bid has come to nothing.
-func withoutBid(e *Event) Decision {
-	switch e.Kind {
-	case TicketFailed:
+func withoutBid(job *Job, e *Event) Decision {
+	switch {
+	case e.Kind == TicketFailed, e.Kind == Outbid && job.HasPermits: // its home knows when the run that may share those is over
 		return e.Pending.with(GoHome)
-	case Outbid:
+	case e.Kind == Outbid:
 		return Decision{Action: Discard}
 	}
 	return e.Pending.timerAt(e.Now) // without its permits, which would be lost if the home took the bid for a later one
@@ -133,12 +133,17 @@ func (s *State) leaseCopy(d *Decision) *wire.Copy {
 
 // LastOfRun returns the record that follows all writes of a decision's plan, and ends the run. Its
 // smaller form makes a dead letter of a job that does not fit, which would otherwise run until it counted as crashed.
-func (s *State) LastOfRun(d *Decision) plan.Write {
+func (s *State) LastOfRun(d *Decision) plan.Write { return s.lastOfRun(d, s.keptByCopy(d)) }
+
+// AfterLapse is [State.LastOfRun] for a lease that has run out. No plan has returned the permits that the job still has, so it keeps them all.
+func (s *State) AfterLapse(d *Decision) plan.Write { return s.lastOfRun(d, s.Job.Permits) }
+
+func (s *State) lastOfRun(d *Decision, permits []wire.Permit) plan.Write {
 	run := s.Run
 	if d.Ends() {
 		return plan.Write{Target: plan.Runs, Record: run.End(s.Job, run.Journal, d.Action == Accept && !s.Cancellation.Covers)}
 	}
-	job, pending := s.homeCopy(d, s.keptByCopy(d)), run.Journal.Pending()
+	job, pending := s.homeCopy(d, permits), run.Journal.Pending()
 	bare := tooLarge(job)
 	bare.Due = time.Time{}
 	switch {
@@ -168,10 +173,7 @@ func (s *State) homecoming(d *Decision) (write plan.Write, kept []wire.Permit) {
 	}
 	job := new(s.nextCopy(d, s.permitsWhere(func(p wire.Permit) bool { return p.Rule.Type.ForLife() })))
 	if s.Facts.Deliveries > 1 || s.Facts.Suspicion > 0 { // an earlier delivery's arrival may still be on its way
-		if steps, err := journal.Parse(job.Journal); err == nil {
-			steps.MayRepeat = true
-			job.Journal = steps.String()
-		}
+		job.Journal = journal.WithMayRepeat(job.Journal)
 	}
 	return plan.Write{Target: plan.Gates, Record: wait.Homecoming{Job: job}}, job.Permits
 }

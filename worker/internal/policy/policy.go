@@ -57,7 +57,7 @@ func (p *Policy) decide(job *Job, e *Event) Decision {
 	case CanStart:
 		return p.admit(job, e)
 	case TicketFailed, Outbid, BidUndecided:
-		return withoutBid(e)
+		return withoutBid(job, e)
 	case NotStarted:
 		if d := p.admit(job, e); d.Action != Run && d.Action != AwaitTurn {
 			return d

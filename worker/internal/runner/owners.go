@@ -51,7 +51,7 @@ func (r *Runner) newOwners(client *kgo.Client, layout orders.Layout, usedGates i
 
 	timers := owner.Config{
 		Kafka: cfg.Kafka.Shared, Control: client, Owners: cfg.Queues, Target: names.Retry,
-		Logger: cfg.Log, Orders: &r.orders, Pacer: o.pacer, Memory: cfg.OwnerMemory,
+		Logger: cfg.Log, Orders: &r.orders, Pacer: o.pacer, Memory: cfg.OwnerMemory, Stepped: registered.Stepped(),
 	}
 	if o.needsGates {
 		timers.Memory = max(cfg.OwnerMemory/2, 1)
@@ -65,7 +65,7 @@ func (r *Runner) newOwners(client *kgo.Client, layout orders.Layout, usedGates i
 	gates.SyncOrders, gates.AwaitBacklogs = r.orders.Sync, r.orders.GatesWait().Await
 	gates.AwaitSignals, gates.OnSignalDropped = r.orders.SignalsWait().Await, r.metrics.SignalDropped
 	if names.Ordered {
-		gates.Ordered = &owner.OrderedQueue{Topic: names.Queue, Spread: layout.Gates, HasSignals: registered.HasSteps()}
+		gates.Ordered = &owner.OrderedQueue{Topic: names.Queue, Spread: layout.Gates}
 	}
 	if o.timers, err = owner.New(timers); err != nil {
 		return nil, err
