@@ -28,6 +28,7 @@ func (f *Findings) CheckGates() {
 		case workload.IsDebounced(jobs[0]):
 			f.checkOverlap(slices.DeleteFunc(jobs, f.mayHaveUnseenCopy), workload.BurstOf, 1)
 		default:
+			jobs = slices.DeleteFunc(jobs, f.mayHaveUnseenRepeat)
 			f.checkOverlap(jobs, workload.KeyOf, workload.MostAtOnce)
 			f.checkRate(jobs)
 		}
@@ -49,6 +50,12 @@ func (f *Findings) CheckGates() {
 func (f Findings) mayHaveUnseenCopy(job uint32) bool {
 	h := f.Jobs[job]
 	return f.rules <= AtLeastOnce && (h.Has(workload.Failed) || h.Has(workload.Snoozed))
+}
+
+// mayHaveUnseenRepeat reports whether a job has steps, and nothing tells whether a fault has repeated it. If its worker dies
+// after it has returned its permits and before its wait is stored, it runs again with those, and the ledger takes that for its next run.
+func (f Findings) mayHaveUnseenRepeat(job uint32) bool {
+	return f.rules <= AtLeastOnce && f.WasDoubled == nil && f.Jobs[job].HasSteps()
 }
 
 // wasReplaced reports whether a debounced job has run and was to run again, and another of its burst has run in its place.

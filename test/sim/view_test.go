@@ -135,7 +135,14 @@ func (tr *trial) listAll(ctx context.Context) (map[string][]inspect.JobStatus, e
 
 func describeAll(jobs []inspect.JobStatus) (words []string) {
 	for _, job := range jobs {
-		words = append(words, fmt.Sprintf("%s at %v", job.State, job.Position))
+		word := fmt.Sprintf("%s at %v", job.State, job.Position)
+		if job.Message != nil {
+			word += fmt.Sprintf(" from %v", job.Message.Source)
+		}
+		if job.MayHaveEnded {
+			word += " or ended"
+		}
+		words = append(words, word)
 	}
 	return words
 }
