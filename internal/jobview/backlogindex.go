@@ -59,8 +59,15 @@ func (x *backlogIndex) with(ctx context.Context, b *backlog, p admin.Progress, u
 	return use(indexed)
 }
 
+// skipsOf returns what the skipped duplicates of a job are indexed under, so that no number of them hides the job.
+func skipsOf(id string) string { return "\x00skip " + id }
+
 // find visits the last few records with each id in each partition, and some others.
 func (x *backlogIndex) find(ctx context.Context, b *backlog, ids []string, visit func(*Job)) error {
+	ids = slices.Clip(ids)
+	for _, id := range ids {
+		ids = append(ids, skipsOf(id))
+	}
 	for _, p := range b.progress {
 		outcomes := map[int64]kafkalog.Outcome{} // by offset
 		err := x.with(ctx, b, p, func(indexed *indexedPartition) error {
@@ -163,13 +170,13 @@ func (x *indexedPartition) catchUp(ctx context.Context, b *backlog, span kafkalo
 		}
 		job, offsets := b.queue.ParseJob(entry.Record, b.topicID), x.offsets[entry.Outcome]
 		id := maphash.String(idSeed, job.ID)
-		earlier, has := offsets[id]
-		if has = has && earlier >= first; !job.SameJob || !has { // a skip must not hide the job that it gives way to
-			offsets[id] = entry.Offset
-			if has && earlier < entry.Offset && entry.Outcome == kafkalog.TxCommitted {
-				x.earlier[entry.Offset] = earlier
-			}
+		if job.SameJob {
+			id = maphash.String(idSeed, skipsOf(job.ID))
 		}
+		if earlier, has := offsets[id]; has && earlier >= first && earlier < entry.Offset && entry.Outcome == kafkalog.TxCommitted {
+			x.earlier[entry.Offset] = earlier
+		}
+		offsets[id] = entry.Offset
 		for link := range job.LaterLinks() {
 			offsets[maphash.String(idSeed, link.ID)] = entry.Offset
 		}
