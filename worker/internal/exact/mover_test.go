@@ -77,7 +77,7 @@ func (o *owner) passSignals(records []*kgo.Record, topicID string) (some bool) {
 		some, m.passed = true, append(m.passed, raw)
 		m.writing++
 		o.writers[plan.Retry].start(plan.Copy{Copy: job}, func(_ wire.Position, err error) {
-			m.writing, m.hasFailed, o.passed[raw] = m.writing-1, m.hasFailed || err != nil, o.world.passed[raw] || err == nil
+			m.writing, m.hasFailed, o.passed[raw] = m.writing-1, m.hasFailed || err != nil, o.passed[raw] || err == nil
 		})
 	}
 	return some
