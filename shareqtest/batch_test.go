@@ -39,8 +39,9 @@ func TestABatchOfDaysTakesAMomentAndIsForgottenAfterAWeek(t *testing.T) {
 		if s, err := in.Batch(t.Context(), "batch"); err != nil || s.State != inspect.BatchDone || s.Succeeded != 1 {
 			t.Errorf("after six days the batch is %+v: %v", s, err)
 		}
+		in.Close() // or it would follow the orders through every second of those days
 		time.Sleep(2 * day)
-		if s, err := in.Batch(t.Context(), "batch"); !errors.Is(err, inspect.ErrUnknownBatch) {
+		if s, err := broker.Inspector(cfg).Batch(t.Context(), "batch"); !errors.Is(err, inspect.ErrUnknownBatch) {
 			t.Errorf("after eight days the batch is %+v: %v", s, err)
 		}
 	})

@@ -57,6 +57,7 @@ func TestNoRouteChangesAnythingForThoseWhoMayNot(t *testing.T) {
 		"enqueue": r.link("enqueue", "kind", "mail"), "pause": r.link("pause", "all", "jobs"), "resume": r.link("resume", "pause", pauseID(inspect.Match{Kind: "other"})),
 		"run-schedule": r.link("run-schedule", "name", "yearly"), "fix": r.link("fix", "finding", fixKey),
 		"prepare": r.link("prepare", "action", "replay", "state", "dead", "all", "jobs"), "confirm": "./confirm" + toConfirm, "stop": "./stop" + toStop,
+		"new-signal": r.link("new-signal", "id", "order"), "signal": r.link("signal", "id", "order", "name", "shipped"),
 	}
 	names := slices.Sorted(maps.Keys(routes))
 	for _, name := range names {
@@ -100,7 +101,7 @@ func TestNoRouteChangesAnythingForThoseWhoMayNot(t *testing.T) {
 		}
 	}
 	r.await("./operation"+toConfirm, "Done: 1 job purged")
-	for _, action := range []string{"enqueue", "pause", "resume", "run-schedule", "fix", "purge"} {
+	for _, action := range []string{"enqueue", "signal", "pause", "resume", "run-schedule", "fix", "purge"} {
 		if !strings.Contains(r.log.String(), "user=ada action="+action+" queue="+r.name) {
 			t.Errorf("the log does not say who made the change %q:\n%s", action, r.log.String())
 		}
