@@ -42,6 +42,8 @@ func (v *View) List(ctx context.Context, filter *Filter, page Page) (jobs []*Job
 		return nil, "", err
 	}
 	round := limit + 1 // one more, to know whether there is a next page
+	// A job that was passed on to the retry topic during a look at the backlogs lies past its end. So those that have left get one more.
+	var passedOn Set[string]
 	for sections := s.sections(); from.Section < len(sections); {
 		first := First[*Job]{Limit: round, After: from.After}
 		if read := sections[from.Section]; read != nil {
@@ -49,11 +51,12 @@ func (v *View) List(ctx context.Context, filter *Filter, page Page) (jobs []*Job
 				return nil, "", err
 			}
 		}
+		found := slices.Clone(first.Items)
 		if err := s.confirm(ctx, first.Items); err != nil {
 			return nil, "", err
 		}
 		for i, job := range first.Items {
-			belongs := job != nil && filter.States.Allows(job.State)
+			belongs := job != nil && filter.States.Allows(job.State) && (passedOn == nil || passedOn[job.ID])
 			if belongs && len(jobs) == limit {
 				return jobs, from.String(), nil
 			}
@@ -62,13 +65,27 @@ func (v *View) List(ctx context.Context, filter *Filter, page Page) (jobs []*Job
 			}
 			from.pass(first.Keys[i])
 		}
-		if first.IsFull() { // of jobs that have moved on
+		switch left := leftBacklog(found, first.Items); {
+		case passedOn == nil && first.IsFull(): // of jobs that have moved on
 			round = max(round, min(2*round, MaxPageSize))
-		} else {
-			from, round = Cursor{Listing: from.Listing, Section: from.Section + 1}, limit+1
+		case passedOn == nil && len(left) > 0:
+			passedOn = left
+		default:
+			from, round, passedOn = Cursor{Listing: from.Listing, Section: from.Section + 1}, limit+1, nil
 		}
 	}
 	return jobs, "", nil
+}
+
+// leftBacklog returns the ids of the jobs that were found in a backlog, and were no longer there when they were confirmed.
+func leftBacklog(found, confirmed []*Job) Set[string] {
+	left := Set[string]{}
+	for i, job := range found {
+		if job.Store == Backlog && job.State != status.Running && confirmed[i] == nil {
+			left[job.ID] = true
+		}
+	}
+	return left
 }
 
 // ListByID is [View.Find] for a page of some ids, without the jobs that do not pass a filter.
