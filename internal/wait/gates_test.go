@@ -111,6 +111,19 @@ func TestANewerJobReplacesOneThatWaitsForItsTime(t *testing.T) {
 	s.want("10", "1 replaced")
 }
 
+func TestASkipSaysWhetherALinkWasSentTwice(t *testing.T) {
+	for offset, isDoubled := range []bool{true, false} {
+		s, link, again := newStory(t, Gates), numberedJob(0), numberedJob(0)
+		link.ReadyAt, again.ReadyAt, again.Birth.Offset = s.now, s.now.Add(time.Second), int64(offset)
+		s.write(Entry{Rule: unique, Job: link})
+		s.write(Entry{Rule: unique, Job: again})
+		s.want("0", "0 duplicate")
+		if s.sent["0"].Doubled != isDoubled {
+			t.Errorf("a link of the chain at offset %d is skipped as doubled: %t", offset, !isDoubled)
+		}
+	}
+}
+
 func TestASkipSaysWhetherTheOtherJobHasItsID(t *testing.T) {
 	s, again := newStory(t, Gates), numberedJob(0)
 	again.Birth.Offset = 1

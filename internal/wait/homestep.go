@@ -60,6 +60,7 @@ func (s *Step) homeCopy(value []byte) *kgo.Record {
 	switch job.Ticket = ticket; {
 	case s.action == dismissFromHome:
 		job.Ticket, job.Verdict, job.SameJob = nil, s.verdict, true
+		job.Doubled = !job.ReadyAt.IsZero() && len(job.Permits) == 0 // one that has passed a gate has a status, which must end
 	case ticket.Has(wire.Ended) && s.home.succeededAt != 0:
 		job.Due = time.UnixMicro(s.home.succeededAt)
 	case ticket.Has(wire.Ended), ticket.Has(wire.Hurried):

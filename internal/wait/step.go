@@ -54,6 +54,7 @@ type Step struct {
 	paced     bool
 	firesOnce bool // of a timer
 	sameJob   bool // of a dismiss
+	doubled   bool // likewise
 	partition int32
 	key       wire.EntryKey // of a timer, only Wait is set
 	// at is when a timer was due, when a holder or a callback was sent, or the machine's end at a check.
@@ -194,6 +195,9 @@ func (s *Step) gateJob(value []byte) (_ *kgo.Record, hasPermit bool) {
 		record.Headers = append(record.Headers, wire.VerdictHeader(s.verdict))
 		if s.sameJob {
 			record.Headers = append(record.Headers, wire.SameJobHeader())
+		}
+		if s.doubled {
+			record.Headers = append(record.Headers, wire.DoubledHeader())
 		}
 		return record, false
 	}

@@ -168,9 +168,9 @@ func (gs *gates) skip(g *gate, e, other *entry, verdict string) Step {
 	if other.state != ended && e.job.IsSameMember(other.job) {
 		verdict = wire.VerdictResent
 	}
-	sameJob := e.job.Name == other.job.Name
+	sameJob, doubled := e.job.Name == other.job.Name, e.job.IsSameLink(other.job)
 	s := gs.dismiss(g, e, verdict)
-	s.sameJob = sameJob
+	s.sameJob, s.doubled = sameJob, doubled
 	return s
 }
 

@@ -16,10 +16,11 @@ const (
 	headerSuspectLimit = "shareq-suspect-limit"
 	headerWasPaused    = "shareq-was-paused"
 	headerSameJob      = "shareq-same-job"
+	headerDoubled      = "shareq-doubled"
 )
 
 var copyFormat = format{markerCopy, []string{
-	headerDue, headerSuspicion, headerSuspectLimit, headerLetter, headerFailedAt, headerWasPaused, headerSameJob,
+	headerDue, headerSuspicion, headerSuspectLimit, headerLetter, headerFailedAt, headerWasPaused, headerSameJob, headerDoubled,
 }}
 
 // The verdicts that leave no letter.
@@ -59,6 +60,8 @@ type Copy struct {
 	WasPaused bool
 	// SameJob means that a rule skips the job for another with its id, or with its place in a batch.
 	SameJob bool
+	// Doubled means that it may be skipped for another copy of itself: a link is sent again if the job before it runs again.
+	Doubled bool
 
 	// Birth is zero in a copy of format version 1. Ask [Copy.Born].
 	Birth Birth
@@ -107,6 +110,9 @@ func (c *Copy) Record(topic string) *kgo.Record {
 	}
 	if c.SameJob {
 		more = append(more, SameJobHeader())
+	}
+	if c.Doubled {
+		more = append(more, DoubledHeader())
 	}
 	if c.Suspicion > 0 {
 		more = append(more, header(headerSuspicion, strconv.Itoa(c.Suspicion)))
@@ -173,6 +179,7 @@ func ParseCopyIn(r *kgo.Record, topicID string) (Copy, error) {
 		AtSource:     t.text(headerPointer) != "",
 		WasPaused:    t.text(headerWasPaused) != "",
 		SameJob:      t.text(headerSameJob) != "",
+		Doubled:      t.text(headerDoubled) != "",
 		Unknown:      copyFormat.unknown(t.headers),
 	}
 	if text := t.text(headerLetter); text != "" && c.Verdict != "" {

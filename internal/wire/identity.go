@@ -66,6 +66,12 @@ func (id Identity) Compare(other Identity) int {
 // Compare is [Identity.Compare] for two jobs of which only the births are known.
 func (b Birth) Compare(other Birth) int { return b.Identity().Compare(other.Identity()) }
 
+// IsSameLink reports whether both jobs are one link of a chain, whenever each became ready.
+func (id Identity) IsSameLink(other Identity) bool {
+	other.Millis = id.Millis
+	return id == other
+}
+
 // IsSameMember reports whether both jobs are one member of a batch that was sent twice.
 func (id Identity) IsSameMember(other Identity) bool { return id.Name == other.Name && id.Name&1 == 1 }
 

@@ -79,3 +79,6 @@ func VerdictHeader(verdict string) kgo.RecordHeader { return header(headerReason
 
 // SameJobHeader returns the header that sets [Copy.SameJob].
 func SameJobHeader() kgo.RecordHeader { return header(headerSameJob, "true") }
+
+// DoubledHeader returns the header that sets [Copy.Doubled].
+func DoubledHeader() kgo.RecordHeader { return header(headerDoubled, "true") }

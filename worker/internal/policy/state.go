@@ -40,6 +40,8 @@ func SuccessIsPlain(job *wire.Copy, c control.Cancellation) bool {
 // leavesStatus is for a decision that ends the job.
 func (s *State) leavesStatus(d *Decision) bool {
 	switch {
+	case d.Action == Skip && s.Job.Doubled: // it shares its birth, and so its status, with the copy that goes on
+		return false
 	case s.KeepStatus > 0:
 		return true
 	case d.Action == Accept:
