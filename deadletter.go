@@ -26,7 +26,8 @@ const (
 	ReasonCrashed       Reason = "crashed"        // its worker died or lost touch with Kafka, even when it ran alone
 	ReasonDeliveryLimit Reason = "delivery_limit" // the broker was about to archive it, or did
 	ReasonWaitTooLong   Reason = "wait_too_long"  // a worker without timers cannot wait until it is due
-	ReasonBadKey        Reason = "bad_key"        // the key function of a rule panicked, or its key is too long
+	ReasonBadKey        Reason = "bad_key"        // the key or cost function of a rule panicked, or its key is too long
+	ReasonBadCost       Reason = "bad_cost"       // its cost is negative, or more than the whole limit
 )
 
 // DeadLetter is a job that failed for good. Its Attempt is the number of attempts

@@ -54,7 +54,8 @@ func Header(key, value string) EnqueueOption {
 	}
 }
 
-// Tenant names whom the job is for, in 1 to 255 bytes. Jobs can be listed, paused and cancelled by tenant.
+// Tenant names whom the job is for, in 1 to 255 bytes. A fair queue shares its slots among
+// tenants, and in any queue jobs can be listed, paused and cancelled by tenant.
 func Tenant(name string) EnqueueOption {
 	return func(o *enqueueOptions) error {
 		trimmed := strings.TrimSpace(name)
@@ -62,6 +63,19 @@ func Tenant(name string) EnqueueOption {
 			return fmt.Errorf("a tenant must have 1 to %d bytes of UTF-8, and %.40q does not", wire.MaxNameBytes, trimmed)
 		}
 		o.headers = append(o.headers, kgo.RecordHeader{Key: wire.HeaderTenant, Value: []byte(trimmed)})
+		return nil
+	}
+}
+
+// Priority has the job go before those with a lower one, in a fair queue and at the gates of limits. It
+// is from -100 to 100, and 0 by default. It interrupts no job, and passes none in an ordered queue's line.
+func Priority(priority int) EnqueueOption {
+	return func(o *enqueueOptions) error {
+		h := wire.PriorityHeader(priority)
+		if _, err := wire.ParsePriority(h.Value); err != nil {
+			return fmt.Errorf("the priority %w", err)
+		}
+		o.headers = append(o.headers, h)
 		return nil
 	}
 }

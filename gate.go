@@ -84,13 +84,7 @@ func keyRules[T any](t Task[T], declared []declaredRule) (rules []rule.Keyed, de
 			keyed.Name = t.kind
 		}
 		if key != nil {
-			keyed.Key = func(value []byte) (string, error) {
-				args, err := t.Decode(&Message{Kind: t.kind, Value: value})
-				if err != nil {
-					return "", err
-				}
-				return key(args), nil
-			}
+			keyed.Key = ofValue(t, key)
 		}
 		if d.Type == rule.Debounce {
 			debounceKey = key
@@ -101,6 +95,17 @@ func keyRules[T any](t Task[T], declared []declaredRule) (rules []rule.Keyed, de
 		rules = append(rules, keyed)
 	}
 	return rules, debounceKey
+}
+
+// ofValue returns a function of a task's arguments as one of a job's value.
+func ofValue[T, Result any](t Task[T], ofArgs func(T) Result) func([]byte) (Result, error) {
+	return func(value []byte) (result Result, err error) {
+		args, err := t.Decode(&Message{Kind: t.kind, Value: value})
+		if err != nil {
+			return result, err
+		}
+		return ofArgs(args), nil
+	}
 }
 
 // recordKey returns what keeps the jobs of one debounce key in one partition, where offsets

@@ -3,7 +3,10 @@ package shareq
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
+
+	"github.com/shareq-go/shareq/internal/rule"
 )
 
 // Outcome is what a handler's error asks of the worker.
@@ -33,7 +36,7 @@ func (o Outcome) String() string {
 }
 
 // OutcomeOf says what err means, however it is wrapped; the outermost of
-// [Permanent], [RetryAfter] and [Snooze] counts. The wait is the one that was
+// [Permanent], [RetryAfter], [Snooze] and [Throttle] counts. The wait is the one that was
 // asked for, or 0 where the retry policy decides.
 func OutcomeOf(err error) (outcome Outcome, wait time.Duration) {
 	if err == nil {
@@ -72,6 +75,17 @@ func RetryAfter(err error, wait time.Duration) error {
 // [Deadline] if it could snooze for ever.
 func Snooze(wait time.Duration) error {
 	return &outcomeError{outcome: Snoozed, wait: max(wait, 1)}
+}
+
+// maxThrottle keeps a provider's mistake from closing a gate for good.
+const maxThrottle = 24 * time.Hour
+
+// Throttle is [Snooze] for a provider that asks to be left alone. It also closes the job's gate of
+// the task's limit with that name, for all workers and for wait, up to a day. Jobs that have passed
+// the gate still run. If the task has no such limit, or two, the attempt fails with an error that says so.
+func Throttle(name string, wait time.Duration) error {
+	wait = min(max(wait, 1), maxThrottle)
+	return &outcomeError{outcome: Snoozed, wait: wait, err: &rule.ThrottleError{Name: strings.TrimSpace(name), Wait: wait}}
 }
 
 type outcomeError struct {

@@ -47,11 +47,11 @@ func (r *rules) withSteps(h Handler) Handler {
 type specMark = steprun.Spec //nolint:unused // it keeps the field's name unexported
 
 func init() {
-	steprun.BuildChild, steprun.Encode = buildChild, encodeWithin
+	steprun.BuildRecord, steprun.Encode = buildRecord, encodeWithin
 	steprun.Refuse = func(err error) steprun.AnySpec { return Spec{made: true, err: err} }
 }
 
-func buildChild(ctx context.Context, spec steprun.AnySpec, defaultID string, hook func(context.Context, *kgo.Record)) (*kgo.Record, string, error) {
+func buildRecord(ctx context.Context, spec steprun.AnySpec, defaultID string, hook func(context.Context, *kgo.Record)) (*kgo.Record, string, error) {
 	queue := new(Queue) // only to build the record
 	if hook != nil {
 		queue.hooks = []EnqueueHook{func(ctx context.Context, record *kgo.Record) func(error) {

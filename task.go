@@ -36,6 +36,7 @@ type TaskOption func(*taskOptions)
 type taskOptions struct {
 	format   *format
 	declared []declaredRule
+	costs    []declaredCost
 	rules
 }
 
@@ -56,11 +57,12 @@ func WithStatus(keep time.Duration) TaskOption {
 
 // NewTask declares a task. Its arguments travel as JSON, unless T is []byte,
 // which travels as it is, or [WithCodec] says otherwise. It panics if the kind is
-// longer than 255 bytes, or the codec or a key function cannot take a T.
+// longer than 255 bytes, or the codec, a key function or a cost function cannot take a T.
 func NewTask[T any](kind string, opts ...TaskOption) Task[T] {
 	o := applyTaskOptions(opts)
 	t := Task[T]{kind: cleanKind(kind), codec: newCodec[T](o.format), rules: o.rules}
 	t.rules.gates, t.debounceKey = keyRules(t, o.declared)
+	addCosts(t, o.costs)
 	return t
 }
 

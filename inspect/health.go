@@ -82,8 +82,8 @@ type blockedGate struct {
 func (in *Inspector) countJobs(ctx context.Context, s *signs) error {
 	stats := &s.Stats
 	steps := stats.Steps
-	due := stats.Backlog + stats.RetryBacklog + stats.DueTimers + steps.Due
-	atGates := stats.WaitingAtGates + stats.DueAtGates - steps.Due
+	due := stats.Backlog + stats.RetryBacklog + stats.DueTimers + steps.Due + stats.AwaitingTurn
+	atGates := stats.WaitingAtGates + stats.DueAtGates - steps.Due - stats.AwaitingTurn
 	s.Jobs = map[JobState]int64{
 		JobQueued: due, JobScheduled: stats.WaitingTimers - stats.RetryingTimers + steps.Asleep, JobRetrying: stats.RetryingTimers + steps.Retrying,
 		JobPaused: stats.PausedJobs, JobWaiting: atGates + steps.Waiting, JobDead: stats.DeadLetters,
@@ -177,7 +177,8 @@ func (in *Inspector) readBlockedGates(ctx context.Context, s *signs) error {
 		limit = mostPausedGates
 	}
 	gates, err := in.busiestGates(ctx, limit, func(g wait.Gate) bool {
-		return g.Waiting > 0 && g.Holding > 0 && g.Rule.Type != rule.Rate && time.Since(g.LastSent) > stuckAfter
+		opensByTime := g.Rule.Type == rule.Rate || !g.ThrottledUntil.IsZero()
+		return g.Waiting > 0 && g.Holding > 0 && !opensByTime && time.Since(g.LastSent) > stuckAfter
 	})
 	gates = slices.DeleteFunc(gates, func(g Gate) bool { return len(g.Holders) == 0 }) // such a one has moved since
 	if err != nil || len(gates) == 0 {

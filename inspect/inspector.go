@@ -34,6 +34,7 @@ type Inspector struct {
 	jobs    *jobview.View
 
 	runNowTurn *semaphore.Weighted
+	schedules  schedulePlaces
 }
 
 // New returns an Inspector, without connecting yet.
@@ -43,7 +44,10 @@ func New(cfg Config) (*Inspector, error) {
 		return nil, err
 	}
 	store := letters.New(q)
-	return &Inspector{queue: q, letters: store, jobs: jobview.New(q, store), runNowTurn: semaphore.NewWeighted(1)}, nil
+	return &Inspector{
+		queue: q, letters: store, jobs: jobview.New(q, store),
+		runNowTurn: semaphore.NewWeighted(1), schedules: schedulePlaces{turn: semaphore.NewWeighted(1)},
+	}, nil
 }
 
 // Close releases the connections, and stops following the topics.

@@ -22,8 +22,8 @@ type Stats struct {
 	// does not say how far its group has come, and OldestAge is then negative too.
 	Backlog, RetryBacklog int64
 
-	// OldestAge is how long the oldest job of either backlog has been in its topic, or the
-	// first timer has been due.
+	// OldestAge is how long the oldest job of either backlog has been in its topic, the
+	// first timer has been due, or the oldest job of a fair queue has awaited its turn.
 	// Kafka tells how many jobs are done but not which, so a running job that later
 	// ones have overtaken counts as younger than it is.
 	OldestAge time.Duration
@@ -38,6 +38,8 @@ type Stats struct {
 	WaitingAtGates int64
 	// DueAtGates is the jobs whose turn at a gate has come, or whose next step is due, so that they wait only for a worker.
 	DueAtGates int64
+	// AwaitingTurn is those of them that are the backlog of a fair queue.
+	AwaitingTurn int64
 
 	Steps StepStats
 
@@ -130,6 +132,7 @@ func (in *Inspector) addOwnTopics(ctx context.Context, stats *Stats) (err error)
 	stats.Leases, stats.PausedJobs, stats.OldestAge = int64(timers.Leases), int64(timers.Paused), max(stats.OldestAge, timers.OldestDue)
 	gates, err := observe.Count(ctx, q.Waits.Gates)
 	stats.WaitingAtGates, stats.DueAtGates = int64(gates.Waiting), int64(gates.Due)
+	stats.AwaitingTurn, stats.OldestAge = int64(gates.AwaitingTurn), max(stats.OldestAge, gates.OldestDue)
 	homes := gates.Homes
 	stats.Steps = StepStats{
 		Waiting: int64(homes.Waiting), Asleep: int64(homes.Asleep), Retrying: int64(homes.Retrying), Due: int64(homes.Due), Running: int64(homes.Running),

@@ -84,7 +84,8 @@ type JobStatus struct {
 	Steps []Step
 }
 
-// JobGate names a gate, with Type, Rule and Key as in [Gate]. A batch's callback waits at one of the type "batch".
+// JobGate names a gate, with Type, Rule and Key as in [Gate]. A batch's callback waits at one of the type "batch",
+// and a queued job of a fair queue at one of the type "turn", whose key is its tenant.
 type JobGate struct {
 	Type, Rule, Key string
 	Holding         bool

@@ -117,7 +117,7 @@ func (s *current) newChild(ctx context.Context, spec shareq.Spec, defaultID stri
 	if o := steprun.ObserverOf(ctx); o != nil {
 		hook = o.Child
 	}
-	record, id, err := steprun.BuildChild(ctx, spec, defaultID, hook)
+	record, id, err := steprun.BuildRecord(ctx, spec, defaultID, hook)
 	if err != nil {
 		return journal.Child{}, err
 	}

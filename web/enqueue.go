@@ -16,7 +16,7 @@ import (
 
 // newJob is the form as it was typed, so that a mistake loses nothing.
 type newJob struct {
-	Kind, Args, Headers, ID, Key, Tenant, Delay string
+	Kind, Args, Headers, ID, Key, Tenant, Priority, Delay string
 	formTrouble
 }
 
@@ -25,25 +25,19 @@ func loadNewJob(_ context.Context, r *request) (newJob, error) {
 }
 
 func enqueue(r *request) {
-	form := &newJob{
+	form := typedJob(r)
+	submit(r, "new", "New job", &form, &form.formTrouble, form.send)
+}
+
+func typedJob(r *request) newJob {
+	return newJob{
 		Kind: r.param("kind"), Args: r.http.Form.Get("args"), Headers: r.param("headers"),
-		ID: r.param("id"), Key: r.param("key"), Tenant: r.param("tenant"), Delay: r.param("delay"),
+		ID: r.param("id"), Key: r.param("key"), Tenant: r.param("tenant"), Priority: r.param("priority"), Delay: r.param("delay"),
 	}
-	submit(r, "new", "New job", form, &form.formTrouble, form.send)
 }
 
 func (f *newJob) send(ctx context.Context, r *request) (next string, err error) {
-	if f.Kind == "" || len(f.Kind) > wire.MaxNameBytes {
-		return "", badField("kind", "The kind must have 1 to %d bytes. It is the name that the task was declared with.", wire.MaxNameBytes)
-	}
-	args, err := parseJSON("args", f.Args)
-	if err != nil {
-		return "", err
-	}
-	if args == nil {
-		args = []byte("{}")
-	}
-	options, err := f.options()
+	args, options, err := f.parse()
 	if err != nil {
 		return "", err
 	}
@@ -66,6 +60,20 @@ func (f *newJob) send(ctx context.Context, r *request) (next string, err error) 
 	return r.Queue.Link("job", "id", id, "done", "enqueued"), err
 }
 
+func (f *newJob) parse() (args []byte, options []shareq.EnqueueOption, err error) {
+	if f.Kind == "" || len(f.Kind) > wire.MaxNameBytes {
+		return nil, nil, badField("kind", "The kind must have 1 to %d bytes. It is the name that the task was declared with.", wire.MaxNameBytes)
+	}
+	if args, err = parseJSON("args", f.Args); err != nil {
+		return nil, nil, err
+	}
+	if args == nil {
+		args = []byte("{}")
+	}
+	options, err = f.options()
+	return args, options, err
+}
+
 func (f *newJob) options() (options []shareq.EnqueueOption, err error) {
 	for line := range strings.Lines(f.Headers) {
 		if strings.TrimSpace(line) == "" {
@@ -82,6 +90,13 @@ func (f *newJob) options() (options []shareq.EnqueueOption, err error) {
 	}
 	if f.Tenant != "" {
 		options = append(options, shareq.Tenant(f.Tenant))
+	}
+	if f.Priority != "" {
+		priority, err := wire.ParsePriority([]byte(f.Priority))
+		if err != nil {
+			return nil, badField("priority", "The priority %v.", err)
+		}
+		options = append(options, shareq.Priority(int(priority)))
 	}
 	if f.Key != "" {
 		options = append(options, shareq.Key(f.Key))

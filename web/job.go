@@ -200,6 +200,7 @@ var reasonTexts = map[shareq.Reason]string{
 	shareq.ReasonDeliveryLimit: "Kafka had delivered it as often as it may",
 	shareq.ReasonWaitTooLong:   "It was due later than a worker without timers can wait",
 	shareq.ReasonBadKey:        "A rule could not make a key for it",
+	shareq.ReasonBadCost:       "Its cost is negative, or more than its whole limit",
 	inspect.ReasonUnrecorded:   "A worker rejected it, and has the error in its log",
 	"duplicate":                "It was skipped, as a duplicate of another job",
 	"replaced":                 "It was skipped, since a newer job took its place",

@@ -22,19 +22,14 @@ func loadWorkers(ctx context.Context, r *request) (inspect.Workers, error) {
 	return workers, err
 }
 
-func loadSchedules(ctx context.Context, r *request) ([]inspect.Schedule, error) {
-	schedules, err := r.Queue.inspector.Schedules(ctx)
-	for i, s := range schedules {
-		schedules[i].Value = r.redact(r.Queue, Payload{Kind: s.Kind, Args: s.Value}).Args
-	}
-	return schedules, err
-}
-
 // gateRow is a gate with its key redacted.
 type gateRow struct {
 	inspect.Gate
 	AllLink, WaitingLink string
 }
+
+// HasCosts reports whether the numbers of its jobs do not say how much of the limit is used.
+func (g gateRow) HasCosts() bool { return g.Used > g.Holding+g.Spent }
 
 func loadGates(ctx context.Context, r *request) (rows []gateRow, err error) {
 	gates, err := r.Queue.inspector.Gates(ctx, shownGates)

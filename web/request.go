@@ -41,6 +41,12 @@ var notices = map[string]string{
 	"signalled":  "The signal was sent.",
 	"fixed":      "The fix was carried out.",
 	"not-found":  "The doctor no longer finds that, so there was nothing to fix.",
+
+	"weight-set":       "The weight is set.",
+	"limit-set":        "The limit is set.",
+	"limit-cleared":    "The code's number applies again.",
+	"schedule-put":     "The schedule is stored.",
+	"schedule-deleted": "The schedule is deleted. The jobs of its past ticks go on.",
 }
 
 // Notice says what the change before this page did, unless another has since undone it. An address can choose it, but not word it.

@@ -21,12 +21,17 @@ var routes = map[string]route{
 	"workers":    page("workers", "Workers", inQueue(loadWorkers)),
 	"schedules":  page("schedules", "Schedules", inQueue(loadSchedules)),
 	"gates":      page("gates", "Gates", inQueue(loadGates)),
+	"tenants":    page("tenants", "Tenants", inQueue(loadTenants)),
 	"batches":    page("batches", "Batches", inQueue(loadBatches)),
 	"doctor":     page("doctor", "Doctor", inQueue(loadDoctor)),
 	"header":     page("header", "Health", inQueue(loadHeader)),
 	"ask-pause":  page("ask-pause", "Pause", inQueue(loadPauseQuestion)),
 	"new":        page("new", "New job", inQueue(loadNewJob)),
 	"new-signal": page("new-signal", "Send a signal", inQueue(loadNewSignal)),
+
+	"edit-weight":   page("edit-weight", "Set a weight", inQueue(loadWeightForm)),
+	"edit-limit":    page("edit-limit", "Set a limit", inQueue(loadLimitForm)),
+	"edit-schedule": page("edit-schedule", "Schedule", inQueue(loadScheduleForm)),
 
 	"enqueue":      {http.MethodPost, enqueue},
 	"signal":       {http.MethodPost, signal},
@@ -37,6 +42,12 @@ var routes = map[string]route{
 	"prepare":      change(inQueue(prepareOperation)),
 	"confirm":      change(confirmOperation),
 	"stop":         change(stopOperation),
+
+	"set-weight":      {http.MethodPost, setWeight},
+	"set-limit":       {http.MethodPost, setLimit},
+	"clear-limit":     change(inQueue(clearLimit)),
+	"put-schedule":    {http.MethodPost, putSchedule},
+	"delete-schedule": change(inQueue(deleteSchedule)),
 
 	"style.css": asset,
 	"live.js":   asset,

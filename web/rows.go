@@ -68,6 +68,8 @@ func (r *request) describeGate(kind string, g inspect.JobGate) (name, link strin
 	switch g.Type {
 	case "":
 		return "", ""
+	case "turn":
+		return "its tenant's turn", r.Queue.Link("tenants")
 	case "batch":
 		return "batch " + g.Key, r.Queue.Link("batches", "id", g.Key)
 	}

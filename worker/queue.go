@@ -38,6 +38,11 @@ type Queue struct {
 	// The next starts once the last has succeeded, become a dead letter or been cancelled.
 	// All workers of a group must agree on it, from the group's first job on.
 	Ordered bool
+
+	// Fair gives each free slot to the job with the highest [shareq.Priority], then to the
+	// [shareq.Tenant] that has the fewest slots for its weight, and then to the oldest job.
+	// It costs each job a pass through a gate, and may be turned on and off in a rolling deploy.
+	Fair bool
 }
 
 const maxWeight = 1_000_000
@@ -93,6 +98,7 @@ func (c Config) checkQueues(label func(field string) string) error {
 		require(q.MaxSlots >= 0 && q.MaxSlots <= c.Concurrency, ".MaxSlots", "%d is not between 1 and %s, which is %d", q.MaxSlots, label("Concurrency"), c.Concurrency)
 		require(q.Pattern == nil || !c.StartAtLatest, ".Pattern", "with %s, a new topic's first jobs would be skipped", label("StartAtLatest"))
 		require(!q.Ordered || !c.DisableTimers, ".Ordered", "needs the worker's own topics; turn off %s", label("DisableTimers"))
+		require(!q.Fair || !c.DisableTimers, ".Fair", "needs the worker's own topics; turn off %s", label("DisableTimers"))
 		if q.Name == "" {
 			continue
 		}

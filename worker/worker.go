@@ -96,6 +96,7 @@ func (w *Worker) newRunner(q Queue, matched int) (*runner.Runner, error) {
 	r := runner.New(runner.Config{
 		Names: names, Worker: w.name, Kafka: w.kafka, Pool: w.pool, Mux: w.mux, Periodic: cfg.periodicsOf(q.Name, w.mux),
 		Rank:            pool.Rank{Priority: q.Priority, Weight: q.Weight, MaxSlots: q.MaxSlots},
+		Fair:            q.Fair,
 		Log:             cfg.Logger.With("queue", names.Queue, "group", names.Group),
 		DeadLetterTopic: cfg.DeadLetterTopic, DisableDeadLetters: cfg.DisableDeadLetters,
 		HandleDeadLetter: cfg.HandleDeadLetter, Retry: cfg.Retry,

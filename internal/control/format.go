@@ -124,7 +124,7 @@ func markOf(key []byte) (Match, bool) {
 	return parseMatch(match)
 }
 
-func encode[T Match | order | Report | waitState](value T) []byte {
+func encode[T Match | order | Report | waitState | DeclaredLimit](value T) []byte {
 	data, _ := json.Marshal(value) // these types always encode
 	return data
 }

@@ -11,7 +11,7 @@ import (
 // A queue's layout is facts that every worker must agree on for as long as a topic lasts. Each is a key with the
 // topic's id in it, so writing one again changes nothing, and a recreated topic begins afresh.
 const (
-	spreadPrefix  = "spread/"  // then the id of a gates or status topic, a slash and a number
+	spreadPrefix  = "spread/"  // then the id of a gates, status or timers topic, a slash and a number
 	orderedPrefix = "ordered/" // then the id of a queue's topic
 )
 

@@ -28,6 +28,7 @@ type View struct {
 	users    []string // who have made marks
 	waits    map[Purpose]waitState
 	layout   layout
+	limits   map[string]DeclaredLimit
 	progress Progress
 
 	changes    wait.Changes // since TakeChanges
@@ -55,7 +56,7 @@ func (v *View) Apply(record *kgo.Record) {
 		v.applyWait(Purpose(purpose), record.Value)
 		return
 	}
-	if v.layout.apply(record) {
+	if v.layout.apply(record) || v.applyLimit(record) {
 		return
 	}
 	var value order
@@ -179,7 +180,8 @@ func (v *View) Reset() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.shapes, v.topics, v.users, v.waits, v.progress = nil, nil, nil, nil, Progress{}
-	v.layout, v.changes.Pauses = layout{}, true // a resume may have been missed
+	v.layout, v.limits = layout{}, nil
+	v.changes.Pauses = true // a resume may have been missed
 	v.ordered.Store(false)
 	v.queuePaused.Store(false)
 }

@@ -17,7 +17,7 @@ import (
 
 const writeTimeout = 30 * time.Second
 
-// Writer writes to a control topic. It is safe for concurrent use.
+// Writer writes to a control topic, or an operator's records to another. It is safe for concurrent use.
 type Writer struct {
 	kafka []kgo.Opt
 	topic string

@@ -1,6 +1,11 @@
 package display
 
-import "strconv"
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
 
 // Number groups digits by three. A negative count is one that is not known.
 func Number[N int | int64](n N) string {
@@ -21,3 +26,19 @@ func Count[N int | int64](n N, noun string) string {
 	}
 	return Number(n) + " " + noun + "s"
 }
+
+// ParseNumber reads a whole number, whose digits may be grouped by three with commas, underscores or spaces.
+func ParseNumber(text string) (int, error) {
+	text = strings.TrimSpace(text)
+	digits := text
+	if groupedNumber.MatchString(text) {
+		digits = strings.NewReplacer(",", "", "_", "", " ", "").Replace(text)
+	}
+	number, err := strconv.Atoi(digits)
+	if err != nil {
+		return 0, fmt.Errorf("%.40q is not a whole number", text)
+	}
+	return number, nil
+}
+
+var groupedNumber = regexp.MustCompile(`^\d{1,3}([,_ ]\d{3})+$`)

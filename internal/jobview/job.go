@@ -160,6 +160,8 @@ func ofEntry(raw *kgo.Record, holding bool) *Job {
 	case holding:
 		job.State, job.standsIn, job.mayBeFetched = status.Queued, true, true
 		job.stage = 0 // a job with steps may have come home since, with the permit
+	case entry.Rule.Type == rule.Turn: // it waits only for a slot
+		job.State = status.Queued
 	case entry.Rule.Type == rule.Debounce && entry.Job.Due.After(time.Now()):
 		job.delayUntil(entry.Job.Due)
 	}

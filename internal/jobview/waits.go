@@ -75,7 +75,8 @@ func (s *search) gates(ctx context.Context) Indexed {
 	f := s.filter
 	now, due := time.Now().UnixMicro(), map[Key]bool{} // the jobs with steps that are due by more than their own records
 	isKeyWhole := len(f.Key) < rule.MaxKeyBytes        // a record has no more of a key, and a gate's id is of all of it
-	wantsWaiters := f.States.Allows(status.Waiting) || (f.States[status.Cancelled] && s.orders.Cancels())
+	mayBeCancelled := f.States[status.Cancelled] && s.orders.Cancels()
+	wantsWaiters := f.States.Allows(status.Waiting) || mayBeCancelled
 	mayBelong := func(e *wait.Indexed) bool {
 		switch {
 		case e.Home != 0:
@@ -84,6 +85,8 @@ func (s *search) gates(ctx context.Context) Indexed {
 			return false
 		case e.Holding:
 			return f.namesGate()
+		case e.Rule.Type == rule.Turn:
+			return mayBeCancelled || f.States.Allows(status.Queued, status.Paused)
 		}
 		return wantsWaiters || (e.Rule.Type == rule.Debounce && f.States.Allows(status.Scheduled, status.Retrying))
 	}

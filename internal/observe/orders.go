@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -61,6 +62,25 @@ func (o *Orders) ReadIfAny(ctx context.Context) (*control.View, error) {
 // Write returns when all replicas have the orders.
 func (o *Orders) Write(ctx context.Context, orders ...*kgo.Record) error {
 	return o.writer.Write(ctx, control.Orders, orders...)
+}
+
+// Spread returns how many of a topic's partitions its keys are spread over. If nobody has stored that yet, it does.
+func (o *Orders) Spread(ctx context.Context, topic string) (int, error) {
+	var topicID string
+	var partitions int
+	view, err := o.Read(ctx)
+	if err == nil {
+		err = admin.RideOut(ctx, func() (err error) {
+			topicID, partitions, err = kafkalog.Describe(ctx, o.queue.Client, topic)
+			return err
+		})
+	}
+	if err == nil && view.Spread(topicID) == 0 {
+		if err = o.Write(ctx, control.Spread(topicID, partitions)); err == nil {
+			_, err = o.Read(ctx) // another may have been first
+		}
+	}
+	return cmp.Or(o.view.Spread(topicID), partitions), err
 }
 
 // RollCall is the workers' answers.

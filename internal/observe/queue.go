@@ -116,6 +116,7 @@ func Open(cfg Config) (*Queue, error) {
 // Close releases the connections, and stops following the topics.
 func (q *Queue) Close() {
 	q.Follower.Close()
+	q.Waits.close()
 	q.Orders.writer.Close()
 	q.Client.Close() // last, since users' hooks take it for the inspector's end
 }

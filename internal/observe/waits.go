@@ -3,11 +3,14 @@ package observe
 import (
 	"context"
 	"errors"
+	"sync"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wait/waitlog"
 )
@@ -17,6 +20,9 @@ type Waits struct {
 	queue               *Queue
 	timers, gates       waitlog.Reader
 	timerTurn, gateTurn *semaphore.Weighted
+
+	mu      sync.Mutex
+	writers map[string]*control.Writer // by topic, from their first use; nil once closed
 }
 
 func newWaits(q *Queue) *Waits {
@@ -25,7 +31,41 @@ func newWaits(q *Queue) *Waits {
 		timers:    waitlog.Reader{Client: q.Client, Topic: q.Names.Timers, Holds: wait.Timers},
 		gates:     waitlog.Reader{Client: q.Client, Topic: q.Names.Gates, Holds: wait.Gates},
 		timerTurn: semaphore.NewWeighted(1), gateTurn: semaphore.NewWeighted(1),
+		writers: map[string]*control.Writer{},
 	}
+}
+
+// Write returns when all replicas have some records of one partition of the timers or the gates.
+func (w *Waits) Write(ctx context.Context, topic string, partition int32, records ...*kgo.Record) error {
+	writer, err := w.writerOf(topic)
+	if err != nil {
+		return err
+	}
+	return writer.Write(ctx, partition, records...)
+}
+
+func (w *Waits) writerOf(topic string) (writer *control.Writer, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.writers == nil {
+		return nil, kgo.ErrClientClosed
+	}
+	if writer = w.writers[topic]; writer != nil {
+		return writer, nil
+	}
+	if writer, err = control.NewWriter(w.queue.Connection, topic); err == nil {
+		w.writers[topic] = writer
+	}
+	return writer, err
+}
+
+func (w *Waits) close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, writer := range w.writers {
+		writer.Close()
+	}
+	w.writers = nil
 }
 
 // Timers calls read with the timers' index, unless the queue has no such topic. The index

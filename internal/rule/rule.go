@@ -1,10 +1,11 @@
 // Package rule is the rules that hold across all workers of a queue and group. It has
-// only plain values, which tasks declare and package gate enforces.
+// only plain values, which tasks declare and package wait enforces.
 package rule
 
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -27,12 +28,20 @@ const (
 
 	// Steps is no rule with gates. It names the homes of jobs with steps, wherever those are shown beside gates.
 	Steps
+	// Turn is the wait of a job in a fair queue for a slot. It has a gate for each tenant, and comes last.
+	Turn
 )
 
-var typeNames = [...]string{Ordered: "ordered", Unique: "unique", Debounce: "debounce", Concurrency: "concurrency", Rate: "rate", Batch: "batch", Steps: "steps"}
+var typeNames = [...]string{
+	Ordered: "ordered", Unique: "unique", Debounce: "debounce", Concurrency: "concurrency", Rate: "rate",
+	Batch: "batch", Steps: "steps", Turn: "turn",
+}
 
 // Known reports whether this release has gates of the type.
-func (t Type) Known() bool { return Ordered <= t && t <= Batch }
+func (t Type) Known() bool { return Ordered <= t && t <= Turn && t != Steps }
+
+// IsLimit reports whether rules of the type have a name and a number, and so can have costs, throttles and overrides.
+func (t Type) IsLimit() bool { return t == Concurrency || t == Rate }
 
 // ForLife reports whether a permit lasts until its job ends for good, and not for one run.
 func (t Type) ForLife() bool { return t < Concurrency }
@@ -65,6 +74,8 @@ func (id ID) String() string {
 		return "the members of its batch"
 	case Steps:
 		return "its next run"
+	case Turn:
+		return "its tenant's turn"
 	}
 	return fmt.Sprintf("the %v rule %q", id.Type, id.Name)
 }
@@ -72,7 +83,7 @@ func (id ID) String() string {
 // Rule is a rule with its numbers.
 type Rule struct {
 	ID
-	Limit  int           // holders of one gate
+	Limit  int           // of the holders of one gate, or of their costs together
 	Period time.Duration // a rate's period, a unique rule's window, or a debounce's quiet
 	Most   time.Duration // of a debounce
 }
@@ -80,8 +91,14 @@ type Rule struct {
 // Order returns the rule of an ordered queue.
 func Order() Rule { return Rule{ID: ID{Type: Ordered}, Limit: 1} }
 
+// MaxWeight is the highest that a tenant of a fair queue may have.
+const MaxWeight = 1_000_000
+
+// Fairness returns the rule of a fair queue.
+func Fairness() Rule { return Rule{ID: ID{Type: Turn}, Limit: math.MaxInt} }
+
 // IsDeclared reports whether tasks declare rules of the type, so that a deploy can remove one.
-func (t Type) IsDeclared() bool { return t != Ordered && t != Batch && t != Steps }
+func (t Type) IsDeclared() bool { return Unique <= t && t <= Rate }
 
 // Keyed is a task's rule with its key function.
 type Keyed struct {
@@ -89,4 +106,6 @@ type Keyed struct {
 
 	// Key decodes a job's value and runs the user's code. It is nil if all jobs have one key.
 	Key func(value []byte) (string, error)
+	// Cost does the same. It is nil if every job costs 1.
+	Cost func(value []byte) (int, error)
 }

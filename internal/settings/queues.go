@@ -15,6 +15,7 @@ type Queue struct {
 	Weight   int
 	MaxSlots int
 	Ordered  bool
+	Fair     bool
 }
 
 // Queues is a list such as "urgent:priority=1, mail:weight=3, /^tenant-/:max_slots=20".
@@ -22,7 +23,7 @@ type Queues []Queue
 
 // No topic's name has a slash, so no pattern needs one.
 var (
-	queueForm   = regexp.MustCompile(`^(?:/([^/]+)/|([\w.-]+))((?:\s*:\s*(?:[\w-]+\s*=\s*[^\s,;:]*|(?i:ordered)))*)(?:\s*[,;]|\s+|$)`)
+	queueForm   = regexp.MustCompile(`^(?:/([^/]+)/|([\w.-]+))((?:\s*:\s*(?:[\w-]+\s*=\s*[^\s,;:]*|(?i:ordered|fair)))*)(?:\s*[,;]|\s+|$)`)
 	optionForm  = regexp.MustCompile(`([\w-]+)(\s*=\s*([^\s:]*))?`)
 	optionWords = strings.NewReplacer("_", "", "-", "")
 )
@@ -33,7 +34,7 @@ func (all *Queues) UnmarshalText(text []byte) error {
 	for rest := strings.TrimLeft(string(text), between); rest != ""; {
 		entry := queueForm.FindStringSubmatch(rest)
 		if entry == nil {
-			return fmt.Errorf("%.40q is not a queue such as mail, mail:weight=3, events:ordered or /^tenant-/:priority=1:max_slots=20", rest)
+			return fmt.Errorf("%.40q is not a queue such as mail, mail:weight=3, events:ordered, jobs:fair or /^tenant-/:priority=1:max_slots=20", rest)
 		}
 		queue, err := parseQueue(entry[2], entry[1], entry[3])
 		if err != nil {
@@ -53,22 +54,22 @@ func parseQueue(name, pattern, options string) (q Queue, err error) {
 		}
 	}
 	unset := map[string]*int{"priority": &q.Priority, "weight": &q.Weight, "maxslots": &q.MaxSlots}
-	hasOrdered := false
+	unsetSwitches := map[string]*bool{"ordered": &q.Ordered, "fair": &q.Fair}
 	for _, option := range optionForm.FindAllStringSubmatch(options, -1) {
 		word := optionWords.Replace(strings.ToLower(option[1]))
-		if word == "ordered" && !hasOrdered {
-			hasOrdered, q.Ordered = true, true
-			if option[2] == "" {
+		if isOn := unsetSwitches[word]; isOn != nil {
+			delete(unsetSwitches, word)
+			if *isOn = true; option[2] == "" {
 				continue
 			}
-			if q.Ordered, err = parseSwitch(strings.ToLower(option[3])); err != nil {
+			if *isOn, err = parseSwitch(strings.ToLower(option[3])); err != nil {
 				return q, fmt.Errorf("its %s is not true or false", option[1])
 			}
 			continue
 		}
 		field := unset[word]
 		if field == nil {
-			return q, fmt.Errorf("%.20q is repeated, or is not priority, weight, max_slots or ordered", option[1])
+			return q, fmt.Errorf("%.20q is repeated, or is not priority, weight, max_slots, ordered or fair", option[1])
 		}
 		delete(unset, word)
 		if *field, err = strconv.Atoi(option[3]); err != nil {

@@ -34,6 +34,9 @@ type Batch struct {
 	// Expiring means that the batch was fetched for [Consumer.SetExpiring], and not on demand.
 	Expiring bool
 
+	// Slotless is as in the consumer's Config.
+	Slotless bool
+
 	// Bytes is the memory that opening the batch frees. Batches that are not late share
 	// their response's, so the last of them counts it, and they are opened in order.
 	Bytes int

@@ -30,6 +30,9 @@ type Config struct {
 	// AssignedOnly keeps the consumer from fetching from other members' partitions.
 	AssignedOnly bool
 
+	// Slotless means that the records need no slot, and are fetched by [Demand.Slotless].
+	Slotless bool
+
 	// Yields, if set, reports whether the consumer is to leave the demand to others for now. It must not block.
 	Yields func() bool
 
@@ -123,6 +126,9 @@ func (c *Consumer) SetAbsent(absent bool) {
 		c.presenceChanged.Send()
 	}
 }
+
+// IsSlotless returns what its Config says.
+func (c *Consumer) IsSlotless() bool { return c.cfg.Slotless }
 
 // Joining reports whether the consumer is asking a group that may yet refuse it for good.
 func (c *Consumer) Joining() bool { return !c.everJoined.Load() && !c.absent.Load() }

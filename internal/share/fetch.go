@@ -61,7 +61,7 @@ func (s *session) fetch(ctx context.Context, chosen routes, demand Demand, wide 
 		s.emptyPolls, s.hurried = 0, false
 		s.quota.passed(got.records)
 		for i := range got.batches {
-			got.batches[i].Expiring = demand.expiring
+			got.batches[i].Expiring, got.batches[i].Slotless = demand.expiring, s.cfg.Slotless
 		}
 		s.cfg.Deliver(got.batches)
 	case throttle > 0:

@@ -29,6 +29,9 @@ type Demand struct {
 	// ExpiringBytes is what may be fetched of the records of [Consumer.SetExpiring], whatever the rest says.
 	ExpiringBytes int
 
+	// Slotless and SlotlessBytes replace Records and Bytes, for the consumers whose records need no slot.
+	Slotless, SlotlessBytes int
+
 	// prompt means that the owner keeps slots free until the fetch returns, so it must not park.
 	prompt bool
 
@@ -65,6 +68,7 @@ type Scheduler struct {
 // account is a session's standing in a scheduler.
 type account struct {
 	wake     idle.Signal
+	slotless bool // so it takes no part of the others' demand, and says nothing of their outlook
 	busy     bool // its last fetch came back full
 	waiting  atomic.Bool
 	fetching bool
@@ -121,7 +125,7 @@ func (s *Scheduler) reportOutlook() {
 	for _, a := range s.all() {
 		hangs := a.fetching && (a.busy || a.unchecked) && time.Since(a.since) >= reservationLife
 		outlook.Backlogged = outlook.Backlogged || (a.busy && !hangs)
-		outlook.Unchecked = outlook.Unchecked || (a.unchecked && !hangs)
+		outlook.Unchecked = outlook.Unchecked || (a.unchecked && !hangs && !a.slotless)
 		outlook.Scanned = outlook.Scanned && a.scanned
 	}
 	if outlook != s.outlook {
@@ -130,10 +134,10 @@ func (s *Scheduler) reportOutlook() {
 	}
 }
 
-func (s *Scheduler) open(wake idle.Signal) *account {
+func (s *Scheduler) open(wake idle.Signal, slotless bool) *account {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	a := &account{wake: wake, unchecked: true}
+	a := &account{wake: wake, slotless: slotless, unchecked: true}
 	s.accounts.Store(new(append(slices.Clone(s.all()), a)))
 	return a
 }
@@ -157,6 +161,8 @@ func (s *Scheduler) reserve(a *account, now time.Time) Demand {
 	switch {
 	case demand.Scan && a.scanned:
 		demand.Records = 0
+	case !demand.Scan && a.slotless:
+		demand = Demand{Records: demand.Slotless, Bytes: demand.SlotlessBytes}
 	case !demand.Scan && a.busy:
 		demand.Records = s.part(a, demand.Records, now)
 	}
@@ -207,7 +213,7 @@ func (s *Scheduler) finish(a *account, full bool) {
 	if a.reserved > 0 && full {
 		s.roundTrip += (time.Since(a.since) - s.roundTrip) / 4
 	}
-	a.fetching, a.busy, a.reserved = false, full, 0
+	a.fetching, a.busy, a.reserved = false, full && !a.slotless, 0
 	a.unchecked, a.lookedAt = false, time.Now()
 	s.reportOutlook()
 	s.wakeWaiting()

@@ -10,7 +10,7 @@ import (
 func busyAccounts(b *Scheduler, n int) []*account {
 	var accounts []*account
 	for range n {
-		a := b.open(idle.NewSignal())
+		a := b.open(idle.NewSignal(), false)
 		b.finish(a, true)
 		accounts = append(accounts, a)
 	}
@@ -19,7 +19,7 @@ func busyAccounts(b *Scheduler, n int) []*account {
 
 func TestBusySessionsSplitTheDemandAndIdleOnesStillPoll(t *testing.T) {
 	b := NewScheduler(func() Demand { return Demand{Records: 10} }, func(Outlook) {})
-	busy, idle := busyAccounts(b, 3), b.open(idle.NewSignal())
+	busy, idle := busyAccounts(b, 3), b.open(idle.NewSignal(), false)
 	for i, want := range []int{4, 4, 2} {
 		if got := b.reserve(busy[i], time.Now()).Records; got != want {
 			t.Errorf("session %d may fetch %d, want %d", i, got, want)
@@ -67,7 +67,7 @@ func TestTheOutlookFollowsFetchesAndRefusals(t *testing.T) {
 	var outlook Outlook
 	wanted := 1
 	b := NewScheduler(func() Demand { return Demand{Records: wanted} }, func(o Outlook) { outlook = o })
-	a := b.open(idle.NewSignal())
+	a := b.open(idle.NewSignal(), false)
 	check := func(when string, demand Demand, prompt bool, want Outlook) {
 		t.Helper()
 		if outlook != want || demand.prompt != prompt {

@@ -54,7 +54,7 @@ type session struct {
 func newSession(c *Consumer, node int32) *session {
 	s := &session{Consumer: c, node: node, broker: c.client.Broker(int(node)), tables: map[partitionID]*lockTable{}, lock: 30 * time.Second}
 	s.mail.wake = idle.NewSignal()
-	s.account = c.cfg.Scheduler.open(s.mail.wake)
+	s.account = c.cfg.Scheduler.open(s.mail.wake, c.cfg.Slotless)
 	s.routed.Store(new(routes))
 	return s
 }

@@ -14,10 +14,10 @@ func (Spec) isSpec() {}
 // AnySpec is a shareq.Spec.
 type AnySpec interface{ isSpec() }
 
-// These are set by package shareq, for package step.
+// These are set by package shareq, for packages step and inspect.
 var (
-	// BuildChild returns a spec's record. Without an ID option the job has defaultID. hook may be nil.
-	BuildChild func(ctx context.Context, spec AnySpec, defaultID string, hook func(context.Context, *kgo.Record)) (_ *kgo.Record, id string, err error)
+	// BuildRecord returns a spec's record. Without an ID option the job has defaultID. hook may be nil.
+	BuildRecord func(ctx context.Context, spec AnySpec, defaultID string, hook func(context.Context, *kgo.Record)) (_ *kgo.Record, id string, err error)
 	// Encode returns a value as JSON of at most so many bytes.
 	Encode func(limit int, value any) ([]byte, error)
 	// Refuse returns a spec that cannot be sent.

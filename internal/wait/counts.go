@@ -3,6 +3,7 @@ package wait
 import (
 	"cmp"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -11,7 +12,7 @@ import (
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
-// Counts divides waits into groups that do not overlap.
+// Counts divides waits into groups that do not overlap, but for the last.
 type Counts struct {
 	Waiting   int // for a time, a permit or members
 	Paused    int
@@ -19,6 +20,8 @@ type Counts struct {
 	Due       int // their conditions hold, so they wait only for workers
 	Leases    int // that have not run out
 	Holding   int // permits, whose jobs are elsewhere
+
+	AwaitingTurn int // those of the due ones that are jobs of a fair queue
 }
 
 // Add takes in those of another partition.
@@ -29,13 +32,15 @@ func (c *Counts) Add(other Counts) {
 	c.Due += other.Due
 	c.Leases += other.Leases
 	c.Holding += other.Holding
+	c.AwaitingTurn += other.AwaitingTurn
 }
 
 // Counts counts a wait in a newer format as waiting, and a malformed timer as due.
 func (m *Machine) Counts(now time.Time) Counts {
 	c := m.timers.counts(now.UnixMicro())
+	c.Due += m.stored.countDue(0, now.UnixMicro())
 	for _, g := range m.gates.byID {
-		c.Add(g.counts(now.UnixMicro()))
+		c.Add(m.gates.counts(g, now.UnixMicro()))
 	}
 	c.Add(m.HomeCounts(now).Counts())
 	return c
@@ -70,28 +75,37 @@ func (m *Machine) Retrying(now time.Time) int {
 // DueGates returns how many gates and homes had a job to send at the last decision, and no room for it.
 func (m *Machine) DueGates() int { return m.gates.due.Len() + m.homes.due }
 
-// OldestDue returns how long the first timer that waits only for workers has done so, or 0.
+// OldestDue returns how long the first timer or tick that waits only for workers has done so, or 0.
 func (m *Machine) OldestDue(now time.Time) time.Duration {
-	return time.Duration(max(now.UnixMicro()-m.timers.firstDue(timedLane), 0)) * time.Microsecond
+	return time.Duration(max(now.UnixMicro()-min(m.timers.firstDue(timedLane), m.stored.firstDue()), 0)) * time.Microsecond
 }
 
-func (g *gate) counts(now int64) Counts {
-	var c Counts
-	taken := 0 // of the limit
+func (gs *gates) counts(g *gate, now int64) (c Counts) {
 	for e := range g.held.all() {
 		if e.state != ended {
 			c.Holding++
 		}
-		if e.state != ended || (g.rule.Type == rule.Rate && e.at > now) {
-			taken++
-		}
 	}
-	c.Due = min(g.waiting.len(), max(max(g.rule.Limit, 1)-taken, 0))
+	if gs.throttledUntil(g) <= now {
+		c.Due = gs.dueWithinLimit(g, g.takenAt(now))
+	}
 	if c.Due > 0 && g.rule.Limit != unlimited && !g.holdsBeyondLimit(now) {
 		c.Due = 0
 	}
-	c.Waiting = g.waiting.len() - c.Due
+	if c.Waiting = g.waiting.len() - c.Due; g.tenant != nil {
+		c.AwaitingTurn = c.Due
+	}
 	return c
+}
+
+// takenAt leaves out the ends that an owner has yet to delete.
+func (g *gate) takenAt(now int64) (taken int) {
+	for e := range g.held.all() {
+		if e.state != ended || (g.rule.Type == rule.Rate && e.at > now) {
+			taken += e.cost()
+		}
+	}
+	return taken
 }
 
 // holdsBeyondLimit reports whether the rest of a gate's condition holds. The gate has a waiter.
@@ -121,21 +135,32 @@ type Gate struct {
 	HeldSince  time.Time // of its oldest holder
 	LastSent   time.Time // of its newest holder
 	Contended  bool      // it has had to keep a job out
+
+	Override       int       // its limit or its weight; 0 if it has none
+	Taken          int       // of the limit
+	ThrottledUntil time.Time // zero unless it is closed
+	Oldest         Ref       // of its waiters without a grant; 0 if there is none
 }
 
 // Gates yields the gates that have a job, in no order. Those of batches are among them.
 func (m *Machine) Gates(now time.Time) iter.Seq[Gate] {
 	return func(yield func(Gate) bool) {
 		for _, g := range m.gates.byID {
-			if s := g.summary(now.UnixMicro()); s.Counts != (Counts{}) && !yield(s) {
+			if s := m.gates.summary(g, now.UnixMicro()); s.Counts != (Counts{}) && !yield(s) {
 				return
 			}
 		}
 	}
 }
 
-func (g *gate) summary(now int64) Gate {
-	s := Gate{ID: g.id, Rule: *g.rule, Counts: g.counts(now)}
+func (gs *gates) summary(g *gate, now int64) Gate {
+	s := Gate{ID: g.id, Rule: *g.rule, Counts: gs.counts(g, now), Override: gs.overrides[g.id].number, Taken: g.takenAt(now)}
+	if until := gs.throttledUntil(g); until > now {
+		s.ThrottledUntil = time.UnixMicro(until)
+	}
+	if e := g.waiting.oldest(); e != nil {
+		s.Oldest = e.ref
+	}
 	s.Contended = s.Waiting > 0
 	since, last := int64(Never), int64(0)
 	for e := range g.held.all() {
@@ -154,19 +179,27 @@ func (g *gate) summary(now int64) Gate {
 
 // FirstAt returns the records of up to most of a gate's holders, and of its waiters, in their order.
 func (m *Machine) FirstAt(gate [12]byte, most int) (holders, waiters []Ref) {
-	first := func(l *list) (refs []Ref) {
-		for e := range l.all() {
-			if len(refs) == most {
-				break
-			}
-			if e.state != ended {
-				refs = append(refs, e.ref)
-			}
-		}
-		return refs
-	}
 	g := m.gates.byID[gate]
-	return first(&g.held), first(&g.waiting)
+	for _, l := range g.waiting.lists {
+		waiters = l.appendFirst(waiters, most)
+	}
+	if g.rule.Type == rule.Ordered { // no priority passes a job there
+		slices.Sort(waiters)
+	}
+	return g.held.appendFirst(nil, most), waiters[:min(len(waiters), most)]
+}
+
+// appendFirst appends the records of up to most entries that have not ended.
+func (l *list) appendFirst(refs []Ref, most int) []Ref {
+	for e := range l.all() {
+		if most == 0 {
+			break
+		}
+		if e.state != ended {
+			refs, most = append(refs, e.ref), most-1
+		}
+	}
+	return refs
 }
 
 // Batches yields the batches that an observing machine knows, in no order.
@@ -224,8 +257,8 @@ func (m *Machine) All(now time.Time) iter.Seq[Indexed] {
 			}
 		}
 		for _, g := range m.gates.byID {
-			for _, l := range [...]*list{&g.waiting, &g.held} {
-				for e := range l.all() {
+			for _, entries := range [...]iter.Seq[*entry]{g.waiting.all(), g.held.all()} {
+				for e := range entries {
 					if e.state != ended && !yield(Indexed{Ref: e.ref, Tag: e.tag, Gate: g.id, Rule: g.rule.ID, Holding: !e.state.waits()}) {
 						return
 					}

@@ -3,8 +3,10 @@
 //
 // A wait is one record of a compacted topic, with the whole job in it. It has one of these conditions:
 //
-//	in the timers topic   a time (time.go), the end of a lease (lease.go), the end of a pause (orders.go)
-//	in the gates topic    a permit (limit.go, unique.go, debounce.go), the members of a batch (batch.go)
+//	in the timers topic   a time (time.go), the end of a lease (lease.go), the end of a pause (orders.go),
+//	                      the next tick of a stored schedule (stored.go)
+//	in the gates topic    a permit (limit.go, unique.go, debounce.go), the members of a batch (batch.go),
+//	                      a turn in a fair queue (fair.go)
 //
 // A job with steps has a home in the gates topic instead (homes.go), and stays there until its end.
 //

@@ -19,6 +19,7 @@ import (
 type Entry struct {
 	Rule rule.Rule
 	Key  string
+	Cost int32 // 0 counts as 1
 	Job  *wire.Copy
 	At   time.Time // of its arrival, from which a debounce counts its quiet
 
@@ -55,11 +56,21 @@ func partitionOf(gate [12]byte, partitions int) int32 {
 	return int32(binary.BigEndian.Uint32(gate[:]) % uint32(partitions))
 }
 
+// gatePartition keeps the gates of a fair queue's tenants together, since one owner must choose among them.
+func gatePartition(id rule.ID, gate [12]byte, partitions int) int32 {
+	if id.Type == rule.Turn {
+		gate = turnsGate
+	}
+	return partitionOf(gate, partitions)
+}
+
+var turnsGate = gateID(rule.Fairness().ID, "")
+
 // Encode returns the entry under a new key, so it must not be called again while that write may land.
 func (e Entry) Encode(partitions int) (partlog.Write, error) {
 	key := wire.EntryKey{Gate: gateID(e.Rule.ID, e.Key)}
 	_, _ = rand.Read(key.Wait[:]) // never fails
-	partition := partitionOf(key.Gate, partitions)
+	partition := gatePartition(e.Rule.ID, key.Gate, partitions)
 	if e.Rule.Type == rule.Ordered {
 		partition = int32(uint32(e.QueuePartition) % uint32(partitions))
 	}
@@ -78,7 +89,7 @@ func (e Entry) Encode(partitions int) (partlog.Write, error) {
 	return partlog.Write{
 		Partition: partition, Key: recordKey(entryPrefix, key), Size: size,
 		Body: func() ([]byte, []kgo.RecordHeader) {
-			return wire.AppendRecord(h.append(make([]byte, 0, size)), record), nil
+			return wire.AppendRecord(h.append(make([]byte, 0, size)), record), costHeaders(e.Cost)
 		},
 	}, nil
 }
@@ -90,6 +101,7 @@ type Return struct {
 	// UsedAt, if set, is when a rate's run had started by, or when a unique or debounced
 	// job succeeded. The gate then remembers the job.
 	UsedAt time.Time
+	Report Report // of a turn
 }
 
 // Encode returns the write that gives the permit back. To repeat that does no harm.
@@ -100,7 +112,10 @@ func (r Return) Encode(int) (partlog.Write, error) {
 	if !r.UsedAt.IsZero() && remembers {
 		end := gateHead{form: formEnd, rule: rule.Rule{ID: p.Rule, Period: p.Period}, at: r.UsedAt.UnixMicro(), after: notMoved}
 		end.job = r.Job.Identity()
-		record.Value = end.append(make([]byte, 0, 64))
+		record.Value, record.Headers = end.append(make([]byte, 0, 64)), costHeaders(p.Cost)
+	}
+	if p.Rule.Type == rule.Turn {
+		record.Headers = []kgo.RecordHeader{r.Report.header()}
 	}
 	return partlog.WriteOf(p.Partition, record, nil), nil
 }

@@ -19,6 +19,10 @@ const (
 	markPrefix   = 'm' // and its entry's wire.EntryKey
 	memberPrefix = 'b' // and a wire.EntryKey that has a member's index and how it ended
 	cursorPrefix = 'c' // and wire.Identity.Source, in hexadecimal
+
+	grantPrefix    = 'g' // and its entry's wire.EntryKey
+	throttlePrefix = 't' // and a wire.EntryKey
+	overridePrefix = 'o' // and a wire.EntryKey with only a gate
 )
 
 // A value is "sqg", the version and a form, each of those two in one byte. The numbers of
@@ -37,19 +41,23 @@ const (
 	formMark   form = 'm'
 	formCursor form = 'c'
 	formMember form = 'b'
+
+	formGrant    form = 'g'
+	formThrottle form = 't'
+	formOverride form = 'o'
 )
 
 // gateHead is all that a machine needs of a value. Once decoded, its texts share the value's memory.
 type gateHead struct {
 	form form
 	rule rule.Rule
-	at   int64         // of the arrival, the end or the sending, in Unix microseconds; or a cursor's rewinds
+	at   int64         // of the arrival, the end, the sending or the change, in Unix microseconds; or a cursor's rewinds
 	job  wire.Identity // of a cursor, only the source and the next offset to move
 
 	// after is the cursor before this job of an ordered queue was moved; notMoved for any other.
 	after int64
 
-	kind, key string // the job's; a batch's key is its id
+	kind, key string // the job's; a batch's key is its id, and an override's kind is who has set it
 
 	// Of a batch's callback, and of its end.
 	members int

@@ -20,13 +20,20 @@ var (
 
 // gates is the waits of a partition of the gates topic.
 type gates struct {
-	rules    Rules
-	observes bool
+	rules      Rules
+	observes   bool
+	hasDecided bool
 
 	byID      map[[12]byte]*gate
 	mostGates int // since the map was made
 	inForce   map[rule.Rule]*rule.Rule
 	memory
+
+	overrides map[[12]byte]override // by gate
+	throttles map[[12]byte]throttle // by gate
+	grants    map[wire.EntryKey]Ref
+	raises    raises
+	fairness  fairness
 
 	waiting, holding int
 	contended        int              // gates that have a waiter
@@ -57,10 +64,16 @@ type recordID struct {
 type gate struct {
 	id      [12]byte
 	rule    *rule.Rule
-	waiting list
+	waiting line
 	held    list // holders and ends
+	taken   int  // their cost
 	alarmAt int64
-	batch   *batch // nil unless the gate is one's
+	batch   *batch  // nil unless the gate is one's
+	tenant  *tenant // likewise
+
+	prioritiesFrom          Ref // the record since which some waiter has had one
+	goesByGrants            bool
+	hadPriorities, hasCosts bool // of any job since the gate was last empty
 
 	changed, due *linked.Element // its places in those lists, or nil
 }
@@ -75,7 +88,7 @@ func (gs *gates) apply(raw *kgo.Record) (replaced Ref, isNewer bool) {
 	}
 	key, hasKey := wire.ParseEntryKey(raw.Key[1:])
 	switch prefix := raw.Key[0]; {
-	case errors.Is(rest.Err, errNewerFormat), h.rule.Type > rule.Batch:
+	case errors.Is(rest.Err, errNewerFormat), h.rule.Type > rule.Turn:
 		return 0, true
 	case prefix == cursorPrefix && h.form == formCursor && rest.Err == nil:
 		gs.applyCursor(Cursor{Source: h.job.Source, Next: h.job.Offset, Rewinds: h.at})
@@ -88,8 +101,32 @@ func (gs *gates) apply(raw *kgo.Record) (replaced Ref, isNewer bool) {
 		gs.observeLimit(key, h.rule.Limit)
 	case prefix == entryPrefix && hasKey:
 		replaced = gs.applyEntry(key, raw, &h, &rest)
+	case rest.Err != nil:
+	case hasKey:
+		gs.applySteering(recordID{prefix, key}, RefOf(raw), &h)
+	case string(raw.Key) == startKey:
+		gs.applyStart(raw)
+	case string(raw.Key) == raiseKey:
+		gs.applyRaise(raw)
 	}
 	return replaced, false
+}
+
+// applySteering takes a grant, a throttle or an override. The head of a tombstone is zero.
+func (gs *gates) applySteering(id recordID, ref Ref, h *gateHead) {
+	delete(gs.cleanups, id)
+	switch {
+	case id.prefix == grantPrefix && h.form == formGrant:
+		gs.applyGrant(id.key, ref)
+	case id.prefix == grantPrefix:
+		delete(gs.grants, id.key)
+	case id.prefix == throttlePrefix && h.form == formThrottle:
+		gs.applyThrottle(id.key, h.at, ref)
+	case id.prefix == throttlePrefix:
+		gs.applyUnthrottle(id.key)
+	case id.prefix == overridePrefix:
+		gs.applyOverride(id.key.Gate, h.rule.Limit, ref)
+	}
 }
 
 func (gs *gates) applyEntry(key wire.EntryKey, raw *kgo.Record, h *gateHead, job *wire.Fields) (replaced Ref) {
@@ -100,8 +137,14 @@ func (gs *gates) applyEntry(key wire.EntryKey, raw *kgo.Record, h *gateHead, job
 		if replaced = old.ref; old.state == marked {
 			gs.addCleanup(markPrefix, Step{action: deleteMark, key: key})
 		}
+		if g.tenant != nil {
+			gs.applyTurnEnd(g, &old, raw)
+		}
 	}
 	e := entry{wait: key.Wait, state: waiting, ref: RefOf(raw)}
+	if cost := costOf(raw); cost > 1 {
+		e.ownDetails().extraCost = cost - 1
+	}
 	switch {
 	case raw.Value == nil:
 	case job.Err != nil || !h.rule.Type.Known() || (h.form != formEntry && h.form != formEnd):
@@ -114,17 +157,29 @@ func (gs *gates) applyEntry(key wire.EntryKey, raw *kgo.Record, h *gateHead, job
 		gs.addCleanup(entryPrefix, Step{action: deleteEntry, key: key, Ref: e.ref})
 	default:
 		g = gs.gateFor(key, h)
-		e.tag = job.Peek().Tag
-		if t := g.rule.Type; t == rule.Unique || t == rule.Debounce || t == rule.Batch {
-			e.details = &details{job: h.job, at: h.at, members: int32(h.members)}
-		}
-		g.batch.noteCallback(h)
-		gs.add(g, e)
+		gs.addWaiter(g, e, h, job.Peek())
 	}
 	if g != nil {
 		gs.noteChange(g)
 	}
 	return replaced
+}
+
+func (gs *gates) addWaiter(g *gate, e entry, h *gateHead, job wire.Summary) {
+	e.tag = job.Tag
+	if t := g.rule.Type; t == rule.Unique || t == rule.Debounce || t == rule.Batch {
+		e.details, job.Priority = &details{job: h.job, at: h.at, members: int32(h.members)}, 0
+	}
+	if job.Priority != 0 {
+		g.notePriority(e.ref)
+	}
+	g.batch.noteCallback(h)
+	g.hasCosts = g.hasCosts || e.cost() > 1
+	g.waiting.add(e, job.Priority)
+	gs.count(g, e, +1)
+	if g.rule.Type.IsLimit() || g.tenant != nil {
+		gs.notePermits(g.keyOf(&e), job.Permits[:job.PermitCount])
+	}
 }
 
 // gateFor returns a record's gate. Its numbers are those of its last entry.
@@ -149,6 +204,9 @@ func (gs *gates) newGate(id [12]byte, r rule.Rule) *gate {
 	if r.Type == rule.Batch {
 		g.batch = &batch{members: newMembers()}
 	}
+	if r.Type == rule.Turn {
+		g.tenant = &tenant{gate: g, place: -1}
+	}
 	gs.byID[id] = g
 	gs.mostGates = max(gs.mostGates, len(gs.byID))
 	return g
@@ -166,8 +224,9 @@ func (gs *gates) share(r rule.Rule) *rule.Rule {
 }
 
 func (gs *gates) addEnd(g *gate, e entry, h *gateHead) {
-	e.state, e.details = ended, &details{job: h.job, at: h.at + gs.rules.inForce(h).Period.Microseconds()}
-	gs.add(g, e)
+	e.ownDetails().job, e.state = h.job, ended
+	e.at = h.at + gs.rules.inForce(h).Period.Microseconds()
+	gs.addHeld(g, e)
 	g.batch.noteEnd(h)
 	switch {
 	case gs.observes:
@@ -219,6 +278,11 @@ func (gs *gates) addCleanup(prefix byte, s Step) {
 	gs.cleanups[recordID{prefix, s.key}] = s
 }
 
+// discard is addCleanup for a grant or a throttle.
+func (gs *gates) discard(id recordID, ref Ref) {
+	gs.addCleanup(id.prefix, Step{action: deleteSteering, prefix: id.prefix, key: id.key, Ref: ref})
+}
+
 func (gs *gates) holder(key wire.EntryKey) *entry {
 	if g := gs.byID[key.Gate]; g != nil {
 		if e := g.held.find(key.Wait); e != nil && e.state != ended {
@@ -230,39 +294,42 @@ func (gs *gates) holder(key wire.EntryKey) *entry {
 
 func (gs *gates) waiter(key wire.EntryKey) *entry {
 	if g := gs.byID[key.Gate]; g != nil {
-		return g.waiting.find(key.Wait)
+		e, _ := g.waiting.locate(key.Wait)
+		return e
 	}
 	return nil
 }
 
 // hold makes a waiter a holder.
 func (gs *gates) hold(g *gate, wait [12]byte, now int64) entry {
-	e := gs.remove(g, wait)
-	if e.details == nil {
-		e.details = new(details)
+	e, rank := g.waiting.remove(wait)
+	gs.count(g, e, -1)
+	if d := e.ownDetails(); rank <= wire.MaxPriority {
+		d.priority = rank
 	}
 	e.holderCancelled = e.state == cancelled
 	e.state, e.at = sending, now
-	gs.add(g, e)
+	gs.addHeld(g, e)
 	return e
 }
 
-func (gs *gates) add(g *gate, e entry) {
-	if e.state.waits() {
-		g.waiting.add(e)
-	} else {
-		g.held.add(e)
-	}
+// addHeld takes a holder or an end.
+func (gs *gates) addHeld(g *gate, e entry) {
+	g.held.add(e)
+	g.taken += e.cost()
 	gs.count(g, e, +1)
 }
 
 // remove returns an entry in the state removed if the gate does not have it.
 func (gs *gates) remove(g *gate, wait [12]byte) entry {
-	e, found := g.held.remove(wait)
-	if !found {
+	e, isHeld := g.held.remove(wait)
+	if isHeld {
+		g.taken -= e.cost()
+	} else {
 		e, _ = g.waiting.remove(wait)
 	}
 	gs.count(g, e, -1)
+	gs.discardGrant(wire.EntryKey{Gate: g.id, Wait: wait})
 	return e
 }
 
@@ -290,6 +357,13 @@ func (gs *gates) noteChange(g *gate) {
 	}
 }
 
+// noteChangeOf is noteChange for a gate that may have no entry.
+func (gs *gates) noteChangeOf(id [12]byte) {
+	if g := gs.byID[id]; g != nil {
+		gs.noteChange(g)
+	}
+}
+
 // dropIfIdle forgets a gate that is empty, or keeps only the end that is all it has.
 func (gs *gates) dropIfIdle(g *gate) (dropped bool) {
 	if g.waiting.len() > 0 || g.batch.hasMembers() || (g.held.len() > 0 && !gs.keepOnlyEnd(g)) {
@@ -297,6 +371,7 @@ func (gs *gates) dropIfIdle(g *gate) (dropped bool) {
 	}
 	leave(&gs.changed, &g.changed)
 	leave(&gs.due, &g.due)
+	gs.fairness.next.leave(g.tenant)
 	delete(gs.byID, g.id)
 	if gs.mostGates > shrinkFrom && len(gs.byID) < gs.mostGates/4 {
 		gs.byID, gs.mostGates = maps.Collect(maps.All(gs.byID)), len(gs.byID)

@@ -38,7 +38,24 @@ type details struct {
 	// before it had been read. So no job among those was enqueued in place of a holder that is not known as cancelled.
 	checkedTo       int64
 	members         int32 // that a callback waits for
+	extraCost       int32 // what it takes of a limit, beyond 1
+	priority        int8  // of a job that has been chosen
 	holderCancelled bool
+	isUnstarted     bool // of a holder of a turn; see lead
+}
+
+func (e *entry) ownDetails() *details {
+	if e.details == nil {
+		e.details = new(details)
+	}
+	return e.details
+}
+
+func (e *entry) cost() int {
+	if e.details == nil {
+		return 1
+	}
+	return 1 + int(e.extraCost)
 }
 
 // searchable is the longest list in which an entry is found without a map.

@@ -31,10 +31,13 @@ const (
 type Config struct {
 	Topic     Topic
 	Partition int32
+	Spread    int // the partitions that have gates
 	Rules     Rules
 	Orders    Orders // may be nil
 	// Stepped is the kinds that have steps.
 	Stepped map[string]bool
+	// InCode is the names of the worker's own schedules.
+	InCode map[string]bool
 	// Observes means that the machine is only looked at, and never asked to decide.
 	Observes bool
 }
@@ -44,6 +47,7 @@ type Config struct {
 type Machine struct {
 	cfg    Config
 	timers timers
+	stored storedSchedules
 	gates  gates
 	homes  homes
 
@@ -52,7 +56,7 @@ type Machine struct {
 	inheritedTo   int64 // end, at the first decision
 	hasDecided    bool
 	hasNewer      bool
-	homesNext     bool // whose turn it is, of the homes and the gates
+	secondNext    bool // whose turn it is; see takeTurn
 
 	unfinished int // steps that are neither done nor postponed
 	postponed  []postponedStep
@@ -66,8 +70,8 @@ type postponedStep struct {
 // New returns an empty machine.
 func New(cfg Config) *Machine {
 	return &Machine{
-		cfg: cfg, homes: homes{observes: cfg.Observes},
-		gates: gates{rules: cfg.Rules, observes: cfg.Observes, memory: memory{earliestEnd: Never}},
+		cfg: cfg, homes: homes{observes: cfg.Observes}, stored: storedSchedules{inCode: cfg.InCode, observes: cfg.Observes},
+		gates: gates{rules: cfg.Rules, observes: cfg.Observes, memory: memory{earliestEnd: Never}, raises: raises{spread: cfg.Spread}},
 	}
 }
 
@@ -77,12 +81,15 @@ func (m *Machine) Apply(raw *kgo.Record) (replaced Ref) {
 	m.end = raw.Offset + 1
 	m.sinceSnapshot++
 	var isNewer bool
+	name, isDefinition, isStored := storedNameOf(raw)
 	switch key, isAtHome := homeKeyOf(raw); {
 	case len(raw.Key) == 0: // no tombstone could remove it, and a compacted topic refuses it
 		return 0
 	case string(raw.Key) == snapshotKey:
 		m.sinceSnapshot = 0
 		return 0
+	case m.cfg.Topic == Timers && isStored:
+		replaced, isNewer = m.stored.apply(raw, name, isDefinition)
 	case m.cfg.Topic == Timers:
 		replaced, isNewer = m.timers.apply(raw)
 	case isAtHome:
@@ -102,7 +109,7 @@ func (m *Machine) HasNewer() bool { return m.hasNewer }
 // to keep it in memory. There is room for about so many.
 func (m *Machine) ComesSoon(raw *kgo.Record, now time.Time, room int) bool {
 	if m.cfg.Topic == Timers {
-		return m.timers.comesSoon(raw, now.UnixMicro())
+		return m.timers.comesSoon(raw, now.UnixMicro()) || m.stored.comesSoon(raw, now.UnixMicro())
 	}
 	if key, isAtHome := homeKeyOf(raw); isAtHome {
 		return m.homes.comesSoon(raw, key.Gate, now.UnixMicro(), room)
@@ -118,7 +125,7 @@ type Room interface {
 
 // Next returns when Decide has something to do, in Unix microseconds. Without room, it leaves out the jobs that need some.
 func (m *Machine) Next(hasRoom bool) int64 {
-	next := min(m.timers.next(hasRoom), m.gates.next(hasRoom), m.homes.next(hasRoom))
+	next := min(m.timers.next(hasRoom), m.stored.next(hasRoom), m.gates.next(hasRoom), m.homes.next(hasRoom))
 	if len(m.postponed) > 0 {
 		next = min(next, m.postponed[0].until)
 	}
@@ -139,6 +146,7 @@ func (m *Machine) Decide(now time.Time, room Room) []Step {
 	m.gates.reviewAll(r)
 	m.homes.review(r)
 	r.repeat(func() bool { return m.takeTurn(r) })
+	r.repeat(func() bool { return m.stored.storeChanged(r) })
 	m.gates.cleanUp(r)
 	m.homes.collectGarbage(r)
 	m.noteInherited(r.steps)
@@ -159,14 +167,17 @@ func (m *Machine) noteInherited(steps []Step) {
 	}
 }
 
-// takeTurn lets the gates and the homes send a job by turns. It reports false if neither can.
+// takeTurn lets the topic's two sorts of waits send a job by turns. It reports false if neither can.
 func (m *Machine) takeTurn(r *round) bool {
 	first, second := m.gates.takeTurn, m.homes.takeTurn
-	if m.homesNext {
+	if m.cfg.Topic == Timers {
+		first, second = m.timers.takeTurn, m.stored.takeTurn
+	}
+	if m.secondNext {
 		first, second = second, first
 	}
 	if first(r) {
-		m.homesNext = !m.homesNext
+		m.secondNext = !m.secondNext
 		return true
 	}
 	return second(r)
@@ -187,6 +198,8 @@ func (m *Machine) Stands(s *Step) bool {
 		return holder != nil && holder.state == sending
 	case sendFromHome:
 		return m.homes.departingJob(s) != nil
+	case fireTick, storeProgress:
+		return s.schedule.stands(s.Ref)
 	}
 	return true
 }
@@ -200,10 +213,14 @@ func (m *Machine) Done(s *Step, written bool, now time.Time) {
 		m.homes.done(s, written, now.UnixMicro())
 	case fire, discard:
 		m.timers.done(s, written, now.UnixMicro())
+	case fireTick, storeProgress:
+		m.stored.done(s, written)
 	case send:
 		if written {
 			m.gates.noteSent(s.key, now.UnixMicro())
 		}
+	case writeRaise:
+		m.gates.raises.underWay--
 	case dismiss:
 		if s.verdict != "" { // one that cannot be read was in no gate
 			m.gates.noteDismissed(s.key.Gate)

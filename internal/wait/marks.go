@@ -12,7 +12,10 @@ import (
 // noteSent takes the news that the retry topic has a holder's job.
 func (gs *gates) noteSent(key wire.EntryKey, now int64) {
 	if e := gs.holder(key); e != nil && e.state == sending {
-		e.state, e.at = sent, now
+		e.state = sent
+		if gs.byID[key.Gate].tenant == nil { // a turn's time in transit counts from its decision
+			e.at = now
+		}
 		gs.unmarked = append(gs.unmarked, alarm{at: now, key: key})
 	}
 }

@@ -35,7 +35,7 @@ func (gs *gates) find(id [12]byte) *gate {
 		return nil
 	}
 	g := gs.newGate(id, rule.Rule{ID: rule.ID{Type: ruleType}}) // its next entry brings the numbers
-	gs.add(g, entry{wait: idle.wait, state: ended, ref: idle.ref, details: &details{job: idle.job, at: idle.at}})
+	gs.addHeld(g, entry{wait: idle.wait, state: ended, ref: idle.ref, details: &details{job: idle.job, at: idle.at}})
 	return g
 }
 

@@ -44,7 +44,8 @@ type Snapshot struct {
 
 // SinceSnapshot returns how many records have been applied since the last snapshot, and about how many are live.
 func (m *Machine) SinceSnapshot() (records, live int) {
-	return m.sinceSnapshot, m.Len() - m.homes.live + m.gates.idle.count + m.homes.records + len(m.homes.places)
+	live = m.Len() + 2*len(m.stored.byName) + m.gates.idle.count + len(m.gates.overrides)
+	return m.sinceSnapshot, live - m.homes.live + m.homes.records + len(m.homes.places)
 }
 
 // NeedsSnapshot reports whether the last one will mislead once the log is compacted. That is so when an ordered queue has lost
@@ -54,7 +55,7 @@ func (m *Machine) NeedsSnapshot() bool { return m.gates.cursorWasLowered }
 // Snapshot returns nil while the machine is ahead of its log or does not understand it. The first is so while
 // any step is unfinished, since an entry leaves the machine as soon as it is to be deleted.
 func (m *Machine) Snapshot(now time.Time) *Snapshot {
-	if m.unfinished > 0 || m.hasNewer {
+	if m.unfinished+len(m.stored.changed) > 0 || m.hasNewer {
 		return nil
 	}
 	m.sinceSnapshot, m.gates.cursorWasLowered = 0, false
@@ -64,7 +65,7 @@ func (m *Machine) Snapshot(now time.Time) *Snapshot {
 			refs = append(refs, s.Ref)
 		}
 	}
-	refs = m.timers.appendRefs(refs, now.UnixMicro())
+	refs = m.timers.appendRefs(m.stored.appendRefs(refs), now.UnixMicro())
 	refs, records, ok := m.gates.appendRefs(m.homes.appendRefs(refs))
 	if !ok {
 		return nil
@@ -91,12 +92,23 @@ func (t *timers) appendRefs(refs []Ref, now int64) []Ref {
 
 // appendRefs reports false while an entry is yet to be deleted. Without the cursor of its time, it would pass for a new job.
 func (gs *gates) appendRefs(refs []Ref) (_ []Ref, records []*kgo.Record, ok bool) {
-	for id := range gs.cleanups {
-		if id.prefix == entryPrefix {
+	for id, s := range gs.cleanups {
+		switch id.prefix {
+		case entryPrefix:
 			return nil, nil, false
+		case markPrefix:
+			records = append(records, &kgo.Record{Key: recordKey(markPrefix, id.key), Value: markValue(0, 0)})
+		default:
+			refs = append(refs, s.Ref)
 		}
-		records = append(records, &kgo.Record{Key: recordKey(markPrefix, id.key), Value: markValue(0, 0)})
 	}
+	for _, o := range gs.overrides {
+		refs = append(refs, o.ref)
+	}
+	for _, t := range gs.throttles {
+		refs = append(refs, t.ref)
+	}
+	refs = slices.AppendSeq(refs, maps.Values(gs.grants))
 	for idle := range gs.idle.all() {
 		refs = append(refs, idle.ref)
 	}

@@ -25,6 +25,9 @@ const (
 	complete               // send a batch's callback with its counts, and then replace its entry with an end
 	check                  // find out whether a gate's holder is cancelled
 
+	fireTick      // send the job of a stored schedule, and then write its progress
+	storeProgress // write that of a stored schedule which has changed, or delete it
+
 	sendFromHome    // send a job with steps, with a ticket
 	resendFromHome  // send a copy that has come home, with a new ticket or a void one, and then delete it
 	dismissFromHome // send a duplicate with its verdict, and then delete it
@@ -36,6 +39,9 @@ const (
 	deleteMark
 	deleteMember
 	writeCursor
+	writeGrant
+	writeRaise
+	deleteSteering // a grant or a throttle
 
 	markAtHome
 	deleteAtHome
@@ -55,16 +61,19 @@ type Step struct {
 	firesOnce bool // of a timer
 	sameJob   bool // of a dismiss
 	doubled   bool // likewise
+	prefix    byte // of a deleteSteering
 	partition int32
 	key       wire.EntryKey // of a timer, only Wait is set
-	// at is when a timer was due, when a holder or a callback was sent, or the machine's end at a check.
-	at      int64
-	rule    *rule.Rule // of a send or a mark
-	verdict string     // of a dismiss
-	batch   *doneBatch // of a complete
-	cursor  *Cursor    // of a writeCursor
-	home    *homeStep
-	stepped map[string]bool // as in [Config], if an earlier owner may have sent the job
+	// at is when a timer or a tick was due, when a holder or a callback was sent, the machine's end at a check, or the partition of a raise.
+	at       int64
+	rule     *rule.Rule // of a send or a mark
+	verdict  string     // of a dismiss
+	message  *string    // the error of a dismiss, if it has one; or the holders of a raise
+	batch    *doneBatch // of a complete
+	cursor   *Cursor    // of a writeCursor
+	home     *homeStep
+	schedule *scheduleStep
+	stepped  map[string]bool // as in [Config], if an earlier owner may have sent the job
 }
 
 // ErrOtherRecord means that a step's offset holds a record other than the one that was applied, as when a log has lost its end.
@@ -75,6 +84,9 @@ func (s *Step) NeedsRecord() bool { return s.action < writeMark }
 
 // IsCheck reports whether the step has no plan, and is to be answered with [Machine.Checked].
 func (s *Step) IsCheck() bool { return s.action == check || s.action == checkAtHome }
+
+// IsRepeated reports whether the machine makes such a step again and again, so that one which fails need not be tried again.
+func (s *Step) IsRepeated() bool { return s.action == writeRaise }
 
 // IsPaced reports whether the step has taken room.
 func (s *Step) IsPaced() bool { return s.paced }
@@ -88,7 +100,7 @@ func (s *Step) DropsSignal() bool { return s.action == dropSignal }
 // Lateness returns how long ago the step's timer was due, unless it is no timer that fires by its time.
 func (s *Step) Lateness(now time.Time) (late time.Duration, byTime bool) {
 	late = now.Sub(time.UnixMicro(s.at))
-	return late, s.action == fire && s.at > 0 && late >= 0
+	return late, (s.action == fire || s.action == fireTick) && s.at > 0 && late >= 0
 }
 
 // Verify returns [ErrOtherRecord] if the record that was read at Ref is not the step's.
@@ -99,7 +111,11 @@ func (s *Step) Verify(raw *kgo.Record) error {
 	} else if s.action.isAtHome() {
 		key, _ = homeKeyOf(raw)
 	}
-	if key != s.key {
+	isOwn := key == s.key
+	if s.schedule != nil {
+		isOwn = s.schedule.isAbout(raw)
+	}
+	if !isOwn {
 		return fmt.Errorf("offset %d of partition %d: %w", raw.Offset, s.partition, ErrOtherRecord)
 	}
 	return nil
@@ -111,13 +127,15 @@ func (s *Step) Plan(raw *kgo.Record) (p plan.Plan) {
 		return s.homePlan(raw)
 	}
 	switch s.action {
+	case fireTick, storeProgress:
+		return s.schedulePlan(raw)
 	case fire:
 		p.Then(toRetry(s.warnOfRepeat(timerJob(raw))))
 		p.Then(s.deleteTimer(raw.Key))
 	case discard:
 		p.Then(s.deleteTimer(raw.Key))
 	case send, dismiss, complete:
-		job, hasPermit := s.gateJob(raw.Value)
+		job, hasPermit := s.gateJob(raw)
 		p.Then(toRetry(s.warnOfRepeat(job)))
 		if !hasPermit {
 			p.Then(s.toGates(entryPrefix, s.batch.endValue(s.at)))
@@ -126,6 +144,12 @@ func (s *Step) Plan(raw *kgo.Record) (p plan.Plan) {
 		p.Then(s.toGates(markPrefix, markValue(s.at, s.rule.Limit)))
 	case writeCursor:
 		p.Then(plan.Write{Target: plan.Gates, Record: plan.Raw{Partition: s.partition, Record: s.cursor.Record()}})
+	case writeGrant:
+		p.Then(s.toGates(grantPrefix, (&gateHead{form: formGrant}).append(nil)))
+	case writeRaise:
+		p.Then(plan.Write{Target: plan.Gates, Record: plan.Raw{Partition: int32(s.at), Record: raiseRecord(*s.message)}})
+	case deleteSteering:
+		p.Then(s.toGates(s.prefix, nil))
 	case deleteEntry:
 		p.Then(s.toGates(entryPrefix, nil))
 	case deleteMark:
@@ -175,14 +199,14 @@ func timerJob(raw *kgo.Record) *kgo.Record {
 	return letter.Record("")
 }
 
-// gateJob returns the record in an entry's value, with what the step adds to it.
-func (s *Step) gateJob(value []byte) (_ *kgo.Record, hasPermit bool) {
-	record, err := decodeJob(value)
+// gateJob returns the record in an entry, with what the step adds to it.
+func (s *Step) gateJob(raw *kgo.Record) (_ *kgo.Record, hasPermit bool) {
+	record, err := decodeJob(raw.Value)
 	switch {
 	case err != nil || (s.action == dismiss && s.verdict == ""):
 		key := recordKey(entryPrefix, s.key)
 		letter := wire.Copy{
-			Job:     wire.Job{Key: key, Value: value, Headers: []kgo.RecordHeader{{Key: wire.HeaderID, Value: key}}},
+			Job:     wire.Job{Key: key, Value: raw.Value, Headers: []kgo.RecordHeader{{Key: wire.HeaderID, Value: key}}},
 			Verdict: string(shareq.ReasonMalformed), Error: "unreadable entry of a gate",
 		}
 		return letter.Record(""), false
@@ -191,6 +215,8 @@ func (s *Step) gateJob(value []byte) (_ *kgo.Record, hasPermit bool) {
 		job.Headers = append(job.Headers, s.batch.CountsHeader())
 		job.ReadyAt = time.UnixMicro(s.at).Truncate(time.Millisecond)
 		return job.Record(""), false
+	case s.action == dismiss && s.message != nil:
+		return withError(record, s.verdict, *s.message), false
 	case s.action == dismiss:
 		record.Headers = append(record.Headers, wire.VerdictHeader(s.verdict))
 		if s.sameJob {
@@ -201,7 +227,7 @@ func (s *Step) gateJob(value []byte) (_ *kgo.Record, hasPermit bool) {
 		}
 		return record, false
 	}
-	permit := wire.Permit{Rule: s.rule.ID, Period: s.rule.Period, Partition: s.partition, Key: s.key}
-	record.Headers = append(record.Headers, permit.Header())
+	permit := wire.Permit{Rule: s.rule.ID, Period: s.rule.Period, Partition: s.partition, Key: s.key, Cost: costOf(raw)}
+	record.Headers = permit.AppendHeaders(record.Headers)
 	return record, true
 }

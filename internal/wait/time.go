@@ -110,10 +110,10 @@ func (t *timers) next(hasRoom bool) int64 {
 	return time.UnixMicro(due).Add(TimerStep - 1).Truncate(TimerStep).UnixMicro()
 }
 
+// decide fires the timers that need no room.
 func (t *timers) decide(r *round) {
 	r.repeat(func() bool { return t.firstDue(urgentLane) <= r.now && t.fireFirst(urgentLane, r) })
 	r.repeat(func() bool { return len(t.lanes[cancelledLane]) > 0 && t.fireFirst(cancelledLane, r) })
-	r.repeat(func() bool { return t.takeTurn(r) })
 }
 
 // takeTurn fires a resumed job or one whose time has come, so that a backlog of either holds up none of the other.
@@ -168,6 +168,16 @@ func (t *timers) done(s *Step, written bool, now int64) {
 	if t.has(s.key.Wait, s.Ref) { // its tombstone may take a moment to be read back
 		t.remove(s.key.Wait)
 	}
+}
+
+// headerValue returns nil if the record has no such header.
+func headerValue(raw *kgo.Record, key string) []byte {
+	for _, h := range raw.Headers {
+		if h.Key == key {
+			return h.Value
+		}
+	}
+	return nil
 }
 
 func hasHeader(raw *kgo.Record, key string) bool {

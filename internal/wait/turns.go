@@ -23,7 +23,7 @@ func (gs *gates) next(hasRoom bool) int64 {
 	if pending > 0 || (hasRoom && gs.due.Len() > 0) {
 		return 0
 	}
-	return gs.alarms.next()
+	return min(gs.alarms.next(), gs.raises.next(), gs.fairness.nextAt())
 }
 
 // reviewAll does all that must come before the gates take turns.
@@ -31,11 +31,14 @@ func (gs *gates) reviewAll(r *round) {
 	for _, source := range gs.staleCursors {
 		r.add(Step{action: writeCursor, cursor: new(gs.cursors[source])})
 	}
-	gs.staleCursors = nil
+	gs.staleCursors, gs.hasDecided = nil, true
+	gs.takeReports(r.now)
 	gs.resend(r)
 	r.repeat(func() bool { return gs.dismissCancelled(r) })
 	r.repeat(func() bool { return gs.ringAlarm(r) })
 	r.repeat(func() bool { return gs.reviewChanged(r) })
+	gs.giveTurns(r)
+	gs.raiseHolders(r)
 }
 
 func (gs *gates) cleanUp(r *round) {
@@ -44,7 +47,7 @@ func (gs *gates) cleanUp(r *round) {
 		return
 	}
 	inOrder := func(a, b Step) int { // so that a seed fixes a simulation
-		return cmp.Or(bytes.Compare(a.key.Wait[:], b.key.Wait[:]), cmp.Compare(a.action, b.action))
+		return cmp.Or(bytes.Compare(a.key.Wait[:], b.key.Wait[:]), cmp.Compare(a.action, b.action), cmp.Compare(a.prefix, b.prefix))
 	}
 	for _, s := range slices.SortedFunc(maps.Values(gs.cleanups), inOrder) {
 		r.add(s)
@@ -62,12 +65,15 @@ func (gs *gates) resend(r *round) {
 	gs.resends = nil
 }
 
-// ringAlarm reports false if no alarm is due. One is for the end of a rate's period, or of a debounce's quiet.
+// ringAlarm reports false if no alarm is due. One is for the end of a rate's period, a debounce's quiet or a throttle.
 func (gs *gates) ringAlarm(r *round) bool {
 	if gs.alarms.next() > r.now {
 		return false
 	}
 	a := gs.alarms.take()
+	if t, found := gs.throttles[a.key.Gate]; found && t.until <= r.now {
+		gs.discardThrottle(a.key.Gate)
+	}
 	if g := gs.byID[a.key.Gate]; g != nil {
 		if e := g.held.find(a.key.Wait); e != nil && e.state == ended && e.at == a.at {
 			r.add(gs.delete(g, e))
@@ -92,12 +98,14 @@ func (gs *gates) review(g *gate, r *round) (due *entry) {
 	switch isRemoved := g.rule.Limit == unlimited; {
 	case g.batch != nil:
 		due, more = gs.reviewBatch(g, r)
+	case g.tenant != nil:
+		gs.rate(g.tenant, r.now)
 	case g.rule.Type == rule.Unique && !isRemoved:
 		due, more = gs.reviewUnique(g, r)
 	case g.rule.Type == rule.Debounce && !isRemoved:
 		due, more = gs.reviewDebounce(g, r)
 	default:
-		due = g.firstWithinLimit()
+		due, more = gs.reviewLimit(g, r)
 	}
 	if due == nil {
 		leave(&gs.due, &g.due)
@@ -209,6 +217,9 @@ func (gs *gates) comesSoon(raw *kgo.Record, room int) bool {
 	if g.rule.Type == rule.Unique || g.rule.Type == rule.Debounce {
 		return place >= 0
 	}
-	free := min(g.rule.Limit, roundSteps) - g.held.len()
+	free := min(gs.limitOf(g), roundSteps) - g.held.len()
+	if g.tenant != nil {
+		free = roundSteps / max(len(gs.fairness.next), 1)
+	}
 	return place >= 0 && place < max(free, 0)+min(room/max(gs.contended, 1), mostAhead)
 }

@@ -70,6 +70,9 @@ func (c *Copy) Child(record *kgo.Record, call time.Time, index int) *Copy {
 	if tenant := c.Tenant(); tenant != "" && child.Tenant() == "" {
 		child.Headers = append(slices.Clip(child.Headers), header(HeaderTenant, tenant))
 	}
+	if c.Priority != 0 && !slices.ContainsFunc(child.Headers, func(h kgo.RecordHeader) bool { return isHeader(h, HeaderPriority) }) {
+		child.Headers = append(slices.Clip(child.Headers), PriorityHeader(int(c.Priority)))
+	}
 	child.Source, child.EnqueuedAt, child.ReadyAt = c.Source, call, time.UnixMilli(call.UnixMilli())
 	child.Rekeyed = c.Rekeyed || !bytes.Equal(child.Key, c.Key)
 	child.Parent = &Parent{ID: c.ID, Job: c.Identity().Hash(), Call: call.UnixMilli(), Index: index}

@@ -100,7 +100,7 @@ func (c *Copy) Record(topic string) *kgo.Record {
 		more = append(more, header(headerHistory, c.History))
 	}
 	for _, permit := range c.Permits {
-		more = append(more, permit.Header())
+		more = permit.AppendHeaders(more)
 	}
 	if c.AtSource {
 		more = append(more, header(headerPointer, "true"))

@@ -28,6 +28,7 @@ const (
 	HeaderAt       = "shareq-at"
 	HeaderDeadline = "shareq-deadline"
 	HeaderTenant   = "shareq-tenant"
+	HeaderPriority = "shareq-priority"
 
 	// HeaderTopicID holds a job's TopicID: after a marker, or in a replay to the queue.
 	HeaderTopicID = "shareq-topic-id"
@@ -93,6 +94,8 @@ type Job struct {
 
 	Batch   *BatchRole // nil unless it has a part in one
 	Chained bool       // it has later links, and all can be read
+
+	Priority int8
 }
 
 // Tenant returns whom the job is for, or "". The header is read exactly, as a cancellation or a pause reads it.
@@ -147,6 +150,8 @@ func (j *Job) readHeaders(known Kinds, topicID string) error {
 			j.Due, err = ParseTime(h.Value)
 		case isHeader(h, HeaderDeadline):
 			j.Deadline, err = ParseTime(h.Value)
+		case isHeader(h, HeaderPriority):
+			j.Priority, err = ParsePriority(h.Value)
 		case h.Key == HeaderTopicID:
 			j.TopicID, err = readName(h.Value)
 		case isLink(h):

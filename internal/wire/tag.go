@@ -75,6 +75,10 @@ func (s IDSet) MayHave(t Tag) bool {
 type Summary struct {
 	Tag                   Tag
 	HasVerdict, HasFailed bool
+	Priority              int8
+	// Permits has the waits of its first permits, which is enough for the rules of nearly any task.
+	Permits     [4][12]byte
+	PermitCount int
 }
 
 // Peek reads an embedded [Copy], and allocates nothing.
@@ -93,7 +97,12 @@ func (f *Fields) Peek() (s Summary) {
 			id = bytes.TrimSpace(h.Value)
 		case markers == 0 && isLink(h):
 			bits |= tagHasLinks
+		case markers == 0 && isHeader(h, HeaderPriority):
+			s.Priority, _ = ParsePriority(h.Value) // a worker makes a dead letter of one that is bad
 		case markers == 0:
+		case h.Key == headerPermit && s.PermitCount < len(s.Permits):
+			s.Permits[s.PermitCount] = waitOfPermit(h.Value)
+			s.PermitCount++
 		case h.Key == headerSource && len(id) == 0:
 			id = h.Value
 		case h.Key == headerChain, h.Key == headerAncestor:

@@ -58,7 +58,7 @@ type format struct {
 func (f format) knows(key string) bool {
 	switch key {
 	case markerCopy, markerLetter, headerSource, headerEnqueued, headerAttempts, headerReason, headerError, headerCheckpoint, headerChain,
-		headerRekeyed, headerBirth, headerHistory, headerReadyAt, headerPermit, headerPointer, HeaderReplayOf, HeaderTopicID,
+		headerRekeyed, headerBirth, headerHistory, headerReadyAt, headerPermit, headerCost, headerPointer, HeaderReplayOf, HeaderTopicID,
 		headerJournal, headerParent, headerAncestor, headerTicket:
 		return true
 	}

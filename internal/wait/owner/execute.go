@@ -82,7 +82,7 @@ func (x *execution) Retries(w *plan.Write, err error, again func()) bool {
 			return false
 		}
 	}
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || x.step.IsRepeated() {
 		return false
 	}
 	partlog.AfterPause(ctx, again)

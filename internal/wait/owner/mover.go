@@ -39,13 +39,6 @@ const (
 	expiringPoll = time.Second // between the looks of a mover that waits
 )
 
-// OrderedQueue is a topic whose records an owner moves to their gates.
-type OrderedQueue struct {
-	Topic string
-	// Spread is the number of the gates' partitions that its partitions are divided among.
-	Spread int
-}
-
 // mover reads some partitions of an ordered queue, and writes their records to the gates in
 // that order. Where it stands is in the gates' own log, so a change of owner repeats no job.
 type mover struct {
@@ -63,11 +56,11 @@ type mover struct {
 
 // moveQueue starts again from the log after any error, and after a change of the queue's topic.
 func (p *partition) moveQueue(ctx context.Context) {
-	ordered := p.owner.cfg.Ordered
-	for ctx.Err() == nil && int(p.log.Number) < ordered.Spread {
+	cfg := &p.owner.cfg
+	for ctx.Err() == nil && int(p.log.Number) < cfg.Spread {
 		m := mover{partition: p, next: map[int32]int64{}, stored: map[int32]int64{}, rewinds: map[int32]int64{}, moved: true}
 		if err := m.run(ctx); err != nil && ctx.Err() == nil {
-			p.log.Report(fmt.Errorf("move the jobs of ordered queue %q to their gates: %w", ordered.Topic, err))
+			p.log.Report(fmt.Errorf("move the jobs of ordered queue %q to their gates: %w", cfg.OrderedQueue, err))
 			idle.Sleep(ctx, partlog.RetryPause)
 		}
 	}
@@ -112,16 +105,16 @@ func (m *mover) open(ctx context.Context) (err error) {
 	if err := m.log.AtEnd(ctx, func() { m.locked(func(own *wait.Machine) { cursors = own.Cursors() }) }); err != nil {
 		return err
 	}
-	if m.queue, err = kafkalog.ReadEnds(ctx, cfg.Control, cfg.Ordered.Topic); err != nil {
+	if m.queue, err = kafkalog.ReadEnds(ctx, cfg.Control, cfg.OrderedQueue); err != nil {
 		return err
 	}
 	var seeds map[int32]int64
 	if len(cursors) == 0 {
-		if seeds, err = kafkalog.Committed(ctx, cfg.Control, cfg.Group, cfg.Ordered.Topic); err != nil {
+		if seeds, err = kafkalog.Committed(ctx, cfg.Control, cfg.Group, cfg.OrderedQueue); err != nil {
 			return err
 		}
 	}
-	for number := m.log.Number; int(number) < len(m.queue.Offsets); number += int32(cfg.Ordered.Spread) {
+	for number := m.log.Number; int(number) < len(m.queue.Offsets); number += int32(cfg.Spread) {
 		cursor := cursors[m.source(number)]
 		m.next[number], m.rewinds[number] = cmp.Or(cursor.Next, seeds[number]), cursor.Rewinds
 		if err := m.storeCursor(number); err != nil {
@@ -292,7 +285,7 @@ func (m *mover) move(records []*kgo.Record) error {
 			Rule: rule.Order(), Key: wait.OrderKey(job), Job: job, At: time.Now(),
 			QueuePartition: raw.Partition, After: new(m.stored[raw.Partition]),
 		}
-		write, _ := entry.Encode(m.owner.cfg.Ordered.Spread) // an entry always encodes
+		write, _ := entry.Encode(m.owner.cfg.Spread) // an entry always encodes
 		write.Done = func(err error) {
 			results[i] = err
 			writes.Done()

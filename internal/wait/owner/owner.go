@@ -62,7 +62,8 @@ type Config struct {
 
 	// For gates.
 	Rules           wait.Rules
-	Ordered         *OrderedQueue // may be nil
+	Spread          int    // as in wait.Config
+	OrderedQueue    string // its topic; "" unless the queue is ordered
 	OnBatchDone     func()
 	OnSignalDropped func()
 	// SyncOrders returns once Orders has every cancellation that was confirmed before the call.
@@ -81,6 +82,7 @@ type Owner struct {
 	started time.Time
 	owned   atomic.Int32 // partitions
 	cache   *cache
+	inCode  map[string]bool // the names of Periodic
 
 	dueGates atomic.Int64 // of all partitions
 	timeouts idle.Signal  // some have passed
@@ -108,6 +110,10 @@ func New(cfg Config) (*Owner, error) {
 		sendBytes: int64(3 * eighth),
 		decoding:  semaphore.NewWeighted(1),
 		timeouts:  idle.NewSignal(),
+	}
+	o.inCode = map[string]bool{}
+	for _, schedule := range cfg.Periodic {
+		o.inCode[schedule.Name] = true
 	}
 	var err error
 	o.log, err = partlog.NewOwner(partlog.Config{

@@ -97,6 +97,9 @@ func (p *partition) Apply(raw *kgo.Record) {
 	if m.HasNewer() && !hadNewer {
 		p.log.Logger.Warn("jobs that wait in a newer format are left for a newer worker", "offset", raw.Offset)
 	}
+	if name, ok := m.Shadows(raw); ok {
+		p.log.Logger.Error("a stored schedule has the name of one in this worker's code, and does not tick; rename or delete one", "schedule", name)
+	}
 	p.keepIfSoon(raw)
 	p.wakeIfSooner()
 }
@@ -117,7 +120,10 @@ func (p *partition) Reset() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	cfg := &p.owner.cfg
-	p.machine = wait.New(wait.Config{Topic: cfg.Holds, Partition: p.log.Number, Rules: cfg.Rules, Orders: cfg.Orders, Stepped: cfg.Stepped})
+	p.machine = wait.New(wait.Config{
+		Topic: cfg.Holds, Partition: p.log.Number, Spread: cfg.Spread,
+		Rules: cfg.Rules, Orders: cfg.Orders, Stepped: cfg.Stepped, InCode: p.owner.inCode,
+	})
 	p.owner.cache.dropPartition(p.log.Number)
 }
 
@@ -130,7 +136,7 @@ func (p *partition) Run(ctx context.Context) {
 	if p.owner.cfg.Holds == wait.Gates {
 		others.Go(func() { p.writeMarks(ctx) })
 	}
-	if p.owner.cfg.Ordered != nil {
+	if p.owner.cfg.OrderedQueue != "" {
 		others.Go(func() { p.moveQueue(ctx) })
 	}
 	if len(p.owner.cfg.Periodic) > 0 {

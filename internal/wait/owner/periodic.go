@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/shareq-go/shareq/internal/calendar"
 	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/wait"
@@ -19,7 +20,7 @@ import (
 // owner started.
 type Periodic struct {
 	Name   string
-	Next   func(after time.Time) time.Time // the first tick later than after; zero if there is none
+	Next   calendar.Next
 	Record func(tick time.Time) *kgo.Record
 }
 
@@ -159,7 +160,7 @@ func (p *partition) runSchedule(ctx context.Context, schedule Periodic, count in
 		if current, _ := p.owner.log.Partitions(); current != count || ctx.Err() != nil {
 			return
 		}
-		tick := latestTick(schedule.Next, last, now)
+		tick := schedule.Next.Latest(last, now)
 		if err := p.log.Produce(schedule.Record(tick)); err != nil {
 			p.log.Report(err)
 			idle.Sleep(ctx, partlog.RetryPause)
@@ -195,20 +196,4 @@ func (p *partition) describe(schedule Periodic, next time.Time) {
 // storeTick fails only when the partition's time to write is over.
 func (p *partition) storeTick(number int32, name string, value []byte) error {
 	return p.log.Store(number, wait.TickKey(name), value)
-}
-
-// latestTick returns the last tick in (after, now], where there must be one. It
-// bisects, because a year's outage is millions of ticks of a fast schedule.
-func latestTick(next func(time.Time) time.Time, after, now time.Time) time.Time {
-	passed := func(tick time.Time) bool { return !tick.IsZero() && !tick.After(now) }
-	tick, bound := next(after), now // no tick lies in (bound, now]
-	for passed(next(tick)) && bound.After(tick) {
-		middle := tick.Add(bound.Sub(tick) / 2)
-		if later := next(middle); passed(later) && later.After(tick) {
-			tick = later
-		} else {
-			bound = middle
-		}
-	}
-	return tick
 }

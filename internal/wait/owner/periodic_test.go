@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"pgregory.net/rapid"
 
+	"github.com/shareq-go/shareq/internal/calendar"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/wait"
@@ -175,7 +176,7 @@ func TestLatestTick(t *testing.T) {
 		}
 		now := rapid.SampledFrom(seconds).Draw(t, "near") + rapid.Int64Range(0, 1000).Draw(t, "later")
 		i, _ := slices.BinarySearch(seconds, now+1)
-		if got := latestTick(next, time.Unix(0, 0), time.Unix(now, 0)); got.Unix() != seconds[i-1] {
+		if got := calendar.Next(next).Latest(time.Unix(0, 0), time.Unix(now, 0)); got.Unix() != seconds[i-1] {
 			t.Fatalf("got %d, want %d", got.Unix(), seconds[i-1])
 		}
 	})

@@ -19,7 +19,8 @@ const firstJobs = 5
 type Gate struct {
 	wait.Gate
 	Key                        string
-	FirstHolders, FirstWaiters []string // ids
+	FirstHolders, FirstWaiters []string  // ids
+	WaitingSince               time.Time // of its oldest waiter; zero if it has none
 
 	partition *partition
 }
@@ -58,14 +59,35 @@ func (r *Reader) Busiest(ctx context.Context, limit int, wanted func(wait.Gate) 
 
 func (r *Reader) readFirst(ctx context.Context, g *Gate) error {
 	holders, waiters := g.partition.FirstAt(g.ID, firstJobs)
-	return r.pick(ctx, g.partition, wait.Offsets(slices.Concat(holders, waiters)), func(raw *kgo.Record) {
-		entry := wait.EntryOf(raw)
-		if g.Key = entry.Key; slices.Contains(holders, wait.RefOf(raw)) {
-			g.FirstHolders = append(g.FirstHolders, entry.Job.ID)
-		} else {
-			g.FirstWaiters = append(g.FirstWaiters, entry.Job.ID)
+	refs, ids := slices.Concat(holders, waiters), map[wait.Ref]string{}
+	if g.Oldest != 0 && !slices.Contains(refs, g.Oldest) {
+		refs = append(refs, g.Oldest)
+	}
+	err := r.pick(ctx, g.partition, wait.Offsets(refs), func(raw *kgo.Record) {
+		entry, ref := wait.EntryOf(raw), wait.RefOf(raw)
+		if g.Key, ids[ref] = entry.Key, entry.Job.ID; ref == g.Oldest {
+			g.WaitingSince = entry.Since
 		}
 	})
+	idsOf := func(refs []wait.Ref) (found []string) {
+		for _, ref := range refs {
+			if id, isRead := ids[ref]; isRead {
+				found = append(found, id)
+			}
+		}
+		return found
+	}
+	g.FirstHolders, g.FirstWaiters = idsOf(holders), idsOf(waiters)
+	return err
+}
+
+// Overrides returns those of limits and the tenants' weights, in no order.
+func (r *Reader) Overrides(ctx context.Context) (all []wait.Override, err error) {
+	partitions, err := r.catchUp(ctx)
+	for _, p := range partitions {
+		err = cmp.Or(err, r.pick(ctx, p, wait.Offsets(p.Overrides()), func(raw *kgo.Record) { all = append(all, wait.OverrideOf(raw)) }))
+	}
+	return all, err
 }
 
 // EachBatch shows visit every batch that the gates know, in no order.

@@ -7,14 +7,12 @@ import (
 	"hash/maphash"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/internal/kafkalog"
-	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -78,7 +76,7 @@ func (r *Reader) pick(ctx context.Context, p *partition, offsets []int64, visit 
 // Counts is the waits of a whole topic. A job that was sent from a gate a moment ago still counts as due.
 type Counts struct {
 	wait.Counts
-	OldestDue time.Duration // of the timers
+	OldestDue time.Duration // of the timers, or of the jobs that await their turn
 	Retrying  int           // of the timers that are waiting
 	Homes     wait.HomeCounts
 }
@@ -95,6 +93,12 @@ func (r *Reader) Count(ctx context.Context) (sum Counts, err error) {
 		sum.Homes.Add(p.HomeCounts(now))
 		sum.Retrying += p.Retrying(now)
 		sum.OldestDue = max(sum.OldestDue, p.OldestDue(now))
+		if oldest := p.OldestAwaitingTurn(); oldest != 0 {
+			noteAge := func(raw *kgo.Record) { sum.OldestDue = max(sum.OldestDue, now.Sub(wait.EntryOf(raw).Since)) }
+			if err := r.pick(ctx, p, []int64{oldest.Offset()}, noteAge); err != nil {
+				return Counts{}, err
+			}
+		}
 	}
 	return sum, nil
 }
@@ -155,24 +159,4 @@ func (r *Reader) readJournal(ctx context.Context, p *partition, found *Found) (*
 	err := r.pick(ctx, p, wait.Offsets(found.Notes), update.Add)
 	update.ShowChildren()
 	return steps, err
-}
-
-// Schedules returns the schedules that any owner has run, by name.
-func (r *Reader) Schedules(ctx context.Context) ([]wait.Schedule, error) {
-	partitions, err := r.catchUp(ctx)
-	if err != nil {
-		return nil, err
-	}
-	all := wait.Schedules{}
-	for _, p := range partitions {
-		// After partitions were added, a schedule can be in two until its owner has moved it.
-		for name, schedule := range p.schedules {
-			order := schedule.Since.Compare(all[name].Since)
-			isHome := partlog.PartitionOf(wait.TickKey(name), len(partitions)) == p.number
-			if !schedule.Since.IsZero() && (order > 0 || (order == 0 && isHome)) {
-				all[name] = schedule
-			}
-		}
-	}
-	return slices.SortedFunc(maps.Values(all), func(a, b wait.Schedule) int { return strings.Compare(a.Name, b.Name) }), nil
 }

@@ -75,7 +75,7 @@ func UntilNextSend(ctx context.Context, client *kgo.Client, topic string, cfg wa
 	next := now.AddDate(100, 0, 0).UnixMicro()
 	err := eachPartition(ctx, client, topic, cfg, func(m *wait.Machine, _ kafkalog.Span) error {
 		switch counts := m.Counts(now); {
-		case counts.Waiting+counts.Suspended+counts.Due+counts.Leases == 0:
+		case cfg.Topic == wait.Gates && counts.Waiting+counts.Suspended+counts.Due+counts.Leases == 0: // it has only records to delete
 		case counts.Leases > 0 || len(m.Decide(now, anyRoom{})) > 0 || m.AwaitsSignals():
 			next = 0
 		default:

@@ -59,6 +59,7 @@ type Claim struct {
 	run     *policy.Execution // nil unless the job has steps, and has bid
 	report  *report
 	rates   rateState
+	started start // zero until a job with permits has started
 
 	endedPlainly bool // it has succeeded, and no write has followed
 }

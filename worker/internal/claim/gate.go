@@ -19,7 +19,9 @@ func (c *Claim) enterGate() {
 		place.Key, place.QueuePartition = wait.OrderKey(&c.Job), wait.KeyPartition(&c.Job, c.m.cfg.QueuePartitions())
 	case next.Type == rule.Batch:
 		place.Key = c.Job.Batch.ID
-	case next.Key != nil:
+	case next.Type == rule.Turn:
+		place.Key = c.Job.Tenant()
+	case next.NeedsValue():
 		c.since = c.now()
 		c.enter(findingKey)
 		c.m.cfg.CallKey(next, c.Job.Value, c.keyFound)
@@ -28,7 +30,7 @@ func (c *Claim) enterGate() {
 	c.writeEntry(place)
 }
 
-func (c *Claim) keyFound(r *rule.Keyed, key string, err error) {
+func (c *Claim) keyFound(r *rule.Keyed, use rule.Use, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
@@ -36,7 +38,7 @@ func (c *Claim) keyFound(r *rule.Keyed, key string, err error) {
 	case err != nil:
 		c.step(policy.Event{Kind: policy.BadKey, Now: c.now(), Pending: &c.pending, Err: err})
 	default:
-		c.writeEntry(policy.Place{Rule: r.Rule, Key: key})
+		c.writeEntry(policy.Place{Rule: r.Rule, Key: use.Key, Cost: use.Cost})
 	}
 }
 

@@ -74,14 +74,17 @@ type Config struct {
 	// CallHook, if set, starts the user's hook, and calls done on another goroutine when that is over.
 	CallHook func(c *Claim, letter shareq.DeadLetter, done func(failed bool))
 
-	// CallKey starts a rule's key function on a job's value, and calls done on another goroutine when that is over.
-	CallKey func(r *rule.Keyed, value []byte, done func(r *rule.Keyed, key string, err error))
+	// CallKey starts a rule's key and cost functions on a job's value, and calls done on another goroutine when that is over.
+	CallKey func(r *rule.Keyed, value []byte, done func(r *rule.Keyed, use rule.Use, err error))
 	// QueuePartitions returns how many an ordered queue has.
 	QueuePartitions func() int
 	// Reopened takes back a claim that is open again, after a hold, a suspect's lease or a bid.
 	Reopened func(*Claim)
 	// Expect changes the number of jobs that will want a slot once they have bid.
 	Expect func(change int)
+
+	// VacantSlots returns for how many slots the worker has no job of the queue.
+	VacantSlots func() int
 
 	// Changed is called whenever the manager's answers may have changed.
 	Changed func()
@@ -126,6 +129,11 @@ func (m *Manager) Unwritable() bool { return m.unwritable.Load() > 0 }
 
 // Congested reports whether writes have their share of the budget, so that no more should be caused.
 func (m *Manager) Congested() bool { return m.congested.Load() }
+
+// HasRoomToMove reports whether more jobs may be fetched that are only to be written elsewhere. Those must not cause congestion, which stops the others.
+func (m *Manager) HasRoomToMove() bool {
+	return m.bytes[writing].Load()+m.bytes[findingKey].Load() < int64(m.cfg.Budget.Limit()/8)
+}
 
 // FullOfHolds reports whether held jobs leave next to nothing of the budget.
 func (m *Manager) FullOfHolds() bool {

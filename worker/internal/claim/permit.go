@@ -2,6 +2,7 @@ package claim
 
 import (
 	"slices"
+	"time"
 
 	"github.com/shareq-go/shareq/internal/plan"
 	"github.com/shareq-go/shareq/internal/rule"
@@ -17,6 +18,45 @@ const (
 	ratesUsed                // the run has started
 	ratesReturning           // and the gates are being told
 )
+
+// start is the moment at which a job's handler was called.
+type start struct {
+	at         time.Time
+	permits    []wire.Permit // which it may give back while it runs
+	isReported bool
+}
+
+// reportStartAfter spares a write for the jobs whose end will soon say as much.
+const reportStartAfter = 25 * time.Millisecond
+
+// ReportStart tells the owner of a fair queue that a running job has left the way to the workers, if that has not been done.
+func (c *Claim) ReportStart(now time.Time) {
+	if !c.Facts.HasPermits {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if turn, found := c.turn(); found && !c.started.isReported && now.Sub(c.started.at) >= reportStartAfter {
+		c.started.isReported = true
+		c.write(plan.Permits, wait.Start{Permit: turn, Report: c.turnReport(now)}, func(error) {})
+	}
+}
+
+// turn returns the job's permit of a fair queue, which is its last.
+func (c *Claim) turn() (_ wire.Permit, found bool) {
+	if last := len(c.Job.Permits) - 1; last >= 0 && c.Job.Permits[last].Rule.Type == rule.Turn {
+		return c.Job.Permits[last], true
+	}
+	return wire.Permit{}, false
+}
+
+func (c *Claim) turnReport(now time.Time) wait.Report {
+	report := wait.Report{Vacant: c.m.cfg.VacantSlots()}
+	if !c.started.at.IsZero() {
+		report.Ran = now.Sub(c.started.at)
+	}
+	return report
+}
 
 // nextRule returns the first rule whose permit the job lacks, or nil. A permit counts for its
 // rule whatever its key, or a key function that has changed would send the job round for ever.

@@ -45,7 +45,7 @@ func (c *Claim) Started(now time.Time) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.rates = ratesUsed
+	c.rates, c.started = ratesUsed, start{at: now, permits: c.Job.Permits}
 	if !c.tracked() {
 		return
 	}

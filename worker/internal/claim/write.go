@@ -88,7 +88,8 @@ func (w *writes) Finished(write *plan.Write, at wire.Position, err error) {
 	case write.Target == plan.Permits:
 		// A gate that remembers the job's success deletes its next entry as a repeat. So a lease keeps that permit:
 		// if the worker dies before the status and the next link are written, the job must come back to write them.
-		if returned := write.Record.(wait.Return); returned.UsedAt.IsZero() || !returned.Permit.Rule.Type.ForLife() {
+		returned, isReturn := write.Record.(wait.Return)
+		if isReturn && (returned.UsedAt.IsZero() || !returned.Permit.Rule.Type.ForLife()) {
 			c.dropPermit(returned.Permit)
 		}
 	case write.Target == plan.DeadLetters:
@@ -204,7 +205,10 @@ func (c *Claim) isLast() bool { return c.m.cfg.Policy.Last(c.Facts.Deliveries) }
 // stateAt returns what the job's next records are made from.
 func (c *Claim) stateAt(now time.Time) policy.State {
 	s := policy.State{Job: &c.Job, Facts: &c.Facts, At: c.lock.Position(), Now: now, KeepStatus: c.KeepStatus}
-	s.Started, s.Run = c.rates != ratesUnused, c.run
+	s.Started, s.StartedWith, s.Run = c.rates != ratesUnused, c.started.permits, c.run
+	if _, hasTurn := c.turn(); hasTurn {
+		s.Turn = c.turnReport(now)
+	}
 	s.Cancellation = c.m.cfg.Orders.CancellationOf(&c.Job)
 	if c.tracked() {
 		r := c.ownReport()

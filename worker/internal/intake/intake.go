@@ -19,6 +19,9 @@ const (
 	// leastChance is how long a job may wait for a slot however long it waited to be opened.
 	leastChance = 100 * time.Millisecond
 
+	// slotlessJobs is what one fetch brings of a fair queue's own topic, whose jobs only go to their gates.
+	slotlessJobs = 1000
+
 	// rescuePatience is how long other queues wait for a rescue. One that takes longer cannot write.
 	rescuePatience = time.Second
 )
@@ -80,13 +83,32 @@ func (in *Intake) Wake() { in.wake.Send() }
 // Demand returns what to fetch now.
 func (in *Intake) Demand() share.Demand {
 	demand := in.slotDemand()
-	// Expiring jobs are written at once. They leave half of the budget to those that are to run.
-	if in.cfg.HasExpiring() && !in.lists.closed.Load() && !in.claims.Unwritable() && !in.claims.Congested() {
-		if unopened, rescuing := in.State(); !unopened && !rescuing {
-			demand.ExpiringBytes = in.budget.Free() / 2
+	if in.cfg.HasExpiring() {
+		demand.ExpiringBytes = in.bytesToMove()
+	}
+	if in.lists.cfg.Fair && in.claims.HasRoomToMove() && !in.cfg.Halted(time.Now()) && !in.cfg.Scanner.scan.on.Load() {
+		if demand.SlotlessBytes = in.bytesToMove() / 4; demand.SlotlessBytes > 0 {
+			demand.Slotless = slotlessJobs
 		}
 	}
 	return demand
+}
+
+// bytesToMove returns what may be fetched of the jobs that are written at once. They leave half of the budget to those that are to run.
+func (in *Intake) bytesToMove() int {
+	unopened, rescuing := in.State()
+	if unopened || rescuing || in.lists.closed.Load() || in.claims.Unwritable() || in.claims.Congested() {
+		return 0
+	}
+	return in.budget.Free() / 2
+}
+
+// wantingSlots returns how many of a batch's jobs count as ready from their fetch.
+func wantingSlots(b *share.Batch) int {
+	if b.Slotless {
+		return 0
+	}
+	return b.Len()
 }
 
 // slotDemand is the queue's, unless a fetch would only spend deliveries.
@@ -145,7 +167,7 @@ func (in *Intake) Deliver(batches []share.Batch) {
 	now := time.Now()
 	jobs, bytes, nearlyLate, late := 0, 0, false, false
 	for i := range batches {
-		jobs += batches[i].Len()
+		jobs += wantingSlots(&batches[i])
 		bytes += batches[i].Bytes
 		deliveries := batches[i].Last().Deliveries()
 		nearlyLate = nearlyLate || (deliveries > 1 && in.policy.Late(deliveries+1))
@@ -216,12 +238,12 @@ func (in *Intake) nextBatch() (b fetchedBatch, found, waiting bool) {
 
 // open sends a batch's jobs on their way.
 func (in *Intake) open(b *fetchedBatch) {
-	items := make([]pool.Item[Job], 0, b.Len())
+	items := make([]pool.Item[Job], 0, wantingSlots(&b.Batch))
 	now := time.Now()
 	since := now.Add(-min(now.Sub(b.at), PassOnAfter-leastChance))
 	// A copy may be a suspect, which must not queue. Without timers, nothing would take
 	// a job that needs no slot out of a full pool's list.
-	readNow := b.Late || b.Expiring || !in.policy.Timers || b.Last().Position().Topic == in.lists.cfg.RetryTopic
+	readNow := b.Late || b.Expiring || b.Slotless || !in.policy.Timers || b.Last().Position().Topic == in.lists.cfg.RetryTopic
 	cached := in.cache.Bytes()
 	b.Open(in.cache, func(record share.Record) {
 		if !readNow {
@@ -238,7 +260,7 @@ func (in *Intake) open(b *fetchedBatch) {
 			items = append(items, readItem(c, since))
 		}
 	})
-	in.lists.push(in.lists.ready, items, b.Len())
+	in.lists.push(in.lists.ready, items, wantingSlots(&b.Batch))
 
 	freed := b.Bytes + cached - in.cache.Bytes()
 	in.mu.Lock()

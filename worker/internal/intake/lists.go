@@ -49,6 +49,7 @@ func readItem(c *claim.Claim, since time.Time) pool.Item[Job] {
 type ListsConfig struct {
 	Policy     *policy.Policy
 	RetryTopic string
+	Fair       bool // the queue is
 	Kinds      kinds.Table
 	Queue      *pool.Queue[Job]
 	Claims     *claim.Manager
@@ -66,9 +67,10 @@ type Lists struct {
 	// next, so that few are blamed for a crash that came before their start.
 	calls, suspects, ready *pool.List[Job]
 
-	rereads      *rereads
-	newerWarning rate.Sometimes
-	closed       atomic.Bool
+	rereads         *rereads
+	newerWarning    rate.Sometimes
+	priorityWarning sync.Once
+	closed          atomic.Bool
 
 	mu        sync.Mutex
 	congested func() // resumes the ready list; set while that waits for writes
@@ -105,6 +107,11 @@ func (l *Lists) Admit(c *claim.Claim, now time.Time) bool {
 	if c.Facts.Newer { // such jobs come by the thousand, and come back
 		l.newerWarning.Do(func() {
 			l.cfg.Log.Warn("a newer release wrote a job, which waits for a worker of that release; finish the upgrade", "job", c)
+		})
+	}
+	if c.Job.Priority != 0 && !l.cfg.Fair {
+		l.priorityWarning.Do(func() {
+			l.cfg.Log.Warn("a job has a priority, which outside a fair queue counts only at the gates of limits; set the queue's Fair", "job", c)
 		})
 	}
 	action := c.Step(policy.Event{Kind: policy.CanStart, Now: now})

@@ -42,13 +42,22 @@ type Table struct {
 	Names   wire.Kinds
 }
 
-// New returns the table of a mux.
-func New(mux *shareq.Mux, fallback shareq.RetryPolicy, ordered bool, m *metrics.Metrics) Table {
-	var ofAll []rule.Keyed
-	if ordered {
-		ofAll = []rule.Keyed{{Rule: rule.Order()}}
+// Queue is what a queue adds to the rules of every kind.
+type Queue struct{ Ordered, Fair bool }
+
+func (q Queue) rules(own []rule.Keyed) (all []rule.Keyed) {
+	if q.Ordered {
+		all = append(all, rule.Keyed{Rule: rule.Order()})
 	}
-	k := Table{known: map[string]*Kind{}, Names: wire.Kinds{}, unknown: &Kind{Retry: fallback, Metrics: m.UnknownKind(), Rules: ofAll}}
+	if all = append(all, own...); q.Fair {
+		all = append(all, rule.Keyed{Rule: rule.Fairness()})
+	}
+	return all
+}
+
+// New returns the table of a mux.
+func New(mux *shareq.Mux, fallback shareq.RetryPolicy, queue Queue, m *metrics.Metrics) Table {
+	k := Table{known: map[string]*Kind{}, Names: wire.Kinds{}, unknown: &Kind{Retry: fallback, Metrics: m.UnknownKind(), Rules: queue.rules(nil)}}
 	registered := registry.Of(mux)
 	for name, own := range registered.Kinds {
 		if k.Names[name] = name; own.HasSteps {
@@ -61,7 +70,7 @@ func New(mux *shareq.Mux, fallback shareq.RetryPolicy, ordered bool, m *metrics.
 			Direct:     registered.IsDirect(name),
 			KeepStatus: own.KeepStatus,
 			HasSteps:   own.HasSteps,
-			Rules:      slices.Concat(ofAll, own.Rules),
+			Rules:      queue.rules(own.Rules),
 		}
 	}
 	return k

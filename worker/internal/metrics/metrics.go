@@ -34,6 +34,7 @@ const (
 var reasons = []shareq.Reason{
 	shareq.ReasonPermanent, shareq.ReasonExhausted, shareq.ReasonUndecodable, shareq.ReasonMalformed,
 	shareq.ReasonExpired, shareq.ReasonCrashed, shareq.ReasonDeliveryLimit, shareq.ReasonWaitTooLong, shareq.ReasonBadKey,
+	shareq.ReasonBadCost,
 }
 
 var (

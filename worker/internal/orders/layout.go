@@ -9,6 +9,7 @@ import (
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/rule"
 )
 
 // Layout is how many partitions keys are spread over.
@@ -54,4 +55,9 @@ func (o *Orders) AgreeOnLayout(ctx context.Context) (Layout, error) {
 	}
 	spread := func(topic string) int { return cmp.Or(o.Spread(ids[topic]), partitions[topic]) }
 	return Layout{Gates: spread(names.Gates), Statuses: spread(names.Status)}, nil
+}
+
+// Declare stores the names of the worker's limits, for those who override them.
+func (o *Orders) Declare(ctx context.Context, rules rule.Table) error {
+	return o.writer.Write(ctx, control.Orders, o.Undeclared(rules)...)
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/rule"
 )
 
 // Action is what is to be done with a job.
@@ -47,6 +48,14 @@ type Decision struct {
 	Due          time.Time
 	Reason       shareq.Reason
 	Message      string
+
+	Throttle *Throttle // nil unless the handler has asked for one
+}
+
+// Throttle closes the job's gate of a limit.
+type Throttle struct {
+	Rule  rule.ID
+	Until time.Time
 }
 
 func (d Decision) with(action Action) Decision {

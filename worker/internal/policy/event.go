@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/rule"
 )
 
 // EventKind says what has happened to a job.
@@ -60,7 +61,8 @@ type Result struct {
 	Outcome     shareq.Outcome
 	Wait        time.Duration // until the next run
 	Undecodable bool
-	Suspended   bool // a snooze is that of a step which waits
+	Suspended   bool    // a snooze is that of a step which waits
+	Throttles   rule.ID // the limit whose gate a snooze closes; zero for none
 	Message     string
 	Interrupted error // why the worker cancelled the handler, if it did
 }

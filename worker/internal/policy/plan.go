@@ -16,6 +16,7 @@ import (
 type Place struct {
 	Key  string
 	Rule rule.Rule
+	Cost int32
 	// QueuePartition is that of the key, in an ordered queue.
 	QueuePartition int32
 }
@@ -28,8 +29,10 @@ type Place struct {
 //  3. The status of a job that has ended. It comes after the permits, so that whoever has awaited a unique job can enqueue the next.
 //  4. The chain's next link, or the record for the batch or the parent. Each may read that status.
 //
+// A throttle comes before all these, so that no job follows this one through its gate.
 // A job with steps that has bid has a lease at its home for its place, which [State.LastOfRun] replaces after all this.
 func (p *Policy) Plan(s *State, d *Decision, at Place) (writes plan.Plan) {
+	writes.Then(s.throttle(d)...)
 	if s.Run != nil && (d.Action == SetTimer || d.Action == Requeue) {
 		writes.Then(s.returns(s.keptByCopy(d), false)...) // first, since its children may need them
 		if d.Suspends {
@@ -88,7 +91,8 @@ func (p *Policy) Plan(s *State, d *Decision, at Place) (writes plan.Plan) {
 
 // entry has a debounced job with a time of its own arrive one quiet before that. After a run, that may be in the past.
 func (s *State) entry(d *Decision, at Place, permits []wire.Permit) wait.Entry {
-	e := wait.Entry{Rule: at.Rule, Key: at.Key, QueuePartition: at.QueuePartition, Job: new(s.nextCopy(d, permits)), At: s.Now}
+	e := wait.Entry{Rule: at.Rule, Key: at.Key, Cost: at.Cost, QueuePartition: at.QueuePartition, At: s.Now}
+	e.Job = new(s.nextCopy(d, permits))
 	due := d.Due
 	if deadline := s.Job.Deadline; !deadline.IsZero() && deadline.Before(due) {
 		due = deadline
@@ -97,6 +101,15 @@ func (s *State) entry(d *Decision, at Place, permits []wire.Permit) wait.Entry {
 		e.At = arrival
 	}
 	return e
+}
+
+func (s *State) throttle(d *Decision) (writes []plan.Write) {
+	for _, permit := range s.StartedWith {
+		if d.Throttle != nil && permit.Rule == d.Throttle.Rule {
+			writes = append(writes, plan.Write{Target: plan.Permits, Record: wait.Throttle{Permit: permit, Until: d.Throttle.Until}})
+		}
+	}
+	return writes
 }
 
 func (s *State) permitsWhere(keeps func(wire.Permit) bool) (permits []wire.Permit) {

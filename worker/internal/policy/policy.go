@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -71,7 +72,11 @@ func (p *Policy) decide(job *Job, e *Event) Decision {
 			return Decision{Action: TakeLease}
 		}
 	case Returned:
-		return p.conclude(job, e)
+		d := p.conclude(job, e)
+		if res := &e.Result; res.Throttles.Type.IsLimit() { // whatever becomes of the job
+			d.Throttle = &Throttle{Rule: res.Throttles, Until: e.Now.Add(res.Wait)}
+		}
+		return d
 	case Outlived:
 		if p.Timers { // or else its lock is released when the worker stops
 			d := p.unchanged(job).timerAt(e.Now.Add(drainTime + min(p.Lease, exitTime)))
@@ -246,7 +251,7 @@ func (p *Policy) atGateIfDebounced(job *Job, d Decision, now time.Time) Decision
 	return d
 }
 
-// withoutKey decides for a job whose arguments gave no key for its next gate.
+// withoutKey decides for a job whose arguments gave no key or no cost for its next gate.
 func (p *Policy) withoutKey(job *Job, e *Event) Decision {
 	outcome, wait := shareq.OutcomeOf(e.Err)
 	switch {
@@ -254,6 +259,8 @@ func (p *Policy) withoutKey(job *Job, e *Event) Decision {
 		return e.Pending.with(SetTimer)
 	case errors.Is(e.Err, shareq.ErrUndecodable):
 		return e.Pending.deadLetter(shareq.ReasonUndecodable, e.Err.Error())
+	case errors.Is(e.Err, rule.ErrBadCost):
+		return e.Pending.deadLetter(shareq.ReasonBadCost, e.Err.Error())
 	case wait == 0:
 		return e.Pending.deadLetter(shareq.ReasonBadKey, e.Err.Error())
 	case outcome == shareq.Snoozed, job.Due.After(e.Now): // a job that is not due spends no attempt

@@ -26,6 +26,8 @@ type State struct {
 	GaveWay    bool // its run has succeeded only because another job with its id had
 
 	Started      bool // its handler has been called, so its rates are used
+	StartedWith  []wire.Permit
+	Turn         wait.Report // if it has had one in a fair queue
 	Cancellation control.Cancellation
 
 	Run *Execution // nil unless the job has steps, and has bid
@@ -107,7 +109,7 @@ func (s *State) IsUsedRate(p wire.Permit) bool { return p.Rule.Type == rule.Rate
 // Return gives a permit back. Its gate remembers a run that has started for a rate, and a success for
 // a unique or debounce rule. A job that was enqueued in place of a cancelled one must run, though.
 func (s *State) Return(p wire.Permit, succeeded bool) wait.Return {
-	r := wait.Return{Permit: p, Job: s.Job}
+	r := wait.Return{Permit: p, Job: s.Job, Report: s.Turn}
 	if s.IsUsedRate(p) || (p.Rule.Type.ForLife() && succeeded && !s.Cancellation.Covers) {
 		r.UsedAt = s.Now
 	}

@@ -137,3 +137,18 @@ func (q *Queue[T]) Idle() int {
 	load := q.load()
 	return max(load.Slots-load.Busy-load.Ready, 0)
 }
+
+// Vacant returns for how many slots the queue has no job. Once it has looked for jobs and found none, those
+// count too that other queues have only for that reason.
+func (q *Queue[T]) Vacant() int {
+	q.pool.mu.Lock()
+	defer q.pool.mu.Unlock()
+	if !q.mayFetch() {
+		return 0
+	}
+	load := q.load()
+	if q.supply == Drained {
+		load.Slots = max(load.Slots, q.entitlement())
+	}
+	return max(load.Slots-load.Busy-load.Ready, 0)
+}

@@ -119,6 +119,20 @@ func (q *Queue[T]) rivals() (r rivals) {
 	return r
 }
 
+// entitlement returns about how many slots the queue would come to have with a backlog, if the others went on as they are.
+func (q *Queue[T]) entitlement() int {
+	slots, peersSlots, weights := q.pool.slots, 0, q.rank.Weight
+	for _, other := range q.pool.queues {
+		switch {
+		case other.rank.Priority > q.rank.Priority:
+			slots -= other.running
+		case other.rank.Priority == q.rank.Priority && other != q && other.running > 0:
+			peersSlots, weights = peersSlots+other.running, weights+other.rank.Weight
+		}
+	}
+	return min(max(slots-peersSlots, slots*q.rank.Weight/weights), q.rank.MaxSlots)
+}
+
 // choose returns the list whose job gets a free slot, or nil to leave the slot free.
 func (p *Pool[T]) choose() *List[T] {
 	var best *List[T]

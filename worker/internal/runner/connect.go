@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/idle"
+	"github.com/shareq-go/shareq/internal/registry"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/worker/internal/backlog"
@@ -88,6 +89,9 @@ func (r *Runner) prepare(ctx context.Context, clients Clients) (found prepared, 
 		if found.layout, err = r.orders.AgreeOnLayout(ctx); err != nil {
 			return found, err
 		}
+		if err := r.orders.Declare(ctx, registry.Of(cfg.Mux).Rules()); err != nil {
+			return found, err
+		}
 	}
 	limits, err := queue.Groups(ctx)
 	if err != nil {
@@ -112,6 +116,7 @@ func (r *Runner) connectJobs(values context.Context, client *kgo.Client, queuePa
 		Reopened:        func(c *claim.Claim) { r.lists.Reopened(c) },
 		Changed:         r.claimsChanged,
 		Expect:          r.queue.Expect,
+		VacantSlots:     r.queue.Vacant,
 		Homes:           homes.New(homes.Config{Context: r.lasting, Client: client, Topic: cfg.Names.Gates, OnReadBack: r.metrics.ReadBack}),
 	}
 	if cfg.HandleDeadLetter != nil {
@@ -119,8 +124,8 @@ func (r *Runner) connectJobs(values context.Context, client *kgo.Client, queuePa
 	}
 	r.claims = claim.NewManager(claims)
 	r.lists = intake.NewLists(intake.ListsConfig{
-		Policy: &r.policy, RetryTopic: cfg.Names.Retry, Kinds: r.kinds, Queue: r.queue, Claims: r.claims, Client: client, Log: cfg.Log,
-		AddSuspect: r.suspects.Add, Changed: r.watch.Send,
+		Policy: &r.policy, RetryTopic: cfg.Names.Retry, Fair: cfg.Fair, Kinds: r.kinds, Queue: r.queue, Claims: r.claims,
+		Client: client, Log: cfg.Log, AddSuspect: r.suspects.Add, Changed: r.watch.Send,
 	})
 	r.intake = intake.New(intake.Config{
 		Lists: r.lists, Pool: cfg.Pool.Pool, Scanner: r.scanner, Halted: r.orders.Halted,
@@ -159,7 +164,7 @@ func (r *Runner) connectConsumers(client *kgo.Client, mayGetAborted bool) {
 		}
 		r.consumers = append(r.consumers, share.NewConsumer(share.Config{
 			Kafka: r.cfg.Kafka.Shared, Control: client, Group: group.Name, Topic: group.Topic,
-			Window: r.policy.Window, AssignedOnly: r.cfg.AssignedOnly,
+			Window: r.policy.Window, AssignedOnly: r.cfg.AssignedOnly, Slotless: r.cfg.Fair && group.Topic == r.cfg.Names.Queue,
 			Scheduler: r.scheduler, Yields: yields, Late: r.policy.Late, Deliver: deliver, Report: r.metrics.Acknowledged,
 		}))
 	}

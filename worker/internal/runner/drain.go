@@ -11,7 +11,9 @@ const (
 func (r *Runner) drain() {
 	r.draining.Store(true)
 	r.executor.Drain()
-	r.consumers.setAbsent(true)
+	for _, c := range r.consumers {
+		c.SetAbsent(true)
+	}
 	r.claims.Stop()
 	r.monitor.handingOver.Lock()
 	r.suspects.Close(time.Now())

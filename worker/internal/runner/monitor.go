@@ -87,7 +87,9 @@ func (m *monitor) look(now time.Time) (pause time.Duration, hasRoom bool) {
 		r.scheduler.Wake()
 	}
 	stepsOut := now.Sub(m.hadRoomAt) >= stepOutAfter && !r.hasExpiring()
-	r.consumers.setAbsent(stepsOut || r.draining.Load())
+	for _, c := range r.consumers { // a full worker goes on taking a fair queue's jobs to their gates
+		c.SetAbsent(r.draining.Load() || (stepsOut && (!c.IsSlotless() || r.claims.Unwritable())))
+	}
 
 	switch {
 	case (anyRun && youngest < backlog.SlowJob) || suspectsWait || load.Prefetch > 0:

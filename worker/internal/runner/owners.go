@@ -36,7 +36,7 @@ type owners struct {
 
 func (r *Runner) newOwners(client *kgo.Client, layout orders.Layout, usedGates idle.Signal) (_ *owners, err error) {
 	cfg, names, registered := &r.cfg, r.cfg.Names, registry.Of(r.cfg.Mux)
-	o := &owners{needsGates: names.Ordered || registered.UsesGates(), usedGates: usedGates}
+	o := &owners{needsGates: names.Ordered || cfg.Fair || registered.UsesGates(), usedGates: usedGates}
 	o.gatesAreUsed = func(ctx context.Context) bool {
 		spans, _ := kafkalog.Spans(ctx, client, names.Gates) // or else the next look tells
 		return slices.ContainsFunc(spans, func(span kafkalog.Span) bool { return span.End > 0 })
@@ -64,8 +64,8 @@ func (r *Runner) newOwners(client *kgo.Client, layout orders.Layout, usedGates i
 	gates.Rules, gates.OnBatchDone = wait.NewRules(registered.Rules()), r.metrics.BatchDone
 	gates.SyncOrders, gates.AwaitBacklogs = r.orders.Sync, r.orders.GatesWait().Await
 	gates.AwaitSignals, gates.OnSignalDropped = r.orders.SignalsWait().Await, r.metrics.SignalDropped
-	if names.Ordered {
-		gates.Ordered = &owner.OrderedQueue{Topic: names.Queue, Spread: layout.Gates}
+	if gates.Spread = layout.Gates; names.Ordered {
+		gates.OrderedQueue = names.Queue
 	}
 	if o.timers, err = owner.New(timers); err != nil {
 		return nil, err
@@ -89,11 +89,9 @@ func (r *Runner) newOwners(client *kgo.Client, layout orders.Layout, usedGates i
 
 func periodic(schedules []registry.Schedule) (all []owner.Periodic) {
 	for _, s := range schedules {
+		job := &kgo.Record{Value: s.Value, Headers: []kgo.RecordHeader{{Key: wire.HeaderKind, Value: []byte(s.Kind)}}}
 		all = append(all, owner.Periodic{Name: s.Name, Next: s.Next, Record: func(tick time.Time) *kgo.Record {
-			id := []byte(s.Name + "@" + string(wire.FormatTime(tick)))
-			headers := []kgo.RecordHeader{{Key: wire.HeaderKind, Value: []byte(s.Kind)}, {Key: wire.HeaderID, Value: id}, {Key: wire.HeaderOrigin, Value: id}}
-			job := wire.Copy{Job: wire.Job{Key: id, Value: s.Value, Headers: headers, Due: tick, EnqueuedAt: tick}}
-			return job.Record("")
+			return wait.ScheduledJob(job, wait.TickID(s.Name, tick), tick).Record("")
 		}})
 	}
 	return all

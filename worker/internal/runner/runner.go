@@ -37,6 +37,7 @@ type Config struct {
 	Kafka kafkaopts.Options
 	Pool  *Pool
 	Rank  pool.Rank
+	Fair  bool
 	Mux   *shareq.Mux
 	Log   *slog.Logger
 
@@ -113,7 +114,7 @@ func New(cfg Config) *Runner {
 		Queue: cfg.Names.Queue, Group: cfg.Names.Group, KeepsLetters: !cfg.DisableDeadLetters,
 	}}
 	r.metrics = metrics.New(cfg.Names.Queue, cfg.Names.Group, r.sample)
-	r.kinds = kinds.New(cfg.Mux, cfg.Retry, cfg.Names.Ordered, r.metrics)
+	r.kinds = kinds.New(cfg.Mux, cfg.Retry, kinds.Queue{Ordered: cfg.Names.Ordered, Fair: cfg.Fair}, r.metrics)
 	// These are called only once there are consumers.
 	r.scheduler = share.NewScheduler(func() share.Demand { return r.intake.Demand() }, func(o share.Outlook) { r.intake.SetOutlook(o) })
 	r.queue = cfg.Pool.NewQueue(cfg.Rank, func(slot int, job intake.Job) pool.Result { return r.executor.Work(slot, job) }, r.scheduler.Wake)
@@ -219,9 +220,3 @@ func (r *Runner) sample() metrics.Sample {
 
 // consumers is those of the queue's topic and the retry topic.
 type consumers []*share.Consumer
-
-func (all consumers) setAbsent(absent bool) {
-	for _, c := range all {
-		c.SetAbsent(absent)
-	}
-}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/steprun"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/claim"
@@ -44,6 +45,13 @@ func (x *Executor) classify(c *claim.Claim, k *kinds.Kind, err error) policy.Res
 	res := policy.Result{Message: wire.ClipError(usercode.ErrorText(err)), Undecodable: errors.Is(err, shareq.ErrUndecodable)}
 	if res.Outcome, res.Wait = shareq.OutcomeOf(err); res.Outcome == shareq.Failed && res.Wait == 0 {
 		res.Wait = x.backoff(c, k, err)
+	}
+	if throttle, ok := errors.AsType[*rule.ThrottleError](err); ok && res.Outcome == shareq.Snoozed {
+		index, unknown := rule.FindLimit(k.Rules, throttle.Name)
+		if unknown != nil {
+			return x.classify(c, k, shareq.RetryAfter(fmt.Errorf("shareq: Throttle: %w", unknown), res.Wait))
+		}
+		res.Throttles = k.Rules[index].ID
 	}
 	if x.cfg.Kinds.IsUnknown(k) && c.Facts.Attempt() == 1 && errors.Is(err, shareq.ErrUnknownKind) {
 		x.cfg.Log.Warn("no handler for a job's kind; it is retried like any failure", "job", c)

@@ -81,6 +81,7 @@ func (x *Executor) noteSeen(s *slot, c *claim.Claim, now time.Time) (age time.Du
 		return 0
 	}
 	c.ReportProgress(now)
+	c.ReportStart(now)
 	if s.member == nil { // a bulk handler's call may be yet to come
 		c.ReturnRates()
 	}

@@ -15,7 +15,7 @@ const (
 	stuckAfter = 100 * time.Millisecond
 )
 
-// Keys calls key functions. Quick ones run on one goroutine, so that jobs come to their gates in the order of their fetching.
+// Keys calls key and cost functions. Quick ones run on one goroutine, so that jobs come to their gates in the order of their fetching.
 // It has no goroutine while there is no call, and is safe for concurrent use.
 type Keys struct {
 	Slots int
@@ -30,11 +30,11 @@ type Keys struct {
 type keyCall struct {
 	rule  *rule.Keyed
 	value []byte
-	done  func(*rule.Keyed, string, error)
+	done  func(*rule.Keyed, rule.Use, error)
 }
 
 // Call is for claim.Config.CallKey.
-func (k *Keys) Call(r *rule.Keyed, value []byte, done func(r *rule.Keyed, key string, err error)) {
+func (k *Keys) Call(r *rule.Keyed, value []byte, done func(r *rule.Keyed, use rule.Use, err error)) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.waiting = append(k.waiting, keyCall{rule: r, value: value, done: done})
@@ -89,21 +89,18 @@ func (k *Keys) next(finished int) (call keyCall, found bool) {
 }
 
 func (k *Keys) run(call keyCall) {
-	var key string
+	var use rule.Use
 	var err error
 	returned := false
 	defer func() {
 		if panicked := recover(); panicked != nil {
-			err = fmt.Errorf("the key function of %v panicked: %v", call.rule.ID, panicked)
+			err = fmt.Errorf("the key or cost function of %v panicked: %v", call.rule.ID, panicked)
 		} else if !returned {
-			err = fmt.Errorf("the key function of %v called runtime.Goexit", call.rule.ID)
+			err = fmt.Errorf("the key or cost function of %v called runtime.Goexit", call.rule.ID)
 			go k.work() // in place of this goroutine
 		}
-		call.done(call.rule, key, err)
+		call.done(call.rule, use, err)
 	}()
-	key, err = call.rule.Key(call.value)
-	if returned = true; len(key) > rule.MaxKeyBytes {
-		const format = "the key for %v is %d bytes long, over the limit of %d; return a hash of it"
-		key, err = "", fmt.Errorf(format, call.rule.ID, len(key), rule.MaxKeyBytes)
-	}
+	use, err = call.rule.UseOf(call.value)
+	returned = true
 }

@@ -35,7 +35,7 @@ func (a *app) enqueueCommand() *cobra.Command {
 		Long: `Add one job, and print its id; or add one for each line of a JSON Lines file.
 
 With KIND, each line is a job's arguments. Without it, each line is an object with
-"kind" and any of "args", "id", "key", "tenant", "headers", "delay", "at" and "deadline".
+"kind" and any of "args", "id", "key", "tenant", "priority", "headers", "delay", "at" and "deadline".
 All lines are checked first: if one is bad, nothing is enqueued.`,
 		Example: `  shareq enqueue mail email.send '{"to":"ada@example.com"}'
   shareq enqueue mail email.send '{"to":"ada@example.com"}' --delay 1h --tenant acme
@@ -79,20 +79,27 @@ All lines are checked first: if one is bad, nothing is enqueued.`,
 	flags := cmd.Flags()
 	flags.StringVarP(&file, "file", "f", "", "read JSON Lines from this `file`, or from standard input for -")
 	flags.Var(parsedFlag(&spec.id, parseName), "id", "the job's `id` (default: a random one)")
-	flags.StringVar(&spec.key, "key", "", "the record's `key`, which picks the partition (default: the id)")
-	flags.Var(parsedFlag(&spec.tenant, parseName), "tenant", "the `tenant` whom the job is for")
+	spec.addFlags(cmd)
 	flags.Var(parsedFlag(&spec.delay, display.ParseDuration), "delay", "start no sooner than this `duration` from now")
 	flags.Var(parsedFlag(&spec.at, ahead), "at", "start no sooner than this `time`")
 	flags.Var(parsedFlag(&spec.deadline, ahead), "deadline", "do not start after this `time`, or duration from now")
+	return cmd
+}
+
+// addFlags adds those that the job of a schedule can have too.
+func (s *jobSpec) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&s.key, "key", "", "the record's `key`, which picks the partition (default: the id)")
+	flags.Var(parsedFlag(&s.tenant, parseName), "tenant", "the `tenant` whom the job is for")
+	flags.Var(parsedFlag(&s.priority, parsePriority), "priority", "a `number` from -100 to 100; in a fair queue, the highest goes first")
 	flags.VarP(flagFunc(func(text string) error {
 		name, value, ok := strings.Cut(text, "=")
 		if name = strings.TrimSpace(name); !ok || name == "" {
 			return errors.New("write it as name=value")
 		}
-		spec.headers = append(spec.headers, [2]string{name, value})
+		s.headers = append(s.headers, [2]string{name, value})
 		return nil
 	}), "header", "H", "add a header, as `name=value`; may be repeated")
-	return cmd
 }
 
 func checkEnqueue(spec jobSpec, file string, args []string) error {

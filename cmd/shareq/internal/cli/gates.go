@@ -15,25 +15,28 @@ import (
 )
 
 type gateJSON struct {
-	Type          string    `json:"type"`
-	Rule          string    `json:"rule"`
-	Key           string    `json:"key"`
-	KeyBase64     []byte    `json:"key_base64,omitempty"`
-	Limit         int       `json:"limit"`
-	PeriodSeconds float64   `json:"period_seconds,omitempty"`
-	Waiting       int       `json:"waiting"`
-	Holding       int       `json:"holding"`
-	Spent         int       `json:"spent,omitempty"`
-	HeldSince     time.Time `json:"held_since,omitzero"`
-	Holders       []string  `json:"holders"`
-	Waiters       []string  `json:"waiters"`
+	Type           string    `json:"type"`
+	Rule           string    `json:"rule"`
+	Key            string    `json:"key"`
+	KeyBase64      []byte    `json:"key_base64,omitempty"`
+	Limit          int       `json:"limit"`
+	PeriodSeconds  float64   `json:"period_seconds,omitempty"`
+	Waiting        int       `json:"waiting"`
+	Holding        int       `json:"holding"`
+	Spent          int       `json:"spent,omitempty"`
+	HeldSince      time.Time `json:"held_since,omitzero"`
+	Holders        []string  `json:"holders"`
+	Waiters        []string  `json:"waiters"`
+	Used           int       `json:"used"`
+	Overridden     bool      `json:"overridden,omitempty"`
+	ThrottledUntil time.Time `json:"throttled_until,omitzero"`
 }
 
 func newGateJSON(g inspect.Gate) gateJSON {
 	key, keyBytes := textOrBytes([]byte(g.Key))
 	return gateJSON{
 		g.Type, g.Rule, key, keyBytes, g.Limit, g.Period.Seconds(), g.Waiting, g.Holding, g.Spent, g.HeldSince.UTC(),
-		append([]string{}, g.Holders...), append([]string{}, g.Waiters...),
+		append([]string{}, g.Holders...), append([]string{}, g.Waiters...), g.Used, g.IsOverridden, g.ThrottledUntil.UTC(),
 	}
 }
 
@@ -75,11 +78,21 @@ func gateRow(g inspect.Gate) []string {
 	if g.Type == "rate" {
 		limit = fmt.Sprintf("%d in %v", g.Limit, g.Period)
 	}
+	if g.IsOverridden {
+		limit += " (set)"
+	}
+	if !g.ThrottledUntil.IsZero() {
+		limit += ", throttled for " + max(time.Until(g.ThrottledUntil), time.Second).Round(time.Second).String()
+	}
+	holding := strconv.Itoa(g.Holding + g.Spent)
+	if g.Used > g.Holding+g.Spent {
+		holding += ", costing " + strconv.Itoa(g.Used)
+	}
 	if g.Holding > 0 {
 		heldFor = max(time.Since(g.HeldSince), 0).Round(time.Second).String()
 	}
 	return []string{
-		g.Type, cmp.Or(g.Rule, "-"), cmp.Or(display.Clip(g.Key, 40), "-"), limit, strconv.Itoa(g.Waiting), strconv.Itoa(g.Holding + g.Spent), heldFor,
+		g.Type, cmp.Or(g.Rule, "-"), cmp.Or(display.Clip(g.Key, 40), "-"), limit, strconv.Itoa(g.Waiting), holding, heldFor,
 		firstIDs(g.Holders, 2, g.Holding), firstIDs(g.Waiters, 1, 0),
 	}
 }

@@ -23,6 +23,7 @@ import (
 // jobSpec is a job as flags or a line describe it.
 type jobSpec struct {
 	kind, id, key, tenant string
+	priority              int
 	args                  []byte
 	headers               [][2]string
 	delay                 time.Duration
@@ -40,6 +41,9 @@ func (s jobSpec) task() (shareq.Task[[]byte], []shareq.EnqueueOption, error) {
 	if s.tenant != "" {
 		opts = append(opts, shareq.Tenant(s.tenant))
 	}
+	if s.priority != 0 {
+		opts = append(opts, shareq.Priority(s.priority))
+	}
 	if s.delay > 0 {
 		opts = append(opts, shareq.After(s.delay))
 	}
@@ -47,6 +51,11 @@ func (s jobSpec) task() (shareq.Task[[]byte], []shareq.EnqueueOption, error) {
 		opts = append(opts, shareq.Header(h[0], h[1]))
 	}
 	return shareq.NewTask[[]byte](s.kind), opts, nil
+}
+
+func parsePriority(text string) (int, error) {
+	priority, err := wire.ParsePriority([]byte(text))
+	return int(priority), err
 }
 
 // line is a line of input that is not blank.
@@ -164,6 +173,8 @@ func (s *jobSpec) setField(name string, value json.RawMessage) (err error) {
 		s.key = text
 	case "tenant":
 		s.tenant = text
+	case "priority":
+		s.priority, err = parsePriority(text)
 	case "delay":
 		s.at = time.Time{}
 		s.delay, err = display.ParseDuration(text)

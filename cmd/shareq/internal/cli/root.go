@@ -77,7 +77,8 @@ needs no arguments. A flag overrides its variable: --brokers is SHAREQ_BROKERS.`
 	root.AddCommand(a.devCommand())
 	for _, cmd := range []*cobra.Command{
 		a.setupCommand(), a.enqueueCommand(), a.statsCommand(), a.doctorCommand(), a.dlqCommand(), a.timersCommand(), a.schedulesCommand(),
-		a.jobCommand(), a.jobsCommand(), a.gatesCommand(), a.batchCommand(), a.workersCommand(), a.pauseCommand(), a.resumeCommand(), a.webCommand(),
+		a.jobCommand(), a.jobsCommand(), a.gatesCommand(), a.limitsCommand(), a.tenantsCommand(), a.batchCommand(),
+		a.workersCommand(), a.pauseCommand(), a.resumeCommand(), a.webCommand(),
 	} {
 		addVariableFlags(cmd)
 		root.AddCommand(cmd)

@@ -25,6 +25,7 @@ type statsJSON struct {
 	Leases           int64         `json:"leases"`
 	WaitingAtGates   int64         `json:"waiting_at_gates"`
 	DueAtGates       int64         `json:"due_at_gates"`
+	AwaitingTurn     int64         `json:"awaiting_turn,omitempty"`
 	DeadLetters      *int64        `json:"dead_letters"`
 	Paused           bool          `json:"paused"`
 	Pauses           int           `json:"pauses"`
@@ -92,7 +93,7 @@ func newStatsJSON(s inspect.Stats) statsJSON {
 	}
 	return statsJSON{
 		time.Now().UTC().Truncate(time.Millisecond), s.Queue, s.Group, s.Workers, nilIfUnknown(s.Backlog), nilIfUnknown(s.RetryBacklog),
-		age, s.WaitingTimers, s.DueTimers, s.Leases, s.WaitingAtGates, s.DueAtGates,
+		age, s.WaitingTimers, s.DueTimers, s.Leases, s.WaitingAtGates, s.DueAtGates, s.AwaitingTurn,
 		nilIfUnknown(s.DeadLetters), s.Paused, s.Pauses, s.PausedJobs, s.CancelMarks, s.RetryingTimers, stepStatsJSON(s.Steps),
 	}
 }
@@ -141,6 +142,9 @@ func (a *app) printStats(s inspect.Stats, pauses []inspect.Pause) error {
 	}
 	if s.DueAtGates > 0 {
 		number("Due at gates", s.DueAtGates)
+	}
+	if s.AwaitingTurn > 0 {
+		number("Of those awaiting a turn", s.AwaitingTurn)
 	}
 	if steps := s.Steps; steps != (inspect.StepStats{}) {
 		const format = "%d waiting, %d asleep, %d retrying, %d due, %d running"

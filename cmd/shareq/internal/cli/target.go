@@ -199,3 +199,22 @@ func withInspector(cmd *cobra.Command, queueArg []string, run func(context.Conte
 	}
 	return run(ctx, in)
 }
+
+// onQueueAnd completes a command whose arguments are the queue and then from least to most others. With --queue, they are only those.
+func onQueueAnd(cmd *cobra.Command, least, most int, run func(_ context.Context, _ *inspect.Inspector, args []string) error) *cobra.Command {
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if flag := cmd.Flags().Lookup("queue"); flag.Changed {
+			args = append([]string{flag.Value.String()}, args...)
+		}
+		_, order, _ := strings.Cut(cmd.Use, " ")
+		switch {
+		case len(args) < 1+least:
+			return usagef("an argument is missing; the order is %s", order)
+		case len(args) > 1+most:
+			return usagef("too many arguments; the order is %s, with quotes around any that has spaces", order)
+		}
+		return withInspector(cmd, args[:1], func(ctx context.Context, in *inspect.Inspector) error { return run(ctx, in, args[1:]) })
+	}
+	return cmd
+}

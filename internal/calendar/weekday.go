@@ -1,4 +1,4 @@
-package shareq
+package calendar
 
 import (
 	"slices"

@@ -1,0 +1,135 @@
+package wait
+
+import (
+	"math"
+	"math/bits"
+	"time"
+
+	"github.com/shareq-go/shareq/internal/rare"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+const (
+	// leastLead is how many jobs may always be sent and unstarted. They also find the workers that have been idle.
+	leastLead = 4
+
+	// The lead has the jobs that end within a horizon, which must cover a permit's way back and a job's way out.
+	// That takes milliseconds on one cluster and a tenth of a second on another, so it follows what the workers report.
+	leastHorizon, mostHorizon = 20 * time.Millisecond, time.Second
+	horizonStep               = 50 * time.Millisecond // between two changes
+	horizonGain               = 0.2                   // of one change, if every report has a vacant slot
+	vacantReports             = 0.1                   // the part of them that may have
+
+	// lostAfter is how long a job may be unstarted while a worker has a vacant slot. Then a worker that has vanished must hold it.
+	lostAfter = mostHorizon + 500*time.Millisecond
+)
+
+var sentJobWasLost = rare.Mark("a fair queue stops counting a job that a vanished worker holds")
+
+// lead is how far a fair queue's owner may be ahead of the workers. Each job that is sent and has not started stands
+// before any that comes later, however urgent. But with too few of them, slots stand idle. The zero value has sent nothing.
+type lead struct {
+	unstarted int
+	sent      []sentTurn // oldest first; some have started
+	lostIf    int64      // sent before this time
+
+	vacant  int   // slots, in the last report
+	heardAt int64 // or when a job was sent with none unstarted
+	endRate float64
+	rateAt  int64
+
+	horizon             float64 // in seconds, beyond the least
+	changedAt           int64
+	reports, withVacant int  // since then
+	wasFull             bool // since then
+}
+
+type sentTurn struct {
+	key wire.EntryKey
+	at  int64
+}
+
+func (l *lead) noteSent(key wire.EntryKey, holder *details) {
+	if l.unstarted == 0 {
+		l.heardAt = holder.at
+	}
+	holder.isUnstarted = true
+	l.unstarted++
+	l.sent = append(l.sent, sentTurn{key: key, at: holder.at})
+}
+
+// uncount takes a holder that has started, has gone or is lost.
+func (l *lead) uncount(holder *details) {
+	if holder.isUnstarted {
+		holder.isUnstarted = false
+		l.unstarted--
+	}
+}
+
+func (l *lead) hear(report *heardReport, now int64) {
+	l.heardAt, l.vacant = now, report.Vacant
+	l.reports++
+	if report.Vacant > 0 {
+		l.withVacant++
+		l.lostIf = now - lostAfter.Microseconds()
+	}
+	if l.averageUntil(now); report.isEnd {
+		l.endRate += 1 / rateMemory.Seconds()
+	}
+}
+
+func (l *lead) averageUntil(now int64) {
+	l.endRate *= math.Exp(-float64(max(now-l.rateAt, 0)) / float64(rateMemory.Microseconds()))
+	l.rateAt = now
+}
+
+func (l *lead) forgetLost(find func(wire.EntryKey) *entry) {
+	for ; len(l.sent) > 0; l.sent = l.sent[1:] {
+		if e := find(l.sent[0].key); e != nil && e.isUnstarted {
+			if l.sent[0].at >= l.lostIf {
+				return
+			}
+			sentJobWasLost.Reach()
+			l.uncount(e.details)
+		}
+	}
+	l.sent = nil
+}
+
+// room returns how many more jobs may be sent.
+func (l *lead) room(now int64) int {
+	l.averageUntil(now)
+	l.adjustHorizon(now)
+	inHorizon := int(l.endRate * (leastHorizon.Seconds() + l.horizon))
+	return leastLead + l.vacant + inHorizon + l.probes(now) - l.unstarted
+}
+
+// probes is one more job for each doubling of the time without a report. Only a job that starts can tell whether all
+// slots are taken or the unstarted jobs are lost.
+func (l *lead) probes(now int64) int {
+	if l.unstarted == 0 {
+		return 0
+	}
+	return bits.Len64(uint64(max(now-l.heardAt, 0) / time.Second.Microseconds()))
+}
+
+// noteFull takes the news that a job must wait, and returns when the next probe is due.
+func (l *lead) noteFull(now int64) (probeAt int64) {
+	l.wasFull = true
+	return l.heardAt + time.Second.Microseconds()<<l.probes(now)
+}
+
+// adjustHorizon counts vacant slots only while jobs have had to wait, since otherwise no lead would have filled them.
+func (l *lead) adjustHorizon(now int64) {
+	if now-l.changedAt < horizonStep.Microseconds() || l.reports == 0 {
+		return
+	}
+	vacantPart := 0.0
+	if l.wasFull {
+		vacantPart = float64(l.withVacant) / float64(l.reports)
+	}
+	least := leastHorizon.Seconds()
+	whole := (least + l.horizon) * math.Exp(horizonGain*(vacantPart-vacantReports))
+	l.horizon = min(max(whole, least), mostHorizon.Seconds()) - least
+	l.changedAt, l.reports, l.withVacant, l.wasFull = now, 0, 0, false
+}

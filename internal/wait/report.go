@@ -1,0 +1,79 @@
+package wait
+
+import (
+	"encoding/binary"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/partlog"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+// A report is a header on a tombstone: that of a turn's permit, or one under startKey. It only steers
+// a fair queue, so one that is lost or repeated does no harm, and none needs to be deleted.
+const (
+	startKey     = "shareq-start"
+	headerReport = "shareq-report" // the two numbers, as varints
+	headerTurn   = "shareq-turn"   // of a start, the permit's key
+)
+
+// Report is what a worker tells the owner of a fair queue about a job that has had its turn.
+type Report struct {
+	Ran    time.Duration // so far
+	Vacant int           // slots for which the worker has no job of the queue
+}
+
+func (r Report) header() kgo.RecordHeader {
+	value := binary.AppendVarint(binary.AppendVarint(make([]byte, 0, 8), r.Ran.Microseconds()), int64(r.Vacant))
+	return kgo.RecordHeader{Key: headerReport, Value: value}
+}
+
+func reportOf(raw *kgo.Record) Report {
+	fields := wire.Fields{Rest: headerValue(raw, headerReport)}
+	return Report{Ran: time.Duration(fields.Int()) * time.Microsecond, Vacant: int(min(max(fields.Int(), 0), 1<<20))}
+}
+
+// Start reports a job that has started, and is not about to end.
+type Start struct {
+	Permit wire.Permit
+	Report
+}
+
+// Encode implements plan.Record.
+func (s Start) Encode(int) (partlog.Write, error) {
+	headers := []kgo.RecordHeader{s.header(), {Key: headerTurn, Value: s.Permit.Key.Append(nil)}}
+	return partlog.WriteOf(s.Permit.Partition, &kgo.Record{Key: []byte(startKey), Headers: headers}, nil), nil
+}
+
+// heardReport waits for the next decision, which brings the time.
+type heardReport struct {
+	Report
+	tenant *tenant
+	isEnd  bool
+	sentAt int64 // 0 if the job was not seen to be sent
+}
+
+func (gs *gates) applyStart(raw *kgo.Record) {
+	key, _ := wire.ParseEntryKey(headerValue(raw, headerTurn))
+	if e := gs.holder(key); e != nil && gs.byID[key.Gate].tenant != nil {
+		gs.fairness.lead.uncount(e.details)
+		gs.noteReport(heardReport{Report: reportOf(raw), tenant: gs.byID[key.Gate].tenant})
+	}
+}
+
+// applyTurnEnd takes the entry that a tombstone has removed.
+func (gs *gates) applyTurnEnd(g *gate, old *entry, raw *kgo.Record) {
+	if old.state == removed || old.state.waits() {
+		return
+	}
+	gs.fairness.lead.uncount(old.details)
+	gs.noteReport(heardReport{Report: reportOf(raw), tenant: g.tenant, isEnd: true, sentAt: old.at})
+}
+
+// noteReport leaves out those of a takeover, which are old.
+func (gs *gates) noteReport(report heardReport) {
+	if gs.hasDecided {
+		gs.fairness.reports = append(gs.fairness.reports, report)
+	}
+}
