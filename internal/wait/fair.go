@@ -3,19 +3,8 @@ package wait
 import (
 	"cmp"
 	"container/heap"
-	"math"
-	"time"
 
 	"github.com/shareq-go/shareq/internal/rule"
-)
-
-const (
-	// transitMemory is about how far back a tenant's jobs in transit are averaged.
-	transitMemory = 500 * time.Millisecond
-
-	// leastSlotPart of a tenant's holders count as slots, however quick its jobs are. Otherwise a tenant whose
-	// jobs take no time, as when they are paused, would get every turn, and the slots would stand idle.
-	leastSlotPart = 1.0 / 8
 )
 
 // fairness gives the turns of a fair queue. Each tenant has a gate, and all those are in one partition.
@@ -32,9 +21,7 @@ type tenant struct {
 	gate  *gate
 	place int // in the heap, or -1
 
-	// inTransit is about how many of its holders are in no slot: they are on their way to a worker, or their permits on
-	// the way back. That is a large part for quick jobs, which would lose their share if holders counted as slots.
-	inTransit float64
+	slots slotUse
 
 	// These are as of ratedAt.
 	ratedAt  int64
@@ -43,23 +30,16 @@ type tenant struct {
 	oldest   Ref     // of its waiters with that priority
 }
 
-func (t *tenant) averageUntil(now int64) {
-	t.inTransit *= math.Exp(-float64(max(now-t.ratedAt, 0)) / float64(transitMemory.Microseconds()))
-	t.ratedAt = now
-}
-
 // rate brings a tenant's place among the others up to date.
 func (gs *gates) rate(t *tenant, now int64) {
 	next := &gs.fairness.next
-	t.averageUntil(now)
 	first, priority := t.gate.waiting.firstUpTo(granted)
 	if first == nil {
 		next.leave(t)
 		return
 	}
-	holders, weight := float64(t.gate.held.len()), cmp.Or(gs.overrides[t.gate.id].number, 1)
-	t.priority, t.oldest = priority, first.ref
-	t.load = max(holders-t.inTransit, holders*leastSlotPart) / float64(weight)
+	t.ratedAt, t.priority, t.oldest = now, priority, first.ref
+	t.load = t.slots.estimate(t.gate.held.len(), now) / float64(cmp.Or(gs.overrides[t.gate.id].number, 1))
 	if t.place < 0 {
 		heap.Push(next, t)
 	} else {
@@ -72,11 +52,7 @@ func (gs *gates) takeReports(now int64) {
 	f := &gs.fairness
 	for _, report := range f.reports {
 		f.lead.hear(&report, now)
-		if t := report.tenant; report.isEnd && report.sentAt > 0 {
-			t.averageUntil(now)
-			transit := max(now-report.sentAt-report.Ran.Microseconds(), 0)
-			t.inTransit += min(float64(transit)/float64(transitMemory.Microseconds()), 1)
-		}
+		report.tenant.slots.hear(&report, now)
 	}
 	clear(f.reports)
 	f.reports = f.reports[:0]
@@ -89,7 +65,7 @@ func (gs *gates) giveTurns(r *round) {
 	room := f.lead.room(r.now)
 	for given := 0; given < min(room, roundSteps) && len(f.next) > 0; {
 		t := f.next[0]
-		if t.ratedAt != r.now || t.gate.changed != nil { // time alone only adds to a load, so none that is further back can be first
+		if t.ratedAt != r.now || t.gate.changed != nil { // one that is further back is rated again at its next report
 			leave(&gs.changed, &t.gate.changed)
 			gs.rate(t, r.now)
 			gs.dropIfIdle(t.gate)

@@ -88,7 +88,7 @@ func (gs *gates) apply(raw *kgo.Record) (replaced Ref, isNewer bool) {
 	}
 	key, hasKey := wire.ParseEntryKey(raw.Key[1:])
 	switch prefix := raw.Key[0]; {
-	case errors.Is(rest.Err, errNewerFormat), h.rule.Type > rule.Turn:
+	case errors.Is(rest.Err, errNewerFormat), h.rule.Type > rule.Batch && !h.rule.Type.Known():
 		return 0, true
 	case prefix == cursorPrefix && h.form == formCursor && rest.Err == nil:
 		gs.applyCursor(Cursor{Source: h.job.Source, Next: h.job.Offset, Rewinds: h.at})
@@ -205,7 +205,7 @@ func (gs *gates) newGate(id [12]byte, r rule.Rule) *gate {
 		g.batch = &batch{members: newMembers()}
 	}
 	if r.Type == rule.Turn {
-		g.tenant = &tenant{gate: g, place: -1}
+		g.tenant = &tenant{gate: g, place: -1, slots: slotUse{lasting: 1}}
 	}
 	gs.byID[id] = g
 	gs.mostGates = max(gs.mostGates, len(gs.byID))

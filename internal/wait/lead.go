@@ -17,8 +17,10 @@ const (
 	// That takes milliseconds on one cluster and a tenth of a second on another, so it follows what the workers report.
 	leastHorizon, mostHorizon = 20 * time.Millisecond, time.Second
 	horizonStep               = 50 * time.Millisecond // between two changes
-	horizonGain               = 0.2                   // of one change, if every report has a vacant slot
-	vacantReports             = 0.1                   // the part of them that may have
+	horizonGain               = 0.4                   // the growth in one change, if as many slots are vacant as the horizon has jobs
+	// A change also takes a little off, and more once no slot has been vacant for a while.
+	slowShrink, fastShrink = 0.004, 0.03
+	fastShrinkAfter        = time.Second
 
 	// lostAfter is how long a job may be unstarted while a worker has a vacant slot. Then a worker that has vanished must hold it.
 	lostAfter = mostHorizon + 500*time.Millisecond
@@ -31,17 +33,17 @@ var sentJobWasLost = rare.Mark("a fair queue stops counting a job that a vanishe
 type lead struct {
 	unstarted int
 	sent      []sentTurn // oldest first; some have started
-	lostIf    int64      // sent before this time
 
-	vacant  int   // slots, in the last report
-	heardAt int64 // or when a job was sent with none unstarted
-	endRate float64
-	rateAt  int64
+	vacant   int   // slots, in the last report
+	vacantAt int64 // of the last that had any
+	heardAt  int64 // or when a job was sent with none unstarted
+	endRate  float64
+	rateAt   int64
 
-	horizon             float64 // in seconds, beyond the least
-	changedAt           int64
-	reports, withVacant int  // since then
-	wasFull             bool // since then
+	horizon            float64 // in seconds, beyond the least
+	changedAt          int64
+	reports, allVacant int  // since then
+	wasFull            bool // since then
 }
 
 type sentTurn struct {
@@ -68,10 +70,9 @@ func (l *lead) uncount(holder *details) {
 
 func (l *lead) hear(report *heardReport, now int64) {
 	l.heardAt, l.vacant = now, report.Vacant
-	l.reports++
+	l.reports, l.allVacant = l.reports+1, l.allVacant+report.Vacant
 	if report.Vacant > 0 {
-		l.withVacant++
-		l.lostIf = now - lostAfter.Microseconds()
+		l.vacantAt = now
 	}
 	if l.averageUntil(now); report.isEnd {
 		l.endRate += 1 / rateMemory.Seconds()
@@ -86,7 +87,7 @@ func (l *lead) averageUntil(now int64) {
 func (l *lead) forgetLost(find func(wire.EntryKey) *entry) {
 	for ; len(l.sent) > 0; l.sent = l.sent[1:] {
 		if e := find(l.sent[0].key); e != nil && e.isUnstarted {
-			if l.sent[0].at >= l.lostIf {
+			if l.sent[0].at >= l.vacantAt-lostAfter.Microseconds() {
 				return
 			}
 			sentJobWasLost.Reach()
@@ -100,9 +101,11 @@ func (l *lead) forgetLost(find func(wire.EntryKey) *entry) {
 func (l *lead) room(now int64) int {
 	l.averageUntil(now)
 	l.adjustHorizon(now)
-	inHorizon := int(l.endRate * (leastHorizon.Seconds() + l.horizon))
-	return leastLead + l.vacant + inHorizon + l.probes(now) - l.unstarted
+	return l.steady() + l.vacant + l.probes(now) - l.unstarted
 }
+
+// steady is the lead while every slot is busy.
+func (l *lead) steady() int { return leastLead + int(l.endRate*(leastHorizon.Seconds()+l.horizon)) }
 
 // probes is one more job for each doubling of the time without a report. Only a job that starts can tell whether all
 // slots are taken or the unstarted jobs are lost.
@@ -124,12 +127,15 @@ func (l *lead) adjustHorizon(now int64) {
 	if now-l.changedAt < horizonStep.Microseconds() || l.reports == 0 {
 		return
 	}
-	vacantPart := 0.0
-	if l.wasFull {
-		vacantPart = float64(l.withVacant) / float64(l.reports)
+	change := -slowShrink
+	switch {
+	case !l.wasFull, now-l.vacantAt > fastShrinkAfter.Microseconds():
+		change = -fastShrink
+	case l.allVacant > 0:
+		change += horizonGain * min(float64(l.allVacant)/float64(l.reports*l.steady()), 1)
 	}
 	least := leastHorizon.Seconds()
-	whole := (least + l.horizon) * math.Exp(horizonGain*(vacantPart-vacantReports))
+	whole := (least + l.horizon) * math.Exp(change)
 	l.horizon = min(max(whole, least), mostHorizon.Seconds()) - least
-	l.changedAt, l.reports, l.withVacant, l.wasFull = now, 0, 0, false
+	l.changedAt, l.reports, l.allVacant, l.wasFull = now, 0, 0, false
 }

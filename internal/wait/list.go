@@ -42,6 +42,7 @@ type details struct {
 	priority        int8  // of a job that has been chosen
 	holderCancelled bool
 	isUnstarted     bool // of a holder of a turn; see lead
+	hasStarted      bool // likewise; see slotUse
 }
 
 func (e *entry) ownDetails() *details {

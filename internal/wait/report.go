@@ -49,17 +49,22 @@ func (s Start) Encode(int) (partlog.Write, error) {
 // heardReport waits for the next decision, which brings the time.
 type heardReport struct {
 	Report
-	tenant *tenant
-	isEnd  bool
-	sentAt int64 // 0 if the job was not seen to be sent
+	tenant         *tenant
+	isFirst, isEnd bool // of the job's reports
+	sentAt         int64
 }
 
 func (gs *gates) applyStart(raw *kgo.Record) {
 	key, _ := wire.ParseEntryKey(headerValue(raw, headerTurn))
-	if e := gs.holder(key); e != nil && gs.byID[key.Gate].tenant != nil {
-		gs.fairness.lead.uncount(e.details)
-		gs.noteReport(heardReport{Report: reportOf(raw), tenant: gs.byID[key.Gate].tenant})
+	e, g := gs.holder(key), gs.byID[key.Gate]
+	if e == nil || g.tenant == nil || e.hasStarted {
+		return
 	}
+	e.hasStarted = true
+	g.tenant.slots.started++
+	gs.fairness.lead.uncount(e.details)
+	gs.noteReport(heardReport{Report: reportOf(raw), tenant: g.tenant, isFirst: true})
+	gs.noteChange(g)
 }
 
 // applyTurnEnd takes the entry that a tombstone has removed.
@@ -67,8 +72,11 @@ func (gs *gates) applyTurnEnd(g *gate, old *entry, raw *kgo.Record) {
 	if old.state == removed || old.state.waits() {
 		return
 	}
+	if old.hasStarted {
+		g.tenant.slots.started--
+	}
 	gs.fairness.lead.uncount(old.details)
-	gs.noteReport(heardReport{Report: reportOf(raw), tenant: g.tenant, isEnd: true, sentAt: old.at})
+	gs.noteReport(heardReport{Report: reportOf(raw), tenant: g.tenant, isFirst: !old.hasStarted, isEnd: true, sentAt: old.at})
 }
 
 // noteReport leaves out those of a takeover, which are old.

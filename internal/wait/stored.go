@@ -123,8 +123,14 @@ func (s *storedSchedule) applyProgress(raw *kgo.Record) (isNewer bool) {
 	if s.times == nil || s.stored.times != s.times.hash {
 		return isNewer
 	}
-	if s.isFromPut || s.stored.from > s.from { // an earlier owner's may land late
+	// The owner who had this very definition knew what compaction has removed before it. Any other's progress has
+	// landed late, perhaps after the schedule was deleted and put again, and is written over.
+	isOfDefinition := s.stored.basis == s.definition.Offset()
+	if (isOfDefinition && s.isFromPut) || s.stored.from > s.from {
 		s.from, s.isFromPut = s.stored.from, false
+	}
+	if !isOfDefinition {
+		s.stored = progress{}
 	}
 	return false
 }

@@ -19,7 +19,7 @@ import (
 // pass over, and then storedVersion.
 //
 //	the definition, which only users write   the time of the put; expression, zone and user as fields; the job's record
-//	the progress, which only owners write    the time after which ticks fire; the hash of the times and the last tick as varints
+//	the progress, which only owners write    the time after which ticks fire; the other numbers of a progress as varints
 const (
 	definitionPrefix = "stored/"
 	progressPrefix   = "stored-progress/"
@@ -93,17 +93,19 @@ type progress struct {
 	times uint64 // the hash of those that it is about
 	from  int64  // ticks after this have yet to fire
 	last  int64  // tick; 0 if none has fired
+	basis int64  // the offset of the definition that its owner had
 }
 
 func (p progress) record(name string) *kgo.Record {
 	value := append(appendTimerHead(nil, kindTick, time.UnixMicro(p.from)), storedVersion)
 	value = binary.AppendVarint(binary.AppendVarint(value, int64(p.times)), p.last)
+	value = binary.AppendVarint(value, p.basis)
 	return &kgo.Record{Key: []byte(progressPrefix + name), Value: value}
 }
 
 func decodeProgress(value []byte) (p progress, isNewer bool) {
 	from, body := decodeStoredHead(value)
-	if p = (progress{from: from.UnixMicro(), times: uint64(body.Int()), last: body.Int()}); body.Err != nil {
+	if p = (progress{from: from.UnixMicro(), times: uint64(body.Int()), last: body.Int(), basis: body.Int()}); body.Err != nil {
 		return progress{}, errors.Is(body.Err, errNewerFormat)
 	}
 	return p, false

@@ -23,7 +23,7 @@ func (ss *storedSchedules) begin(s *storedSchedule, a action) Step {
 	ss.noteChange(s)
 	step := Step{action: a, Ref: s.progressRef, schedule: &scheduleStep{of: s}}
 	if s.definition != 0 {
-		step.Ref, step.schedule.progress = s.definition, progress{times: s.times.hash, from: s.from, last: s.last}
+		step.Ref, step.schedule.progress = s.definition, progress{times: s.times.hash, from: s.from, last: s.last, basis: s.definition.Offset()}
 	}
 	return step
 }
@@ -64,7 +64,10 @@ func (ss *storedSchedules) done(step *Step, written bool) {
 	case wrote.times == 0: // its tombstone may take a moment to be read back
 		s.progressRef = 0
 	case s.definition != 0:
-		s.stored, s.from, s.last, s.isFromPut = wrote, max(s.from, wrote.from), max(s.last, wrote.last), false
+		s.from, s.last, s.isFromPut = max(s.from, wrote.from), max(s.last, wrote.last), false
+		if s.definition == step.Ref {
+			s.stored = wrote
+		}
 	}
 	ss.noteChange(s)
 }

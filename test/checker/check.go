@@ -38,6 +38,7 @@ var (
 	ErrFalseStatus  = errors.New("has a status that is no end, or not true")
 	ErrOverLimit    = errors.New("ran beside more jobs of its key than the limit allows")
 	ErrOverRate     = errors.New("started sooner than its key's rate allows")
+	ErrRanThrottled = errors.New("started although its gate was throttled")
 	ErrRanDuplicate = errors.New("ran although it was a duplicate")
 	ErrOutOfOrder   = errors.New("started before the job ahead of it had ended")
 	ErrAheadOfBatch = errors.New("started before the link or the members that it follows had ended")
@@ -94,6 +95,9 @@ type Findings struct {
 	// WasDoubled, if set, tells of the jobs that a fault has doubled. The ledger alone does not show
 	// that if one of the copies was skipped or cancelled, or failed in a frozen worker.
 	WasDoubled func(job uint32) bool
+
+	// HasCosts means that the jobs with limits cost what [workload.CostOf] says, and throttle a limit as they snooze.
+	HasCosts bool
 
 	rules Strictness
 }

@@ -31,6 +31,7 @@ func (f *Findings) CheckGates() {
 			jobs = slices.DeleteFunc(jobs, f.mayHaveUnseenRepeat)
 			f.checkOverlap(jobs, workload.KeyOf, workload.MostAtOnce)
 			f.checkRate(jobs)
+			f.checkThrottles(jobs)
 		}
 	}
 	skipped := func(job uint32) bool {
@@ -93,17 +94,47 @@ func (f Findings) checkOverlap(jobs []uint32, gateOf func(job uint32) uint32, mo
 	for _, r := range f.unrepeatedRuns(jobs) {
 		gate := gateOf(r.Start.Job)
 		running[gate] = append(slices.DeleteFunc(running[gate], func(earlier Run) bool { return earlier.End.At <= r.Start.At }), r)
-		if len(running[gate]) > most {
+		if f.costOf(running[gate]) > most {
 			f.Broken[ErrOverLimit] = append(f.Broken[ErrOverLimit], r.Start.Job)
 		}
 	}
 }
 
+func (f Findings) costOf(runs []Run) (cost int) {
+	for _, r := range runs {
+		if cost++; f.HasCosts && workload.IsLimited(r.Start.Job) {
+			cost += workload.CostOf(r.Start.Job) - 1
+		}
+	}
+	return cost
+}
+
 func (f Findings) checkRate(jobs []uint32) {
+	runs, first := f.unrepeatedRuns(jobs), 0
+	for i, r := range runs {
+		for r.Start.At.Sub(runs[first].Start.At) >= workload.Period {
+			first++
+		}
+		if f.costOf(runs[first:i+1]) > workload.MostInPeriod {
+			f.add(ErrOverRate, r.Start.Job)
+		}
+	}
+}
+
+// checkThrottles allows for the jobs that had passed the gate when the throttle was written. It needs a trial in which no write is slow.
+func (f Findings) checkThrottles(jobs []uint32) {
+	if !f.HasCosts || f.rules != Graceful {
+		return
+	}
 	runs := f.unrepeatedRuns(jobs)
-	for i := workload.MostInPeriod; i < len(runs); i++ {
-		if runs[i].Start.At.Sub(runs[i-workload.MostInPeriod].Start.At) < workload.Period {
-			f.Broken[ErrOverRate] = append(f.Broken[ErrOverRate], runs[i].Start.Job)
+	for _, throttling := range runs {
+		if throttling.End.Type != workload.Snoozed || f.Jobs[throttling.Start.Job].HasSteps() {
+			continue
+		}
+		from, until := throttling.End.At.Add(replacedWithin), workload.Moment(throttling.End.Value).Add(-duePrecision)
+		within := slices.DeleteFunc(slices.Clone(runs), func(r Run) bool { return r.Start.At < from || r.Start.At >= until })
+		if len(within) > workload.MostInPeriod {
+			f.add(ErrRanThrottled, within[workload.MostInPeriod].Start.Job)
 		}
 	}
 }

@@ -16,10 +16,12 @@ import (
 
 // Result is what a layer has seen of a scenario.
 type Result struct {
-	Events   []workload.Event
-	Letters  []*kgo.Record
-	Statuses []*kgo.Record
-	Hooked   map[uint32]bool // the jobs for which HandleDeadLetter has succeeded
+	Events          []workload.Event
+	Letters         []*kgo.Record
+	Statuses        []*kgo.Record
+	Retries         []*kgo.Record
+	ScheduleChanges []ScheduleChange
+	Hooked          map[uint32]bool // the jobs for which HandleDeadLetter has succeeded
 
 	// Repeats returns how often faults may have doubled a job. The jobs that
 	// a producer has sent twice, and the links after a doubled job, are allowed for here.
@@ -60,6 +62,8 @@ func (s *Scenario) Check(r *Result) (checker.Findings, error) {
 	if r.KnowsRepeats {
 		found.WasDoubled = func(job uint32) bool { return r.Repeats(job) > 0 }
 	}
+	s.excuseTooCostly(found)
+	found.HasCosts = s.Costs
 	found.CheckGates()
 	found.CheckLinks(s.before)
 	s.checkRepeatsAndBatches(found, r.Repeats)
@@ -68,7 +72,7 @@ func (s *Scenario) Check(r *Result) (checker.Findings, error) {
 	for _, rule := range []error{checker.ErrStepRanAgain, checker.ErrFalseOutcome, checker.ErrTwoEnds} {
 		found.Excuse(rule, func(job uint32) bool { return s.mayBeMadeTwice(job, r.Repeats) })
 	}
-	return found, errors.Join(err, found.Err())
+	return found, errors.Join(err, s.checkTicks(r), found.Err())
 }
 
 // mayBeMadeTwice reports whether a job is a link or a callback that a fault may have made a second time, which is then a job of its own.

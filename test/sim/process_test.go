@@ -93,7 +93,7 @@ func (n *node) keepDown(length time.Duration) {
 func (p *process) config() worker.Config {
 	cfg := worker.Config{
 		Brokers: p.cluster.ListenAddrs(), KafkaOptions: []kgo.Opt{kgo.Dialer(p.link.dial)},
-		Queues: []worker.Queue{{Name: p.names.Queue, Ordered: p.Ordered}}, DeadLetterTopic: p.names.DeadLetters,
+		Queues: []worker.Queue{{Name: p.names.Queue, Ordered: p.Ordered, Fair: p.worker < p.FairWorkers}}, DeadLetterTopic: p.names.DeadLetters,
 		Concurrency: p.Slots, Lease: workload.Lease, ShutdownTimeout: workload.ShutdownTimeout,
 		Retry:  shareq.RetryPolicy{MaxAttempts: workload.MaxAttempts, Backoff: workload.Backoff},
 		Logger: slog.New(slog.NewTextHandler(p, nil)).With("process", p.number),
@@ -119,6 +119,9 @@ func (p *process) whileAlive(change func()) {
 }
 
 func (p *process) handle(ctx context.Context, job shareq.Job[workload.Plan]) error {
+	if job.Args.Put > 0 {
+		return nil
+	}
 	note := func(what workload.EventType, value int64, run uint16) {
 		if job.Args.Steps.IsChild() && what != workload.Stepped {
 			return

@@ -20,6 +20,10 @@ const (
 	ResumeTenant
 	PauseQueue
 	ResumeQueue
+	SetLimit // to its number, or clear it for 0
+	SetWeight
+	PutSchedule // with an interval of so many seconds; the arguments are its job
+	DeleteSchedule
 )
 
 // Request is one of those.
@@ -27,6 +31,9 @@ type Request struct {
 	Kind RequestKind
 	At   time.Duration
 	Jobs []workload.Plan
+
+	Name, Key string // of a limit; a tenant and a schedule have only a name
+	Number    int
 }
 
 // Tenant is the header of the jobs that [PauseTenant] is about.
@@ -41,6 +48,9 @@ func (s *Scenario) Spec(p workload.Plan, now time.Time) (shareq.Spec, workload.E
 	}
 	if workload.IsPausedTenants(p.Job) {
 		opts = append(opts, shareq.Header("tenant", Tenant["tenant"]))
+	}
+	if s.FairWorkers > 0 || s.Priorities {
+		opts = append(opts, workload.TenantOptions(p.Job, s.Priorities)...)
 	}
 	if p.Behaviour == workload.Delayed || p.Behaviour == workload.Unwanted {
 		due := now.Add(p.Duration).Truncate(time.Millisecond)

@@ -34,6 +34,7 @@ type Scenario struct {
 	Snapshots   bool // owners take one every few seconds; only the exact layer can make them
 	Compaction  bool
 	Steps       bool // some jobs have
+	Tenancy
 
 	Requests []Request // by time
 	Faults   []Fault   // by time
@@ -49,6 +50,13 @@ const roomySlots = 200
 
 // Draw returns the scenario of a seed.
 func Draw(seed uint64) *Scenario {
+	s := DrawWithoutTenancy(seed)
+	s.drawTenancy(rand.New(rand.NewPCG(seed, 2)))
+	return s
+}
+
+// DrawWithoutTenancy returns it with none of the features of [Tenancy].
+func DrawWithoutTenancy(seed uint64) *Scenario {
 	random := rand.New(rand.NewPCG(seed, 0))
 	oneIn := func(n int) bool { return random.IntN(n) == 0 }
 	s := &Scenario{
@@ -98,6 +106,7 @@ func (s *Scenario) String() string {
 	for name, isOn := range map[string]bool{
 		"order": s.Ordered, "statuses": s.Tracked, "shared ids": s.SharedIDs, "a hook": s.Hook,
 		"a small window": s.SmallWindow, "snapshots": s.Snapshots, "compaction": s.Compaction, "steps": s.Steps,
+		"priorities": s.Priorities, "costs": s.Costs, fmt.Sprint(s.FairWorkers, " fair workers"): s.FairWorkers > 0,
 	} {
 		if isOn {
 			features = append(features, name)
@@ -117,6 +126,8 @@ func (s *Scenario) Mux(handle func(context.Context, shareq.Job[workload.Plan]) e
 	mux, tasks := shareq.NewMux(), workload.NewTasks(s.Tracked)
 	tasks.Plain.Handle(mux, handle)
 	tasks.Limited.Handle(mux, handle)
+	tasks.Costly.Handle(mux, handle)
+	tasks.Bystander.Handle(mux, handle)
 	if !s.Ordered { // which no worker can have beside these
 		tasks.Unique.Handle(mux, handle)
 		tasks.Debounced.Handle(mux, handle)
@@ -124,7 +135,7 @@ func (s *Scenario) Mux(handle func(context.Context, shareq.Job[workload.Plan]) e
 	if s.Steps {
 		tasks.Stepped.Handle(mux, handle)
 		tasks.LimitedStepped.Handle(mux, handle)
-		tasks.Bystander.Handle(mux, handle)
+		tasks.CostlyStepped.Handle(mux, handle)
 	}
 	if s.Steps && !s.Ordered {
 		tasks.UniqueStepped.Handle(mux, handle)

@@ -134,6 +134,7 @@ func (tr *trial) run() {
 	stop()
 	tr.running.Wait()
 	tr.result.Letters, tr.result.Statuses = tr.read(tr.names.DeadLetters), tr.read(tr.names.Status)
+	tr.result.Retries = tr.read(tr.names.Retry)
 	_, broken := tr.Check(&tr.result)
 	if err == nil && broken == nil {
 		broken = cmp.Or(tr.falseView, tr.checkView(true))
@@ -226,10 +227,32 @@ func (tr *trial) request(r Request) {
 		err = tr.inspector.Pause(ctx, all)
 	case ResumeQueue:
 		err = tr.inspector.Resume(ctx, all)
+	default:
+		err = tr.changeTenancy(r)
 	}
 	if err != nil {
 		tr.t.Errorf("the request at %v: %v", r.At, err)
 		return
 	}
 	tr.note(confirmed...)
+}
+
+func (tr *trial) changeTenancy(r Request) (err error) {
+	ctx, in, began := tr.t.Context(), tr.inspector, time.Now()
+	switch {
+	case r.Kind == SetLimit && r.Number == 0:
+		return in.ClearLimit(ctx, r.Name, r.Key)
+	case r.Kind == SetLimit:
+		return in.SetLimit(ctx, r.Name, r.Key, r.Number)
+	case r.Kind == SetWeight:
+		return in.SetWeight(ctx, r.Name, r.Number)
+	case r.Kind == PutSchedule:
+		err = in.PutSchedule(ctx, r.Name, shareq.Every(r.Interval()), tr.stepper.Tasks.Bystander.Spec(r.Jobs[0]))
+	default:
+		err = in.DeleteSchedule(ctx, r.Name)
+	}
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	tr.result.ScheduleChanges = append(tr.result.ScheduleChanges, ScheduleChange{Request: r, Began: began, Confirmed: time.Now()})
+	return err
 }

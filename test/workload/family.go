@@ -42,10 +42,10 @@ func (fs Families) Have(wanted ...Family) bool {
 
 // Tasks all have the same arguments and handler.
 type Tasks struct {
-	Plain, Bulk, Limited, Unique, Debounced, Bystander shareq.Task[Plan]
+	Plain, Bulk, Limited, Unique, Debounced, Bystander, Costly shareq.Task[Plan]
 
 	// These have steps, and so a status in any case.
-	Stepped, LimitedStepped, UniqueStepped shareq.Task[Plan]
+	Stepped, LimitedStepped, UniqueStepped, CostlyStepped shareq.Task[Plan]
 }
 
 // NewTasks declares the tasks, with a status if tracked.
@@ -58,7 +58,14 @@ func NewTasks(tracked bool) Tasks {
 	}
 	steps := shareq.WithSteps(24 * time.Hour)
 	limits := []shareq.TaskOption{shareq.WithConcurrency("key", LimitKey, MostAtOnce), shareq.WithRate("key", LimitKey, MostInPeriod, Period), steps}
+	cost := func(p Plan) int { return p.Cost }
+	costs := []shareq.TaskOption{
+		shareq.WithConcurrency(CostlyLimits[0], LimitKey, MostAtOnce), shareq.WithCost(CostlyLimits[0], cost),
+		shareq.WithRate(CostlyLimits[1], LimitKey, MostInPeriod, Period), shareq.WithCost(CostlyLimits[1], cost), steps,
+	}
 	return Tasks{
+		Costly:         declare("costly", costs[:4:4]...),
+		CostlyStepped:  declare("costly-stepped", costs...),
 		Stepped:        declare("stepped", steps),
 		LimitedStepped: declare("limited-stepped", limits...),
 		UniqueStepped:  declare("unique-stepped", shareq.WithUnique(burstKey, time.Second), steps),
@@ -80,10 +87,14 @@ func MayHaveSteps(job uint32) bool {
 // For returns the task of a job. The jobs of a unique key must all have steps, or none.
 func (t Tasks) For(p Plan) shareq.Task[Plan] {
 	switch job := p.Job; {
-	case p.Steps == PlainChild:
+	case p.Steps == PlainChild, p.Put > 0:
 		return t.Bystander
 	case p.Steps == ChildWithSteps, p.Steps != 0 && FamilyOf(job) != Ruled:
 		return t.Stepped
+	case p.Cost > 0 && p.Steps != 0:
+		return t.CostlyStepped
+	case p.Cost > 0:
+		return t.Costly
 	case p.Steps != 0 && IsUnique(job):
 		return t.UniqueStepped
 	case p.Steps != 0:
@@ -111,6 +122,26 @@ const (
 	MostInPeriod = 3
 	Period       = 200 * time.Millisecond
 )
+
+// CostlyLimits are the names of the concurrency limit and the rate of the jobs with costs. Their numbers are the same.
+var CostlyLimits = [...]string{"connections", "tokens"}
+
+// IsLimited holds for the jobs that have a concurrency limit and a rate.
+func IsLimited(job uint32) bool { return FamilyOf(job) == Ruled && !IsUnique(job) && !IsDebounced(job) }
+
+// CostOf returns what such a job costs, in a trial with costs.
+func CostOf(job uint32) int { return 1 + int(job%3/2) }
+
+// TenantOptions gives most jobs one of three tenants and, if they are to have any, some a priority.
+func TenantOptions(job uint32, withPriorities bool) (opts []shareq.EnqueueOption) {
+	if job%4 > 0 {
+		opts = append(opts, shareq.Tenant(strconv.Itoa(int(job%4))))
+	}
+	if priority := []int{0, 0, -1, 0, 1, 0, 2}[job%7]; priority != 0 && withPriorities {
+		opts = append(opts, shareq.Priority(priority))
+	}
+	return opts
+}
 
 // BurstOf returns the number of the run of jobs that a job is in.
 func BurstOf(job uint32) uint32 { return job / BurstJobs }

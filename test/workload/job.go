@@ -69,6 +69,11 @@ type Plan struct {
 	Duration  time.Duration `json:"duration,omitempty"`
 	Steps     Steps         `json:"steps,omitempty"`
 	Padding   string        `json:"padding,omitempty"`
+
+	// Cost, if set, puts a job with limits under those that have costs. It then throttles one of them where it would snooze.
+	Cost int `json:"cost,omitempty"`
+	// Put, if set, is the number of the put whose schedule has made the job. Such a job does nothing, and is in no ledger.
+	Put int `json:"put,omitempty"`
 }
 
 // DrawPlan returns a plan without a number, as the mix has them.
@@ -121,10 +126,25 @@ func Perform(ctx context.Context, job shareq.Job[Plan], note progressNote) (Even
 		return Refused, 0, shareq.Permanent(errPlanned)
 	case p.Behaviour == Snoozing:
 		if wait := time.Until(job.EnqueuedAt.Add(p.Duration)); wait > 0 {
-			return Snoozed, wait, shareq.Snooze(wait)
+			return Snoozed, wait, p.snooze(wait)
 		}
 	}
 	return Succeeded, 0, nil
+}
+
+// Throttles returns the name of the limit that the job throttles as it snoozes, or "".
+func (p Plan) Throttles() string {
+	if p.Cost == 0 {
+		return ""
+	}
+	return CostlyLimits[p.Job%2]
+}
+
+func (p Plan) snooze(wait time.Duration) error {
+	if name := p.Throttles(); name != "" {
+		return shareq.Throttle(name, wait)
+	}
+	return shareq.Snooze(wait)
 }
 
 // progressNote enters in the ledger how far a job has come.

@@ -75,7 +75,7 @@ func (m *Manager) Open(c *Claim, lock Lock) {
 	facts.HoldsDebounce = c.holdsDebounce()
 	if next := c.nextRule(); next != nil {
 		facts.NeedsLifePermit = next.Type.ForLife() || next.Type == rule.Batch
-		facts.NeedsRunPermit = !facts.NeedsLifePermit
+		facts.NeedsRunPermit, facts.NeedsOnlyTurn = !facts.NeedsLifePermit, next.Type == rule.Turn
 	}
 	switch {
 	case job.Ticket != nil:

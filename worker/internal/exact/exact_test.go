@@ -94,7 +94,7 @@ func TestSeedsThatHaveFoundAFault(t *testing.T) {
 		"a member with steps that was sent twice is skipped while the other's chain runs":       6641,
 		"an outage outlasts the lease of a job with steps that has yet to return its rate":      8650,
 	} {
-		if _, _, err := unfold(t, sim.Draw(seed), queue, false); err != nil {
+		if _, _, err := unfold(t, sim.DrawWithoutTenancy(seed), queue, false); err != nil {
 			t.Errorf("%s: %v", fault, err)
 		}
 	}

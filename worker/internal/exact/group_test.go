@@ -51,6 +51,9 @@ func (w *world) assignWaits() {
 // change of owner may double that, and only if the next cannot know what the last has done.
 func (o *owner) noteSend(raw, job *kgo.Record, read int64) {
 	key := string(raw.Key)
+	if _, isTimer := wait.TimerOf(raw); o.holds == wait.Timers && !isTimer { // the ticks of a schedule are checked at the end
+		return
+	}
 	if o.holds == wait.Gates && raw.Key[0] == 'h' { // a home's copies may be doubled freely, but a lapse repeats a run
 		if sent, _ := wire.ParseCopy(job); sent.Ticket.Has(wire.AfterLapse) || o.sentBy[key] != nil && o.sentBy[key] != o {
 			o.excuse(job, "its home sends it again")

@@ -84,6 +84,8 @@ func describe(raw *kgo.Record) (what string, args []byte) {
 		return "has a timer for " + timer.Due.Local().Format("15:04:05.000"), timer.Record.Value
 	case strings.HasSuffix(raw.Topic, "gates") && raw.Key[0] == 'm':
 		return "is marked as sent", nil
+	case strings.HasSuffix(raw.Topic, "gates") && raw.Key[0] == 'g':
+		return "has a grant", nil
 	case strings.HasSuffix(raw.Topic, "gates") && raw.Key[0] == 'h':
 		entry := wait.EntryOf(raw)
 		return fmt.Sprintf("%s has a record of the form %c and run %d at its home", entry.Job.ID, raw.Value[4], entry.Run), entry.Job.Value

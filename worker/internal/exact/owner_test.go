@@ -12,6 +12,7 @@ import (
 	"github.com/shareq-go/shareq/internal/plan"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/test/sim"
 )
 
 // owner drives the machine of one partition, as package owner does.
@@ -66,7 +67,9 @@ func (o *owner) look() {
 }
 
 func (o *owner) newMachine() *wait.Machine {
-	return wait.New(wait.Config{Topic: o.holds, Partition: o.log.number, Rules: o.rules, Orders: &o.orders, Stepped: o.stepped})
+	return wait.New(wait.Config{
+		Topic: o.holds, Partition: o.log.number, Spread: sim.OwnPartitions, Rules: o.rules, Orders: &o.orders, Stepped: o.stepped,
+	})
 }
 
 func (o *owner) follow() {
@@ -296,7 +299,7 @@ func (x *execution) noteArrival() {
 }
 
 func (x *execution) Retries(w *plan.Write, _ error, again func()) bool {
-	if x.isLeaving || (w.Target == plan.Retry && !x.machine.Stands(x.step)) {
+	if x.isLeaving || x.step.IsRepeated() || (w.Target == plan.Retry && !x.machine.Stands(x.step)) {
 		return false
 	}
 	x.AfterFunc(partlog.RetryPause, again)

@@ -56,7 +56,7 @@ func (w *world) startProcess(worker int) {
 	claims := claim.Config{
 		Policy: &w.policy, Store: p.newStore(), Orders: &p.orders, Budget: budget, Events: w.metrics,
 		Log: slog.New(slog.DiscardHandler), Worker: p.String(), Clock: p,
-		CallKey: p.callKey, QueuePartitions: func() int { return sim.QueuePartitions },
+		VacantSlots: p.slots.demand, CallKey: p.callKey, QueuePartitions: func() int { return sim.QueuePartitions },
 		Reopened: p.slots.reopened, Changed: func() {}, Suspects: p.suspects.Count,
 		Homes: &homes{process: p, bids: map[int32]*wait.Bids{}}, Expect: func(change int) { p.slots.expected += change },
 	}
@@ -81,6 +81,7 @@ func (p *process) AfterFunc(pause time.Duration, run func()) claim.Timer {
 func (p *process) soon(run func()) { p.AfterFunc(p.latency(), run) }
 
 func (p *process) isConnected() bool { return !p.now.Before(p.cutOffUntil) }
+func (p *process) isFair() bool      { return p.worker < p.FairWorkers }
 func (p *process) isDraining() bool  { return !p.stopBy.IsZero() }
 
 // isHalted reports whether no job may start: the queue is paused, or may be.
@@ -137,7 +138,13 @@ func (p *process) followOrders() {
 
 // fetch takes a little more than the free slots need. It opens the late records first, as the intake does.
 func (p *process) fetch() {
-	if p.isDraining() || p.isHalted() || p.claims.Unwritable() || p.slots.demand() == 0 {
+	if p.isDraining() || p.isHalted() || p.claims.Unwritable() {
+		return
+	}
+	if p.isFair() && !p.Ordered && p.slots.rescues == 0 {
+		p.fetchForGates()
+	}
+	if p.slots.demand() == 0 {
 		return
 	}
 	var fetched []*lock
@@ -158,19 +165,33 @@ func (p *process) fetch() {
 	}
 }
 
+// fetchForGates takes jobs of a fair queue's own topic, which need no slot.
+func (p *process) fetchForGates() {
+	from := p.shared[p.random.IntN(sim.QueuePartitions)]
+	for n := p.random.IntN(20); n > 0; n-- {
+		if l := from.acquire(p); l != nil {
+			p.locks = append(p.locks, l)
+			p.slots.add(p.open(l), true)
+		}
+	}
+}
+
 func (p *process) open(l *lock) *claim.Claim {
 	c, from := new(claim.Claim), l.partition.topic
 	c.Read(l.partition.at(l.offset), from.id, from.name == p.names.Retry, p.kinds.Names, nil)
 	kind := p.kinds.Find(c.Job.Kind)
+	if p.isFair() {
+		kind = p.fairKinds.Find(c.Job.Kind)
+	}
 	c.Facts.Deliveries, c.Facts.MaxAttempts = l.deliveries, kind.Retry.MaxAttempts
 	c.KeepStatus, c.Rules, c.HasSteps = kind.KeepStatus, kind.Rules, kind.HasSteps
 	p.claims.Open(c, l)
 	return c
 }
 
-func (p *process) callKey(r *rule.Keyed, value []byte, done func(*rule.Keyed, string, error)) {
-	key, err := r.Key(value)
-	p.soon(func() { done(r, key, err) })
+func (p *process) callKey(r *rule.Keyed, value []byte, done func(*rule.Keyed, rule.Use, error)) {
+	use, err := r.UseOf(value)
+	p.soon(func() { done(r, use, err) })
 }
 
 func (p *process) callHook(c *claim.Claim, _ shareq.DeadLetter, done func(failed bool)) {

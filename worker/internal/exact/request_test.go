@@ -2,6 +2,7 @@ package exact
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"strconv"
 	"time"
@@ -9,8 +10,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/calendar"
 	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/rule"
+	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/test/sim"
 	"github.com/shareq-go/shareq/test/workload"
@@ -37,12 +41,39 @@ func (w *world) request(r sim.Request, queue *shareq.Queue) {
 		w.order(control.Pause(control.Match{}, w.now))
 	case sim.ResumeQueue:
 		w.order(control.Resume(control.Match{}))
+	case sim.SetLimit:
+		id := rule.ID{Type: rule.Concurrency + rule.Type(slices.Index(workload.CostlyLimits[:], r.Name)), Name: r.Name}
+		w.store(w.names.Gates, wait.Override{Rule: id, Key: r.Key, Number: r.Number}.Record(sim.OwnPartitions))
+	case sim.SetWeight:
+		w.store(w.names.Gates, wait.Override{Rule: rule.Fairness().ID, Key: r.Name, Number: r.Number}.Record(sim.OwnPartitions))
+	case sim.PutSchedule, sim.DeleteSchedule:
+		w.changeSchedule(r)
 	}
 }
 
+func (w *world) changeSchedule(r sim.Request) {
+	records := wait.ScheduleTombstones(r.Name)
+	if r.Kind == sim.PutSchedule {
+		args, _ := json.Marshal(r.Jobs[0]) // a plan always encodes
+		job := &kgo.Record{Value: args, Headers: []kgo.RecordHeader{{Key: wire.HeaderKind, Value: []byte(w.tasks.Bystander.Kind())}}}
+		records = []*kgo.Record{wait.Definition{Name: r.Name, Times: calendar.Every(r.Interval()).Times, At: w.now, Job: job}.Record()}
+	}
+	for _, record := range records {
+		record.Partition = wait.SchedulePartition(r.Name, sim.OwnPartitions)
+		w.store(w.names.Timers, record)
+	}
+	w.history.note(w.now, "%s has the interval %v, and the job %v", r.Name, r.Interval(), r.Jobs)
+	w.result.ScheduleChanges = append(w.result.ScheduleChanges, sim.ScheduleChange{Request: r, Began: w.now, Confirmed: w.now})
+}
+
+func (w *world) store(topic string, record *kgo.Record) {
+	record.Timestamp = w.now.Truncate(time.Millisecond)
+	w.append(w.topics[topic], record)
+}
+
 func (w *world) order(record *kgo.Record) {
-	record.Partition, record.Timestamp = control.Orders, w.now.Truncate(time.Millisecond)
-	w.append(w.topics[w.names.Control], record)
+	record.Partition = control.Orders
+	w.store(w.names.Control, record)
 }
 
 func (w *world) enqueue(r sim.Request, queue *shareq.Queue) {

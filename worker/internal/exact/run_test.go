@@ -8,6 +8,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/journal"
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/test/workload"
 	"github.com/shareq-go/shareq/worker/internal/claim"
 	"github.com/shareq-go/shareq/worker/internal/policy"
@@ -59,7 +60,11 @@ func (r *run) behave(job shareq.Message) {
 	case p.Behaviour == workload.Permanent:
 		r.finishSoon(workload.Refused, policy.Result{Outcome: shareq.Rejected, Message: "refused"})
 	case p.Behaviour == workload.Snoozing && untilSnoozed > 0:
-		r.finishSoon(workload.Snoozed, policy.Result{Outcome: shareq.Snoozed, Wait: untilSnoozed})
+		result := policy.Result{Outcome: shareq.Snoozed, Wait: untilSnoozed}
+		if index, err := rule.FindLimit(c.Rules, p.Throttles()); err == nil {
+			result.Throttles = c.Rules[index].ID
+		}
+		r.finishSoon(workload.Snoozed, result)
 	case p.Behaviour == workload.Resuming:
 		done, _ := strconv.ParseInt(c.LastCheckpoint(), 10, 64) // 0 if there is none
 		r.note(workload.Restored, done)
@@ -70,7 +75,7 @@ func (r *run) behave(job shareq.Message) {
 }
 
 func (r *run) note(what workload.EventType, value int64) {
-	if r.plan.Steps.IsChild() && what != workload.Stepped {
+	if r.plan.Put > 0 || (r.plan.Steps.IsChild() && what != workload.Stepped) {
 		return
 	}
 	e := r.entry
@@ -139,6 +144,7 @@ func (r *run) finish(how workload.EventType, result policy.Result) {
 func (r *run) watch() {
 	c := r.claim
 	c.ReportProgress(r.now)
+	c.ReportStart(r.now)
 	c.ReturnRates()
 	isGivenUp := errors.Is(r.interrupted, shareq.ErrLockLost) || errors.Is(r.interrupted, shareq.ErrShutdown)
 	switch owned, leased := c.Owned(r.now); {

@@ -33,13 +33,13 @@ type world struct {
 	history history
 
 	// What all workers are set up with.
-	names   topology.Set
-	policy  policy.Policy
-	kinds   kinds.Table
-	rules   wait.Rules
-	stepped map[string]bool
-	tasks   workload.Tasks
-	metrics *metrics.Metrics
+	names            topology.Set
+	policy           policy.Policy
+	kinds, fairKinds kinds.Table
+	rules            wait.Rules
+	stepped          map[string]bool
+	tasks            workload.Tasks
+	metrics          *metrics.Metrics
 
 	topics map[string]*topic
 	shared []*sharePartition // of the groups that workers fetch from
@@ -74,7 +74,9 @@ func newWorld(s *sim.Scenario) *world {
 	mux := s.Mux(func(context.Context, shareq.Job[workload.Plan]) error { return nil }) // a [run] stands in for it
 	w.tasks = workload.NewTasks(s.Tracked)
 	w.metrics, w.rules, w.stepped = sharedMetrics, wait.NewRules(registry.Of(mux).Rules()), registry.Of(mux).Stepped()
-	w.kinds = kinds.New(mux, shareq.RetryPolicy{MaxAttempts: workload.MaxAttempts}, s.Ordered, w.metrics)
+	retry := shareq.RetryPolicy{MaxAttempts: workload.MaxAttempts}
+	w.kinds = kinds.New(mux, retry, kinds.Queue{Ordered: s.Ordered}, w.metrics)
+	w.fairKinds = kinds.New(mux, retry, kinds.Queue{Ordered: s.Ordered, Fair: true}, w.metrics)
 
 	if queue := w.newTopic(w.names.Queue, sim.QueuePartitions); !s.Ordered {
 		w.shared = w.newShareGroup(queue)
@@ -115,6 +117,7 @@ func (w *world) run(queue *shareq.Queue) (checker.Findings, error) {
 		return checker.Findings{}, errors.Join(w.problems...)
 	}
 	w.result.Letters, w.result.Statuses = w.topics[w.names.DeadLetters].all(), w.topics[w.names.Status].all()
+	w.result.Retries = w.topics[w.names.Retry].all()
 	return w.Check(&w.result)
 }
 

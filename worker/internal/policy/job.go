@@ -29,6 +29,8 @@ type Job struct {
 
 	// It lacks the permit of a rule that applies to all its life, or to each run. A new job with steps lacks the first until it has been home.
 	NeedsLifePermit, NeedsRunPermit bool
+	// NeedsOnlyTurn means that this is the turn of a fair queue, without which another worker may have run the job in a rolling deploy.
+	NeedsOnlyTurn bool
 }
 
 // Attempt returns the number of the next run. A crash may have cost some.

@@ -136,7 +136,7 @@ func (p *Policy) unchanged(job *Job) Decision {
 // attempt if none of them can have run it, and no suspicion if none can have run its key function either.
 func (p *Policy) unstarted(job *Job, now time.Time) Decision {
 	d, undue := p.unchanged(job), job.Due.After(now)
-	if p.Timers && (undue || job.NeedsLifePermit || job.NeedsRunPermit) {
+	if p.Timers && (undue || job.NeedsLifePermit || (job.NeedsRunPermit && !job.NeedsOnlyTurn)) {
 		d.Attempts = min(job.Attempts, d.Attempts)
 	}
 	if p.Timers && undue && !job.NeedsLifePermit {

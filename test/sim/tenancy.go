@@ -1,0 +1,160 @@
+package sim
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/test/checker"
+	"github.com/shareq-go/shareq/test/workload"
+)
+
+// Tenancy is the features for many tenants. Overrides, weights and stored schedules are requests.
+type Tenancy struct {
+	FairWorkers int // the first so many have the queue as a fair one, as in a rolling deploy
+	Priorities  bool
+	Costs       bool // and throttles
+}
+
+func (s *Scenario) drawTenancy(random *rand.Rand) {
+	oneIn := func(n int) bool { return random.IntN(n) == 0 }
+	s.Tenancy = Tenancy{FairWorkers: []int{0, 0, 0, 1, s.Workers, s.Workers}[random.IntN(6)], Priorities: oneIn(2), Costs: oneIn(2)}
+	var costly []workload.Plan
+	for _, r := range s.Requests {
+		for i := range r.Jobs {
+			if p := &r.Jobs[i]; s.Costs && workload.IsLimited(p.Job) {
+				p.Cost = workload.CostOf(p.Job)
+				costly = append(costly, *p)
+			}
+		}
+	}
+	span := s.Requests[len(s.Requests)-1].At + 5*time.Second
+	add := func(r Request) {
+		r.At = cmp.Or(r.At, workload.Between(random, 0, span).Truncate(time.Millisecond))
+		s.Requests = append(s.Requests, r)
+	}
+	// An override never raises a limit, so the checker can hold every run to the code's. A link must not die of one.
+	for n := random.IntN(4); n > 0 && len(costly) > 0 && !slices.Contains(s.uses, "chains"); n-- {
+		key := workload.LimitKey(costly[random.IntN(len(costly))])
+		add(Request{Kind: SetLimit, Name: workload.CostlyLimits[random.IntN(2)], Key: key, Number: random.IntN(1 + workload.MostAtOnce)})
+	}
+	for n := random.IntN(3); n > 0 && s.FairWorkers > 0; n-- {
+		add(Request{Kind: SetWeight, Name: strconv.Itoa(1 + random.IntN(3)), Number: 1 + random.IntN(5)})
+	}
+	if oneIn(3) {
+		s.uses = append(s.uses, "stored schedules")
+		drawSchedules(random, add)
+	}
+	slices.SortStableFunc(s.Requests, func(a, b Request) int { return cmp.Compare(a.At, b.At) })
+}
+
+// drawSchedules often changes a schedule within moments of a tick. It deletes each in the end.
+func drawSchedules(random *rand.Rand, add func(Request)) {
+	puts := 0
+	for name := range 1 + random.IntN(3) {
+		r, isStored := Request{Name: "schedule-" + strconv.Itoa(name)}, false
+		for left := 1 + random.IntN(6); left > 0 || isStored; left-- {
+			r.At = r.At.Truncate(time.Second) + time.Duration(1+random.IntN(6))*time.Second
+			r.At += workload.Between(random, 0, []time.Duration{100 * time.Millisecond, time.Second}[random.IntN(2)]).Truncate(time.Millisecond)
+			if isStored = left > 0 && (!isStored || random.IntN(4) > 0); isStored {
+				puts++
+				r.Kind, r.Number, r.Jobs = PutSchedule, 1+random.IntN(2), []workload.Plan{{Put: puts}}
+			} else {
+				r.Kind, r.Number, r.Jobs = DeleteSchedule, 0, nil
+			}
+			add(r)
+		}
+	}
+}
+
+// ScheduleChange is a request about a schedule, as it was carried out.
+type ScheduleChange struct {
+	Request
+	Began, Confirmed time.Time
+}
+
+// Interval returns that of a put.
+func (r Request) Interval() time.Duration { return time.Duration(r.Number) * time.Second }
+
+// tickMargin is how long a tick may take to fire, and a new worker to own a partition, while nothing goes wrong.
+const tickMargin, startMargin = 900 * time.Millisecond, 8 * time.Second
+
+// checkTicks holds the jobs in the retry topic against the puts and deletions of their schedules.
+func (s *Scenario) checkTicks(r *Result) (problems error) {
+	fired := map[string]int{} // by id
+	for _, raw := range r.Retries {
+		job, _ := wire.ParseCopy(raw)
+		p, _ := PlanOf(job.Value)
+		if p.Put == 0 || job.Born().Position != wire.PositionOf(raw) { // or else a worker has passed it on
+			continue
+		}
+		fired[job.ID]++
+		if name, _, _ := strings.Cut(job.ID, "@"); !isTickOf(changesOf(r, name), p.Put, job.EnqueuedAt) {
+			problems = errors.Join(problems, fmt.Errorf("job %s has the arguments of put %d, which has no such tick", job.ID, p.Put))
+		}
+	}
+	for id, jobs := range fired {
+		if jobs > 1 && s.Strictness > checker.AtLeastOnce {
+			problems = errors.Join(problems, fmt.Errorf("the tick %s has made %d jobs", id, jobs))
+		}
+	}
+	if len(s.Faults) > 0 || s.Strictness == checker.AtLeastOnce || s.Slots < roomySlots || slices.Contains(s.uses, "pauses") {
+		return problems
+	}
+	for _, change := range r.ScheduleChanges {
+		for _, id := range ticksDueOf(change, changesOf(r, change.Name)) {
+			if fired[id] == 0 {
+				problems = errors.Join(problems, fmt.Errorf("the tick %s has made no job", id))
+			}
+		}
+	}
+	return problems
+}
+
+func changesOf(r *Result, name string) []ScheduleChange {
+	return slices.DeleteFunc(slices.Clone(r.ScheduleChanges), func(c ScheduleChange) bool { return c.Name != name })
+}
+
+// isTickOf reports whether a put may have its job at a time: after its times were first put, and before the next change.
+func isTickOf(changes []ScheduleChange, put int, tick time.Time) bool {
+	own := slices.IndexFunc(changes, func(c ScheduleChange) bool { return c.Kind == PutSchedule && c.Jobs[0].Put == put })
+	first := own
+	for first > 0 && changes[first-1].Number == changes[own].Number {
+		first--
+	}
+	return tick.Truncate(changes[own].Interval()).Equal(tick) && tick.After(changes[first].Began) && !tick.After(changes[own+1].Confirmed)
+}
+
+// ticksDueOf returns the ids that a change must lead to. A later put of the same times may give such a job its arguments.
+func ticksDueOf(change ScheduleChange, all []ScheduleChange) (ids []string) {
+	if change.Kind != PutSchedule {
+		return nil
+	}
+	next := all[slices.IndexFunc(all, func(c ScheduleChange) bool { return c.At > change.At })]
+	until := next.Began
+	if next.Number != change.Number {
+		until = until.Add(-tickMargin)
+	}
+	when := shareq.Every(change.Interval())
+	for tick := when.Next(change.Confirmed.Add(max(startMargin-change.At, 0))); !tick.After(until); tick = when.Next(tick) {
+		ids = append(ids, change.Name+"@"+string(wire.FormatTime(tick)))
+	}
+	return ids
+}
+
+// excuseTooCostly takes back the charge of a false letter where an override has been less than the job's cost.
+func (s *Scenario) excuseTooCostly(found checker.Findings) {
+	found.Excuse(checker.ErrFalseLetter, func(job uint32) bool {
+		isLowered := slices.ContainsFunc(s.Requests, func(r Request) bool {
+			return r.Kind == SetLimit && r.Key == workload.LimitKey(workload.Plan{Job: job}) && r.Number > 0 && r.Number < workload.CostOf(job)
+		})
+		return isLowered && slices.Contains(found.Jobs[job].Letters, shareq.ReasonBadCost)
+	})
+}
