@@ -36,13 +36,15 @@ func (r *rig) isolationFinding() (key string) {
 
 func TestNoRouteChangesAnythingForThoseWhoMayNot(t *testing.T) {
 	r := newRig(t)
-	task, mux := shareq.NewTask[string]("mail"), shareq.NewMux()
+	task, mux := shareq.NewTask[string]("mail", shareq.WithConcurrency[string]("api", nil, 1)), shareq.NewMux()
 	task.Handle(mux, succeed)
 	must(t, task.Schedule(mux, "yearly", shareq.Every(365*24*time.Hour), ""))
 	fixKey := r.fixableFinding()
 	r.work(mux)
 	r.await(r.link("schedules"), "Run now")
 	r.bury(2, "mail", "no luck")
+	must(t, r.inspector.SetLimit(t.Context(), "api", "", 2))
+	must(t, r.inspector.PutSchedule(t.Context(), "stored", shareq.Every(365*24*time.Hour), task.Spec("")))
 	must(t, r.inspector.Pause(t.Context(), inspect.Match{Kind: "other"}))
 	asking := func(id string) string {
 		page := r.post(r.link("prepare", "action", "purge", "state", "dead", "id", id))
@@ -58,6 +60,9 @@ func TestNoRouteChangesAnythingForThoseWhoMayNot(t *testing.T) {
 		"run-schedule": r.link("run-schedule", "name", "yearly"), "fix": r.link("fix", "finding", fixKey),
 		"prepare": r.link("prepare", "action", "replay", "state", "dead", "all", "jobs"), "confirm": "./confirm" + toConfirm, "stop": "./stop" + toStop,
 		"new-signal": r.link("new-signal", "id", "order"), "signal": r.link("signal", "id", "order", "name", "shipped"),
+		"set-weight": r.link("set-weight", "weight", "2"), "set-limit": r.link("set-limit", "rule", "api", "limit", "3"),
+		"clear-limit": r.link("clear-limit", "id", limitID(inspect.Limit{Rule: "api"})), "edit-schedule": r.link("edit-schedule", "name", "stored"),
+		"put-schedule": r.link("put-schedule", "name", "new", "when", "@yearly", "kind", "mail"), "delete-schedule": r.link("delete-schedule", "name", "stored"),
 	}
 	names := slices.Sorted(maps.Keys(routes))
 	for _, name := range names {
@@ -101,7 +106,9 @@ func TestNoRouteChangesAnythingForThoseWhoMayNot(t *testing.T) {
 		}
 	}
 	r.await("./operation"+toConfirm, "Done: 1 job purged")
-	for _, action := range []string{"enqueue", "signal", "pause", "resume", "run-schedule", "fix", "purge"} {
+	for _, action := range []string{
+		"enqueue", "signal", "pause", "resume", "run-schedule", "fix", "purge", "set-weight", "set-limit", "clear-limit", "put-schedule", "delete-schedule",
+	} {
 		if !strings.Contains(r.log.String(), "user=ada action="+action+" queue="+r.name) {
 			t.Errorf("the log does not say who made the change %q:\n%s", action, r.log.String())
 		}

@@ -50,7 +50,7 @@ type rig struct {
 	queue *shareq.Queue
 	cfg   worker.Config
 
-	ordered bool // its workers have cfg.Queue as an ordered one
+	ordered, fair bool // its workers have cfg.Queue as such a one
 }
 
 func newRig(t *testing.T, partitions int32) *rig {
@@ -190,8 +190,8 @@ func (r *rig) launch(mux *shareq.Mux) *running {
 	r.t.Helper()
 	w := &running{t: r.t, registry: prometheus.NewRegistry(), log: new(logBuffer), done: make(chan struct{})}
 	cfg := r.cfg
-	if r.ordered {
-		cfg.Queue, cfg.Queues = "", []worker.Queue{{Name: cfg.Queue, Ordered: true}}
+	if r.ordered || r.fair {
+		cfg.Queue, cfg.Queues = "", []worker.Queue{{Name: cfg.Queue, Ordered: r.ordered, Fair: r.fair}}
 	}
 	cfg.Metrics, cfg.Logger = w.registry, slog.New(slog.NewTextHandler(w.log, nil))
 	var err error

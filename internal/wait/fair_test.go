@@ -142,7 +142,6 @@ func TestSlotsAreSharedByWeightAndNotStarts(t *testing.T) {
 		f.override(rule.Fairness().ID, "slow", weight)
 		f.work(3 * time.Second)
 		parts, want := f.work(4*time.Second), float64(weight)/float64(weight+1)
-		t.Log(parts)
 		if math.Abs(parts["slow"]-want) > 0.05 || math.Abs(parts["quick"]-(1-want)) > 0.05 {
 			t.Errorf("with a weight of %d to 1, the tenants had %v of the slots", weight, parts)
 		}
@@ -158,7 +157,6 @@ func TestATenantAloneFillsTheSlotsAndKeepsNoOtherWaiting(t *testing.T) {
 			t.Errorf("%v from their owner, %.0f%% of the slots were busy", delay, 100*busy)
 		}
 		f.add("small", 1)
-		t.Log(delay, f.gates.fairness.lead.horizon, len(f.arriving))
 		if within := delay + 50*time.Millisecond; f.work(within)["small"] == 0 {
 			t.Errorf("%v from its owner, another tenant's job has not started within %v", delay, within)
 		}

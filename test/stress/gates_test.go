@@ -252,12 +252,12 @@ func BenchmarkALimitThatChanges(b *testing.B) {
 }
 
 // latencies enqueues jobs one at a time, each with a key of its own, and returns how soon each started.
-func (f *fleet) latencies(producer *producer, n int) (waits []time.Duration) {
+func (f *fleet) latencies(producer *producer, n int, opts ...shareq.EnqueueOption) (waits []time.Duration) {
 	enqueuedAt := map[int]time.Time{}
 	first := f.enqueued
 	for i := range n {
 		enqueuedAt[f.enqueued] = time.Now()
-		producer.keyed("tenant-" + strconv.Itoa(i%1000)).enqueue(1)
+		producer.keyed("tenant-"+strconv.Itoa(i%1000)).enqueue(1, opts...)
 		time.Sleep(10 * time.Millisecond)
 	}
 	added := jobs{first, f.enqueued}
@@ -286,11 +286,7 @@ func BenchmarkAFloodBehindALimit(b *testing.B) {
 			waits := f.latencies(producer, 200)
 			f.report(milliseconds(median(waits)), "ms-later-median")
 			f.report(milliseconds(slices.Max(waits)), "ms-later-most")
-			var peak float64
-			for _, p := range f.workers {
-				peak = max(peak, p.peakMiB())
-			}
-			f.report(peak, "MiB-owner")
+			f.reportPeak("MiB-owner")
 
 			terminate(f.workers...)
 			held := f.inspectHolders()

@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"runtime"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -188,7 +189,8 @@ func (w *eventWriter) flush() {
 }
 
 func jobNumber(id string) int {
-	number, err := strconv.Atoi(id)
+	name, _, _ := strings.Cut(id, "@") // of a tick
+	number, err := strconv.Atoi(name)
 	if err != nil {
 		panic(err) // only the benchmark enqueues
 	}

@@ -112,7 +112,7 @@ func (c campaign) findDefects(ctx context.Context) (missed error) {
 	return missed
 }
 
-// defects are faults that the product has had, and one for each guarantee of steps.
+// defects are faults that the product has had, and one for each guarantee of steps and tenants.
 var defects = map[string]defect.Defect{
 	"a slow write is sent again": {
 		File: "worker/internal/claim/write.go", Function: "func (w *writes) Start(",
@@ -143,6 +143,22 @@ var defects = map[string]defect.Defect{
 	"a timeout does not wait for the signals before it": {
 		File: "internal/wait/homereview.go", Function: "func (hs *homes) review(",
 		Statement: "hs.allArrivedBy = r.now",
+	},
+	"a job is chosen by its priority with no grant": {
+		File: "internal/wait/grants.go", Function: "func (gs *gates) grantByPriority(",
+		Statement: "if g != nil { return }",
+	},
+	"the end of a rate's run forgets its cost": {
+		File: "internal/wait/entry.go", Function: "func (r Return) Encode(",
+		Statement: "r.Permit.Cost = 0",
+	},
+	"a throttle closes no gate": {
+		File: "internal/wait/throttle.go", Function: "func (gs *gates) throttledUntil(",
+		Statement: "if g != nil { return 0 }",
+	},
+	"a put of the same times moves the next tick": {
+		File: "internal/wait/stored.go", Function: "func (ss *storedSchedules) applyDefinition(",
+		Statement: "s.times, s.stored = nil, progress{}",
 	},
 	"a crashing job is never marked as sent": {
 		File: "worker/internal/claim/permit.go", Function: "func (c *Claim) markAsSent(",
