@@ -11,7 +11,6 @@ import (
 )
 
 func TestTenantsLimitsAndSchedulesAreListedAndChanged(t *testing.T) {
-	t.Parallel()
 	s := newSite(t)
 	cfg := s.workerConfig()
 	queue := cfg.Queue

@@ -11,7 +11,7 @@ import (
 )
 
 // featureScripts are the scenario faults again, each with some features in its load. The last has
-// all but order, since a worker with an ordered queue may have no unique or debounced task.
+// all but tenants and order; a worker with an ordered queue may have no unique or debounced task.
 var featureScripts = []script{
 	{queue: "queues", families: workload.Families{workload.Ordinary, workload.Gathered}, twoQueues: true},
 	{queue: "steering", steered: true},
@@ -20,6 +20,10 @@ var featureScripts = []script{
 	{queue: "batches", batches: true},
 	{queue: "outbox", families: workload.Families{workload.Ordinary, workload.Committed, workload.Committed, workload.Committed, workload.RolledBack}},
 	{queue: withSteps, steps: allSteps, steered: true},
+	{
+		queue: "tenants", tenants: true, steps: someSteps, steered: true, batches: true,
+		families: workload.Families{workload.Ordinary, workload.Gathered, workload.Ruled},
+	},
 	{
 		queue: everything, steps: someSteps, twoQueues: true, steered: true, batches: true,
 		families: workload.Families{workload.Ordinary, workload.Gathered, workload.Ruled, workload.Committed, workload.Ordinary, workload.Gathered, workload.Ruled, workload.Ordinary, workload.Gathered, workload.Committed, workload.RolledBack},
@@ -56,6 +60,9 @@ func (t *trial) strikeAmidFeatures(ctx context.Context, faults, jobs int) error 
 	}
 	if t.script.steered {
 		beside.Go(func() error { return t.pauseAgainAndAgain(ctx, over) })
+	}
+	if t.script.tenants {
+		beside.Go(func() error { return t.changeTenancy(ctx, over) })
 	}
 	err := t.rounds(ctx, faults)
 	if err == nil {

@@ -30,7 +30,8 @@ type load struct {
 
 	steps func(job uint32) workload.Steps
 
-	bystanders int // for each other job that flows
+	bystanders int  // for each other job that flows
+	hasTenants bool // and priorities and costs
 
 	sent     atomic.Uint32
 	numbered [workload.FamilyCount]atomic.Uint32
@@ -54,6 +55,9 @@ func (l *load) assign(p workload.Plan, to workload.Family) workload.Plan {
 		p.Behaviour, p.Duration = workload.Quick, 0
 	}
 	p.Steps = l.steps(p.Job)
+	if l.hasTenants && workload.IsLimited(p.Job) {
+		p.Cost = workload.CostOf(p.Job)
+	}
 	return p
 }
 
@@ -89,6 +93,9 @@ func (l *load) describe(p workload.Plan) (workload.Event, []shareq.EnqueueOption
 	opts := []shareq.EnqueueOption{shareq.ID(strconv.Itoa(int(p.Job)))}
 	if l.inspector != nil && workload.IsPausedTenants(p.Job) {
 		opts = append(opts, shareq.Header(tenantHeader, pausedTenant))
+	}
+	if l.hasTenants {
+		opts = append(opts, workload.TenantOptions(p.Job, true)...)
 	}
 	if p.Behaviour == workload.Delayed || p.Behaviour == workload.Unwanted {
 		due := time.Now().Add(p.Duration).Truncate(time.Millisecond)

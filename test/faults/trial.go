@@ -34,15 +34,16 @@ var errUnfinished = errors.New("the workers did not finish, so a gate is stuck o
 // trial is one queue with its workers, its load and its ledger.
 type trial struct {
 	*suite
-	script     script
-	names      topology.Set
-	urgent     string // the second queue, if the script has two
-	partitions int
-	ledger     ledger
-	load       *load
-	nodes      []*node
-	injected   []*fault
-	callbacks  []uint32 // of the batches that were sent
+	script          script
+	names           topology.Set
+	urgent          string // the second queue, if the script has two
+	partitions      int
+	ledger          ledger
+	load            *load
+	nodes           []*node
+	injected        []*fault
+	callbacks       []uint32 // of the batches that were sent
+	scheduleChanges []checker.ScheduleChange
 
 	batchFetches atomic.Int64 // those that asked for whole producer batches
 	batchFetcher chan *node   // unbuffered; offers the sender of each
@@ -57,6 +58,7 @@ type script struct {
 
 	twoQueues bool // some jobs go to a queue of a higher priority, which workers find by a pattern
 	steered   bool // the jobs have a status, and the load an inspector
+	tenants   bool // the queue is fair, jobs have priorities and costs, and an operator changes limits, weights and schedules
 	batches   bool // batches are sent beside the jobs that flow
 
 	bystanders int       // for each other job that flows
@@ -114,6 +116,9 @@ func (s *suite) try(ctx context.Context, sc script) ([]workload.Event, error) {
 	if sc.steps != nil {
 		problems = errors.Join(problems, t.database.checkEffects(ctx, found))
 	}
+	if found.HasCosts = sc.tenants; sc.tenants {
+		problems = errors.Join(problems, t.checkTicks(ctx))
+	}
 	found.CheckGates()
 	for _, callback := range t.callbacks {
 		found.CheckBatch(callback)
@@ -155,7 +160,7 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 	}
 	random := rand.New(rand.NewPCG(t.seed, 0))
 	t.load = &load{
-		client: producer, ledger: t.ledger, database: &t.database, bystanders: t.script.bystanders,
+		client: producer, ledger: t.ledger, database: &t.database, bystanders: t.script.bystanders, hasTenants: t.script.tenants,
 		tasks: workload.NewTasks(t.script.steered), families: t.script.families, draw: func() workload.Plan { return t.script.draw(random) },
 	}
 	t.load.steps = func(job uint32) workload.Steps {
@@ -187,7 +192,7 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 		n := &node{
 			spec: workerSpec{
 				Worker: i, Slots: cmp.Or(t.script.slots, t.rate*(1+t.script.bystanders)), DisableTimers: t.names.DisableTimers, Tracked: t.script.steered, Families: t.script.families,
-				HasSteps: t.script.steps != nil, Queue: queue, Urgent: t.urgent, DeadLetters: t.names.DeadLetters, Database: source, Ledger: path, Proxies: map[string]string{},
+				HasSteps: t.script.steps != nil, IsFair: t.script.tenants, Queue: queue, Urgent: t.urgent, DeadLetters: t.names.DeadLetters, Database: source, Ledger: path, Proxies: map[string]string{},
 			},
 			logPath: filepath.Join(t.dir, fmt.Sprintf("%s.worker-%d.log", queue, i)),
 		}

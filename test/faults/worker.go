@@ -42,6 +42,7 @@ type workerSpec struct {
 	DisableTimers bool
 	Tracked       bool
 	HasSteps      bool
+	IsFair        bool
 	Families      workload.Families
 	Queue         string
 	Urgent        string // a second queue, if any
@@ -103,6 +104,9 @@ func (p *process) open(ctx context.Context, spec string) (_ *worker.Worker, err 
 	if p.Families.Have(workload.Ordered) {
 		cfg.Queue, cfg.Queues = "", []worker.Queue{{Name: p.Queue, Ordered: true}}
 	}
+	if p.IsFair {
+		cfg.Queue, cfg.Queues = "", []worker.Queue{{Name: p.Queue, Fair: true}}
+	}
 	if p.Urgent != "" {
 		cfg.Queue, cfg.Queues = "", []worker.Queue{{Pattern: regexp.MustCompile("^" + p.Urgent + "$"), Priority: 1}, {Name: p.Queue}}
 	}
@@ -129,6 +133,9 @@ func (p *process) record(e workload.Event) {
 }
 
 func (p *process) handle(ctx context.Context, job shareq.Job[workload.Plan]) error {
+	if job.Args.Put > 0 {
+		return nil
+	}
 	e := workload.Event{
 		Type: workload.Started, Job: job.Args.Job, Behaviour: job.Args.Behaviour, Attempt: uint8(job.Attempt),
 		Partition: int16(job.Source.Partition), Run: uint16(p.runs.Add(1)), Value: workload.CountsValue(job.Batch),
@@ -206,12 +213,12 @@ func (p *process) mux() *shareq.Mux {
 	t.Plain.Handle(mux, p.handle)
 	t.Bystander.Handle(mux, p.handle)
 	if p.Families.Have(workload.Ruled) {
-		for _, task := range []shareq.Task[workload.Plan]{t.Limited, t.Unique, t.Debounced} {
+		for _, task := range []shareq.Task[workload.Plan]{t.Limited, t.Costly, t.Unique, t.Debounced} {
 			task.Handle(mux, p.handle)
 		}
 	}
 	if p.HasSteps {
-		for _, task := range []shareq.Task[workload.Plan]{t.Stepped, t.LimitedStepped, t.UniqueStepped} {
+		for _, task := range []shareq.Task[workload.Plan]{t.Stepped, t.LimitedStepped, t.CostlyStepped, t.UniqueStepped} {
 			task.Handle(mux, p.handle)
 		}
 	}

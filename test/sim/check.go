@@ -20,7 +20,7 @@ type Result struct {
 	Letters         []*kgo.Record
 	Statuses        []*kgo.Record
 	Retries         []*kgo.Record
-	ScheduleChanges []ScheduleChange
+	ScheduleChanges []checker.ScheduleChange
 	Hooked          map[uint32]bool // the jobs for which HandleDeadLetter has succeeded
 
 	// Repeats returns how often faults may have doubled a job. The jobs that

@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/shareq-go/shareq"
@@ -74,10 +73,13 @@ func drawSchedules(random *rand.Rand, add func(Request)) {
 	}
 }
 
-// ScheduleChange is a request about a schedule, as it was carried out.
-type ScheduleChange struct {
-	Request
-	Began, Confirmed time.Time
+// Change returns a put or a deletion of a schedule as the checker takes it.
+func (r Request) Change(began, confirmed time.Time) checker.ScheduleChange {
+	change := checker.ScheduleChange{Name: r.Name, Interval: r.Interval(), Began: began, Confirmed: confirmed}
+	if r.Kind == PutSchedule {
+		change.Put = r.Jobs[0].Put
+	}
+	return change
 }
 
 // Interval returns that of a put.
@@ -86,20 +88,9 @@ func (r Request) Interval() time.Duration { return time.Duration(r.Number) * tim
 // tickMargin is how long a tick may take to fire, and a new worker to own a partition, while nothing goes wrong.
 const tickMargin, startMargin = 900 * time.Millisecond, 8 * time.Second
 
-// checkTicks holds the jobs in the retry topic against the puts and deletions of their schedules.
-func (s *Scenario) checkTicks(r *Result) (problems error) {
-	fired := map[string]int{} // by id
-	for _, raw := range r.Retries {
-		job, _ := wire.ParseCopy(raw)
-		p, _ := PlanOf(job.Value)
-		if p.Put == 0 || job.Born().Position != wire.PositionOf(raw) { // or else a worker has passed it on
-			continue
-		}
-		fired[job.ID]++
-		if name, _, _ := strings.Cut(job.ID, "@"); !isTickOf(changesOf(r, name), p.Put, job.EnqueuedAt) {
-			problems = errors.Join(problems, fmt.Errorf("job %s has the arguments of put %d, which has no such tick", job.ID, p.Put))
-		}
-	}
+// checkTicks also asks for exactly one job of each tick, where nothing can have repeated or delayed any.
+func (s *Scenario) checkTicks(r *Result) error {
+	fired, problems := checker.CheckTicks(r.Retries, r.ScheduleChanges)
 	for id, jobs := range fired {
 		if jobs > 1 && s.Strictness > checker.AtLeastOnce {
 			problems = errors.Join(problems, fmt.Errorf("the tick %s has made %d jobs", id, jobs))
@@ -109,7 +100,7 @@ func (s *Scenario) checkTicks(r *Result) (problems error) {
 		return problems
 	}
 	for _, change := range r.ScheduleChanges {
-		for _, id := range ticksDueOf(change, changesOf(r, change.Name)) {
+		for _, id := range ticksDueOf(change, r.ScheduleChanges) {
 			if fired[id] == 0 {
 				problems = errors.Join(problems, fmt.Errorf("the tick %s has made no job", id))
 			}
@@ -118,32 +109,19 @@ func (s *Scenario) checkTicks(r *Result) (problems error) {
 	return problems
 }
 
-func changesOf(r *Result, name string) []ScheduleChange {
-	return slices.DeleteFunc(slices.Clone(r.ScheduleChanges), func(c ScheduleChange) bool { return c.Name != name })
-}
-
-// isTickOf reports whether a put may have its job at a time: after its times were first put, and before the next change.
-func isTickOf(changes []ScheduleChange, put int, tick time.Time) bool {
-	own := slices.IndexFunc(changes, func(c ScheduleChange) bool { return c.Kind == PutSchedule && c.Jobs[0].Put == put })
-	first := own
-	for first > 0 && changes[first-1].Number == changes[own].Number {
-		first--
-	}
-	return tick.Truncate(changes[own].Interval()).Equal(tick) && tick.After(changes[first].Began) && !tick.After(changes[own+1].Confirmed)
-}
-
 // ticksDueOf returns the ids that a change must lead to. A later put of the same times may give such a job its arguments.
-func ticksDueOf(change ScheduleChange, all []ScheduleChange) (ids []string) {
-	if change.Kind != PutSchedule {
+func ticksDueOf(change checker.ScheduleChange, all []checker.ScheduleChange) (ids []string) {
+	if change.Put == 0 {
 		return nil
 	}
-	next := all[slices.IndexFunc(all, func(c ScheduleChange) bool { return c.At > change.At })]
+	next := all[slices.IndexFunc(all, func(c checker.ScheduleChange) bool { return c.Name == change.Name && c.Began.After(change.Began) })]
 	until := next.Began
-	if next.Number != change.Number {
+	if next.Interval != change.Interval {
 		until = until.Add(-tickMargin)
 	}
-	when := shareq.Every(change.Interval())
-	for tick := when.Next(change.Confirmed.Add(max(startMargin-change.At, 0))); !tick.After(until); tick = when.Next(tick) {
+	when := shareq.Every(change.Interval)
+	from := change.Confirmed.Add(max(startMargin-change.Confirmed.Sub(all[0].Began), 0))
+	for tick := when.Next(from); !tick.After(until); tick = when.Next(tick) {
 		ids = append(ids, change.Name+"@"+string(wire.FormatTime(tick)))
 	}
 	return ids

@@ -253,6 +253,6 @@ func (tr *trial) changeTenancy(r Request) (err error) {
 	}
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
-	tr.result.ScheduleChanges = append(tr.result.ScheduleChanges, ScheduleChange{Request: r, Began: began, Confirmed: time.Now()})
+	tr.result.ScheduleChanges = append(tr.result.ScheduleChanges, r.Change(began, time.Now()))
 	return err
 }

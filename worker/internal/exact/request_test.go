@@ -63,7 +63,7 @@ func (w *world) changeSchedule(r sim.Request) {
 		w.store(w.names.Timers, record)
 	}
 	w.history.note(w.now, "%s has the interval %v, and the job %v", r.Name, r.Interval(), r.Jobs)
-	w.result.ScheduleChanges = append(w.result.ScheduleChanges, sim.ScheduleChange{Request: r, Began: w.now, Confirmed: w.now})
+	w.result.ScheduleChanges = append(w.result.ScheduleChanges, r.Change(w.now, w.now))
 }
 
 func (w *world) store(topic string, record *kgo.Record) {
