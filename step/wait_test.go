@@ -44,9 +44,10 @@ func TestEachSignalIsTakenOnceHoweverEarly(t *testing.T) {
 		r.send(first, shipped.To("a", "third"))
 		mustEqual(t, string(r.awaitEnd("a", inspect.JobSucceeded).Result), `"first second third"`)
 
-		r.send(shipped.To("a", "late"))
-		if r.Fake != nil { // the home forgets its end only after some seconds
-			time.Sleep(time.Minute)
+		if r.Fake != nil {
+			time.Sleep(time.Millisecond) // a signal of the end's own moment counts as that job's
+			r.send(shipped.To("a", "late"))
+			time.Sleep(time.Minute) // the home forgets its end only after some seconds
 			mustEqual(t, w.metric("shareq_signals_total", "dropped"), 1)
 		}
 	})

@@ -26,7 +26,7 @@ func (s shell) schedules() []schedule {
 
 func TestSchedulesAreListedAndRunNow(t *testing.T) {
 	s := newSite(t)
-	s.expect(0, "No worker has run a schedule.", "schedules", s.queue)
+	s.expect(0, "No schedule is stored, and no worker has run one.", "schedules", s.queue)
 	const args = `{"account":9007199254740993}`
 	longest := strings.Repeat("y", 234)
 	reports := make(chan shareq.Job[[]byte], 9)
@@ -66,7 +66,7 @@ func TestSchedulesAreListedAndRunNow(t *testing.T) {
 	if after := s.schedules()[1]; !after.Last.IsZero() || !after.Next.Equal(report.Next) {
 		t.Errorf("afterwards the report is %+v", after)
 	}
-	s.expect(1, `no worker has run such a schedule as "swep"`, "schedules", "run-now", "swep")
+	s.expect(1, `there is no such schedule as "swep"`, "schedules", "run-now", "swep")
 	s.expect(2, "no schedule is named", "schedules", "run-now")
 	s.expect(1, "timers are disabled", "schedules", "--disable-timers")
 }

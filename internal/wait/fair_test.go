@@ -82,13 +82,12 @@ func newFleet(t *testing.T, delay time.Duration, lengths map[string]time.Duratio
 	return &fleet{story: newStory(t, Gates), delay: delay, lengths: lengths, tenantOf: map[string]string{}}
 }
 
-func (f *fleet) add(tenant string, jobs int) (lastID string) {
+func (f *fleet) add(tenant string, jobs int) {
 	for range jobs {
-		lastID = strconv.Itoa(len(f.tenantOf))
+		id := strconv.Itoa(len(f.tenantOf))
 		f.enter(rule.Fairness(), tenant, int64(len(f.tenantOf)))
-		f.tenantOf[lastID] = tenant
+		f.tenantOf[id] = tenant
 	}
-	return lastID
 }
 
 // work returns each tenant's part of the slots' time.

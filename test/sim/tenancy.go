@@ -127,12 +127,16 @@ func ticksDueOf(change checker.ScheduleChange, all []checker.ScheduleChange) (id
 	return ids
 }
 
-// excuseTooCostly takes back the charge of a false letter where an override has been less than the job's cost.
+// mayBeTooCostly reports whether an override has been less than a job's cost.
+func (s *Scenario) mayBeTooCostly(job uint32) bool {
+	return slices.ContainsFunc(s.Requests, func(r Request) bool {
+		return r.Kind == SetLimit && r.Key == workload.LimitKey(workload.Plan{Job: job}) && r.Number > 0 && r.Number < workload.CostOf(job)
+	})
+}
+
+// excuseTooCostly takes back the charge of a false letter from such a job.
 func (s *Scenario) excuseTooCostly(found checker.Findings) {
 	found.Excuse(checker.ErrFalseLetter, func(job uint32) bool {
-		isLowered := slices.ContainsFunc(s.Requests, func(r Request) bool {
-			return r.Kind == SetLimit && r.Key == workload.LimitKey(workload.Plan{Job: job}) && r.Number > 0 && r.Number < workload.CostOf(job)
-		})
-		return isLowered && slices.Contains(found.Jobs[job].Letters, shareq.ReasonBadCost)
+		return s.mayBeTooCostly(job) && slices.Contains(found.Jobs[job].Letters, shareq.ReasonBadCost)
 	})
 }

@@ -170,7 +170,7 @@ func (tr *trial) bearsOut(ledger checker.Findings, job uint32, state inspect.Job
 		neverCame := isLink && (!ledger.Jobs[first].Has(workload.Succeeded) || tr.isCancelled(first))
 		return neverCame || (!tr.Tracked && h.Has(workload.Succeeded))
 	case inspect.JobDead:
-		return h.Has(workload.Refused) || h.Has(workload.Failed) || h.Enqueue.Behaviour == workload.Crashing
+		return h.Has(workload.Refused) || h.Has(workload.Failed) || h.Enqueue.Behaviour == workload.Crashing || tr.mayBeTooCostly(job)
 	case inspect.JobCancelled:
 		return tr.isCancelled(job)
 	case inspect.JobSkipped:

@@ -228,7 +228,10 @@ func (tr *trial) request(r Request) {
 	case ResumeQueue:
 		err = tr.inspector.Resume(ctx, all)
 	default:
-		err = tr.changeTenancy(r)
+		// These write where a fault can deny it. Such a request has changed nothing.
+		for err = tr.changeTenancy(r); admin.Denied(err); err = tr.changeTenancy(r) {
+			time.Sleep(time.Second)
+		}
 	}
 	if err != nil {
 		tr.t.Errorf("the request at %v: %v", r.At, err)
@@ -251,8 +254,11 @@ func (tr *trial) changeTenancy(r Request) (err error) {
 	default:
 		err = in.DeleteSchedule(ctx, r.Name)
 	}
+	if err != nil {
+		return err
+	}
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	tr.result.ScheduleChanges = append(tr.result.ScheduleChanges, r.Change(began, time.Now()))
-	return err
+	return nil
 }

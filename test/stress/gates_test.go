@@ -286,7 +286,7 @@ func BenchmarkAFloodBehindALimit(b *testing.B) {
 			waits := f.latencies(producer, 200)
 			f.report(milliseconds(median(waits)), "ms-later-median")
 			f.report(milliseconds(slices.Max(waits)), "ms-later-most")
-			f.reportPeak("MiB-owner")
+			f.reportPeak()
 
 			terminate(f.workers...)
 			held := f.inspectHolders()

@@ -19,9 +19,9 @@ import (
 // fairSlots are those of a fair fleet's three workers together.
 const fairSlots = 3 * 34
 
-func (q *queue) spawnFairFleet(settings ...string) *fleet {
+func (q *queue) spawnFairFleet() *fleet {
 	q.b.Helper()
-	return q.spawnFleet(append(settings, "SHAREQ_QUEUE=", "SHAREQ_QUEUES="+q.name+":fair", "SHAREQ_CONCURRENCY=34", bufferVariable+"=1")...)
+	return q.spawnFleet("SHAREQ_QUEUE=", "SHAREQ_QUEUES="+q.name+":fair", "SHAREQ_CONCURRENCY=34", bufferVariable+"=1")
 }
 
 func (q *queue) smallBatches(key string) *producer {
@@ -47,12 +47,12 @@ func (f *fleet) slotParts(settle, length time.Duration, ranges ...jobs) (parts [
 	return parts
 }
 
-func (f *fleet) reportPeak(unit string) {
+func (f *fleet) reportPeak() {
 	var peak float64
 	for _, p := range f.workers {
 		peak = max(peak, p.peakMiB())
 	}
-	f.report(peak, unit)
+	f.report(peak, "MiB-owner")
 }
 
 // BenchmarkTenantsShareTheSlots has two backlogs, of which one has jobs a hundred times as long, and changes a weight under them.
@@ -96,7 +96,7 @@ func BenchmarkAFloodInAFairQueue(b *testing.B) {
 	f.report(100*f.slotParts(5*time.Second, 5*time.Second, flood)[0], "%-busy")
 	f.report(milliseconds(median(f.latencies(producer, 200, shareq.Tenant("small")))), "ms-small-median")
 	f.report(milliseconds(median(f.latencies(producer, 200, shareq.Tenant("flood"), shareq.Priority(1)))), "ms-urgent-median")
-	f.reportPeak("MiB-owner")
+	f.reportPeak()
 }
 
 // BenchmarkTenThousandTenants reports the rate of jobs that take no time, from the first start to the last end.
@@ -109,7 +109,7 @@ func BenchmarkTenThousandTenants(b *testing.B) {
 	f.await("the jobs have ended", f.allEnded)
 	runs := f.ledger.runs(all)
 	f.report(float64(all.len())/runs[len(runs)-1].at.Sub(runs[0].at).Seconds(), "jobs/s")
-	f.reportPeak("MiB-owner")
+	f.reportPeak()
 	f.wantStarts(all, 1)
 }
 
@@ -164,7 +164,7 @@ func BenchmarkSchedulesThatTickTogether(b *testing.B) {
 			q.awaitReady(f.workers[0])
 			f.await("the first worker has stored each schedule's progress", func() bool { return q.timerRecords() >= 2*size })
 			f.report(time.Since(began).Seconds(), "s-takeover")
-			f.reportPeak("MiB-owner")
+			f.reportPeak()
 			f.workers = append(f.workers, q.spawn(), q.spawn())
 
 			time.Sleep(time.Until(tick))
