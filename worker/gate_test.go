@@ -415,7 +415,7 @@ func TestAJobWithoutAKeyIsADeadLetterThatSaysWhy(t *testing.T) {
 		for _, l := range r.letters() {
 			got[l.ID] = string(l.Reason) + " " + strconv.Itoa(l.Attempt) + ": " + l.Error
 		}
-		mustContain(t, got[panicking[0]], `bad_key 0: the key function of the concurrency rule "tenant" panicked: no tenant`)
+		mustContain(t, got[panicking[0]], `bad_key 0: the key or cost function of the concurrency rule "tenant" panicked: no tenant`)
 		mustContain(t, got[long[0]], "bad_key 0", "516 bytes long, over the limit of 512")
 		mustContain(t, got["cut"], "undecodable 0", "invalid JSON")
 		if len(got) != 3 || strings.Contains(got[long[0]], "secret") {

@@ -298,18 +298,18 @@ func TestQueuesFromTheEnvironment(t *testing.T) {
 	read := func(queues string) (worker.Config, error) {
 		return worker.ConfigFromEnv(worker.WithEnvPrefix(kafkatest.Setenv(t, map[string]string{"BROKERS": "a:1", "QUEUES": queues})))
 	}
-	const want = `[{urgent <nil> -1 0 0 false} {mail <nil> 0 3 2 false} { ^t-(a|b){1,2}:?$ 0 2 0 false} {a.b <nil> 0 0 0 false}]`
+	const want = `[{urgent <nil> -1 0 0 false false} {mail <nil> 0 3 2 false true} { ^t-(a|b){1,2}:?$ 0 2 0 false false} {a.b <nil> 0 0 0 false false}]`
 	for _, text := range []string{
-		"urgent:priority=-1,mail:weight=3:max_slots=2,/^t-(a|b){1,2}:?$/:weight=2,a.b",
-		" urgent : Priority = -1 , mail:MaxSlots=2:WEIGHT=3; /^t-(a|b){1,2}:?$/ :weight=2 a.b, ",
-		"\r\nurgent:priority=-1\r\n\r\nmail:weight=+3:max-slots=2\n/^t-(a|b){1,2}:?$/:weight=2\na.b\n",
+		"urgent:priority=-1,mail:weight=3:max_slots=2:fair,/^t-(a|b){1,2}:?$/:weight=2,a.b",
+		" urgent : Priority = -1 , mail:MaxSlots=2: Fair:WEIGHT=3; /^t-(a|b){1,2}:?$/ :weight=2 a.b, ",
+		"\r\nurgent:priority=-1\r\n\r\nmail:fair:weight=+3:max-slots=2\n/^t-(a|b){1,2}:?$/:weight=2\na.b\n",
 	} {
 		if cfg, err := read(text); err != nil || fmt.Sprint(cfg.Queues) != want {
 			t.Errorf("%q gives %v, %v", text, cfg.Queues, err)
 		}
 	}
 	for text, want := range map[string]string{
-		"mail:3": "such as mail", "mail=3": "such as mail", "tenant-*": "such as mail", "/(/": "missing closing", "mail:size=3": "not priority, weight, max_slots or ordered",
+		"mail:3": "such as mail", "mail=3": "such as mail", "tenant-*": "such as mail", "/(/": "missing closing", "mail:size=3": "not priority, weight, max_slots, ordered or fair",
 		"mail:weight=1:weight=2": "repeated", "mail:weight=1.5": "not a whole number", "mail:max_slots=0": "is 0", "mail,mail": "twice", "mail:weight=-2": "Weight",
 	} {
 		if _, err := read(text); err == nil || !strings.Contains(err.Error(), "_QUEUES") || !strings.Contains(err.Error(), want) {
