@@ -134,9 +134,11 @@ func (s *Scenario) mayBeTooCostly(job uint32) bool {
 	})
 }
 
-// excuseTooCostly takes back the charge of a false letter from such a job.
+// excuseTooCostly is for such a job that has become a dead letter, at any of its attempts.
 func (s *Scenario) excuseTooCostly(found checker.Findings) {
-	found.Excuse(checker.ErrFalseLetter, func(job uint32) bool {
+	hasDied := func(job uint32) bool {
 		return s.mayBeTooCostly(job) && slices.Contains(found.Jobs[job].Letters, shareq.ReasonBadCost)
-	})
+	}
+	found.Excuse(checker.ErrFalseLetter, hasDied)
+	found.Excuse(checker.ErrRestarted, hasDied)
 }
