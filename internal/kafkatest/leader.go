@@ -42,7 +42,8 @@ func (c *Cluster) FreezeLeader(topic string, informed bool) *FormerLeader {
 			return nil, nil, false
 		}
 		c.Fake.KeepControl()
-		c.Fake.SleepControl(func() { time.Sleep(10 * time.Millisecond) }) // or a reader would spin
+		// Without a pause a reader would spin. SleepControl has a data race when one connection sleeps twice in a row.
+		time.Sleep(2 * time.Millisecond)
 		asked := req.Topics[0].Partitions[0]
 		answer := kmsg.NewFetchResponseTopicPartition()
 		answer.HighWatermark = asked.FetchOffset
