@@ -19,6 +19,8 @@ var scheduleWasPutAgain = rare.Mark("a schedule is put again with the same times
 type storedSchedules struct {
 	inCode   map[string]bool // the names that the worker's own schedules have, which go first
 	observes bool
+	// isLoaded means that records now come as they are written, so compaction has removed none between them.
+	isLoaded bool
 
 	byName  map[keyID]*storedSchedule // by the key of the definition
 	times   map[calendar.Times]*sharedTimes
@@ -100,6 +102,9 @@ func (ss *storedSchedules) applyDefinition(s *storedSchedule, raw *kgo.Record) (
 	d, err := DefinitionOf(raw)
 	if err != nil {
 		return true
+	}
+	if earlier == nil && ss.isLoaded { // any progress is of a tick that was under way when the name was deleted
+		s.stored, s.last = progress{}, 0
 	}
 	switch s.times = ss.share(d.Times); {
 	case s.times == earlier:
@@ -189,6 +194,7 @@ func (ss *storedSchedules) firstDue() int64 {
 
 // storeChanged reports false if no schedule has changed.
 func (ss *storedSchedules) storeChanged(r *round) bool {
+	ss.isLoaded = true
 	if len(ss.changed) == 0 {
 		ss.changed = nil
 		return false

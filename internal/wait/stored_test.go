@@ -142,3 +142,18 @@ func TestAScheduleInCodeShadowsAStoredOne(t *testing.T) {
 		t.Errorf("Shadows has returned %q and %t", name, ok)
 	}
 }
+
+func TestAScheduleThatIsPutAnewHasNoTickFromBefore(t *testing.T) {
+	s := newStory(t, Timers)
+	s.put(hourly, "")
+	s.want()
+	late := *s.log[1]
+	s.deleteSchedule()
+	s.want()
+	s.pass(90 * time.Minute)
+	s.feed(&late)
+	s.put(hourly, "")
+	s.want()
+	s.pass(30 * time.Minute)
+	s.want(at14)
+}
