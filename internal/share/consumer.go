@@ -16,8 +16,13 @@ import (
 	"github.com/shareq-go/shareq/internal/topology"
 )
 
-// closeTimeout bounds the last acknowledgements and the leaving of the group.
-const closeTimeout = 2 * time.Second
+const (
+	// closeTimeout bounds the last acknowledgements and the leaving of the group.
+	closeTimeout = 2 * time.Second
+
+	// leaveReserve is the part of closeTimeout that acknowledgements cannot use up.
+	leaveReserve = 250 * time.Millisecond
+)
 
 // Config is what a consumer needs.
 type Config struct {
@@ -97,14 +102,18 @@ func (c *Consumer) Run(ctx context.Context) error {
 	defer client.Close()
 	c.client, c.decompressor = client, kafkalog.Decompressor(client)
 
-	wire, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	closing, endClosing := context.WithCancel(context.WithoutCancel(ctx))
+	defer endClosing()
+	wire, hangUp := context.WithCancel(closing)
 	defer hangUp()
 	loops, ctx := errgroup.WithContext(ctx)
 	var closer errgroup.Group
 	closer.Go(func() error {
 		<-ctx.Done()
-		idle.Sleep(wire, closeTimeout)
+		idle.Sleep(closing, closeTimeout-leaveReserve)
 		hangUp()
+		idle.Sleep(closing, leaveReserve)
+		endClosing()
 		return nil
 	})
 	member := &membership{Consumer: c}
@@ -114,8 +123,8 @@ func (c *Consumer) Run(ctx context.Context) error {
 		return nil
 	})
 	err = loops.Wait()
-	member.leave(wire)
-	hangUp()
+	member.leave(closing)
+	endClosing()
 	return errors.Join(err, closer.Wait())
 }
 

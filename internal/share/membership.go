@@ -28,7 +28,8 @@ const (
 // membership is the state of the heartbeat loop.
 type membership struct {
 	*Consumer
-	epoch    int32 // 0 while not a member
+	epoch    int32 // 0 until a join is answered, and after it is fenced
+	hasSent  bool  // a heartbeat has been sent, so the group may have the member whatever the epoch is
 	assigned []partitionID
 	last     []partitionID // the latest assignment that was not empty
 	emptyFor time.Duration
@@ -116,6 +117,7 @@ func (m *membership) send(ctx context.Context, epoch int32, topics []string) (*k
 			return nil, err
 		}
 	}
+	m.hasSent = true
 	resp, err := req.RequestWith(ctx, m.coordinator)
 	if err == nil {
 		err = admin.ResponseError(resp.ErrorCode, resp.ErrorMessage)
@@ -141,9 +143,14 @@ func (m *membership) findCoordinator(ctx context.Context) error {
 	return err
 }
 
+// leave tries twice, because the first try may only show that the coordinator has moved.
+// Failing that, the member times out.
 func (m *membership) leave(ctx context.Context) {
-	if m.epoch > 0 {
-		_, _ = m.send(ctx, -1, nil) // failing that, the member times out
+	if !m.hasSent {
+		return
+	}
+	if _, err := m.send(ctx, -1, nil); err != nil {
+		_, _ = m.send(ctx, -1, nil)
 	}
 }
 
