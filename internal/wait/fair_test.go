@@ -56,6 +56,7 @@ func TestFewJobsAreSentWhileLongOnesHaveEverySlot(t *testing.T) {
 type fleet struct {
 	*story
 	delay   time.Duration // each way
+	workers int           // with equal parts of the slots
 	lengths map[string]time.Duration
 
 	tenantOf  map[string]string
@@ -68,6 +69,7 @@ type fleet struct {
 type fleetJob struct {
 	id         string
 	at         time.Time // of its arrival, or its start
+	worker     int
 	isReported bool
 }
 
@@ -79,7 +81,7 @@ type fleetWrite struct {
 const fleetSlots = 100
 
 func newFleet(t *testing.T, delay time.Duration, lengths map[string]time.Duration) *fleet {
-	return &fleet{story: newStory(t, Gates), delay: delay, lengths: lengths, tenantOf: map[string]string{}}
+	return &fleet{story: newStory(t, Gates), delay: delay, workers: 1, lengths: lengths, tenantOf: map[string]string{}}
 }
 
 func (f *fleet) add(tenant string, jobs int) {
@@ -110,10 +112,18 @@ func (f *fleet) work(length time.Duration) map[string]float64 {
 	return parts
 }
 
+func (f *fleet) vacantSlots() (byWorker []int) {
+	byWorker = slices.Repeat([]int{fleetSlots / f.workers}, f.workers)
+	for _, j := range f.running {
+		byWorker[j.worker]--
+	}
+	return byWorker
+}
+
 func (f *fleet) runSlots() {
-	vacant := fleetSlots - len(f.running)
+	vacant := f.vacantSlots()
 	f.running = slices.DeleteFunc(f.running, func(j *fleetJob) bool {
-		job, report := f.sent[j.id], Report{Ran: f.now.Sub(j.at), Vacant: vacant}
+		job, report := f.sent[j.id], Report{Ran: f.now.Sub(j.at), Worker: uint32(j.worker), Vacant: vacant[j.worker]}
 		hasEnded := report.Ran >= f.lengths[f.tenantOf[j.id]]
 		back := fleetWrite{at: f.now.Add(f.delay), write: func() { f.write(Return{Permit: job.Permits[0], Job: &job, Report: report}) }}
 		if !hasEnded && (j.isReported || report.Ran < 25*time.Millisecond) {
@@ -125,8 +135,10 @@ func (f *fleet) runSlots() {
 		f.returning = append(f.returning, back)
 		return hasEnded
 	})
-	for ; len(f.running) < fleetSlots && len(f.arriving) > 0 && !f.arriving[0].at.After(f.now); f.arriving = f.arriving[1:] {
-		f.running = append(f.running, &fleetJob{id: f.arriving[0].id, at: f.now})
+	for vacant = f.vacantSlots(); len(f.running) < fleetSlots && len(f.arriving) > 0 && !f.arriving[0].at.After(f.now); f.arriving = f.arriving[1:] {
+		worker := slices.Index(vacant, slices.Max(vacant))
+		vacant[worker]--
+		f.running = append(f.running, &fleetJob{id: f.arriving[0].id, at: f.now, worker: worker})
 	}
 	for _, j := range f.running {
 		f.slotTime[f.tenantOf[j.id]]++
@@ -169,5 +181,17 @@ func TestATenantWhoseJobsTakeNoTimeLeavesNoSlotsIdle(t *testing.T) {
 	f.work(2 * time.Second)
 	if busy := f.work(time.Second)["slow"]; busy < 0.6 || f.Counts(f.now).Due < 10_000 {
 		t.Errorf("the slow tenant had %.0f%% of the slots, and %d jobs are left", 100*busy, f.Counts(f.now).Due)
+	}
+}
+
+func TestATenantAloneFillsTheSlotsOfManySmallWorkers(t *testing.T) {
+	for _, workers := range []int{1, 4, 20} {
+		f := newFleet(t, 25*time.Millisecond, map[string]time.Duration{"alone": 20 * time.Millisecond})
+		f.workers = workers
+		f.add("alone", 30_000)
+		f.work(4 * time.Second)
+		if busy := f.work(2 * time.Second)["alone"]; busy < 0.95 {
+			t.Errorf("%.0f%% of the slots of %d workers were busy", 100*busy, workers)
+		}
 	}
 }

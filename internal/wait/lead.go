@@ -42,8 +42,9 @@ type lead struct {
 
 	horizon            float64 // in seconds, beyond the least
 	changedAt          int64
-	reports, allVacant int  // since then
-	wasFull            bool // since then
+	reports, allVacant int             // since then
+	reporters          map[uint32]bool // since then
+	wasFull            bool            // since then
 }
 
 type sentTurn struct {
@@ -71,6 +72,10 @@ func (l *lead) uncount(holder *details) {
 func (l *lead) hear(report *heardReport, now int64) {
 	l.heardAt, l.vacant = now, report.Vacant
 	l.reports, l.allVacant = l.reports+1, l.allVacant+report.Vacant
+	if l.reporters == nil {
+		l.reporters = map[uint32]bool{}
+	}
+	l.reporters[report.Worker] = true
 	if report.Vacant > 0 {
 		l.vacantAt = now
 	}
@@ -132,10 +137,12 @@ func (l *lead) adjustHorizon(now int64) {
 	case !l.wasFull, now-l.vacantAt > fastShrinkAfter.Microseconds():
 		change = -fastShrink
 	case l.allVacant > 0:
-		change += horizonGain * min(float64(l.allVacant)/float64(l.reports*l.steady()), 1)
+		vacant := float64(l.allVacant) / float64(l.reports) * float64(len(l.reporters)) // each reports only its own slots
+		change += horizonGain * min(vacant/float64(l.steady()), 1)
 	}
 	least := leastHorizon.Seconds()
 	whole := (least + l.horizon) * math.Exp(change)
 	l.horizon = min(max(whole, least), mostHorizon.Seconds()) - least
 	l.changedAt, l.reports, l.allVacant, l.wasFull = now, 0, 0, false
+	clear(l.reporters)
 }

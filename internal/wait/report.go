@@ -14,7 +14,7 @@ import (
 // a fair queue, so one that is lost or repeated does no harm, and none needs to be deleted.
 const (
 	startKey     = "shareq-start"
-	headerReport = "shareq-report" // the two numbers, as varints
+	headerReport = "shareq-report" // the three numbers, as varints
 	headerTurn   = "shareq-turn"   // of a start, the permit's key
 )
 
@@ -22,16 +22,20 @@ const (
 type Report struct {
 	Ran    time.Duration // so far
 	Vacant int           // slots for which the worker has no job of the queue
+	Worker uint32        // a hash of its name
 }
 
 func (r Report) header() kgo.RecordHeader {
-	value := binary.AppendVarint(binary.AppendVarint(make([]byte, 0, 8), r.Ran.Microseconds()), int64(r.Vacant))
+	value := make([]byte, 0, 16)
+	for _, number := range [...]int64{r.Ran.Microseconds(), int64(r.Vacant), int64(r.Worker)} {
+		value = binary.AppendVarint(value, number)
+	}
 	return kgo.RecordHeader{Key: headerReport, Value: value}
 }
 
 func reportOf(raw *kgo.Record) Report {
 	fields := wire.Fields{Rest: headerValue(raw, headerReport)}
-	return Report{Ran: time.Duration(fields.Int()) * time.Microsecond, Vacant: int(min(max(fields.Int(), 0), 1<<20))}
+	return Report{Ran: time.Duration(fields.Int()) * time.Microsecond, Vacant: int(min(max(fields.Int(), 0), 1<<20)), Worker: uint32(fields.Int())}
 }
 
 // Start reports a job that has started, and is not about to end.

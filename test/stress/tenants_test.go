@@ -117,7 +117,8 @@ func BenchmarkTenThousandTenants(b *testing.B) {
 func BenchmarkALimitIsChangedUnderABacklog(b *testing.B) {
 	q := newQueue(b, 8)
 	all, rules := q.smallBatches("acme").enqueue(100_000, works(100*time.Millisecond)), withRules("concurrency 5")
-	f := q.spawnFleet(rules)
+	const slots = "SHAREQ_CONCURRENCY=34"
+	f := q.spawnFleet(rules, slots)
 	f.await("the jobs are at their gate", func() bool { return f.backlog() == 0 })
 	wantLimit := func(limit int, since time.Time) (reachedAfter time.Duration) {
 		time.Sleep(time.Until(since.Add(2 * time.Second)))
@@ -145,7 +146,7 @@ func BenchmarkALimitIsChangedUnderABacklog(b *testing.B) {
 		f.report(milliseconds(wantLimit(limit, began)), fmt.Sprint("ms-to-", limit))
 	}
 	terminate(f.workers...)
-	f = q.spawnFleet(rules)
+	f = q.spawnFleet(rules, slots)
 	wantLimit(2, time.Now().Add(time.Second))
 	began := time.Now()
 	kafkatest.Must(b, f.inspector.ClearLimit(b.Context(), "limit", "acme"))

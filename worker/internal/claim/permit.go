@@ -1,6 +1,7 @@
 package claim
 
 import (
+	"hash/crc32"
 	"slices"
 	"time"
 
@@ -51,7 +52,7 @@ func (c *Claim) turn() (_ wire.Permit, found bool) {
 }
 
 func (c *Claim) turnReport(now time.Time) wait.Report {
-	report := wait.Report{Vacant: c.m.cfg.VacantSlots()}
+	report := wait.Report{Vacant: c.m.cfg.VacantSlots(), Worker: crc32.ChecksumIEEE([]byte(c.m.cfg.Worker))}
 	if !c.started.at.IsZero() {
 		report.Ran = now.Sub(c.started.at)
 	}
