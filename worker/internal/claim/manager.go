@@ -178,6 +178,10 @@ func (m *Manager) reopen(c *Claim, ready func() bool) {
 	}
 	m.addCount(+1) // the manager is not idle until the caller has the claim
 	defer m.addCount(-1)
+	if c.state == bidding { // and its slot is kept until then
+		m.cfg.Expect(+1)
+		defer m.cfg.Expect(-1)
+	}
 	c.enter(open)
 	c.mu.Unlock()
 	m.cfg.Reopened(c)

@@ -63,9 +63,9 @@ type ListsConfig struct {
 // Lists is the jobs of one queue that wait for a slot. It is safe for concurrent use.
 type Lists struct {
 	cfg ListsConfig
-	// Calls of bulk handlers go first, since their jobs are running already. Suspects come
-	// next, so that few are blamed for a crash that came before their start.
-	calls, suspects, ready *pool.List[Job]
+	// Calls of bulk handlers go first, since their jobs are running already. Suspects come next, so that few are
+	// blamed for a crash that came before their start. Jobs with steps that have bid have had their turn among the ready ones.
+	calls, suspects, bidders, ready *pool.List[Job]
 
 	rereads         *rereads
 	newerWarning    rate.Sometimes
@@ -73,13 +73,13 @@ type Lists struct {
 	closed          atomic.Bool
 
 	mu        sync.Mutex
-	congested func() // resumes the ready list; set while that waits for writes
+	congested func() // resumes the lists that wait for writes; nil if none does
 }
 
 // NewLists adds its lists to the queue.
 func NewLists(cfg ListsConfig) *Lists {
 	l := &Lists{cfg: cfg, newerWarning: rate.Sometimes{Interval: time.Minute}}
-	l.calls, l.suspects, l.ready = cfg.Queue.NewList(), cfg.Queue.NewList(), cfg.Queue.NewList()
+	l.calls, l.suspects, l.bidders, l.ready = cfg.Queue.NewList(), cfg.Queue.NewList(), cfg.Queue.NewList(), cfg.Queue.NewList()
 	l.rereads = &rereads{lists: l, wake: idle.NewSignal()}
 	return l
 }
@@ -129,7 +129,10 @@ func (l *Lists) Reopened(c *claim.Claim) {
 		return
 	}
 	list, now := l.ready, time.Now()
-	if l.cfg.Policy.Timers && (c.Facts.Home != policy.Acting || c.Facts.IsSuspect()) { // no hold ends where there are timers
+	switch {
+	case c.Facts.Home == policy.Acting && !c.Facts.IsSuspect():
+		list = l.bidders
+	case l.cfg.Policy.Timers: // no hold ends where there are timers
 		list = l.suspects
 	}
 	if l.Admit(c, now) {
@@ -162,7 +165,7 @@ func (l *Lists) passOn(items []pool.Item[Job]) {
 
 // PassOnWaiting gives up the jobs that have found no slot. Fetched ones may wait for readyPatience.
 func (l *Lists) PassOnWaiting(now time.Time, readyPatience time.Duration) {
-	for list, patience := range map[*pool.List[Job]]time.Duration{l.suspects: PassOnAfter, l.ready: readyPatience} {
+	for list, patience := range map[*pool.List[Job]]time.Duration{l.suspects: PassOnAfter, l.bidders: readyPatience, l.ready: readyPatience} {
 		for !l.cfg.Claims.Congested() {
 			items := list.TakeOldest(now.Add(-patience), passOnAtOnce)
 			if len(items) == 0 {
@@ -174,14 +177,20 @@ func (l *Lists) PassOnWaiting(now time.Time, readyPatience time.Duration) {
 }
 
 // Ready returns how many fetched jobs wait.
-func (l *Lists) Ready() int { return l.ready.Len() }
+func (l *Lists) Ready() int { return l.bidders.Len() + l.ready.Len() }
 
 // Pause starts no job until resume is called. Calls of bulk handlers go on.
-func (l *Lists) Pause() (resume func()) {
-	suspects, ready := l.suspects.Pause(), l.ready.Pause()
+func (l *Lists) Pause() (resume func()) { return pause(l.suspects, l.bidders, l.ready) }
+
+func pause(lists ...*pool.List[Job]) (resume func()) {
+	var resumes []func()
+	for _, list := range lists {
+		resumes = append(resumes, list.Pause())
+	}
 	return func() {
-		suspects()
-		ready()
+		for _, resume := range resumes {
+			resume()
+		}
 	}
 }
 
@@ -196,7 +205,7 @@ func (l *Lists) CheckCongestion() (hasEnded bool) {
 	defer l.mu.Unlock()
 	switch congested := l.cfg.Claims.Congested(); {
 	case congested && l.congested == nil:
-		l.congested = l.ready.Pause()
+		l.congested = pause(l.bidders, l.ready)
 	case !congested && l.congested != nil:
 		l.congested()
 		l.congested = nil
@@ -209,6 +218,7 @@ func (l *Lists) CheckCongestion() (hasEnded bool) {
 func (l *Lists) Close() {
 	l.closed.Store(true)
 	l.passOn(l.suspects.Close())
+	l.passOn(l.bidders.Close())
 	l.passOn(l.ready.Close())
 }
 

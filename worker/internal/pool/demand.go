@@ -113,12 +113,13 @@ func (q *Queue[T]) Measure(elapsed, roundTrip, oldest time.Duration) (_ Load, fu
 	defer p.mu.Unlock()
 	p.chargeSlotTime()
 	finished := q.finished
-	q.recent = q.recent*math.Exp(-float64(elapsed)/float64(horizon)) + float64(finished)
-	q.finished, q.oldest = 0, oldest
+	q.recent = q.recent*math.Exp(-float64(elapsed)/float64(horizon)) + float64(finished-q.long)
+	q.finished, q.long, q.oldest = 0, 0, oldest
 	// The other half of the budget is for responses and for jobs that have left their slots.
 	prefetch := min(int(q.recent), maxPrefetch, q.budget.Limit()/2/p.activeQueues()/max(q.jobBytes, 1))
 	p.prefetch += prefetch - q.prefetch
 	q.prefetch = prefetch
+	p.checkKeptSlot()
 	if len(p.queues) > 1 {
 		p.checkSupplies()
 		p.wake()

@@ -19,6 +19,7 @@ type Pool[T any] struct {
 	chargedAt   time.Time
 	pauses      int
 	reservedFor *List[T] // if set, no other list starts a job
+	kept        keptSlot
 	closed      bool
 }
 
@@ -110,7 +111,9 @@ func (p *Pool[T]) next(last *Queue[T], result Result) (from *Queue[T], job T) {
 		p.busy--
 		last.running--
 		last.finished += result.Finished
-		last.wanted = result.Wanted
+		if last.wanted = result.Wanted; result.WasLong {
+			last.long += result.Finished
+		}
 	}
 	list := p.choose()
 	if list == nil {

@@ -11,6 +11,10 @@ import (
 type Result struct {
 	Finished int // jobs that count towards the queue's throughput
 	Wanted   int // jobs that would each need a slot for only a moment, if they came now
+
+	// WasLong means that the job calls for no other to be fetched ahead, which would be passed on before its start. With
+	// one slot, the same topic's fetch would be that second one each time, and its jobs would never start.
+	WasLong bool
 }
 
 // Queue is one source of jobs, with lists of those that are ready.
@@ -35,6 +39,7 @@ type Queue[T any] struct {
 	refused  bool // its last demand was none
 	jobBytes int
 	finished int // since the last measure
+	long     int // of those
 	recent   float64
 	prefetch int
 	wanted   int
@@ -91,8 +96,8 @@ func (q *Queue[T]) firstStartable() *List[T] {
 	if q.running >= q.rank.MaxSlots {
 		return nil
 	}
-	for _, l := range q.lists {
-		if l.length > 0 && !l.paused() {
+	for i, l := range q.lists {
+		if l.length > 0 && !l.paused() && (i < len(q.lists)-1 || !q.keepsSlot()) {
 			return l
 		}
 	}

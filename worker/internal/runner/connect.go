@@ -115,7 +115,7 @@ func (r *Runner) connectJobs(values context.Context, client *kgo.Client, queuePa
 		Suspects:        r.suspects.Count,
 		Reopened:        func(c *claim.Claim) { r.lists.Reopened(c) },
 		Changed:         r.claimsChanged,
-		Expect:          r.queue.Expect,
+		Expect:          r.queue.ExpectBack,
 		VacantSlots:     r.queue.Vacant,
 		Homes:           homes.New(homes.Config{Context: r.lasting, Client: client, Topic: cfg.Names.Gates, OnReadBack: r.metrics.ReadBack}),
 	}

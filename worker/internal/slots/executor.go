@@ -67,6 +67,7 @@ type attempt struct {
 	claim    *claim.Claim
 	kind     *kinds.Kind
 	start    time.Time
+	ran      time.Duration // once its handler has returned
 	justRead bool // nobody else has seen the claim
 	run      *handlerRun
 	payload  wire.Buffer
@@ -108,7 +109,7 @@ func (x *Executor) Work(index int, job intake.Job) pool.Result {
 	default:
 		x.run(s, &a)
 	}
-	return pool.Result{Finished: 1}
+	return pool.Result{Finished: 1, WasLong: a.ran >= intake.PassOnAfter}
 }
 
 // run calls a job's handler, and reports the result.
@@ -146,6 +147,7 @@ func (x *Executor) finish(s *slot, a *attempt, res *policy.Result) {
 	c := a.claim
 	res.Interrupted = a.run.end()
 	end := time.Now()
+	a.ran = end.Sub(a.start)
 	if res.Interrupted == nil && res.Outcome != shareq.Succeeded {
 		if owned, _ := c.Owned(end); !owned {
 			res.Interrupted = shareq.ErrLockLost
