@@ -48,7 +48,7 @@ func (in *Inspector) PutSchedule(ctx context.Context, name string, when shareq.S
 		return err
 	}
 	if place.inCode[name] {
-		remedy := "choose another name, or remove it from the code and then delete it"
+		remedy := "choose another name, or remove it from the code; if it is then listed as overdue, delete it"
 		return admin.Remedy(ErrScheduleInCode, fmt.Sprintf("a worker has run a schedule named %.80q from its code", name), remedy)
 	}
 	definition := wait.Definition{Name: name, Times: times.Times, By: userOf(ctx), At: time.Now(), Job: record}

@@ -112,5 +112,10 @@ func TestStoredSchedulesAndThoseInCodeShareOneListingAndNoName(t *testing.T) {
 		w = r.start(withSchedule("stored"))
 		awaitState("stored", inspect.ScheduleClash)
 		kafkatest.Eventually(t, "the clash is logged", func() bool { return strings.Contains(w.log.String(), "has the name of one in this worker's code") })
+
+		w.stop()
+		r.start(withSchedule("renamed"))
+		awaitState("stored", inspect.ScheduleOnTime)
+		kafkatest.Eventually(t, "it can be put again", func() bool { return in.PutSchedule(ctx, "stored", yearly, job) == nil })
 	})
 }

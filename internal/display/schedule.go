@@ -19,7 +19,7 @@ func ParseSchedule(when, zone string) (none shareq.Schedule, err error) {
 		return none, err
 	case err == nil && interval == 0:
 		return none, errors.New("an interval must be at least a second")
-	case err == nil && zone != "":
+	case err == nil && zone != "" && !strings.EqualFold(zone, "UTC"):
 		return none, errors.New("an interval counts from midnight in UTC, and takes no zone; use a cron expression")
 	case err == nil:
 		return shareq.Every(interval), nil

@@ -9,7 +9,7 @@ import (
 func TestParseScheduleTakesTimesAsPeopleTypeThem(t *testing.T) {
 	noon := time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 	for typed, want := range map[[2]string]time.Duration{
-		{"15m", ""}: 15 * time.Minute, {" Every 1h 30m ", ""}: 90 * time.Minute, {"@every 1d", " "}: 12 * time.Hour,
+		{"15m", "UTC"}: 15 * time.Minute, {" Every 1h 30m ", ""}: 90 * time.Minute, {"@every 1d", " "}: 12 * time.Hour,
 		{"0 13 * * *", "utc"}: time.Hour, {" 0 14 * * * ", " Europe/Berlin "}: time.Hour, {"@DAILY", ""}: 12 * time.Hour,
 	} {
 		if when, err := ParseSchedule(typed[0], typed[1]); err != nil || when.Next(noon).Sub(noon) != want {

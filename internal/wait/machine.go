@@ -90,8 +90,14 @@ func (m *Machine) Apply(raw *kgo.Record) (replaced Ref) {
 		return 0
 	case m.cfg.Topic == Timers && isStored:
 		replaced, isNewer = m.stored.apply(raw, name, isDefinition)
+		if isDefinition {
+			m.findNamesake(name)
+		}
 	case m.cfg.Topic == Timers:
 		replaced, isNewer = m.timers.apply(raw)
+		if name, isTick, _ := scheduleOf(raw); isTick {
+			m.findNamesake(name)
+		}
 	case isAtHome:
 		replaced, isNewer = m.homes.apply(raw, key)
 	default:
@@ -100,6 +106,12 @@ func (m *Machine) Apply(raw *kgo.Record) (replaced Ref) {
 	m.hasNewer = m.hasNewer || isNewer
 	m.Reconsider(raw)
 	return replaced
+}
+
+func (m *Machine) findNamesake(name string) {
+	if last := m.timers.ticks[name].Last; !last.IsZero() {
+		m.stored.noteNamesake(name, last)
+	}
 }
 
 // HasNewer reports whether some record is in the format of a later release, for which it is left.

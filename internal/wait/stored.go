@@ -40,6 +40,7 @@ type storedSchedule struct {
 
 	isFromPut          bool // from is only the time of a put, which a progress that is read later knows better
 	isBusy, isShadowed bool // a step is under way; a schedule in code has its name
+	hasNamesake        bool // the log has the records of one that the code no longer has
 }
 
 // sharedTimes is parsed once for all the schedules that have it.
@@ -88,6 +89,15 @@ func (ss *storedSchedules) apply(raw *kgo.Record, name string, isDefinition bool
 	}
 	ss.noteChange(s)
 	return replaced, isNewer
+}
+
+// noteNamesake takes the last tick of a schedule in code. A stored one with its name goes on after that, and
+// deletes its records, for which readers would go on showing a clash.
+func (ss *storedSchedules) noteNamesake(name string, last time.Time) {
+	if s := ss.byName[idOf([]byte(definitionPrefix+name))]; s != nil && !s.isShadowed && !ss.observes {
+		s.last, s.hasNamesake = max(s.last, last.UnixMicro()), true
+		ss.noteChange(s)
+	}
 }
 
 // applyDefinition moves the next tick only for other times. Once compaction has removed the earlier definition, the progress tells.
@@ -140,6 +150,9 @@ func (s *storedSchedule) applyProgress(raw *kgo.Record) (isNewer bool) {
 	return false
 }
 
+// ticksAfter is never before the last tick, which may have fired while a put of other times was on its way.
+func (s *storedSchedule) ticksAfter() time.Time { return time.UnixMicro(max(s.from, s.last)) }
+
 func (s *storedSchedule) canTick() bool {
 	return s.times != nil && s.times.next != nil && !s.isShadowed
 }
@@ -149,7 +162,7 @@ func (s *storedSchedule) isUnstored() bool {
 	if s.definition == 0 {
 		return s.progressRef != 0
 	}
-	return s.canTick() && (s.stored.times != s.times.hash || s.stored.from < s.from)
+	return s.canTick() && (s.stored.times != s.times.hash || s.stored.from < s.from || s.hasNamesake)
 }
 
 // noteChange gives a schedule its place among the others, or forgets it.
@@ -169,7 +182,7 @@ func (ss *storedSchedules) noteChange(s *storedSchedule) {
 	if s.dueAt = Never; !s.canTick() {
 		return
 	}
-	if tick := s.times.next(time.UnixMicro(s.from)); !tick.IsZero() {
+	if tick := s.times.next(s.ticksAfter()); !tick.IsZero() {
 		s.dueAt = tick.UnixMicro()
 		heap.Push(&ss.due, s)
 	}
@@ -213,7 +226,7 @@ func (ss *storedSchedules) takeTurn(r *round) bool {
 	}
 	s := ss.due[0]
 	step := ss.begin(s, fireTick)
-	step.paced, step.at = true, s.times.next.Latest(time.UnixMicro(s.from), time.UnixMicro(r.now)).UnixMicro()
+	step.paced, step.at = true, s.times.next.Latest(s.ticksAfter(), time.UnixMicro(r.now)).UnixMicro()
 	step.schedule.from, step.schedule.last = step.at, step.at
 	r.add(step)
 	return true

@@ -157,3 +157,34 @@ func TestAScheduleThatIsPutAnewHasNoTickFromBefore(t *testing.T) {
 	s.pass(30 * time.Minute)
 	s.want(at14)
 }
+
+func TestAPutThatATickOvertakesDoesNotRepeatIt(t *testing.T) {
+	eachTakeover(t, func(s *story, takeOver func()) {
+		s.put(calendar.Every(30*time.Minute).Times, "old")
+		s.want()
+		s.pass(time.Hour)
+		s.want(at13)
+		s.feed(Definition{Name: "report", Times: hourly, At: s.now.Add(-time.Second), Job: &kgo.Record{}}.Record())
+		takeOver()
+		s.want()
+		s.pass(time.Hour)
+		s.want(at14)
+	})
+}
+
+func TestAStoredScheduleGoesOnAfterTheLastTickOfOneThatTheCodeHasGivenUp(t *testing.T) {
+	s := newStory(t, Timers)
+	s.put(hourly, "")
+	s.want()
+	s.pass(time.Hour)
+	s.feed(&kgo.Record{Key: TickKey("report"), Value: Description(s.now, &kgo.Record{})})
+	s.takeOver()
+	s.want()
+	if left := s.Ticks(); len(left) > 0 {
+		t.Errorf("the log still has the ticks %v", left)
+	}
+	s.takeOver()
+	s.want()
+	s.pass(time.Hour)
+	s.want(at14)
+}

@@ -36,9 +36,10 @@ type Definition struct {
 	Job *kgo.Record
 }
 
-// SchedulePartition returns that of a stored schedule, if they are spread over so many.
+// SchedulePartition returns that of a stored schedule, if they are spread over so many. One in
+// code with the same name has it too, so that one owner decides which of them ticks.
 func SchedulePartition(name string, spread int) int32 {
-	return partlog.PartitionOf([]byte(definitionPrefix+name), spread)
+	return partlog.PartitionOf(TickKey(name), spread)
 }
 
 // Record returns the definition as it is stored.

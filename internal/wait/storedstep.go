@@ -15,13 +15,15 @@ var tickWasOvertaken = rare.Mark("a schedule is edited or deleted as it ticks")
 type scheduleStep struct {
 	progress // that it is to write; zero if it deletes that of a schedule which is gone
 	of       *storedSchedule
+
+	deletesNamesake bool
 }
 
 // begin returns a step that reads one of the schedule's records, since only those have its name.
 func (ss *storedSchedules) begin(s *storedSchedule, a action) Step {
 	s.isBusy = true
 	ss.noteChange(s)
-	step := Step{action: a, Ref: s.progressRef, schedule: &scheduleStep{of: s}}
+	step := Step{action: a, Ref: s.progressRef, schedule: &scheduleStep{of: s, deletesNamesake: s.hasNamesake}}
 	if s.definition != 0 {
 		step.Ref, step.schedule.progress = s.definition, progress{times: s.times.hash, from: s.from, last: s.last, basis: s.definition.Offset()}
 	}
@@ -51,12 +53,22 @@ func (s *Step) schedulePlan(raw *kgo.Record) (p plan.Plan) {
 		tick := time.UnixMicro(s.at)
 		p.Then(toRetry(s.warnOfRepeat(ScheduledJob(d.Job, TickID(name, tick), tick).Record(""))))
 	}
-	p.Then(plan.Write{Target: plan.Timers, Record: plan.Raw{Partition: s.partition, Record: record}})
+	p.Then(s.toTimers(record))
+	if s.schedule.deletesNamesake {
+		p.Then(s.toTimers(&kgo.Record{Key: TickKey(name)}), s.toTimers(&kgo.Record{Key: DescriptionKey(name)}))
+	}
 	return p
+}
+
+func (s *Step) toTimers(record *kgo.Record) plan.Write {
+	return plan.Write{Target: plan.Timers, Record: plan.Raw{Partition: s.partition, Record: record}}
 }
 
 func (ss *storedSchedules) done(step *Step, written bool) {
 	s, wrote := step.schedule.of, step.schedule.progress
+	if written && step.schedule.deletesNamesake {
+		s.hasNamesake = false
+	}
 	switch s.isBusy = false; {
 	case !written && step.action == fireTick:
 		tickWasOvertaken.Reach()
