@@ -35,7 +35,53 @@ func TestJobsThatAVanishedWorkerHoldsStopCounting(t *testing.T) {
 	s.pass(2 * time.Second)
 	s.want("4", "5")
 	s.write(Start{Permit: s.sent["4"].Permits[0], Report: Report{Vacant: 1}})
-	s.want("6", "7", "8", "9")
+	s.want()
+	s.pass(2 * time.Second)
+	s.want("6", "7")
+	s.write(Start{Permit: s.sent["6"].Permits[0], Report: Report{Vacant: 1}})
+	s.want("8", "9", "10", "11")
+}
+
+func TestAnIdleWorkerGetsJobsThoughAVanishedOneHoldsMany(t *testing.T) {
+	s := newStory(t, Gates)
+	for number := range int64(1000) {
+		s.enter(rule.Fairness(), "", number)
+	}
+	s.settle()
+	s.write(Start{Permit: s.sent["0"].Permits[0], Report: Report{Worker: 1, Vacant: 200}})
+	s.settle()
+	s.write(Start{Permit: s.sent["1"].Permits[0], Report: Report{Worker: 2, Vacant: 20}})
+	for range 2 {
+		s.want()
+		s.pass(time.Second)
+		probes := s.settle()
+		if len(probes) != 1 {
+			t.Fatalf("after a second without a report, %q were sent", probes)
+		}
+		s.write(Start{Permit: s.sent[probes[0]].Permits[0], Report: Report{Worker: 2, Vacant: 20}})
+	}
+	if sent := s.settle(); len(sent) < 20 {
+		t.Errorf("%d jobs were sent for 20 vacant slots", len(sent))
+	}
+}
+
+func TestASlotThatIsVacantForAMomentMakesNoJobLost(t *testing.T) {
+	s := newStory(t, Gates)
+	for number := range int64(200) {
+		s.enter(rule.Fairness(), "", number)
+	}
+	waiting := s.settle()
+	for started := 1; started <= 20; started++ {
+		job := s.sent[waiting[0]]
+		s.write(Start{Permit: job.Permits[0]})
+		waiting = append(waiting[1:], s.settle()...)
+		s.pass(10 * time.Second)
+		waiting = append(waiting, s.settle()...)
+		s.write(Return{Permit: job.Permits[0], Job: &job, Report: Report{Ran: 10 * time.Second, Vacant: 1}})
+		if waiting = append(waiting, s.settle()...); len(waiting) > 2*leastLead+1 {
+			t.Fatalf("after %d starts, %d jobs are sent ahead", started, len(waiting))
+		}
+	}
 }
 
 func TestFewJobsAreSentWhileLongOnesHaveEverySlot(t *testing.T) {

@@ -22,8 +22,11 @@ const (
 	slowShrink, fastShrink = 0.004, 0.03
 	fastShrinkAfter        = time.Second
 
-	// lostAfter is how long a job may be unstarted while a worker has a vacant slot. Then a worker that has vanished must hold it.
+	// lostAfter is how long a job may be unstarted while some worker keeps reporting a vacant slot. Then a worker that has
+	// vanished must hold it. One report says nothing: a slot is vacant for a moment after each long job.
 	lostAfter = mostHorizon + 500*time.Millisecond
+	// A job is lost too once so many later ones have been sent, beyond ten times the lead.
+	lostBehind = 1000
 )
 
 var sentJobWasLost = rare.Mark("a fair queue stops counting a job that a vanished worker holds")
@@ -34,9 +37,13 @@ type lead struct {
 	unstarted int
 	sent      []sentTurn // oldest first; some have started
 
+	vacantSince map[uint32]int64 // by worker, of those whose last report had vacant slots
+	lostBefore  int64            // the jobs that were sent before then are, unless they have started
+
 	vacant   int   // slots, in the last report
 	vacantAt int64 // of the last that had any
 	heardAt  int64 // or when a job was sent with none unstarted
+	probed   int   // the probes that were sent since
 	endRate  float64
 	rateAt   int64
 
@@ -54,10 +61,14 @@ type sentTurn struct {
 
 func (l *lead) noteSent(key wire.EntryKey, holder *details) {
 	if l.unstarted == 0 {
-		l.heardAt = holder.at
+		l.heardAt, l.probed = holder.at, 0
+		clear(l.vacantSince)
 	}
 	holder.isUnstarted = true
 	l.unstarted++
+	if l.probes(holder.at) > 0 {
+		l.probed++
+	}
 	l.sent = append(l.sent, sentTurn{key: key, at: holder.at})
 }
 
@@ -70,17 +81,28 @@ func (l *lead) uncount(holder *details) {
 }
 
 func (l *lead) hear(report *heardReport, now int64) {
-	l.heardAt, l.vacant = now, report.Vacant
+	l.heardAt, l.probed, l.vacant = now, 0, report.Vacant
 	l.reports, l.allVacant = l.reports+1, l.allVacant+report.Vacant
 	if l.reporters == nil {
-		l.reporters = map[uint32]bool{}
+		l.reporters, l.vacantSince = map[uint32]bool{}, map[uint32]int64{}
 	}
 	l.reporters[report.Worker] = true
-	if report.Vacant > 0 {
-		l.vacantAt = now
-	}
+	l.noteVacancy(report, now)
 	if l.averageUntil(now); report.isEnd {
 		l.endRate += 1 / rateMemory.Seconds()
+	}
+}
+
+func (l *lead) noteVacancy(report *heardReport, now int64) {
+	if report.Vacant == 0 {
+		delete(l.vacantSince, report.Worker)
+		return
+	}
+	l.vacantAt = now
+	if since, found := l.vacantSince[report.Worker]; !found {
+		l.vacantSince[report.Worker] = now
+	} else if longAgo := now - lostAfter.Microseconds(); since <= longAgo {
+		l.lostBefore = longAgo
 	}
 }
 
@@ -92,7 +114,7 @@ func (l *lead) averageUntil(now int64) {
 func (l *lead) forgetLost(find func(wire.EntryKey) *entry) {
 	for ; len(l.sent) > 0; l.sent = l.sent[1:] {
 		if e := find(l.sent[0].key); e != nil && e.isUnstarted {
-			if l.sent[0].at >= l.vacantAt-lostAfter.Microseconds() {
+			if l.sent[0].at >= l.lostBefore && len(l.sent) < lostBehind+10*max(l.steady(), l.unstarted) {
 				return
 			}
 			sentJobWasLost.Reach()
@@ -106,7 +128,11 @@ func (l *lead) forgetLost(find func(wire.EntryKey) *entry) {
 func (l *lead) room(now int64) int {
 	l.averageUntil(now)
 	l.adjustHorizon(now)
-	return l.steady() + l.vacant + l.probes(now) - l.unstarted
+	room := l.steady() + l.vacant + l.probes(now) - l.unstarted
+	if l.vacant > 0 { // however many jobs are unstarted, or no report would come to show that they are lost
+		return max(room, l.probes(now)-l.probed)
+	}
+	return room
 }
 
 // steady is the lead while every slot is busy.
