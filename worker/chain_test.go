@@ -111,3 +111,22 @@ func TestAJobThatRanEarlierDoesNotStandInForALinkOrACallback(t *testing.T) {
 		})
 	}
 }
+
+func TestALinkHasTheTenantAndPriorityOfTheLinkBefore(t *testing.T) {
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		in, started := r.readyInspector(), make(chan string, 10)
+		r.start(stepMux(func(_ context.Context, job stepJob) error {
+			started <- job.Tenant() + job.Header("shareq-priority")
+			return nil
+		}))
+		first := does("succeed", shareq.Tenant("acme"), shareq.Priority(2))
+		r.send(first.Then(does("succeed")).Then(does("succeed", shareq.Tenant("other"))).Then(does("succeed", shareq.ID("last"), shareq.After(year))))
+		for _, want := range []string{"acme2", "acme2", "other2"} {
+			if got := kafkatest.Receive(t, "a link", started); got != want {
+				t.Errorf("a link has %q, want %q", got, want)
+			}
+		}
+		kafkatest.Must(t, in.Cancel(t.Context(), inspect.Match{Tenant: "other"}))
+		awaitState(t, in, "last", inspect.JobCancelled)
+	})
+}

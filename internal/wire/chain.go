@@ -87,6 +87,7 @@ func (c *Copy) NextLink(now time.Time) *Copy {
 			next.Headers = append(next.Headers, h)
 		}
 	}
+	next.inherit(c)
 	if c.Batch.IsMember() {
 		next.Headers = append(next.Headers, c.Batch.MemberHeaders()...)
 	}

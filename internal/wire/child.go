@@ -67,12 +67,7 @@ func (t *trailer) ancestors() (ids []string) {
 // that cover this job by its id or its tenant cover the child too.
 func (c *Copy) Child(record *kgo.Record, call time.Time, index int) *Copy {
 	child := &Copy{Job: Job{Key: record.Key, Value: record.Value, Headers: record.Headers}, Birth: c.Born()}
-	if tenant := c.Tenant(); tenant != "" && child.Tenant() == "" {
-		child.Headers = append(slices.Clip(child.Headers), header(HeaderTenant, tenant))
-	}
-	if c.Priority != 0 && !slices.ContainsFunc(child.Headers, func(h kgo.RecordHeader) bool { return isHeader(h, HeaderPriority) }) {
-		child.Headers = append(slices.Clip(child.Headers), PriorityHeader(int(c.Priority)))
-	}
+	child.inherit(c)
 	child.Source, child.EnqueuedAt, child.ReadyAt = c.Source, call, time.UnixMilli(call.UnixMilli())
 	child.Rekeyed = c.Rekeyed || !bytes.Equal(child.Key, c.Key)
 	child.Parent = &Parent{ID: c.ID, Job: c.Identity().Hash(), Call: call.UnixMilli(), Index: index}
@@ -83,6 +78,16 @@ func (c *Copy) Child(record *kgo.Record, call time.Time, index int) *Copy {
 	child.Ancestors = append(child.Ancestors, c.ID)
 	_ = child.readHeaders(nil, "") // the worker that gets it finds the error again
 	return child
+}
+
+// inherit gives a child or a later link the tenant and the priority of the job that starts it, unless it has its own.
+func (c *Copy) inherit(from *Copy) {
+	if tenant := from.Tenant(); tenant != "" && c.Tenant() == "" {
+		c.Headers = append(slices.Clip(c.Headers), header(HeaderTenant, tenant))
+	}
+	if from.Priority != 0 && !slices.ContainsFunc(c.Headers, func(h kgo.RecordHeader) bool { return isHeader(h, HeaderPriority) }) {
+		c.Headers = append(slices.Clip(c.Headers), PriorityHeader(int(from.Priority)))
+	}
 }
 
 // Origin returns the value of [HeaderOrigin], or "".
