@@ -144,3 +144,33 @@ func TestAQueueIsMadeFairAndBackInARollingDeploy(t *testing.T) {
 		seen.want(t, ids, 1)
 	})
 }
+
+func TestOthersTakeTheSlotsThatATenantMayNotUse(t *testing.T) {
+	const slots = 6
+	for name, c := range map[string]struct {
+		do        string
+		heldSlots int
+	}{"capped": {do: "block", heldSlots: 1}, "throttled": {do: "throttle"}} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, 1, func(t *testing.T, r *rig) {
+				r.fair, r.cfg.Concurrency, r.cfg.ShutdownTimeout = true, slots, time.Millisecond
+				var running overlap
+				in := r.inspector()
+				r.addKeyed("held", c.do, 20, shareq.Tenant("held"))
+				r.start(ruledMux(func(ctx context.Context, job stepJob) error {
+					defer running.enter(job.Tenant())()
+					if job.Args.Do == "throttle" {
+						return shareq.Throttle("key", time.Hour)
+					}
+					return block(ctx, nil)
+				}, oneAtOnce))
+				running.awaitRunning(t, "held", 1)
+				kafkatest.Must(t, in.SetWeight(t.Context(), "held", 100))
+				kafkatest.Must(t, in.SetLimit(t.Context(), "key", "free", 100))
+				r.addKeyed("free", "block", 20, shareq.Tenant("free"))
+				running.awaitRunning(t, "free", slots-c.heldSlots)
+				running.wantMost(t, "held", 1)
+			})
+		})
+	}
+}

@@ -3,6 +3,8 @@ package worker_test
 import (
 	"context"
 	"errors"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -116,5 +118,34 @@ func TestAThrottleOfALimitThatTheTaskLacksFailsItsAttempt(t *testing.T) {
 		r.start(ruledMux(func(context.Context, stepJob) error { return shareq.Throttle("kye", time.Millisecond) }, oneAtOnce))
 		r.drain()
 		mustContain(t, r.onlyLetter(shareq.ReasonExhausted).Error, `no concurrency limit or rate named "kye"`)
+	})
+}
+
+func TestAThrottleHoldsBackTheJobsThatHavePassedItsGate(t *testing.T) {
+	const slots, jobs, retryAfter = 2, 60, 4 * time.Second
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		r.fair, r.cfg.Concurrency = true, slots
+		var refused atomic.Int64
+		var seen journal
+		in, allHavePassed := r.inspector(), make(chan struct{})
+		opens := sync.OnceValue(func() time.Time { return time.Now().Add(retryAfter) })
+		ids := r.addKeyed("acme", "call", jobs)
+		r.start(ruledMux(func(ctx context.Context, job stepJob) error {
+			if err := block(ctx, allHavePassed); err != nil {
+				return err
+			}
+			if left := time.Until(opens()); left > 0 {
+				refused.Add(1)
+				return shareq.Throttle("key", left)
+			}
+			return seen.succeed(ctx, job)
+		}, shareq.WithRate("key", keyOf, 1000, time.Second)))
+		awaitTenants(t, in, jobs)
+		close(allHavePassed)
+		r.drain()
+		seen.want(t, ids, 1)
+		if refused.Load() > slots {
+			t.Errorf("%d jobs have run although they were throttled", refused.Load())
+		}
 	})
 }

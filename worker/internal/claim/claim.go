@@ -100,7 +100,13 @@ func (c *Claim) step(e policy.Event) policy.Action {
 	if e.HeedsOrders() {
 		e.Cancelled, e.Paused = c.m.cfg.Orders.Check(&c.Job)
 	}
+	if e.Kind == policy.CanStart && c.Facts.HasPermits {
+		e.ThrottledUntil = c.m.throttles.until(c.Job.Permits)
+	}
 	d := c.m.cfg.Policy.Step(&c.Facts, e)
+	if d.Throttle != nil {
+		c.m.throttles.note(d.Throttle, c.started.permits, e.Now)
+	}
 	switch d.Action {
 	case policy.Continue, policy.Run, policy.AwaitTurn:
 		return d.Action

@@ -95,7 +95,8 @@ type Config struct {
 
 // Manager has the claims that are neither open nor ended.
 type Manager struct {
-	cfg Config
+	cfg       Config
+	throttles throttles
 
 	bytes      [ended]atomic.Int64 // by state
 	unwritable atomic.Int64        // claims whose write has failed

@@ -12,7 +12,7 @@ type EventKind uint8
 
 // The events. Each names the fields of [Event] that it uses, beside Now.
 const (
-	CanStart     EventKind = iota // it was fetched, its hold has ended, or it has a slot
+	CanStart     EventKind = iota // it was fetched, its hold has ended, or it has a slot: ThrottledUntil
 	NotStarted                    // it has waited too long for a slot, or the worker is stopping
 	NoTurn                        // a suspect has waited too long for its turn: Jitter
 	StillBusy                     // its handler or its dead-letter hook has yet to return: Age, Behind
@@ -48,6 +48,8 @@ type Event struct {
 	Jitter   float64 // at random from 0 to 1
 	MayHold  bool    // there is memory to keep it waiting
 	Err      error
+
+	ThrottledUntil time.Time // a gate that it has passed is closed until then, as far as this worker knows
 }
 
 // HeedsOrders reports whether a cancellation or a pause can change what follows the event.

@@ -195,6 +195,8 @@ func (p *Policy) admit(job *Job, e *Event) Decision {
 		return d.with(AwaitTurn)
 	case job.WasPaused && job.HoldsDebounce && !job.Leased:
 		return d.reenter()
+	case e.ThrottledUntil.After(now):
+		return p.atGateIfDebounced(job, p.postpone(job, d.with(Hold), e.ThrottledUntil.Sub(now), now), now)
 	case job.NeedsRunPermit:
 		return d.with(EnterGate)
 	}

@@ -68,7 +68,7 @@ type attempt struct {
 	kind     *kinds.Kind
 	start    time.Time
 	ran      time.Duration // once its handler has returned
-	justRead bool // nobody else has seen the claim
+	justRead bool          // nobody else has seen the claim
 	run      *handlerRun
 	payload  wire.Buffer
 
