@@ -26,15 +26,20 @@ func (s *Scenario) drawTenancy(random *rand.Rand) {
 	oneIn := func(n int) bool { return random.IntN(n) == 0 }
 	s.Tenancy = Tenancy{FairWorkers: []int{0, 0, 0, 1, s.Workers, s.Workers}[random.IntN(6)], Priorities: oneIn(2), Costs: oneIn(2)}
 	var costly []workload.Plan
-	for _, r := range s.Requests {
+	throttlesOverlap := oneIn(3) && !s.Ordered
+	span := s.Requests[len(s.Requests)-1].At + 5*time.Second
+	for number, r := range s.Requests {
 		for i := range r.Jobs {
 			if p := &r.Jobs[i]; s.Costs && workload.IsLimited(p.Job) {
 				p.Cost = workload.CostOf(p.Job)
+				if throttlesOverlap && r.Kind == Enqueue && len(r.Jobs) == 1 && p.Behaviour == workload.Quick {
+					s.Requests[number].At = s.Requests[0].At
+					p.Behaviour, p.Duration = workload.Snoozing, workload.Between(random, 200*time.Millisecond, 6*time.Second)
+				}
 				costly = append(costly, *p)
 			}
 		}
 	}
-	span := s.Requests[len(s.Requests)-1].At + 5*time.Second
 	add := func(r Request) {
 		r.At = cmp.Or(r.At, workload.Between(random, 0, span).Truncate(time.Millisecond))
 		s.Requests = append(s.Requests, r)
