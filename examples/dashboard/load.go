@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -27,12 +28,22 @@ func setUpQueues(ctx context.Context, brokers []string) error {
 			return err
 		}
 		_, err = in.Setup(ctx, inspect.SetupOptions{Partitions: 2})
+		if err == nil && name == "mail" {
+			err = favour(ctx, in, "acme")
+		}
 		in.Close()
 		if err != nil {
 			return err
 		}
 	}
 	return misconfigure(ctx, brokers)
+}
+
+// favour does what an application would when a tenant buys a larger plan.
+func favour(ctx context.Context, mail *inspect.Inspector, tenant string) error {
+	ctx = inspect.WithUser(ctx, "plans")
+	summary := sendEmail.Spec(email{"admin@example.com", "summary"}, shareq.Tenant(tenant))
+	return errors.Join(mail.SetWeight(ctx, tenant, 3), mail.PutSchedule(ctx, "summary/"+tenant, shareq.Cron("0 9 * * 1", time.UTC), summary))
 }
 
 // misconfigure leaves the doctor something to fix.
@@ -97,8 +108,9 @@ func jobsAt(tick int) map[string][]shareq.Spec {
 		jobs["mail"] = append(jobs["mail"], sendEmail.Spec(email{fmt.Sprintf("user%d@example.com", rand.N(9000)), "reminder"}, ofTenant, later))
 		jobs["exports"] = append(jobs["exports"], buildReport.Spec(report{tenant, 10}, ofTenant))
 	}
-	if tick == 0 { // the first of these hangs, and keeps the others at their gate
-		for i := range 12 {
+	if tick == 0 {
+		jobs["billing"] = append(jobs["billing"], fulfil.Spec(order{17}, shareq.ID("order-17"), ofTenant))
+		for i := range 12 { // the first of these hangs, and keeps the others at their gate
 			jobs["media"] = append(jobs["media"], transcode.Spec(video{Channel: "cooking", File: fmt.Sprintf("episode-%02d.mov", i+1)}))
 		}
 	}

@@ -71,6 +71,8 @@ func TestEveryScreenHasWorkAndFitsAnyWindow(t *testing.T) {
 		{"preview", "jobs?queue=billing&state=dead", "#list .replay", "fresh attempts"},
 		{"workers", "workers?queue=billing", "", "slots busy"},
 		{"schedules", "schedules?queue=mail", "", "daily-digest"},
+		{"steps", "job?queue=billing&id=order-17", "", "shipping"},
+		{"tenants", "tenants?queue=mail", "", "Set by plans"},
 		{"gates", "gates?queue=billing", "", "2 at once"},
 		{"batches", "batches?queue=media", "", "album-101"},
 		{"members", "batches?queue=media&id=album-101", "a.alarm", "the file is cut short"},

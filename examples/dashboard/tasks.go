@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/step"
 	"github.com/shareq-go/shareq/worker"
 )
 
@@ -34,6 +35,10 @@ type report struct {
 	Rows   int    `json:"rows"`
 }
 
+type order struct {
+	Number int `json:"number"`
+}
+
 type image struct {
 	File string `json:"file"`
 }
@@ -53,6 +58,8 @@ var (
 	resizeImage = shareq.NewTask[image]("image.resize")
 	transcode   = shareq.NewTask[video]("video.transcode", shareq.WithConcurrency("channels", func(v video) string { return v.Channel }, 1))
 	publish     = shareq.NewTask[image]("album.publish", tracked)
+	fulfil      = shareq.NewTask[order]("order.fulfil", shareq.WithSteps(time.Hour))
+	shipped     = step.NewSignal[string]("shipped")
 )
 
 // work runs one worker for each queue but exports, which shows what a queue without one looks like.
@@ -60,6 +67,7 @@ func work(ctx context.Context, brokers []string) error {
 	mail, billing, media := shareq.NewMux(), shareq.NewMux(), shareq.NewMux()
 	sendEmail.Handle(mail, func(ctx context.Context, _ shareq.Job[email]) error { return pretend(ctx, 300*time.Millisecond) })
 	chargeCard.Handle(billing, handleCharge)
+	fulfil.Handle(billing, handleOrder)
 	buildReport.Handle(billing, handleReport)
 	resizeImage.Handle(media, handleImage)
 	transcode.Handle(media, func(ctx context.Context, _ shareq.Job[video]) error { return pretend(ctx, 24*time.Hour) })
@@ -75,7 +83,8 @@ func work(ctx context.Context, brokers []string) error {
 	for queue, mux := range map[string]*shareq.Mux{"mail": mail, "billing": billing, "media": media} {
 		workers.Go(func() error {
 			w, err := worker.New(worker.Config{
-				Brokers: brokers, Queue: queue, DeadLetterTopic: queue + ".dlq", Concurrency: 12, ShutdownTimeout: time.Second, Logger: slog.New(slog.DiscardHandler),
+				Brokers: brokers, Queues: []worker.Queue{{Name: queue, Fair: queue == "mail"}},
+				DeadLetterTopic: queue + ".dlq", Concurrency: 12, ShutdownTimeout: time.Second, Logger: slog.New(slog.DiscardHandler),
 			}, mux)
 			if err != nil {
 				return err
@@ -99,6 +108,19 @@ func handleCharge(ctx context.Context, job shareq.Job[charge]) error {
 		return errors.New("payment gateway: HTTP 503 Service Unavailable")
 	}
 	return job.SetResult(map[string]string{"receipt": fmt.Sprintf("R-%d", job.Args.Order)})
+}
+
+// handleOrder ends up waiting for a signal, which a visitor can send from the job's page.
+func handleOrder(ctx context.Context, job shareq.Job[order]) error {
+	_, err := step.Do(ctx, "reserve", func(ctx context.Context) (string, error) { return "aisle 7", pretend(ctx, 300*time.Millisecond) })
+	if err != nil {
+		return err
+	}
+	if _, err := step.Call[map[string]string](ctx, "charge", chargeCard.Spec(charge{job.Args.Number, 4200, "0000 1111 2222 3333"})); err != nil {
+		return err
+	}
+	carrier, err := shipped.Wait(ctx, "shipping", 72*time.Hour)
+	return errors.Join(err, job.SetResult(carrier))
 }
 
 func handleImage(ctx context.Context, job shareq.Job[image]) error {
