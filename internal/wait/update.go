@@ -63,13 +63,17 @@ func (u *Update) addChild(index int, child journal.Child) {
 	u.children[index] = child
 }
 
-// Finish ends the journal's wait, if the ticket and its records do. A job whose end is decided
-// takes no signal, which may be meant for the next with its id, and keeps what it knows of its children.
-func (u *Update) Finish(ticket *wire.Ticket, now time.Time, isEnding bool) {
+// Finish ends the journal's wait, if the ticket and its records do. verdict is set if the job's end is decided.
+//
+// Such a job keeps what it knows of its children. It takes no signal, which may be meant for the next with its id,
+// unless it is about to become a dead letter. Its replay would then take a signal that came in time for a timeout.
+func (u *Update) Finish(ticket *wire.Ticket, now time.Time, verdict string) {
 	j := u.Journal
-	if isEnding {
-		u.signal = nil
+	if verdict != "" {
 		defer u.ShowChildren()
+		if cannotBeReplayed := verdict == wire.VerdictCancelled || wire.Skips(verdict); cannotBeReplayed || !j.EndedAt.IsZero() {
+			u.signal = nil
+		}
 	}
 	j.MayRepeat = j.MayRepeat || ticket.Has(wire.AfterLapse)
 	wasTaken := u.signal != nil && slices.ContainsFunc(j.Steps, func(s journal.Step) bool {

@@ -57,7 +57,7 @@ func (b *bid) updated(err error) {
 	case b.update.Records < len(c.Job.Ticket.Offsets):
 		b.fail(policy.TicketFailed)
 	default:
-		b.update.Finish(c.Job.Ticket, c.now(), c.pending.Reason != "")
+		b.update.Finish(c.Job.Ticket, c.now(), string(c.pending.Reason))
 		if steps := b.update.Journal; steps.Origin == "" {
 			steps.Origin = originOf(&c.Job)
 		}

@@ -70,6 +70,8 @@ func (a *app) signal(ctx context.Context, in *inspect.Inspector, signal wire.Sig
 	switch wait := job.WaitsFor(); {
 	case job.State == inspect.JobUnknown:
 		a.notef("shareq: no unfinished job has this id; the signal is kept for a day, in case one comes")
+	case job.State == inspect.JobDead:
+		a.notef("shareq: the job is dead; the signal is kept for a day, in case it is replayed")
 	case job.State.Ended():
 		a.notef("shareq: the job is %s, and will not take the signal", job.State)
 	case wait != nil && wait.Signal != "" && wait.Signal != signal.Name:
