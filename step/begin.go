@@ -13,6 +13,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/journal"
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/steprun"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -113,7 +114,7 @@ func (s *current) latch(err error) error {
 	for outer := s.outer; outer != nil; outer = outer.outer {
 		outer.isStopped.Store(true)
 	}
-	return s.run.Latch(err)
+	return s.run.Latch(err, throttlesLonger)
 }
 
 // stopOnPanic is deferred around a type's own JSON methods, whose panic would end the process if the step had a goroutine of its own.
@@ -165,4 +166,17 @@ func (s *current) suspend(ctx context.Context, wait journal.Step) error {
 		length = time.Until(wait.Until)
 	}
 	return s.latch(suspended{Suspension: &steprun.Suspension{Step: wait}, snooze: shareq.Snooze(length)})
+}
+
+// throttlesLonger lets a throttle close its gate although a step beside it has stopped the run first. That step
+// has recorded nothing, and comes to the same in the next run.
+func throttlesLonger(err, earlier error) bool {
+	waitOf := func(err error) time.Duration {
+		if throttle, ok := errors.AsType[*rule.ThrottleError](err); ok {
+			return throttle.Wait
+		}
+		return 0
+	}
+	outcome, _ := shareq.OutcomeOf(earlier)
+	return outcome != shareq.Rejected && waitOf(err) > waitOf(earlier)
 }

@@ -103,11 +103,11 @@ func (r *Run) Close() error {
 // Origin returns what stands for the job in its steps' keys.
 func (r *Run) Origin() string { return r.journal.Origin }
 
-// Latch stops the run with an error, unless an earlier one has. It returns the one that counts.
-func (r *Run) Latch(err error) error {
+// Latch stops the run with an error, unless an earlier one has that it does not outrank. It returns the one that counts.
+func (r *Run) Latch(err error, outranks func(err, earlier error) bool) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.latched == nil {
+	if r.latched == nil || outranks(err, r.latched) {
 		r.latched = err
 	}
 	return r.latched
