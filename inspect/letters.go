@@ -77,7 +77,7 @@ var ErrCannotResume = errors.New("a job cannot resume")
 // replay or a purge took it meanwhile. A job that the target topic has no room for
 // stays pending, and is an error once the others are replayed. So does one whose
 // handler went on to another step after the one that failed, as to a refund; that error is [ErrCannotResume].
-// A child whose parent is replayed with it is started by that parent alone.
+// A child whose parent has died of it is started by that parent's replay alone, and stays pending until then.
 func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptions) (ChangeResult, error) {
 	selected, err := filter.forChange("replayed", []JobState{JobDead})
 	if err != nil {
@@ -109,11 +109,16 @@ func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptio
 	if err := snapshot.Replay(ctx, &r); err != nil {
 		return c.result, err
 	}
-	c.result.Skipped = c.result.Matched - c.result.Done - r.TooLarge
+	c.result.Skipped = c.result.Matched - c.result.Done - r.TooLarge - r.LeftToParents
 	if r.TooLarge > 0 {
 		return c.result, admin.Remedy(kerr.MessageTooLarge,
 			fmt.Sprintf("topic %q has no room for the jobs of %d letters, which stay pending", r.Target, r.TooLarge),
 			fmt.Sprintf("raise its max.message.bytes to %d", wire.MaxRecordBytes))
+	}
+	if left := r.LeftToParent; r.LeftToParents > 0 {
+		return c.result, admin.Remedy(nil,
+			fmt.Sprintf("job %q stays pending, since it is a child of %q, which is dead too; there are %d such in all", left.Child, left.Parent, r.LeftToParents),
+			"replay the parent, which starts it again, or purge the parent first")
 	}
 	return c.result, refused.err()
 }

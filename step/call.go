@@ -20,8 +20,8 @@ import (
 // Call starts up to 10,000 jobs side by side, and has this one wait until all have ended. In the run that follows it returns
 // what each gave to SetResult, in the order of the specs. If any did not succeed, it returns the others' results and an [*Error].
 //
-// Children run in this job's queue, with its tenant, and a cancellation of its id covers them. One without a [shareq.ID] has
-// one made of this job's, the step's name, its index and the start of a [Key], such as "order-17/pack/0-3f9a1c2e".
+// Children run in this job's queue, with its tenant unless they have their own, and a cancellation of its id covers them.
+// One without a [shareq.ID] has one made of this job's, the step's name, its index and the start of a [Key], such as "order-17/pack/0-3f9a1c2e".
 // Their records may have 4 MiB together, and their results count against the 4 MiB of this job's steps.
 func Call[T any](ctx context.Context, name string, children ...shareq.Spec) (results []T, err error) {
 	s, err := begin(ctx, name, journal.Call)

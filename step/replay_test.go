@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -178,6 +179,17 @@ func TestAReplayedParentResumesItsChildOnce(t *testing.T) {
 	for name, replay := range map[string]func(*rig) error{
 		"the parent alone": func(r *rig) error { return r.replay(inspect.ReplayOptions{}) },
 		"both letters":     func(r *rig) error { return r.replayAll(inspect.ReplayOptions{}) },
+		"the child first": func(r *rig) error {
+			r.drain()
+			result, err := r.in.Replay(r.t.Context(), inspect.Filter{Kinds: []string{"subflow"}}, inspect.ReplayOptions{})
+			if err == nil || result.Done+result.Skipped > 0 || !strings.Contains(err.Error(), "replay the parent") {
+				return fmt.Errorf("the child's replay gave %+v: %w", result, err)
+			}
+			return r.replay(inspect.ReplayOptions{})
+		},
+		"the child afterwards": func(r *rig) error {
+			return errors.Join(r.replay(inspect.ReplayOptions{}), r.replayAll(inspect.ReplayOptions{}))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, func(t *testing.T, r *rig) {

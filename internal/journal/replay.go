@@ -3,6 +3,7 @@ package journal
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 )
@@ -94,16 +95,17 @@ func (c *Child) KeepJournal(own Journal, death Death) {
 	c.Journal = own.String()
 }
 
-// FailedChildren returns the ids of the children that did not succeed: of all calls, or of those that are reopened.
-func (j *Journal) FailedChildren(ofAllCalls bool) (ids []string) {
-	for _, s := range j.Steps {
-		for _, c := range s.Children {
-			if c.State != Succeeded && (ofAllCalls || s.State == Reopened) {
-				ids = append(ids, c.ID)
+// FailedChildren yields the ids of the children that did not succeed, each after the start of its call: of all calls, or of those that are reopened.
+func (j *Journal) FailedChildren(ofAllCalls bool) iter.Seq2[time.Time, string] {
+	return func(yield func(time.Time, string) bool) {
+		for _, s := range j.Steps {
+			for _, c := range s.Children {
+				if c.State != Succeeded && (ofAllCalls || s.State == Reopened) && !yield(s.StartedAt, c.ID) {
+					return
+				}
 			}
 		}
 	}
-	return ids
 }
 
 // DeathFor takes the reason of a dead letter.

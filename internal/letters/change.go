@@ -30,6 +30,7 @@ type taken struct {
 	at     wire.Position
 	status status.Record // that follows the change
 	replay *kgo.Record   // nil in a purge
+	stays  bool          // a replay leaves it pending
 }
 
 // inBatches shows flush the mailbox's selected letters, as take has made them, up to most at a time.

@@ -1,16 +1,14 @@
 package letters
 
 import (
-	"cmp"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
-
-	"bytes"
-	"math"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/time/rate"
@@ -33,8 +31,12 @@ type Replay struct {
 
 	// TooLarge counts the jobs that the target has refused even alone. They stay pending.
 	TooLarge int
+	// LeftToParent is the first child that stays pending because its parent does, and LeftToParents counts all such.
+	LeftToParent  struct{ Child, Parent string }
+	LeftToParents int
 
-	calledAgain map[family]bool
+	parents jobview.Set[string] // of the selected letters
+	callers map[family]caller
 }
 
 // IsReplayable reports whether a letter's payload is at hand, and within the limits.
@@ -57,27 +59,25 @@ func (l *Letter) resumed(toQueue bool) (*journal.Journal, error) {
 // Admit returns why a letter's job cannot resume, or else notes the children that its replay will call again. Each
 // selected letter must have come here before [Snapshot.Replay].
 func (r *Replay) Admit(l *Letter) error {
+	if f, isChild := familyOf(l); isChild {
+		if r.parents == nil {
+			r.parents = jobview.Set[string]{}
+		}
+		r.parents[f.parent] = true
+	}
 	if l.Journal == "" {
 		return nil
 	}
-	steps, err := l.resumed(r.ToQueue)
-	if err != nil && !r.StartOver {
+	if _, err := l.resumed(r.ToQueue); err != nil && !r.StartOver {
 		return err
 	}
-	for _, id := range steps.FailedChildren(r.StartOver) {
-		if r.calledAgain == nil {
-			r.calledAgain = map[family]bool{}
-		}
-		r.calledAgain[family{parent: l.ID, child: id}] = true
-	}
+	r.noteCaller(l, replayedCaller, r.StartOver)
 	return nil
 }
 
-type family struct{ parent, child string }
-
-// recordFor returns nil for a child that its parent's replay starts, since it would otherwise run twice.
+// recordFor returns nil for a child that its parent's replay starts.
 func (r *Replay) recordFor(l *Letter, history status.History) *kgo.Record {
-	if l.Parent != nil && r.calledAgain[family{parent: l.Parent.ID, child: cmp.Or(l.ChainID, l.ID)}] {
+	if r.callerOf(l) != noCaller {
 		return nil
 	}
 	job := jobOf(l)
@@ -92,6 +92,9 @@ func (r *Replay) recordFor(l *Letter, history status.History) *kgo.Record {
 // Replay replays each selected letter once, those that were replayed before too.
 func (v *Snapshot) Replay(ctx context.Context, r *Replay) error {
 	if err := v.prepareChange(ctx); err != nil {
+		return err
+	}
+	if err := v.findCallers(ctx, r); err != nil {
 		return err
 	}
 	filter := *r.Filter
@@ -109,10 +112,16 @@ func (v *Snapshot) Replay(ctx context.Context, r *Replay) error {
 	take := func(l *Letter) taken {
 		t := taken{at: l.Position, status: l.statusAfter(status.Replayed, r.By, time.Now())}
 		t.replay = r.recordFor(l, t.status.History)
+		if t.stays = r.callerOf(l) == pendingCaller; t.stays {
+			r.leaveToParent(l)
+		}
 		return t
 	}
 	for _, box := range v.boxes {
 		err := v.inBatches(ctx, box, &filter, most, take, func(batch []taken) error {
+			if batch = slices.DeleteFunc(batch, func(t taken) bool { return t.stays }); len(batch) == 0 {
+				return nil
+			}
 			if err := limiter.WaitN(ctx, len(batch)); err != nil {
 				return err
 			}
@@ -123,6 +132,13 @@ func (v *Snapshot) Replay(ctx context.Context, r *Replay) error {
 		}
 	}
 	return nil
+}
+
+func (r *Replay) leaveToParent(l *Letter) {
+	if r.LeftToParents == 0 {
+		r.LeftToParent.Child, r.LeftToParent.Parent = strings.Clone(l.ID), strings.Clone(l.Parent.ID)
+	}
+	r.LeftToParents++
 }
 
 // reopen makes the replayed letters pending, so that an interrupted replay of them can go on like any other.
