@@ -42,7 +42,7 @@ func TestAJobThatDiesAsASignalWakesItKeepsTheSignal(t *testing.T) {
 
 func TestAThrottleCountsThoughAnotherStepHasFailedFirst(t *testing.T) {
 	const retryAfter = 3 * time.Second
-	withRig(t, func(t *testing.T, r *rig) {
+	withRig(t, func(_ *testing.T, r *rig) {
 		opens := sync.OnceValue(func() time.Time { return time.Now().Add(retryAfter) })
 		costly.Handle(r.mux, func(ctx context.Context, _ job) error {
 			left := time.Until(opens())
