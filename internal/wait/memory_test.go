@@ -38,3 +38,31 @@ func liveBytes() int64 {
 	runtime.ReadMemStats(&stats)
 	return int64(stats.HeapAlloc)
 }
+
+// BenchmarkWaiting reports what a machine keeps for each of 100,000 waits.
+func BenchmarkWaiting(b *testing.B) {
+	const waits = 100_000
+	for _, c := range []struct {
+		name  string
+		topic Topic
+		add   func(s *story, number int64)
+	}{
+		{"job of one tenant", Gates, func(s *story, number int64) { s.enter(rule.Fairness(), "acme", number) }},
+		{"tenant with one job", Gates, func(s *story, number int64) { s.enter(rule.Fairness(), strconv.FormatInt(number, 10), number) }},
+		{"job with a cost", Gates, func(s *story, number int64) { s.enterCostly(number, 2) }},
+		{"schedule", Timers, func(s *story, number int64) {
+			s.feed(Definition{Name: strconv.FormatInt(number, 10), Times: hourly, At: s.now, Job: &kgo.Record{}}.Record())
+		}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			before := liveBytes()
+			s := &story{Machine: New(Config{Topic: c.topic}), now: noon}
+			for number := range int64(waits) {
+				c.add(s, number)
+			}
+			s.log = nil
+			b.ReportMetric(float64(liveBytes()-before)/waits, "B/wait")
+			runtime.KeepAlive(s)
+		})
+	}
+}
