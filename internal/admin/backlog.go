@@ -35,7 +35,8 @@ var ErrBacklogUnknown = errors.New("the share coordinator does not say how far t
 //
 // The zero value is ready, and safe for concurrent use.
 type BacklogReader struct {
-	started   sync.Map    // the groupPartitions that have had a start, with their topic's id
+	starts    sync.Map // the seenStart of each groupPartition that has had one
+	reads     atomic.Int64
 	mayNotAsk atomic.Bool // the share coordinator answers only logins with ClusterAction
 }
 
@@ -44,9 +45,16 @@ type groupPartition struct {
 	partition    int32
 }
 
+// seenStart is the first answer in which a partition had a start.
+type seenStart struct {
+	topicID   [16]byte
+	afterRead int64 // the latest read that had begun by then, and so may truly have found none
+}
+
 // Read is [ReadProgress], or an error that matches [ErrBacklogUnknown]. It doubts "no start"
 // by asking the share coordinator or, where it may not, by the starts that it has seen.
 func (b *BacklogReader) Read(ctx context.Context, client *kgo.Client, group, topic string) ([]Progress, error) {
+	read := b.reads.Add(1)
 	progress, err := ReadProgress(ctx, client, group, topic)
 	if err != nil {
 		return nil, err
@@ -54,19 +62,19 @@ func (b *BacklogReader) Read(ctx context.Context, client *kgo.Client, group, top
 	var doubtful []*Progress
 	for i, p := range progress {
 		if p.Started() {
-			b.started.Store(groupPartition{group, topic, p.Partition}, p.TopicID)
+			b.noteStart(groupPartition{group, topic, p.Partition}, p.TopicID)
 		} else if p.Backlog() > 0 {
 			doubtful = append(doubtful, &progress[i])
 		}
 	}
 	if len(doubtful) == 0 || isNewGroup(ctx, client, group) {
 		for _, p := range doubtful { // the group may have been deleted
-			b.started.Delete(groupPartition{group, topic, p.Partition})
+			b.starts.Delete(groupPartition{group, topic, p.Partition})
 		}
 		return progress, nil
 	}
 	for _, p := range doubtful {
-		if !b.confirm(ctx, client, groupPartition{group, topic, p.Partition}, p) {
+		if !b.confirm(ctx, client, groupPartition{group, topic, p.Partition}, p, read) {
 			return nil, Remedy(ErrBacklogUnknown,
 				fmt.Sprintf("the share coordinator does not say how far group %q has come in partition %d of topic %q", group, p.Partition, topic),
 				"if that lasts, look at the brokers that lead __share_group_state")
@@ -76,7 +84,7 @@ func (b *BacklogReader) Read(ctx context.Context, client *kgo.Client, group, top
 }
 
 // confirm reports whether a partition's progress, which it may correct, is to be believed.
-func (b *BacklogReader) confirm(ctx context.Context, client *kgo.Client, at groupPartition, p *Progress) bool {
+func (b *BacklogReader) confirm(ctx context.Context, client *kgo.Client, at groupPartition, p *Progress, read int64) bool {
 	if !b.mayNotAsk.Load() {
 		err := askShareCoordinator(ctx, client, at.group, p)
 		for try := 1; try < coordinatorTries && isOutage(err) && idle.Sleep(ctx, coordinatorPause); try++ {
@@ -87,8 +95,20 @@ func (b *BacklogReader) confirm(ctx context.Context, client *kgo.Client, at grou
 		}
 		b.mayNotAsk.Store(true)
 	}
-	topicID, started := b.started.Load(at)
-	return !started || topicID != p.TopicID
+	seen, ok := b.seen(at, p.TopicID)
+	return !ok || read <= seen.afterRead
+}
+
+func (b *BacklogReader) noteStart(at groupPartition, topicID [16]byte) {
+	if _, ok := b.seen(at, topicID); !ok {
+		b.starts.Store(at, seenStart{topicID: topicID, afterRead: b.reads.Load()})
+	}
+}
+
+func (b *BacklogReader) seen(at groupPartition, topicID [16]byte) (seenStart, bool) {
+	value, _ := b.starts.Load(at)
+	seen, ok := value.(seenStart)
+	return seen, ok && seen.topicID == topicID
 }
 
 func isOutage(err error) bool {
