@@ -39,7 +39,7 @@ func (e JobErrors) Error() string { return (&EnqueueError{Errs: e}).Error() }
 func (t Task[T]) HandleMany(mux *Mux, bulk Bulk, handle func(context.Context, []Job[T]) error, middleware ...Middleware) {
 	bulk.Wait = cmp.Or(bulk.Wait, time.Second)
 	carriers := sync.Pool{New: func() any { return new(Job[T]) }} // each takes one job as far as its call
-	many := &runctx.Bulk{Kind: t.kind, Size: bulk.Size, Wait: bulk.Wait, Call: func(ctx context.Context, gathered []runctx.TypedJob) []error {
+	many := &runctx.Bulk{Kind: t.kind, Size: bulk.Size, Wait: bulk.Wait, Call: func(ctx context.Context, gathered []runctx.TypedJob, share func(error) error) []error {
 		jobs := make([]Job[T], len(gathered))
 		for i, job := range gathered {
 			carrier := job.(*Job[T])
@@ -49,9 +49,9 @@ func (t Task[T]) HandleMany(mux *Mux, bulk Bulk, handle func(context.Context, []
 		}
 		err := handle(ctx, jobs)
 		if _, perJob := errors.AsType[JobErrors](err); !perJob {
-			return slices.Repeat([]error{err}, len(jobs))
+			return slices.Repeat([]error{share(err)}, len(jobs))
 		}
-		return inGivenOrder(errorOfEach(err, len(jobs)), func(i int) int { return jobs[i].Run.place })
+		return inGivenOrder(errorOfEach(err, len(jobs), share), func(i int) int { return jobs[i].Run.place })
 	}}
 	t.Handle(mux, func(ctx context.Context, job Job[T]) error {
 		carrier := carriers.Get().(*Job[T])
@@ -62,9 +62,9 @@ func (t Task[T]) HandleMany(mux *Mux, bulk Bulk, handle func(context.Context, []
 }
 
 // errorOfEach returns what a bulk handler's error means for each place in its slice.
-func errorOfEach(err error, jobs int) []error {
+func errorOfEach(err error, jobs int, share func(error) error) []error {
 	if _, found := errors.AsType[JobErrors](err); !found {
-		return slices.Repeat([]error{err}, jobs)
+		return slices.Repeat([]error{share(err)}, jobs)
 	}
 	switch err := err.(type) { //nolint:errorlint // it takes the error apart, one layer at a time
 	case JobErrors:
@@ -72,22 +72,22 @@ func errorOfEach(err error, jobs int) []error {
 			return make([]error, jobs)
 		}
 		if len(err) != jobs {
-			return errorOfEach(fmt.Errorf("shareq: the handler returned JobErrors of length %d for %d jobs", len(err), jobs), jobs)
+			return slices.Repeat([]error{fmt.Errorf("shareq: the handler returned JobErrors of length %d for %d jobs", len(err), jobs)}, jobs)
 		}
 		return err
 	case *outcomeError: // a mark around JobErrors is for all
 	case interface{ Unwrap() error }:
-		return errorOfEach(err.Unwrap(), jobs)
+		return errorOfEach(err.Unwrap(), jobs, share)
 	case interface{ Unwrap() []error }: // an error beside JobErrors, such as a failed commit, is for all
 		each := make([]error, jobs)
 		for _, part := range err.Unwrap() {
-			for i, own := range errorOfEach(part, jobs) {
+			for i, own := range errorOfEach(part, jobs, share) {
 				each[i] = errors.Join(each[i], own)
 			}
 		}
 		return each
 	}
-	return slices.Repeat([]error{err}, jobs)
+	return slices.Repeat([]error{share(err)}, jobs)
 }
 
 var errJobsOverwritten = errors.New("shareq: the handler has moved jobs and overwritten others, so its JobErrors cannot be matched to them")

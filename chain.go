@@ -21,6 +21,7 @@ type chainBuilder struct {
 	firstID string
 	place   batchPlace
 
+	tenant   string        // of the last link so far, which the next may inherit
 	earliest time.Time     // at which the last link so far can start; zero if none is delayed
 	reports  []func(error) // of the links so far
 }
@@ -65,11 +66,11 @@ func (c *chainBuilder) add(ctx context.Context, link Spec, number, following int
 		o.headers = slices.DeleteFunc(o.headers, func(h kgo.RecordHeader) bool { return h.Key == wire.HeaderAt })
 	}
 	record, _ := link.newRecord(c.queue, o)
-	report, err := c.queue.complete(ctx, record, link.kind)
+	report, err := c.queue.complete(ctx, record, link.kind, c.tenant)
 	if err != nil {
 		return err
 	}
-	c.reports = append(c.reports, report)
+	c.reports, c.tenant = append(c.reports, report), tenantOf(record)
 
 	// When its turn comes, a link carries those that follow it, and a member's place in its batch.
 	headers := len(record.Headers) + following

@@ -21,7 +21,7 @@ var errNoArguments = errors.New("the value is missing, empty or null")
 // The functions are given the task's arguments if those are a pointer, and a
 // pointer to them otherwise. Marshal may use its buffer again once the job is enqueued,
 // and unmarshal may keep or change its input. An error of unmarshal makes the job a dead letter,
-// unless it is a [RetryAfter] or a [Snooze], as for a key store that is down.
+// unless it is a [RetryAfter] or a [Snooze], as for a schema registry that is down.
 func WithCodec[M any](marshal func(M) ([]byte, error), unmarshal func([]byte, M) error) TaskOption {
 	return func(o *taskOptions) {
 		o.format = &format{

@@ -28,6 +28,7 @@ const (
 	ReasonWaitTooLong   Reason = "wait_too_long"  // a worker without timers cannot wait until it is due
 	ReasonBadKey        Reason = "bad_key"        // the key or cost function of a rule panicked, or its key is too long
 	ReasonBadCost       Reason = "bad_cost"       // its cost is negative, or more than the whole limit
+	ReasonBadSeal       Reason = "bad_seal"       // its sealed bytes were changed, or moved from a job of another kind or tenant
 )
 
 // DeadLetter is a job that failed for good. Its Attempt is the number of attempts
@@ -58,7 +59,7 @@ func ParseDeadLetter(record *kgo.Record) (DeadLetter, error) {
 			Attempt: l.Attempts, EnqueuedAt: l.EnqueuedAt, Deadline: l.Deadline, Source: Position(l.Source), TopicID: l.TopicID,
 			Batch: Batch(l.Batch.View()),
 		},
-		Group: l.Group, Reason: Reason(l.Reason), Error: l.Error, FailedAt: l.FailedAt,
+		Group: l.Group, Reason: Reason(l.Reason), Error: l.HideSealed(l.Error), FailedAt: l.FailedAt,
 		Position: at, PayloadAtSource: l.Pointer,
 	}, nil
 }
@@ -66,7 +67,7 @@ func ParseDeadLetter(record *kgo.Record) (DeadLetter, error) {
 // ReadDeadLetters yields the letters that a topic holds now, and fetches a payload
 // that did not fit from its source while that still has it. An error about one
 // record comes with that record's Position, and the reading goes on; any other
-// error is the last.
+// error is the last. It opens no sealed letter; package inspect does.
 func ReadDeadLetters(ctx context.Context, client *kgo.Client, topic string) iter.Seq2[DeadLetter, error] {
 	return func(yield func(DeadLetter, error) bool) {
 		for record, err := range kafkalog.Topic(ctx, client, topic) {

@@ -87,7 +87,7 @@ func (t Task[T]) complete(ctx context.Context, queue *Queue, o *enqueueOptions, 
 	if key := t.recordKey(args); key != nil && len(o.key) == 0 {
 		record.Key = key
 	}
-	return queue.complete(ctx, record, t.kind)
+	return queue.complete(ctx, record, t.kind, "")
 }
 
 func (t Task[T]) encode(args T) ([]byte, error) {
@@ -98,11 +98,17 @@ func (t Task[T]) encode(args T) ([]byte, error) {
 	return value, nil
 }
 
-// complete runs the hooks on a record that has its value. The limits come last, because
+// complete runs the hooks on a record that has its value, and seals it. The limits come last, because
 // a worker counts the headers that hooks add.
-func (q *Queue) complete(ctx context.Context, record *kgo.Record, kind string) (report func(error), err error) {
+func (q *Queue) complete(ctx context.Context, record *kgo.Record, kind, inheritedTenant string) (report func(error), err error) {
 	report = q.runHooks(ctx, record)
-	if err := wire.CheckLimits(record.Key, record.Value, record.Headers); err != nil {
+	if q.keys != nil {
+		err = q.seal(ctx, record, inheritedTenant)
+	}
+	if err == nil {
+		err = wire.CheckLimits(record.Key, record.Value, record.Headers)
+	}
+	if err != nil {
 		err = fmt.Errorf("shareq: job of kind %q: %w", kind, err)
 		report(err)
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/produce"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -25,12 +26,19 @@ type Queue struct {
 	sender *produce.Sender
 	name   string
 	hooks  []EnqueueHook
+	keys   *sealing.Keyring // nil unless it seals
+
+	parentTenant string // set only in one that builds the children of a job with steps
 }
 
 // A QueueOption configures [NewQueue].
 type QueueOption func(*queueOptions)
 
-type queueOptions struct{ hooks []EnqueueHook }
+type queueOptions struct {
+	hooks []EnqueueHook
+	keys  *sealing.Keyring
+	err   error
+}
 
 // An EnqueueHook sees each record before it is sent, and may add headers. The
 // function that it returns, if not nil, is called with the result. That function
@@ -65,7 +73,10 @@ func NewQueue(client *kgo.Client, name string, opts ...QueueOption) (*Queue, err
 	for _, opt := range opts {
 		opt(&o)
 	}
-	return &Queue{client: client, sender: produce.NewSender(client), name: name, hooks: o.hooks}, nil
+	if o.err != nil {
+		return nil, o.err
+	}
+	return &Queue{client: client, sender: produce.NewSender(client), name: name, hooks: o.hooks, keys: o.keys}, nil
 }
 
 // Name returns the queue's topic.

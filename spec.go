@@ -112,9 +112,10 @@ func (s Spec) build(
 	}
 	o.id, o.headers = cmp.Or(o.id, defaultID), append(o.headers, place.headers()...)
 	record, id := s.newRecord(queue, o)
-	report, err = queue.complete(ctx, record, s.kind)
+	report, err = queue.complete(ctx, record, s.kind, queue.parentTenant)
 	if err == nil && len(s.then) > 0 {
 		c := chainBuilder{queue: queue, first: record, firstID: id, place: place, earliest: o.at, reports: []func(error){report}}
+		c.tenant = tenantOf(record)
 		report, err = c.addLinks(ctx, s.then)
 	}
 	return record, id, report, err

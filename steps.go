@@ -3,11 +3,13 @@ package shareq
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/steprun"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // WithSteps lets the task's handler use package step: to remember what it has done, to sleep, to wait for
@@ -47,18 +49,27 @@ func (r *rules) withSteps(h Handler) Handler {
 type specMark = steprun.Spec //nolint:unused // it keeps the field's name unexported
 
 func init() {
-	steprun.BuildRecord, steprun.Encode = buildRecord, encodeWithin
+	steprun.BuildRecord, steprun.KeepSealed, steprun.Encode = buildRecord, keepSealed, encodeWithin
 	steprun.Refuse = func(err error) steprun.AnySpec { return Spec{made: true, err: err} }
 }
 
-func buildRecord(ctx context.Context, spec steprun.AnySpec, defaultID string, hook func(context.Context, *kgo.Record)) (*kgo.Record, string, error) {
-	queue := new(Queue) // only to build the record
-	if hook != nil {
+func keepSealed(given steprun.AnySpec) steprun.AnySpec {
+	spec := given.(Spec)
+	spec.opts = append(slices.Clip(spec.opts), func(o *enqueueOptions) error {
+		o.headers = append(o.headers, wire.SealedHeader())
+		return nil
+	})
+	return spec
+}
+
+func buildRecord(ctx context.Context, spec steprun.AnySpec, how steprun.Build) (*kgo.Record, string, error) {
+	queue := &Queue{keys: how.Keys, parentTenant: how.Tenant} // only to build the record
+	if how.Hook != nil {
 		queue.hooks = []EnqueueHook{func(ctx context.Context, record *kgo.Record) func(error) {
-			hook(ctx, record)
+			how.Hook(ctx, record)
 			return nil
 		}}
 	}
-	record, id, _, err := spec.(Spec).build(ctx, queue, defaultID, batchPlace{})
+	record, id, _, err := spec.(Spec).build(ctx, queue, how.DefaultID, batchPlace{})
 	return record, id, err
 }

@@ -109,6 +109,9 @@ func (t Task[T]) Decode(msg *Message) (args T, err error) {
 	if msg.Kind != t.kind && msg.Kind != NoKind {
 		return args, fmt.Errorf("shareq: task %q cannot decode a job of kind %q", t.kind, msg.Kind)
 	}
+	if msg.Run.job == nil && msg.Sealed() { // a worker has opened any other
+		return args, errSealed
+	}
 	if args, err = t.codec.decode(msg.Value); err == nil {
 		return args, nil
 	}

@@ -15,6 +15,7 @@ type backlog struct {
 	jobs, partitions int
 	usual, slow      time.Duration // how long a job takes, and how long every hundredth
 	part             int           // tells apart the topics that share a backlog
+	sealed           bool
 }
 
 func (l backlog) slice(from, to int) []job.Args {
@@ -61,6 +62,7 @@ func (b *bench) filledQueue(ctx context.Context, e entrant, l backlog) (queue, e
 		}
 		return q, err
 	}
+	l.sealed = e.sealed
 	topics := make([]string, max(e.queues, 1))
 	l.jobs = (l.jobs + len(topics) - 1) / len(topics)
 	for l.part = range topics {
@@ -76,7 +78,7 @@ func (b *bench) fillTopic(ctx context.Context, l backlog) error {
 	if b.backlogs[l] != "" {
 		return nil
 	}
-	q, err := b.newBacklogQueue(ctx, shareqSystem, l.partitions, terms{})
+	q, err := b.newBacklogQueue(ctx, shareqSystem, l.partitions, terms{sealed: l.sealed})
 	if err != nil {
 		return err
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/shareq-go/shareq/bench/internal/asynqconfig"
 	"github.com/shareq-go/shareq/bench/internal/dbosconfig"
 	"github.com/shareq-go/shareq/bench/internal/job"
+	"github.com/shareq-go/shareq/bench/internal/keys"
 	"github.com/shareq-go/shareq/bench/internal/riverconfig"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -45,6 +46,7 @@ type queue struct {
 
 // terms is what a producer asks for each of its jobs.
 type terms struct {
+	sealed bool
 	unique bool      // shareq's producer need not know: its worker does
 	due    time.Time // zero for at once
 }
@@ -104,7 +106,11 @@ func (b *bench) shareqQueue(ctx context.Context, partitions int, terms terms, op
 	if err != nil {
 		return queue{}, err
 	}
-	q, err := shareq.NewQueue(client, topic)
+	var queueOptions []shareq.QueueOption
+	if terms.sealed {
+		queueOptions = append(queueOptions, shareq.WithSeal(keys.Fixed{}))
+	}
+	q, err := shareq.NewQueue(client, topic, queueOptions...)
 	task := shareq.NewTask[job.Args](job.Kind)
 	var options []shareq.EnqueueOption
 	if !terms.due.IsZero() {

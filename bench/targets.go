@@ -51,6 +51,7 @@ var targets = []target{
 	{"retry", shareqEntrant, "rate ÷ the better of River and Asynq", rate, atLeast, 5, peers},
 	{"delayed", shareqEntrant, "rate ÷ the better of River and Asynq", rate, atLeast, 5, peers},
 	{"unique", shareqEntrant, "rate ÷ the better of River and Asynq", rate, atLeast, 2, peers},
+	{"sealed", shareqSealed, "rate ÷ plain jobs'", rate, atLeast, 0.6, shareqAlone},
 	{"tracked", shareqEntrant, "rate ÷ the better of River and Asynq", rate, atLeast, 5, peers},
 	{"mixed", shareqEntrant, "slots busy, %", slotsBusy, atLeast, 97, nil},
 	{"mixed", shareqEntrant, "rate ÷ the better of River and Asynq", rate, above, 1, peers},

@@ -44,6 +44,7 @@ type entrant struct {
 	workers           int  // 0 is one, and not worth saying
 	queues            int  // that shareq's one pool works; 0 is one
 	fastJSON, wrapped bool // as in job.Spec
+	sealed            bool // shareq's backlog is
 	keyed             bool // a bare producer gives its records the key and headers that shareq does
 }
 
@@ -52,6 +53,8 @@ func (e entrant) variant() string {
 	case e.fastJSON:
 		e.fastJSON = false
 		return e.variant() + " with go-json"
+	case e.sealed:
+		return " sealed"
 	case e.wrapped:
 		return " with a middleware"
 	case e.pollRecords > 0:
@@ -94,6 +97,7 @@ var (
 	fourQueues    = entrant{system: shareqSystem, queues: 4}
 	shareqFast    = entrant{system: shareqSystem, fastJSON: true}
 	kgoFast       = entrant{system: kgoSystem, pollRecords: widestPoll, fastJSON: true}
+	shareqSealed  = entrant{system: shareqSystem, sealed: true}
 	shareqWrapped = entrant{system: shareqSystem, wrapped: true}
 	peers         = []entrant{{system: riverSystem}, {system: asynqSystem}}
 	dbosPollers   = []entrant{{system: dbosSystem, pollMillis: 1}, {system: dbosSystem, pollMillis: 20}}
@@ -161,6 +165,10 @@ func workloads(scale float64) []workload {
 		name: "queues", heading: "The no-op backlog in one queue, and in four that share a pool", measure: drain,
 		slots: slots, backlog: backlog{jobs: scaled(1e6), partitions: 8},
 		entrants: []entrant{shareqEntrant, fourQueues},
+	}, {
+		name: "sealed", heading: "The no-op backlog, plain and sealed", measure: drain,
+		slots: slots, backlog: backlog{jobs: scaled(1e6), partitions: 8},
+		entrants: []entrant{shareqEntrant, shareqSealed},
 	}, {
 		name: "retry", heading: "Every job fails once and waits 2 s", measure: drain,
 		slots: slots, backlog: backlog{jobs: scaled(300_000), partitions: 8}, peerJobs: scaled(60_000), feature: job.FailOnce,

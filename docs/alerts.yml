@@ -91,6 +91,14 @@ groups:
           summary: "HandleDeadLetter of {{ $labels.queue }} keeps failing"
           action: The log has its error; each call is repeated until it succeeds.
 
+      - alert: ShareqJobsWaitForKeys
+        expr: sum by (queue, group) (rate(shareq_key_waits_total[3m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Sealed jobs of {{ $labels.queue }} wait for a key"
+          action: The worker's log says which key, and why it cannot be had.
+
       - alert: ShareqWorkerNotReady
         expr: shareq_worker_ready == 0
         for: 5m

@@ -147,6 +147,20 @@ tests:
               summary: HandleDeadLetter of mail keeps failing
               action: The log has its error; each call is repeated until it succeeds.
 
+  - name: ShareqJobsWaitForKeys
+    interval: 1m
+    input_series:
+      - {series: 'shareq_key_waits_total{queue="mail", group="g", instance="a"}', values: 0+1x30}
+      - {series: 'shareq_key_waits_total{queue="calm", group="g", instance="a"}', values: 0x27 3x2}
+    alert_rule_test:
+      - alertname: ShareqJobsWaitForKeys
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, queue: mail, group: g}
+            exp_annotations:
+              summary: Sealed jobs of mail wait for a key
+              action: The worker's log says which key, and why it cannot be had.
+
   - name: ShareqWorkerNotReady
     interval: 1m
     input_series:

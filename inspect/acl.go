@@ -2,7 +2,7 @@ package inspect
 
 // ACL is the operations that one role needs on one resource, by Kafka's names for them.
 type ACL struct {
-	Role       string // "producer", "worker", or "operator" for all that an Inspector does
+	Role       string // "producer"; "worker"; "operator", for all that an Inspector does but teardown; "reader" or "controller", with [Config.StatusesOnly]
 	Resource   string // "topic" or "group"
 	Name       string
 	Operations []string

@@ -7,6 +7,7 @@ import (
 	"github.com/shareq-go/shareq/internal/jobview"
 	"github.com/shareq-go/shareq/internal/letters"
 	"github.com/shareq-go/shareq/internal/observe"
+	"github.com/shareq-go/shareq/seal"
 )
 
 // Config names a queue. Give it the values that the queue's workers have.
@@ -24,6 +25,14 @@ type Config struct {
 	DisableTimers bool // the workers have no retry and timers topics
 	StartAtLatest bool // Setup starts a new group after the jobs that are there
 	Ordered       bool // Setup prepares the queue for workers that have it as ordered; all else finds that out
+
+	// Seal has the keys to read sealed jobs with, and to seal schedules and signals. Nothing else needs them.
+	Seal seal.Keys
+
+	// StatusesOnly is for an application with the ACLs of the role "reader" or "controller", which may read no job. [Inspector.Job]
+	// and [Inspector.Await] then go by the last status alone. So a job is unknown until it has one, and Await waits for that,
+	// for ever if the job is not tracked. If an id is used again, they show the earlier job's end until the later has a status.
+	StatusesOnly bool
 }
 
 // Inspector reads and changes the state of one queue for one group. It is safe

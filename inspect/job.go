@@ -39,13 +39,15 @@ func (in *Inspector) Jobs(ctx context.Context, filter Filter, page Page) (jobs [
 	if err := filter.check(); err != nil {
 		return nil, "", err
 	}
+	selected := filter.compile()
+	selected.OpenErrors(ctx, in.queue.Keys)
 	var found []*jobview.Job
 	if filter.IDs != nil && filter.States == nil {
-		found, next, err = in.jobs.ListByID(ctx, filter.IDs, filter.compile(), jobview.Page(page))
+		found, next, err = in.jobs.ListByID(ctx, filter.IDs, selected, jobview.Page(page))
 	} else {
-		found, next, err = in.jobs.List(ctx, filter.compile(), jobview.Page(page))
+		found, next, err = in.jobs.List(ctx, selected, jobview.Page(page))
 	}
-	return convertAll(found, in.statusOf), next, err
+	return convertAll(found, func(job *jobview.Job) JobStatus { return in.statusOf(ctx, job) }), next, err
 }
 
 // Job says what has become of a job. Of several with the id, it takes the last enqueued or replayed.
@@ -58,20 +60,20 @@ func (in *Inspector) Job(ctx context.Context, id string) (JobStatus, error) {
 	if err != nil {
 		return JobStatus{}, err
 	}
-	return in.statusOf(job), nil
+	return in.statusOf(ctx, job), nil
 }
 
 // JobWithMessage is [Inspector.Job], and also looks for the arguments and headers of a job that has ended.
 // The message is nil if no topic has them any longer, or the job was purged.
 func (in *Inspector) JobWithMessage(ctx context.Context, id string) (JobStatus, *shareq.Message, error) {
 	job, err := in.find(ctx, id)
-	if err == nil && job.State != status.Purged {
+	if err == nil && job.State != status.Purged && !in.queue.Config.StatusesOnly {
 		err = in.jobs.AddPayload(ctx, job)
 	}
 	if err != nil {
 		return JobStatus{}, nil, err
 	}
-	s := in.statusOf(job)
+	s := in.statusOf(ctx, job)
 	return s, s.Message, nil
 }
 
@@ -88,7 +90,7 @@ func (in *Inspector) Await(ctx context.Context, id string) (JobStatus, error) {
 	if job == nil {
 		return JobStatus{}, err
 	}
-	return in.statusOf(job), err
+	return in.statusOf(ctx, job), err
 }
 
 var errEmptyID = errors.New("the job's id is empty")

@@ -5,9 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
-
 	"math"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -25,7 +24,7 @@ type Cause struct {
 	Reason shareq.Reason
 
 	// Pattern is the start of the error, with "…" for each word that has a digit, such as
-	// an id, an address or a duration. A number after "status", "code" or "HTTP" stays.
+	// an id, an address or a duration. A number after "status", "code" or "HTTP" stays. A sealed error is not opened for this.
 	Pattern string
 }
 
@@ -83,6 +82,7 @@ func (in *Inspector) Replay(ctx context.Context, filter Filter, opts ReplayOptio
 	if err != nil {
 		return ChangeResult{}, err
 	}
+	selected.OpenErrors(ctx, in.queue.Keys)
 	if opts.Again {
 		selected.States[status.Replayed] = true
 	}
@@ -176,6 +176,7 @@ func (in *Inspector) Purge(ctx context.Context, filter Filter, opts ChangeOption
 	if err != nil {
 		return ChangeResult{}, err
 	}
+	selected.OpenErrors(ctx, in.queue.Keys)
 	snapshot, err := in.letters.Snapshot(ctx)
 	if err == nil && !opts.DryRun {
 		err = snapshot.CheckPurge(ctx)

@@ -19,6 +19,7 @@ import (
 	"github.com/shareq-go/shareq/internal/calendar"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/partlog"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/internal/steprun"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wait/waitlog"
@@ -34,9 +35,10 @@ var ErrScheduleInCode = errors.New("the workers' code has a schedule of that nam
 // The next tick moves only if the expression or the zone has changed, and then it counts from now. So
 // every replica of a service may put the same schedule at its start. The zone must be one of [time.LoadLocation].
 // The job can have a tenant, a priority, a key and headers, but no id, delay, deadline or later link.
+// It is sealed if the inspector has keys. With [Config.StatusesOnly], a name that the code has too is not refused, and does not tick.
 func (in *Inspector) PutSchedule(ctx context.Context, name string, when shareq.Schedule, job shareq.Spec) error {
 	name, times := strings.TrimSpace(name), calendar.Of(when)
-	record, err := scheduledRecord(ctx, job)
+	record, err := in.scheduledRecord(ctx, job)
 	if times.Queue != "" && times.Queue != in.queue.Names.Queue {
 		err = fmt.Errorf("it is on the queue %q, and this inspector is of %q", times.Queue, in.queue.Names.Queue)
 	}
@@ -56,9 +58,9 @@ func (in *Inspector) PutSchedule(ctx context.Context, name string, when shareq.S
 }
 
 // scheduledRecord returns what all jobs of a schedule have in common.
-func scheduledRecord(ctx context.Context, spec shareq.Spec) (*kgo.Record, error) {
+func (in *Inspector) scheduledRecord(ctx context.Context, spec shareq.Spec) (*kgo.Record, error) {
 	placeholder := rand.Text()
-	record, id, err := steprun.BuildRecord(ctx, spec, placeholder, nil)
+	record, id, err := steprun.BuildRecord(ctx, spec, steprun.Build{DefaultID: placeholder, Keys: in.queue.Keys})
 	if err != nil {
 		return nil, err
 	}
@@ -67,6 +69,8 @@ func scheduledRecord(ctx context.Context, spec shareq.Spec) (*kgo.Record, error)
 		return nil, err
 	case id != placeholder, !job.Due.IsZero(), !job.Deadline.IsZero():
 		return nil, errors.New("its job can have no ID, After, At or Deadline, since each tick has an id and a time of its own")
+	case job.Sealed && job.Seal().Check(sealing.Value, job.Value) != nil:
+		return nil, errors.New("its job is sealed, so its kind, tenant and arguments cannot be changed without its keys")
 	case job.Chained, job.IsSignal():
 		return nil, errors.New("its job can be neither a chain nor a signal; schedule a job that sends that")
 	}
@@ -80,7 +84,11 @@ func scheduledRecord(ctx context.Context, spec shareq.Spec) (*kgo.Record, error)
 // DeleteSchedule ends a stored schedule. No tick after the call returns makes a job, and the jobs of earlier ticks go on.
 // It also removes what is left of a schedule that the workers' code no longer has, once that is overdue.
 // If there is neither, the error matches [ErrUnknownSchedule] or [ErrScheduleInCode].
+// With [Config.StatusesOnly] it cannot tell, and deletes only a stored one.
 func (in *Inspector) DeleteSchedule(ctx context.Context, name string) error {
+	if in.queue.Config.StatusesOnly {
+		return in.deleteStoredSchedule(ctx, strings.TrimSpace(name))
+	}
 	schedule, err := in.Schedule(ctx, name)
 	switch {
 	case err != nil:
@@ -88,12 +96,19 @@ func (in *Inspector) DeleteSchedule(ctx context.Context, name string) error {
 	case !schedule.IsStored:
 		return in.deleteScheduleInCode(ctx, schedule)
 	}
+	return in.deleteStoredSchedule(ctx, schedule.Name)
+}
+
+func (in *Inspector) deleteStoredSchedule(ctx context.Context, name string) error {
+	if err := calendar.CheckName(name); err != nil {
+		return err
+	}
 	place, err := in.placeOfSchedules(ctx)
 	if err != nil {
 		return err
 	}
-	partition := wait.SchedulePartition(schedule.Name, place.spread)
-	return in.queue.Waits.Write(ctx, in.queue.Names.Timers, partition, wait.ScheduleTombstones(schedule.Name)...)
+	partition := wait.SchedulePartition(name, place.spread)
+	return in.queue.Waits.Write(ctx, in.queue.Names.Timers, partition, wait.ScheduleTombstones(name)...)
 }
 
 func (in *Inspector) deleteScheduleInCode(ctx context.Context, schedule Schedule) error {
@@ -144,22 +159,31 @@ func (in *Inspector) placeOfSchedules(ctx context.Context) (place schedulePlace,
 	if time.Since(in.schedules.last.readAt) < schedulePlaceLife {
 		return in.schedules.last, nil
 	}
-	if err := in.queue.Waits.CheckTimers(ctx, kmsg.ACLOperationWrite); err != nil {
+	if place.inCode, err = in.schedulesInCode(ctx); err != nil {
 		return place, err
 	}
-	if place.spread, err = in.queue.Orders.Spread(ctx, in.queue.Names.Timers); err != nil {
-		return place, err
-	}
-	err = in.queue.Waits.Timers(ctx, func(index *waitlog.Reader) error {
-		inCode, err := index.Schedules(ctx)
-		place.inCode, place.readAt = map[string]bool{}, time.Now()
-		for _, s := range inCode {
-			place.inCode[s.Name] = true
-		}
-		return err
-	})
-	if err == nil {
+	if place.spread, err = in.queue.Orders.Spread(ctx, in.queue.Names.Timers); err == nil {
+		place.readAt = time.Now()
 		in.schedules.last = place
 	}
 	return place, err
+}
+
+// schedulesInCode also checks that the timers can be written. It returns none to a login that must not read the jobs among them.
+func (in *Inspector) schedulesInCode(ctx context.Context) (names map[string]bool, err error) {
+	if in.queue.Config.StatusesOnly {
+		_, err := admin.CheckTopic(ctx, in.queue.Client, in.queue.Names.Timers, kmsg.ACLOperationWrite)
+		return nil, err
+	}
+	if err := in.queue.Waits.CheckTimers(ctx, kmsg.ACLOperationWrite); err != nil {
+		return nil, err
+	}
+	names = map[string]bool{}
+	return names, in.queue.Waits.Timers(ctx, func(index *waitlog.Reader) error {
+		inCode, err := index.Schedules(ctx)
+		for _, s := range inCode {
+			names[s.Name] = true
+		}
+		return err
+	})
 }

@@ -37,6 +37,7 @@ func (in *Inspector) RunNow(ctx context.Context, filter Filter, opts ChangeOptio
 	if err != nil {
 		return ChangeResult{}, err
 	}
+	selected.OpenErrors(ctx, in.queue.Keys)
 	needed := kmsg.ACLOperationWrite
 	if opts.DryRun {
 		needed = kmsg.ACLOperationRead

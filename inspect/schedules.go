@@ -15,6 +15,8 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/sealing"
+	"github.com/shareq-go/shareq/internal/steprun"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wait/waitlog"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -48,6 +50,10 @@ type Schedule struct {
 	Kind  string
 	Value []byte
 
+	// Sealed means that the job is. Unopened is why its Value still is.
+	Sealed   bool
+	Unopened error
+
 	// The rest is set only for a schedule of [Inspector.PutSchedule].
 	IsStored bool
 	Expr     string // a cron expression, or "every" and an interval
@@ -60,7 +66,7 @@ type Schedule struct {
 	PutAt    time.Time
 }
 
-// Spec returns the schedule's job, to be put again with other times.
+// Spec returns the schedule's job, to be put again with other times. One that is unopened stays sealed.
 func (s *Schedule) Spec() shareq.Spec {
 	opts := []shareq.EnqueueOption{shareq.Key(string(s.Key))}
 	if s.Tenant != "" {
@@ -72,7 +78,11 @@ func (s *Schedule) Spec() shareq.Spec {
 	for _, h := range s.Headers {
 		opts = append(opts, shareq.Header(h.Key, string(h.Value)))
 	}
-	return shareq.NewTask[[]byte](s.Kind).Spec(s.Value, opts...)
+	spec := shareq.NewTask[[]byte](s.Kind).Spec(s.Value, opts...)
+	if s.Unopened != nil {
+		return steprun.KeepSealed(spec).(shareq.Spec)
+	}
+	return spec
 }
 
 // Schedules returns the periodic jobs by name, with or without workers. One that
@@ -110,14 +120,29 @@ func (in *Inspector) readSchedules(ctx context.Context, name string) ([]Schedule
 		}
 		byName[s.Name] = schedule
 	}
-	return slices.SortedFunc(maps.Values(byName), func(a, b Schedule) int { return strings.Compare(a.Name, b.Name) }), nil
+	all := slices.SortedFunc(maps.Values(byName), func(a, b Schedule) int { return strings.Compare(a.Name, b.Name) })
+	for i := range all {
+		all[i].open(ctx, in.queue.Keys)
+	}
+	return all, nil
+}
+
+func (s *Schedule) open(ctx context.Context, keys *sealing.Keyring) {
+	if !s.Sealed {
+		return
+	}
+	job := sealing.Job{Keys: keys, Seal: &sealing.Subject{Kind: s.Kind, Tenant: s.Tenant}}
+	var value []byte
+	if value, s.Unopened = job.OpenValue(ctx, s.Value); s.Unopened == nil {
+		s.Value = value
+	}
 }
 
 func scheduleInCode(s wait.Schedule) Schedule {
 	schedule := Schedule{Name: s.Name, State: scheduleState(s.Last, s.Next), Last: s.Last, Next: s.Next}
 	if s.Record != nil {
 		if job, err := wire.ParseCopy(s.Record); err == nil {
-			schedule.Kind, schedule.Value = job.Kind, job.Value
+			schedule.Kind, schedule.Value, schedule.Sealed = job.Kind, job.Value, job.Sealed
 		}
 	}
 	return schedule
@@ -133,7 +158,7 @@ func storedSchedule(s waitlog.Stored) Schedule {
 	}
 	job, _ := wire.ParseJob(s.Job) // it was checked when it was put
 	schedule.Kind, schedule.Value, schedule.Key = job.Kind, job.Value, job.Key
-	schedule.Tenant, schedule.Priority = job.Tenant(), int(job.Priority)
+	schedule.Tenant, schedule.Priority, schedule.Sealed = job.Tenant(), int(job.Priority), job.Sealed
 	for _, h := range job.Headers {
 		if !strings.HasPrefix(h.Key, wire.HeaderPrefix) {
 			schedule.Headers = append(schedule.Headers, h)
@@ -175,7 +200,7 @@ func (in *Inspector) RunScheduleNow(ctx context.Context, name string) (id string
 	if schedule.Kind == "" && !schedule.IsStored {
 		return "", admin.Remedy(nil, fmt.Sprintf("no worker has stored the job of schedule %.80q", schedule.Name), "start a worker that has the schedule")
 	}
-	record, err := scheduledRecord(ctx, schedule.Spec())
+	record, err := in.scheduledRecord(ctx, schedule.Spec())
 	if err != nil {
 		return "", err
 	}

@@ -10,6 +10,10 @@ import (
 type SetupOptions struct {
 	Partitions int  // of the queue's topic, if it is new; 8 by default
 	DryRun     bool // return the steps, and take none
+
+	// MaxJobBytes is the size of the largest job's key and value, before compression and with its steps, up to 16 MiB. New topics get
+	// just the room for that. By default the queue's has the cluster's limit, and the others have room for any job.
+	MaxJobBytes int
 }
 
 // SetupStep is what [Inspector.Setup] does about one topic or group.

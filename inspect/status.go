@@ -1,9 +1,9 @@
 package inspect
 
 import (
-	"time"
-
+	"context"
 	"encoding/json"
+	"time"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/jobview"
@@ -67,6 +67,11 @@ type JobStatus struct {
 	// ExpiredAt is set for an unknown job if it had a status until then.
 	ExpiredAt time.Time
 
+	// Sealed means that the job was enqueued [shareq.WithSeal]. Unopened is why some of its values cannot be shown, and matches
+	// [seal.ErrErased] after an erasure. Such results and checkpoints are nil, such errors read "(sealed)", and the Message stays sealed.
+	Sealed   bool
+	Unopened error
+
 	// Message is nil if no record that was read has the job's arguments; see [Inspector.JobWithMessage].
 	Message        *shareq.Message
 	LastCheckpoint json.RawMessage
@@ -113,13 +118,15 @@ type Attempt struct {
 	Error     string    // up to 512 bytes of it
 }
 
-func (in *Inspector) statusOf(job *jobview.Job) JobStatus {
+func (in *Inspector) statusOf(ctx context.Context, job *jobview.Job) JobStatus {
+	job = job.Opened(ctx, in.queue.Keys)
 	s := JobStatus{
 		ID: job.ID, Kind: job.Kind, Tenant: job.Tenant, Batch: job.Batch, State: JobState(job.State),
 		EnqueuedAt: job.EnqueuedAt, UpdatedAt: job.UpdatedAt, Due: job.Due, Error: job.Error, Reason: job.Reason, Spent: job.Spent,
 		Gate: JobGate(job.Gate), Cancelling: job.Cancelling, MayHaveEnded: job.MayHaveEnded, ExpiredAt: job.ExpiredAt,
 		Position: shareq.Position(job.Position), Tracked: !job.Untracked, Done: job.Done, Total: job.Total, Result: job.Result,
 	}
+	s.Sealed, s.Unopened = job.Seal != nil, job.Unopened
 	s.Parent, s.Steps = job.Parent, stepsOf(job.Steps, job.State.Ended())
 	s.Attempts = convertAll(job.Attempts, func(a status.Attempt) Attempt { return Attempt(a) })
 	s.Events = convertAll(job.Events, func(e status.Event) JobEvent {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/jobview"
 	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -69,6 +71,9 @@ func stepsOf(steps []journal.Step, hasEnded bool) []Step {
 
 // Signal sends a signal to the job with an id, as [shareq.Queue.Send] would one from package step. An
 // empty value is null. It reaches every group that works the queue, and needs the right to write to that.
+//
+// With keys it looks the job up, and seals the value for its tenant, or with the default key if there is no such job yet.
+// Without keys it refuses a value for a job that it sees to be sealed. To name the tenant yourself, use a [shareq.Queue].
 func (in *Inspector) Signal(ctx context.Context, id, name string, value json.RawMessage) error {
 	if name = strings.TrimSpace(name); len(name) > wire.MaxSignalName {
 		return fmt.Errorf("a signal's name must have 1 to %d bytes, not %d", wire.MaxSignalName, len(name))
@@ -87,10 +92,36 @@ func (in *Inspector) Signal(ctx context.Context, id, name string, value json.Raw
 	if _, err := in.queue.CheckTopic(ctx, in.queue.Names.Queue); err != nil {
 		return err
 	}
-	queue, err := shareq.NewQueue(in.queue.Client, in.queue.Names.Queue)
+	queueOpts, opts, err := in.sealingOf(ctx, signal)
 	if err != nil {
 		return err
 	}
-	_, err = shareq.NewTask[[]byte](record.Kind).Enqueue(ctx, queue, signal.Value, shareq.Key(signal.To))
+	queue, err := shareq.NewQueue(in.queue.Client, in.queue.Names.Queue, queueOpts...)
+	if err != nil {
+		return err
+	}
+	_, err = shareq.NewTask[[]byte](record.Kind).Enqueue(ctx, queue, signal.Value, append(opts, shareq.Key(signal.To))...)
 	return err
+}
+
+// sealingOf looks for a signal's job, if this login may.
+func (in *Inspector) sealingOf(ctx context.Context, signal wire.Signal) (ofQueue []shareq.QueueOption, ofSignal []shareq.EnqueueOption, _ error) {
+	if string(signal.Value) == "null" { // which has nothing to hide
+		return nil, nil, nil
+	}
+	keys := in.queue.Config.Seal
+	job, err := in.find(ctx, signal.To)
+	switch {
+	case keys == nil && admin.Denied(err):
+		return nil, nil, nil
+	case err != nil:
+		return nil, nil, err
+	case keys == nil && job.Seal != nil:
+		return nil, nil, admin.Remedy(nil, "the job is sealed, and the signal's value would not be", "give the keys, as Seal (SHAREQ_SEAL_DIR)")
+	case keys == nil, job.Seal == nil && job.State != jobview.Unknown: // whose tenant may have no key
+		return nil, nil, nil
+	case job.Tenant != "":
+		ofSignal = append(ofSignal, shareq.Tenant(job.Tenant))
+	}
+	return []shareq.QueueOption{shareq.WithSeal(keys)}, ofSignal, nil
 }

@@ -34,8 +34,8 @@ func TestABatchOfDaysTakesAMomentAndIsForgottenAfterAWeek(t *testing.T) {
 		kafkatest.Must(t, broker.Drain(t.Context(), cfg))
 		checkStarts(t, starts, began.Add(day), began.Add(2*day), began.Add(2*day))
 
-		in := broker.Inspector(cfg)
 		time.Sleep(6 * day)
+		in := broker.Inspector(cfg)
 		if s, err := in.Batch(t.Context(), "batch"); err != nil || s.State != inspect.BatchDone || s.Succeeded != 1 {
 			t.Errorf("after six days the batch is %+v: %v", s, err)
 		}

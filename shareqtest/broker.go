@@ -33,6 +33,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/seal"
 	"github.com/shareq-go/shareq/worker"
 )
 
@@ -45,6 +46,7 @@ type Broker struct {
 	cluster *kfake.Cluster
 	network kfake.VirtualNetwork
 	client  *kgo.Client
+	keys    seal.Dir // "" until it is asked for
 
 	traffic    traffic
 	order      *sendOrder
@@ -101,12 +103,13 @@ func (b *Broker) Config(queue string) worker.Config {
 	}
 }
 
-// DeadLetters returns what the configuration's dead-letter topic holds now.
+// DeadLetters returns what the configuration's dead-letter topic holds now, opened with its keys.
 func (b *Broker) DeadLetters(cfg worker.Config) []shareq.DeadLetter {
 	b.t.Helper()
 	var letters []shareq.DeadLetter
 	for letter, err := range shareq.ReadDeadLetters(b.t.Context(), b.client, cfg.DeadLetterTopic) {
 		b.must(err)
+		b.openLetter(cfg.Seal, &letter)
 		letters = append(letters, letter)
 	}
 	return letters
@@ -123,7 +126,7 @@ func (b *Broker) Inspector(cfg worker.Config) *inspect.Inspector {
 	}
 	in, err := inspect.New(inspect.Config{
 		Brokers: cfg.Brokers, KafkaOptions: cfg.KafkaOptions, Queue: cmp.Or(cfg.Queue, first.Name), Ordered: first.Ordered && cfg.Queue == "", Group: cfg.Group,
-		DeadLetterTopic: cfg.DeadLetterTopic, DisableTimers: cfg.DisableTimers, StartAtLatest: cfg.StartAtLatest,
+		DeadLetterTopic: cfg.DeadLetterTopic, DisableTimers: cfg.DisableTimers, StartAtLatest: cfg.StartAtLatest, Seal: cfg.Seal,
 	})
 	b.must(err)
 	b.t.Cleanup(in.Close)

@@ -39,6 +39,9 @@ func Enqueued[T any](b *Broker, queue string, task shareq.Task[T]) []EnqueuedJob
 			EnqueuedAt: job.EnqueuedAt, Deadline: job.Deadline, Source: shareq.Position(job.Source), TopicID: job.TopicID,
 			Batch: shareq.Batch(job.Batch.View()),
 		}
+		if open(b.t.Context(), b.keys, &msg) != nil {
+			b.t.Fatalf("shareqtest: job %q is sealed, and Broker.Keys does not open it", job.ID)
+		}
 		args, decodeErr := task.Decode(&msg)
 		if err := cmp.Or(err, decodeErr); err != nil {
 			b.t.Fatalf("shareqtest: job %q: %v", job.ID, err)

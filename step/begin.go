@@ -76,11 +76,11 @@ func (s *current) cutOff(cause error) error {
 	} else if s.Recorded != nil { // for the next replay
 		step.Children = s.Recorded.Children
 	}
-	step.State, step.Error, s.Recorded = journal.Failed, wire.ClipError(cause.Error()), &step
+	step.State, step.Error, s.Recorded = journal.Failed, s.run.Sealing.SealText(wire.ClipError(cause.Error())), &step
 	return s.record(step)
 }
 
-// failure returns nil unless the step is recorded as failed.
+// failure takes a step that is open, and returns nil unless it is recorded as failed.
 func (s *current) failure(step *journal.Step) error {
 	switch {
 	case step.Refused:

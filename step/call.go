@@ -2,6 +2,7 @@ package step
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/internal/steprun"
 	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/seal"
 )
 
 // Call starts up to 10,000 jobs side by side, and has this one wait until all have ended. In the run that follows it returns
@@ -37,19 +39,25 @@ func Call[T any](ctx context.Context, name string, children ...shareq.Spec) (res
 	}
 	call, err := s.newCall(ctx, children)
 	if err != nil {
-		return nil, s.refuse(err)
+		return nil, s.refuseOrWait(err)
 	}
 	if call.Awaited() > 0 {
 		return nil, s.suspend(ctx, call)
 	}
-	call.State = journal.Succeeded
+	if call.State, call.Error = journal.Succeeded, call.DescribeFailures(); call.Error != "" {
+		call.State = journal.Failed
+	}
 	if err := s.record(call); err != nil {
 		return nil, err
 	}
 	return resultsOf[T](s, &call)
 }
 
-func resultsOf[T any](s *current, call *journal.Step) (results []T, err error) {
+func resultsOf[T any](s *current, recorded *journal.Step) (results []T, err error) {
+	call, err := s.open(recorded)
+	if err != nil {
+		return nil, err
+	}
 	results = make([]T, len(call.Children))
 	for i, child := range call.Children {
 		if results[i], err = decode[T](s, child.Result); err != nil {
@@ -113,11 +121,17 @@ func (c callers) hold(key []byte) bool {
 }
 
 func (s *current) newChild(ctx context.Context, spec shareq.Spec, defaultID string, callers callers) (journal.Child, error) {
-	var hook func(context.Context, *kgo.Record)
-	if o := steprun.ObserverOf(ctx); o != nil {
-		hook = o.Child
+	how := steprun.Build{DefaultID: defaultID, Tenant: (&wire.Job{Headers: s.run.Job.Headers}).Tenant()}
+	if s.run.Sealing.Seal != nil { // a plain job would store its sealed children's results and errors in the clear
+		how.Keys = s.run.Sealing.Keys
 	}
-	record, id, err := steprun.BuildRecord(ctx, spec, defaultID, hook)
+	if o := steprun.ObserverOf(ctx); o != nil {
+		how.Hook = o.Child
+	}
+	record, id, err := steprun.BuildRecord(ctx, spec, how)
+	if errors.Is(err, seal.ErrErased) && !s.run.Sealing.IsErased(ctx) { // so it is another tenant's
+		return journal.Child{ID: string([]rune(cmp.Or(id, defaultID))), State: journal.Cancelled, Error: "its tenant's keys are erased"}, nil
+	}
 	if err != nil {
 		return journal.Child{}, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/internal/runctx"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/internal/steprun"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -47,7 +48,9 @@ func Do[T any](ctx context.Context, name string, run func(context.Context) (T, e
 	}
 	if step.State == journal.Succeeded && err != nil { // the journal must say that the function has run, or a replay could resume before it
 		step.State, step.Refused, step.Error = journal.Failed, true, wire.ClipError("its result cannot be recorded: "+err.Error())
-	} else if err := s.run.Reserve(&step); err != nil {
+	}
+	step.Result, step.Error = s.run.Sealing.SealJSON(sealing.Step, step.Result), s.run.Sealing.SealText(step.Error)
+	if err := s.run.Reserve(&step); err != nil && !step.Refused {
 		step.State, step.Refused, step.Result, step.Error = journal.Failed, true, nil, err.Error()
 	}
 	if err := s.record(step); err != nil {
@@ -64,7 +67,11 @@ func Run(ctx context.Context, name string, run func(context.Context) error) erro
 	return err
 }
 
-func outcomeOf[T any](s *current, step *journal.Step) (result T, err error) {
+func outcomeOf[T any](s *current, recorded *journal.Step) (result T, err error) {
+	step, err := s.open(recorded)
+	if err != nil {
+		return result, err
+	}
 	if err := s.failure(step); err != nil {
 		return result, err
 	}

@@ -22,7 +22,8 @@ func Sleep(ctx context.Context, name string, length time.Duration) error {
 	}
 	defer s.end()
 	if s.hasEnded() {
-		return s.failure(s.Recorded)
+		_, err := outcomeOf[noResult](s, s.Recorded)
+		return err
 	}
 	return s.suspend(ctx, s.waitFor(length))
 }
@@ -55,6 +56,7 @@ func NewSignal[T any](name string) Signal[T] {
 //
 // A signal is kept until a wait takes it or the job ends, and for a day while no job has the id. Give it a
 // [shareq.ID] if it may be sent twice: a job takes each id once.
+// On a queue that seals, give it the job's [shareq.Tenant], so that its value is erased along with the job's.
 func (sig Signal[T]) To(jobID string, value T, opts ...shareq.EnqueueOption) shareq.Spec {
 	data, err := steprun.Encode(wire.MaxResultBytes, value)
 	if jobID = strings.TrimSpace(jobID); err == nil && (jobID == "" || len(jobID) > wire.MaxNameBytes) {

@@ -8,7 +8,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/seal"
 )
 
 // Config configures a [Handler]. Brokers and Authorize are required.
@@ -16,12 +18,16 @@ type Config struct {
 	Brokers      []string
 	KafkaOptions []kgo.Opt // for TLS and SASL, as in [inspect.Config]
 
-	// Queues are those to show, each without Brokers and KafkaOptions. If it is nil, the
+	// Queues are those to show, each without Brokers and KafkaOptions, and by default with the Seal below. If it is nil, the
 	// handler shows those that [inspect.FindQueues] finds. It shows at most 200.
 	Queues []inspect.Config
 
 	// Authorize is asked about every request. An error refuses it, and is not shown.
 	Authorize func(*http.Request) (User, error)
+
+	// Seal has the keys with which the pages open sealed jobs, for every user whom Authorize admits, and seal those that
+	// their forms make. Without it they show that a value is sealed, and can still replay, cancel and purge.
+	Seal seal.Keys
 
 	// Redact, if set, may change a payload before a user sees it. Stored jobs stay as they are.
 	Redact func(User, *Payload)
@@ -67,4 +73,12 @@ func (r *request) redactGateKey(q *queue, kind, key string) string {
 		return ""
 	}
 	return string(r.redact(q, Payload{Kind: kind, Key: []byte(key)}).Key)
+}
+
+// redactArgs keeps sealed bytes from the hook and from the page.
+func (r *request) redactArgs(kind string, args []byte, isSealed bool) []byte {
+	if isSealed {
+		return []byte(sealing.Hidden)
+	}
+	return r.redact(r.Queue, Payload{Kind: kind, Args: args}).Args
 }

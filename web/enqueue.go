@@ -11,7 +11,9 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/display"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/seal"
 )
 
 // newJob is the form as it was typed, so that a mistake loses nothing.
@@ -42,15 +44,20 @@ func (f *newJob) send(ctx context.Context, r *request) (next string, err error) 
 		return "", err
 	}
 	sent := false
-	queue, err := shareq.NewQueue(r.handler.client, r.Queue.Name, shareq.WithEnqueueHook(func(context.Context, *kgo.Record) func(error) {
+	opts := []shareq.QueueOption{shareq.WithEnqueueHook(func(context.Context, *kgo.Record) func(error) {
 		sent = true
 		return nil
-	}))
+	})}
+	if r.Queue.keys != nil {
+		opts = append(opts, shareq.WithSeal(r.Queue.keys))
+	}
+	queue, err := shareq.NewQueue(r.handler.client, r.Queue.Name, opts...)
 	if err != nil {
 		return "", err
 	}
 	id, err := shareq.NewTask[[]byte](f.Kind).Enqueue(ctx, queue, args, options...)
-	if err != nil && !sent { // it was refused for what the form says
+	_, lacksKey := errors.AsType[*sealing.UnavailableError](err)
+	if err != nil && (!sent || lacksKey || errors.Is(err, seal.ErrErased)) { // it was refused for what the form says
 		return "", badInput("%s", sentence(strings.TrimPrefix(err.Error(), "shareq: ")))
 	}
 	r.logChange("enqueue", f.Kind, err, slog.String("job", id))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/display"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
 )
@@ -20,6 +21,7 @@ type jobPage struct {
 	inspect.JobStatus
 	Payload            Payload
 	HasMessage         bool // if not, the payload has at most a result
+	AreArgsSealed      bool
 	Deadline           time.Time
 	GateName, GateLink string
 	StepEntries        []stepEntry
@@ -46,6 +48,9 @@ func loadJob(ctx context.Context, r *request) (jobPage, error) {
 	if message != nil {
 		job.HasMessage, job.Deadline, job.Batch = true, message.Deadline, message.Batch.ID
 		job.Payload.Key, job.Payload.Args = message.Key, message.Value
+		if job.AreArgsSealed = message.Sealed(); job.AreArgsSealed {
+			job.Payload.Args = nil
+		}
 		// shareq's own headers repeat what the page says in words, and hold the payloads of a chain's later links.
 		job.Payload.Headers = slices.DeleteFunc(message.Headers, func(h kgo.RecordHeader) bool { return strings.HasPrefix(h.Key, wire.HeaderPrefix) })
 	}
@@ -102,6 +107,9 @@ func (j jobPage) Summary() string {
 	}
 	return explainUnknown(j.JobStatus)
 }
+
+// WhyUnopened returns "" if all of the job is shown.
+func (j jobPage) WhyUnopened() string { return display.Unopened(j.Unopened) }
 
 // Wait returns the step that the job waits in, or nil.
 func (j jobPage) Wait() *stepEntry {
@@ -201,6 +209,7 @@ var reasonTexts = map[shareq.Reason]string{
 	shareq.ReasonWaitTooLong:   "It was due later than a worker without timers can wait",
 	shareq.ReasonBadKey:        "A rule could not make a key for it",
 	shareq.ReasonBadCost:       "Its cost is negative, or more than its whole limit",
+	shareq.ReasonBadSeal:       "Its sealed bytes were changed, or moved from another job",
 	inspect.ReasonUnrecorded:   "A worker rejected it, and has the error in its log",
 	"duplicate":                "It was skipped, as a duplicate of another job",
 	"replaced":                 "It was skipped, since a newer job took its place",

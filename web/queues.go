@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/seal"
 )
 
 const (
@@ -27,6 +28,7 @@ type queue struct {
 	HasTimers   bool
 
 	inspector *inspect.Inspector
+	keys      seal.Keys // nil without any
 	monitor   monitor
 }
 
@@ -68,12 +70,15 @@ func (l *queueList) find(name, group string) *queue {
 
 func (h *Handler) openQueue(cfg inspect.Config) (*queue, error) {
 	cfg.Brokers, cfg.KafkaOptions = h.cfg.Brokers, h.connection
+	if cfg.Seal == nil {
+		cfg.Seal = h.cfg.Seal
+	}
 	inspector, err := inspect.New(cfg)
 	if err != nil {
 		return nil, err
 	}
 	name := strings.TrimSpace(cfg.Queue)
-	return &queue{Name: name, Group: cmp.Or(strings.TrimSpace(cfg.Group), name), HasTimers: !cfg.DisableTimers, inspector: inspector}, nil
+	return &queue{Name: name, Group: cmp.Or(strings.TrimSpace(cfg.Group), name), HasTimers: !cfg.DisableTimers, inspector: inspector, keys: cfg.Seal}, nil
 }
 
 func (h *Handler) openGivenQueues() error {

@@ -22,7 +22,7 @@ type row struct {
 func (r *request) rowOf(job inspect.JobStatus) row {
 	shown := row{JobStatus: job, TimeLabel: "Enqueued", At: job.EnqueuedAt}
 	if job.Message != nil {
-		shown.Args = string(r.redact(r.Queue, Payload{Kind: job.Kind, Args: job.Message.Value}).Args)
+		shown.Args = string(r.redactArgs(job.Kind, job.Message.Value, job.Message.Sealed() && job.Message.Value != nil))
 	}
 	shown.GateName, shown.GateLink = r.describeGate(job.Kind, job.Gate)
 	shown.Message, shown.Result, shown.Steps, shown.Gate.Key = nil, nil, nil, "" // a template gets only what is redacted

@@ -28,7 +28,7 @@ func loadSchedules(ctx context.Context, r *request) (schedulesPage, error) {
 	})
 	p.More = max(len(all)-shownSchedules, 0)
 	for _, s := range all[:len(all)-p.More] {
-		s.Value, s.Key, s.Headers = r.redact(r.Queue, Payload{Kind: s.Kind, Args: s.Value}).Args, nil, nil
+		s.Value, s.Key, s.Headers = r.redactArgs(s.Kind, s.Value, s.Unopened != nil), nil, nil
 		p.Schedules = append(p.Schedules, s)
 	}
 	return p, err

@@ -20,6 +20,7 @@ import (
 	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/seal"
 )
 
 // Config configures a worker. Only Brokers, and Queue or Queues, are required.
@@ -52,6 +53,7 @@ type Config struct {
 	// HandleDeadLetter, if set, is called for each job that fails for good, after its letter is
 	// written. If it returns an error, panics or takes over ten seconds, it is called again about
 	// every ten seconds, by any worker, until it returns nil. The job does not run again.
+	// A sealed letter is opened for it, unless its keys are erased or it is damaged.
 	HandleDeadLetter func(context.Context, shareq.DeadLetter) error
 
 	// Retry is the policy of tasks that have none of their own.
@@ -89,6 +91,10 @@ type Config struct {
 	// DeliveryLimit states the group's share.delivery.count.limit, for a worker that
 	// is not allowed to read it. If it is too high, the broker can drop jobs unseen.
 	DeliveryLimit int
+
+	// Seal has the keys of sealed jobs, which wait without them. Jobs that are not sealed run as ever. The worker
+	// seals the ticks of its schedules and the children of sealed jobs. Give it to all workers before any producer.
+	Seal seal.Keys
 
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger

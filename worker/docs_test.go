@@ -18,7 +18,7 @@ func TestTheConfigurationPageMatchesTheCode(t *testing.T) {
 	page, err := os.ReadFile("../docs/configuration.md")
 	kafkatest.Must(t, err)
 
-	var inCode []string
+	inCode := []string{settings.Prefix + "SEAL_DIR"}
 	for _, parsed := range []reflect.Type{reflect.TypeFor[variables](), reflect.TypeFor[settings.Connection]()} {
 		for field := range parsed.Fields() {
 			inCode = append(inCode, settings.Prefix+field.Tag.Get("env"))

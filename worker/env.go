@@ -18,7 +18,7 @@ type EnvOption func(*envOptions)
 type envOptions struct{ prefix string }
 
 // WithEnvPrefix gives a worker variables of its own, such as REPORTS_QUEUE for the
-// prefix "REPORTS_". Brokers, TLS and SASL fall back to the SHAREQ_ variables.
+// prefix "REPORTS_". Brokers, TLS, SASL and the keys' folder fall back to the SHAREQ_ variables.
 func WithEnvPrefix(prefix string) EnvOption {
 	return func(o *envOptions) { o.prefix = strings.TrimSuffix(prefix, "_") + "_" }
 }
@@ -53,9 +53,10 @@ func ConfigFromEnv(opts ...EnvOption) (Config, error) {
 	shared, own := settings.Environment(settings.Prefix, o.prefix), settings.Environment(o.prefix)
 	connection, connectionErr := settings.Parse[settings.Connection](shared)
 	brokers, kafka, resolveErr := connection.Resolve(shared.Variable)
+	keys, keysErr := settings.Keys(shared.Value("SEAL_DIR"), shared.Variable("SEAL_DIR"))
 	v, parseErr := settings.Parse[variables](own)
 	cfg := Config{
-		Brokers: brokers, KafkaOptions: kafka,
+		Brokers: brokers, KafkaOptions: kafka, Seal: keys,
 		Queue: v.Queue, Group: v.Group, Concurrency: v.Concurrency, DeadLetterTopic: v.DeadLetterTopic,
 		Retry:           shareq.RetryPolicy{MaxAttempts: v.MaxAttempts},
 		ShutdownTimeout: v.ShutdownTimeout, Lease: v.Lease,
@@ -70,7 +71,7 @@ func ConfigFromEnv(opts ...EnvOption) (Config, error) {
 		field, _ := reflect.TypeFor[variables]().FieldByName(strings.TrimPrefix(name, "Retry."))
 		return own.Variable(field.Tag.Get("env"))
 	})
-	if err := errors.Join(connectionErr, resolveErr, parseErr, checkErr); err != nil {
+	if err := errors.Join(connectionErr, resolveErr, keysErr, parseErr, checkErr); err != nil {
 		return Config{}, fmt.Errorf("shareq: bad configuration:\n%w", err)
 	}
 	v.warnOfZeros(own)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkaopts"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/internal/tail"
 	"github.com/shareq-go/shareq/worker/internal/pool"
 	"github.com/shareq-go/shareq/worker/internal/runner"
@@ -22,6 +23,7 @@ import (
 type Worker struct {
 	cfg         Config
 	mux         *shareq.Mux
+	keys        *sealing.Keyring
 	kafka       kafkaopts.Options
 	pool        *runner.Pool
 	ownerMemory int // of each queue
@@ -48,6 +50,7 @@ func New(cfg Config, mux *shareq.Mux) (*Worker, error) {
 	cfg.warnOfOthersSchedules(mux)
 	budget, ownerMemory := cfg.divideMemory()
 	w := &Worker{cfg: cfg, mux: mux, kafka: kafka, pool: runner.NewPool(cfg.Concurrency, budget), ownerMemory: ownerMemory, name: newName()}
+	w.keys = sealing.NewKeyring(cfg.Seal)
 	if cfg.hasPatterns() {
 		w.matched = newMatchedQueues(w)
 	}
@@ -97,6 +100,7 @@ func (w *Worker) newRunner(q Queue, matched int) (*runner.Runner, error) {
 		Names: names, Worker: w.name, Kafka: w.kafka, Pool: w.pool, Mux: w.mux, Periodic: cfg.periodicsOf(q.Name, w.mux),
 		Rank:            pool.Rank{Priority: q.Priority, Weight: q.Weight, MaxSlots: q.MaxSlots},
 		Fair:            q.Fair,
+		Keys:            w.keys,
 		Log:             cfg.Logger.With("queue", names.Queue, "group", names.Group),
 		DeadLetterTopic: cfg.DeadLetterTopic, DisableDeadLetters: cfg.DisableDeadLetters,
 		HandleDeadLetter: cfg.HandleDeadLetter, Retry: cfg.Retry,

@@ -6,7 +6,6 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -22,9 +21,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
@@ -127,7 +124,7 @@ func (c secureCluster) set(a acl, granted bool, operations ...string) {
 
 func TestPrintedACLsOverTLSWithSCRAM(t *testing.T) {
 	t.Parallel()
-	c := startSecure(t, "operator", "producer", "worker")
+	c := startSecure(t, append([]string{"operator", "producer", "worker"}, scriptedUsers...)...)
 	operator, producer, asWorker := c.login("operator"), c.login("producer"), c.login("worker")
 	kafkatest.Eventually(t, "the logins work", func() bool { return asWorker.try("setup", "--dry-run").code == 0 })
 	refused := operator.with("SHAREQ_SASL_PASSWORD_FILE=", "SHAREQ_SASL_PASSWORD=hunter2").expect(1, "refused the login", "stats")
@@ -144,9 +141,7 @@ func TestPrintedACLsOverTLSWithSCRAM(t *testing.T) {
 	}
 	operator.run("setup", "--partitions", "2")
 
-	workerLogin := []kgo.Opt{
-		kgo.DialTLSConfig(&tls.Config{RootCAs: c.roots}), kgo.SASL(scram.Auth{User: "worker", Pass: password}.AsSha512Mechanism()),
-	}
+	workerLogin := c.options("worker")
 	t.Run("they suffice", func(t *testing.T) {
 		var warnings bytes.Buffer
 		t.Cleanup(func() {
@@ -196,6 +191,8 @@ func TestPrintedACLsOverTLSWithSCRAM(t *testing.T) {
 
 	t.Run("a worker that may only read runs only committed jobs", func(t *testing.T) { c.runsOnlyCommittedJobs(t, "worker") })
 
+	t.Run("each role does its work, and reads no more", c.eachRoleDoesItsWorkAndReadsNoMore)
+
 	asWorker.run("doctor")
 	asWorker.expect(0, `"dead_letters":null`, "stats", "--json")
 	asWorker.expect(1, `grant Read on topic "mail.dlq"`, "dlq", "list")
@@ -204,7 +201,7 @@ func TestPrintedACLsOverTLSWithSCRAM(t *testing.T) {
 	}
 	for _, a := range acls {
 		for _, operation := range a.Operations {
-			if a.Role == "operator" && operation != "Delete" {
+			if (a.Role == "operator" && operation != "Delete") || a.Role == "reader" || a.Role == "controller" {
 				continue
 			}
 			c.set(a, false, operation)

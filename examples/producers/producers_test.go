@@ -3,9 +3,11 @@ package producers_test
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/seal"
 	"github.com/shareq-go/shareq/worker"
 )
 
@@ -22,12 +25,25 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 type email struct{ To string }
 
-func TestPython(t *testing.T) {
+func findPython(t *testing.T) string {
 	python := os.Getenv("SHAREQ_TEST_PYTHON")
 	if python == "" {
-		t.Skip("needs a Python that has confluent-kafka in SHAREQ_TEST_PYTHON")
+		t.Skip("needs a Python that has confluent-kafka and cryptography in SHAREQ_TEST_PYTHON")
 	}
-	checkProducer(t, python, "enqueue.py")
+	return python
+}
+
+func TestPython(t *testing.T) { checkProducer(t, findPython(t), "enqueue.py") }
+
+func TestPythonSeals(t *testing.T) {
+	keys := seal.Dir(t.TempDir())
+	_, createErr := keys.Create("acme")
+	_, rotateErr := keys.Rotate("acme")
+	kafkatest.Must(t, errors.Join(createErr, rotateErr))
+	runs := produce(t, keys, findPython(t), "enqueue_sealed.py", filepath.Join(string(keys), "tenant-acme.keys"))
+	if r := kafkatest.Receive(t, "the job", runs); r.Args.To != "sealed@example.com" || r.Tenant() != "acme" {
+		t.Errorf("the job is %+v", r)
+	}
 }
 
 func TestJava(t *testing.T) {
@@ -39,14 +55,17 @@ func TestJava(t *testing.T) {
 	checkProducer(t, "java", "-XX:TieredStopAtLevel=1", "-cp", strings.TrimSpace(string(classpath)), "Enqueue.java")
 }
 
-func checkProducer(t *testing.T, program string, args ...string) {
+type run struct {
+	shareq.Job[email]
+	at time.Time
+}
+
+// produce runs a program with the brokers and a queue after its arguments, and a worker of that queue.
+func produce(t *testing.T, keys seal.Keys, program string, args ...string) <-chan run {
 	t.Parallel()
 	kafka := kafkatest.Start(t)
 	queue := kafka.Topic(2)
-	type run struct {
-		shareq.Job[email]
-		at time.Time
-	}
+
 	mux, runs := shareq.NewMux(), make(chan run, 99)
 	for _, kind := range []string{"email.send", "email.report"} {
 		shareq.NewTask[email](kind).Handle(mux, func(_ context.Context, job shareq.Job[email]) error {
@@ -54,7 +73,7 @@ func checkProducer(t *testing.T, program string, args ...string) {
 			return nil
 		})
 	}
-	w, err := worker.New(worker.Config{Brokers: kafka.Brokers, Queue: queue, Logger: slog.New(slog.NewTextHandler(t.Output(), nil))}, mux)
+	w, err := worker.New(worker.Config{Brokers: kafka.Brokers, Queue: queue, Seal: keys, Logger: slog.New(slog.NewTextHandler(t.Output(), nil))}, mux)
 	kafkatest.Must(t, err)
 	stopped := make(chan error)
 	go func() { stopped <- w.Run(t.Context()) }()
@@ -64,6 +83,11 @@ func checkProducer(t *testing.T, program string, args ...string) {
 	if out, err := exec.CommandContext(t.Context(), program, append(args, strings.Join(kafka.Brokers, ","), queue)...).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
+	return runs
+}
+
+func checkProducer(t *testing.T, program string, args ...string) {
+	runs := produce(t, nil, program, args...)
 	byName := map[string]run{}
 	for len(byName) < 5 {
 		r := kafkatest.Receive(t, "a job", runs)

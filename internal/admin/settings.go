@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -24,6 +26,11 @@ type Settings map[string]Setting
 func (s Settings) Int(name string) int {
 	value, _ := strconv.Atoi(s[name].Value)
 	return value
+}
+
+// ChosenNames returns those of the settings that are not inherited, in order.
+func (s Settings) ChosenNames() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s)), func(name string) bool { return !s[name].Chosen })
 }
 
 // TopicSettings describes a topic.
@@ -75,18 +82,12 @@ func describe(ctx context.Context, broker kmsg.Requestor, kind kmsg.ConfigResour
 // SetGroupSettings changes a group's settings and waits until every broker that
 // answers has them, because each applies its own copy to a first fetch.
 func SetGroupSettings(ctx context.Context, client *kgo.Client, group string, values map[string]string) error {
-	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group}
+	var changes []kmsg.IncrementalAlterConfigsRequestResourceConfig
 	for name, value := range values {
-		resource.Configs = append(resource.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Value: &value})
+		changes = append(changes, kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Value: &value})
 	}
-	req := kmsg.NewPtrIncrementalAlterConfigsRequest()
-	req.Resources = append(req.Resources, resource)
-	resp, err := req.RequestWith(ctx, client)
-	if err == nil && len(resp.Resources) > 0 {
-		err = ResponseError(resp.Resources[0].ErrorCode, resp.Resources[0].ErrorMessage)
-	}
-	if err != nil {
-		return fmt.Errorf("change the settings of group %q: %w", group, err)
+	if err := alterGroup(ctx, client, group, changes); err != nil {
+		return err
 	}
 	return settle(ctx, func() error {
 		for _, broker := range client.DiscoveredBrokers() {
@@ -100,6 +101,19 @@ func SetGroupSettings(ctx context.Context, client *kgo.Client, group string, val
 		}
 		return ctx.Err()
 	})
+}
+
+func alterGroup(ctx context.Context, client *kgo.Client, group string, changes []kmsg.IncrementalAlterConfigsRequestResourceConfig) error {
+	req := kmsg.NewPtrIncrementalAlterConfigsRequest()
+	req.Resources = []kmsg.IncrementalAlterConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: group, Configs: changes}}
+	resp, err := req.RequestWith(ctx, client)
+	if err == nil && len(resp.Resources) > 0 {
+		err = ResponseError(resp.Resources[0].ErrorCode, resp.Resources[0].ErrorMessage)
+	}
+	if err != nil {
+		return fmt.Errorf("change the settings of group %q: %w", group, err)
+	}
+	return nil
 }
 
 // SetTopicSetting changes one setting of a topic.

@@ -33,7 +33,12 @@ func skipsHistory(ctx context.Context, client *kgo.Client, of topology.ShareGrou
 
 // hasJoined reports whether a group has ever had a member or a start in a topic. Unlike its
 // start, the broker knows that before the first acknowledgement.
-func hasJoined(ctx context.Context, client *kgo.Client, group, topic string) (joined bool, err error) {
+func hasJoined(ctx context.Context, client *kgo.Client, group, topic string) (bool, error) {
+	topics, err := joinedTopics(ctx, client, group)
+	return slices.Contains(topics, topic), err
+}
+
+func joinedTopics(ctx context.Context, client *kgo.Client, group string) (topics []string, err error) {
 	req := kmsg.NewPtrDescribeShareGroupOffsetsRequest()
 	req.Groups = []kmsg.DescribeShareGroupOffsetsRequestGroup{{GroupID: group}} // no topics means all of the group's
 	err = AwaitCoordinator(ctx, func() error {
@@ -43,14 +48,16 @@ func hasJoined(ctx context.Context, client *kgo.Client, group, topic string) (jo
 		}
 		for _, answer := range resp.Groups {
 			err = ResponseError(answer.ErrorCode, answer.ErrorMessage)
-			joined = slices.ContainsFunc(answer.Topics, func(t kmsg.DescribeShareGroupOffsetsResponseGroupTopic) bool { return t.Topic == topic })
+			for _, t := range answer.Topics {
+				topics = append(topics, t.Topic)
+			}
 		}
 		return err
 	})
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return false, MissingACL(fmt.Errorf("describe the offsets of group %q: %w", group, err), "Read", "group", group)
+		return nil, MissingACL(fmt.Errorf("describe the offsets of group %q: %w", group, err), "Read", "group", group)
 	}
-	return joined, nil
+	return topics, nil
 }
 
 // isNewGroup reports whether the broker says that a group does not exist.

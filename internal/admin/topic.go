@@ -64,6 +64,19 @@ func RequireTopic(ctx context.Context, client *kgo.Client, topic string, needed 
 	return partitions, err
 }
 
+// SizedForQueue returns what to compare a topic's settings with. One without room for any job needs
+// only room for those of its queue, if somebody has chosen a limit for that.
+func SizedForQueue(ctx context.Context, client *kgo.Client, queue string, of topology.Topic, have Settings) topology.Topic {
+	if want, _ := strconv.Atoi(of.Settings[topology.MaxMessageBytes]); have.Int(topology.MaxMessageBytes) >= want {
+		return of
+	}
+	settings, _ := TopicSettings(ctx, client, queue) // or else none is known to be chosen
+	if !settings[topology.MaxMessageBytes].Chosen {
+		return of
+	}
+	return of.Sized(settings.Int(topology.MaxMessageBytes))
+}
+
 // CompareTopic checks one of the worker's own topics against what it would be
 // created with. A fault loses jobs; a warning only hinders some.
 func CompareTopic(of topology.Topic, have Settings) (warnings []string, fault error) {

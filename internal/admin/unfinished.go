@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -14,6 +15,25 @@ import (
 
 // CheckDrained returns nil if no job of a group is queued, running or waiting.
 func CheckDrained(ctx context.Context, client *kgo.Client, of topology.Set) error {
+	if _, err := CheckTopic(ctx, client, of.Queue); err != nil {
+		return err
+	}
+	return CheckNoJobs(ctx, client, of)
+}
+
+// ErrUnfinished is in each error of [CheckNoJobs] that is about jobs.
+var ErrUnfinished = errors.New("jobs are unfinished")
+
+type unfinishedError struct{ error }
+
+func (unfinishedError) Is(target error) bool { return target == ErrUnfinished }
+
+func unfinished(format string, args ...any) error {
+	return unfinishedError{fmt.Errorf(format, args...)}
+}
+
+// CheckNoJobs is [CheckDrained] for a queue whose topic may be gone.
+func CheckNoJobs(ctx context.Context, client *kgo.Client, of topology.Set) error {
 	before, err := written(ctx, client, of)
 	if err != nil {
 		return err
@@ -31,7 +51,7 @@ func CheckDrained(ctx context.Context, client *kgo.Client, of topology.Set) erro
 			backlog += p.Backlog()
 		}
 		if backlog > 0 {
-			return fmt.Errorf("%d jobs are queued or running in %q", backlog, group.Topic)
+			return unfinished("%d jobs are queued or running in %q", backlog, group.Topic)
 		}
 	}
 	if before[of.Timers] > 0 {
@@ -40,7 +60,7 @@ func CheckDrained(ctx context.Context, client *kgo.Client, of topology.Set) erro
 			return err
 		}
 		if timers != (wait.Counts{}) {
-			return fmt.Errorf("%d jobs are waiting and %d are running under a lease", timers.Waiting+timers.Paused+timers.Due, timers.Leases)
+			return unfinished("%d jobs are waiting and %d are running under a lease", timers.Waiting+timers.Paused+timers.Due, timers.Leases)
 		}
 	}
 	if before[of.Gates] > 0 {
@@ -50,14 +70,14 @@ func CheckDrained(ctx context.Context, client *kgo.Client, of topology.Set) erro
 		}
 		if gates != (wait.Counts{}) {
 			const format = "%d jobs wait at gates or between steps, %d hold a permit or a ticket, and %d with steps are running"
-			return fmt.Errorf(format, gates.Waiting+gates.Suspended+gates.Due, gates.Holding, gates.Leases)
+			return unfinished(format, gates.Waiting+gates.Suspended+gates.Due, gates.Holding, gates.Leases)
 		}
 	}
 	// A job that moved between the looks was missed, but it cannot move without a write.
 	after, err := written(ctx, client, of)
 	for topic := range after {
 		if after[topic] != before[topic] {
-			return fmt.Errorf("jobs are arriving in %q", topic)
+			return unfinished("jobs are arriving in %q", topic)
 		}
 	}
 	return err
@@ -67,7 +87,7 @@ func CheckDrained(ctx context.Context, client *kgo.Client, of topology.Set) erro
 func written(ctx context.Context, client *kgo.Client, of topology.Set) (map[string]int64, error) {
 	counts := map[string]int64{}
 	for _, topic := range []string{of.Queue, of.Retry, of.Timers, of.Gates} {
-		if _, err := CheckTopic(ctx, client, topic); topic != of.Queue && Missing(err) {
+		if _, err := CheckTopic(ctx, client, topic); Missing(err) {
 			continue
 		}
 		spans, err := kafkalog.Spans(ctx, client, topic)

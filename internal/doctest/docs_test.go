@@ -22,7 +22,7 @@ var importable = strings.Fields(`context database/sql errors fmt log log/slog ne
 	github.com/prometheus/client_golang/prometheus github.com/prometheus/client_golang/prometheus/promhttp github.com/twmb/franz-go/pkg/kgo
 	go.opentelemetry.io/otel go.opentelemetry.io/otel/trace google.golang.org/protobuf/proto google.golang.org/protobuf/types/known/structpb
 	github.com/shareq-go/shareq github.com/shareq-go/shareq/inspect github.com/shareq-go/shareq/middleware
-	github.com/shareq-go/shareq/middleware/tracing github.com/shareq-go/shareq/outbox github.com/shareq-go/shareq/shareqtest
+	github.com/shareq-go/shareq/middleware/tracing github.com/shareq-go/shareq/outbox github.com/shareq-go/shareq/seal github.com/shareq-go/shareq/shareqtest
 	github.com/shareq-go/shareq/step github.com/shareq-go/shareq/web github.com/shareq-go/shareq/worker`)
 
 var (

@@ -27,6 +27,9 @@ const (
 
 // Await returns a job once it has ended. Beside an error it returns the last that it saw, or nil.
 func (v *View) Await(ctx context.Context, id string) (last *Job, err error) {
+	if v.queue.Config.StatusesOnly {
+		return v.awaitStatus(ctx, id)
+	}
 	var awaited *Job // the last that had not ended
 	for {
 		start := time.Now()
@@ -95,9 +98,10 @@ func (v *View) awaitEnd(ctx context.Context, job *Job, patience time.Duration) e
 		return ctx.Err()
 	}
 	t, err := v.Statuses.read(ctx, partlog.PartitionOf([]byte(job.ID), spread))
+	isNew := job.State == Unknown && v.queue.Config.StatusesOnly // so any end is its own
 	for timeout := time.After(patience); err == nil; {
 		changed := t.Changed()
-		if _, ended, _ := t.index.Find(job.ID, time.Now()); ended && !job.State.Ended() && t.index.Covers(job.ID, job.Birth) {
+		if _, ended, _ := t.index.Find(job.ID, time.Now()); ended && !job.State.Ended() && (isNew || t.index.Covers(job.ID, job.Birth)) {
 			return nil
 		}
 		select {

@@ -42,6 +42,8 @@ type Filter struct {
 	Causes              Set[Cause]
 
 	Store Store // to list only the records of one
+
+	errorOf func(*Job) string // nil until [Filter.OpenErrors]
 }
 
 // Matches reports whether a job passes the filter.
@@ -59,8 +61,16 @@ func (f *Filter) MatchesInAnyState(job *Job) bool {
 func (f *Filter) MatchesName(job *Job) bool {
 	return f.IDs.Allows(job.ID) && f.Kinds.Allows(job.Kind) && f.Reasons.Allows(job.Reason) &&
 		(f.Since.IsZero() || !job.At.Before(f.Since)) && (f.Until.IsZero() || job.At.Before(f.Until)) &&
-		(f.ErrorText == "" || strings.Contains(strings.ToLower(job.Error), strings.ToLower(f.ErrorText))) &&
-		(f.Causes == nil || f.Causes[CauseOf(job.Kind, job.Reason, job.Error)])
+		(f.ErrorText == "" || f.matchesError(job)) &&
+		(f.Causes == nil || f.Causes[CauseOf(job.Kind, job.Reason, job.visibleError())])
+}
+
+func (f *Filter) matchesError(job *Job) bool {
+	text := job.visibleError()
+	if f.errorOf != nil {
+		text = f.errorOf(job)
+	}
+	return strings.Contains(strings.ToLower(text), strings.ToLower(f.ErrorText))
 }
 
 func (f *Filter) matchesHeaders(job *wire.Copy) bool {

@@ -1,16 +1,16 @@
 package jobview
 
 import (
+	"encoding/json"
 	"errors"
 	"time"
-
-	"encoding/json"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/internal/rule"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -49,6 +49,10 @@ type Job struct {
 	Parent string
 	Steps  []journal.Step
 
+	// Seal is nil unless the job is sealed. Its values then are, until [Job.Opened], which sets Unopened if some still are.
+	Seal     *sealing.Subject
+	Unopened error
+
 	// Copy is the job with its payload. It is nil if only a status is left, and AtSource if a letter's payload is gone.
 	Copy     *wire.Copy
 	Birth    wire.Birth
@@ -81,7 +85,7 @@ type Gate struct {
 func OfCopy(c *wire.Copy, state status.State) *Job {
 	job := &Job{
 		ID: c.ID, Kind: c.Kind, Tenant: c.Tenant(), Batch: c.MemberOf(), State: state, EnqueuedAt: c.EnqueuedAt, At: c.EnqueuedAt,
-		Error: c.Error, Spent: c.Attempts, History: status.ParseHistory(c.History), Copy: c, Birth: c.Born(),
+		Error: c.Error, Spent: c.Attempts, History: status.ParseHistory(c.History), Copy: c, Birth: c.Born(), Seal: c.Seal(),
 	}
 	if c.Parent != nil {
 		job.Parent = c.Parent.ID
@@ -195,6 +199,9 @@ func ofStatus(raw *kgo.Record) (*Job, error) {
 		ID: r.ID, Kind: r.Kind, Tenant: r.Tenant, Batch: r.Batch, State: r.State, EnqueuedAt: r.EnqueuedAt, UpdatedAt: r.UpdatedAt, At: r.UpdatedAt,
 		Due: r.Due, Error: r.Error, Reason: shareq.Reason(r.Reason), Spent: r.Spent, History: r.History, Outputs: r.Outputs, Birth: r.Birth,
 		Parent: r.Parent, Steps: r.Steps,
+	}
+	if r.Sealed {
+		job.Seal = &sealing.Subject{Kind: r.Kind, Tenant: r.Tenant}
 	}
 	if last := len(r.Attempts) - 1; job.Spent == 0 && last >= 0 { // format version 2 has no Spent
 		job.Spent = r.Attempts[last].Number

@@ -45,6 +45,9 @@ func New(q *observe.Queue, letters LetterSource) *View {
 
 // Find returns the state of the last job with each id, in their order. Its requests do not grow with the ids, but for reading their records.
 func (v *View) Find(ctx context.Context, ids []string, maxValueBytes int) ([]*Job, error) {
+	if v.queue.Config.StatusesOnly {
+		return v.findStatuses(ctx, ids, maxValueBytes)
+	}
 	return v.settle(ctx, lookup{ids: ids, maxValueBytes: maxValueBytes}, nil, func(i int, e *evidence) *Job {
 		job := e.newest()
 		if job == nil {

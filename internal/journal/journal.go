@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/shareq-go/shareq/internal/sealing"
 )
 
 // The limits of one job.
@@ -89,6 +91,9 @@ type Step struct {
 	SignalID string    `json:"signal_id,omitempty"` // of the one that it has taken
 	Children []Child   `json:"children,omitempty"`
 
+	// SignalSeal is set if the result is the value of a sealed signal. Any other result or error is sealed if the job is.
+	SignalSeal *sealing.Subject `json:"signal_seal,omitempty"`
+
 	// Refused means that it has failed since its result could not be kept. That is no outcome for the handler to act on.
 	Refused bool `json:"refused,omitempty"`
 
@@ -102,6 +107,9 @@ type Child struct {
 	State  State           `json:"state"`
 	Result json.RawMessage `json:"result,omitempty"`
 	Error  string          `json:"error,omitempty"`
+
+	// Seal is set if the child is sealed, and so are its result and its error.
+	Seal *sealing.Subject `json:"seal,omitempty"`
 
 	// Journal is what a child that did not succeed goes on with, if its parent is replayed. MustStartOver means that it cannot.
 	Journal       string `json:"journal,omitempty"`
@@ -196,7 +204,11 @@ func (s *Step) Bytes() int {
 
 // Bytes returns what counts against [MaxBytes].
 func (c *Child) Bytes() int {
-	return childOverhead + len(c.ID) + len(c.Result) + len(c.Error) + len(c.Journal)
+	bytes := childOverhead + len(c.ID) + len(c.Result) + len(c.Error) + len(c.Journal)
+	if c.Seal != nil {
+		bytes += childOverhead + len(c.Seal.Kind) + len(c.Seal.Tenant)
+	}
+	return bytes
 }
 
 // Awaited returns how many children of a call have not ended.

@@ -3,9 +3,8 @@ package letters
 import (
 	"context"
 	"fmt"
-	"slices"
-
 	"hash/maphash"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/semaphore"
@@ -122,7 +121,7 @@ func (c *census) add(q *observe.Queue, record *kgo.Record) {
 			c.byWorker[record.Topic].add(record.Partition, record.Offset)
 			about := topicPartition{letter.Rejected.Topic, letter.Rejected.Partition}
 			c.rejected[about] = append(c.rejected[about], letter.Rejected.Offset)
-			cause := c.causes.number(jobview.CauseOf(letter.Kind, shareq.Reason(letter.Reason), letter.Error))
+			cause := c.causes.number(jobview.CauseOf(letter.Kind, shareq.Reason(letter.Reason), letter.HideSealed(letter.Error)))
 			c.letters[at] = append(c.letters[at], countedLetter{offset: record.Offset, failedAt: letter.FailedAt.UnixMicro(), id: hashID(letter.ID), cause: cause})
 		}
 	} else if b, ok := parseBrokerLetter(record); ok && b.isOf(q.Names) {

@@ -49,7 +49,7 @@ func (l *Letter) statusAfter(state status.State, by string, now time.Time) statu
 		Parent: parent,
 		ID:     l.ID, Kind: l.Kind, Tenant: l.Tenant(), Batch: l.MemberOf(), Birth: l.Copy().Born(), EnqueuedAt: l.EnqueuedAt,
 		State: state, UpdatedAt: now.UTC(), Expires: now.Add(status.DefaultKeep),
-		Reason: l.Reason, Error: l.Error, Spent: l.Attempts, History: history,
+		Reason: l.Reason, Error: l.Error, Spent: l.Attempts, History: history, Sealed: l.Sealed,
 	}
 }
 

@@ -20,9 +20,11 @@ import (
 	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/kafkaopts"
 	"github.com/shareq-go/shareq/internal/produce"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/internal/tail"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/seal"
 )
 
 const (
@@ -39,6 +41,8 @@ type Config struct {
 	KafkaOptions                          []kgo.Opt
 	Queue, Group, DeadLetterTopic         string
 	DisableTimers, StartAtLatest, Ordered bool
+	Seal                                  seal.Keys
+	StatusesOnly                          bool
 }
 
 // Queue is one queue as one group works it. Its fields do not change.
@@ -50,6 +54,7 @@ type Queue struct {
 	Follower   *tail.Follower
 	Orders     *Orders
 	Waits      *Waits
+	Keys       *sealing.Keyring
 
 	backlogs admin.BacklogReader
 }
@@ -69,10 +74,14 @@ func Open(cfg Config) (*Queue, error) {
 	}
 	q.Config.DeadLetterTopic = strings.TrimSpace(cfg.DeadLetterTopic)
 	q.Names.DeadLetters = cmp.Or(q.Config.DeadLetterTopic, q.Names.DeadLetters)
+	q.Keys = sealing.NewKeyring(cfg.Seal)
 	q.Names.DisableTimers = cfg.DisableTimers
 	q.Names.StartAtLatest = cfg.StartAtLatest
 	if cfg.Ordered && cfg.DisableTimers {
 		return nil, errors.New("an ordered queue needs timers")
+	}
+	if cfg.StatusesOnly && cfg.DisableTimers {
+		return nil, errors.New("workers without timers write no statuses")
 	}
 	if slices.Contains([]string{q.Names.Queue, q.Names.Retry, q.Names.Timers}, q.Names.DeadLetters) {
 		return nil, fmt.Errorf("the dead-letter topic cannot be %q, which holds live jobs", q.Names.DeadLetters)

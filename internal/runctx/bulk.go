@@ -15,7 +15,8 @@ type Bulk struct {
 	Wait time.Duration
 
 	// Call returns an error for each job. It takes the jobs over, so none may be given twice.
-	Call func(ctx context.Context, jobs []TypedJob) []error
+	// An error that is for all of them passes through share.
+	Call func(ctx context.Context, jobs []TypedJob, share func(error) error) []error
 }
 
 // MemberKey is the context key under which the worker offers a Member.
@@ -33,7 +34,12 @@ func (b *Bulk) Handle(ctx context.Context, job TypedJob) error {
 	if member, ok := ctx.Value(MemberKey{}).(Member); ok {
 		return member.Join(ctx, b, job)
 	}
-	return b.Call(ctx, []TypedJob{job})[0]
+	return b.CallAlone(ctx, job)
+}
+
+// CallAlone makes a call with one job.
+func (b *Bulk) CallAlone(ctx context.Context, job TypedJob) error {
+	return b.Call(ctx, []TypedJob{job}, func(err error) error { return err })[0]
 }
 
 // WithoutRun returns a context that belongs to no one job's run.

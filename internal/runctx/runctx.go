@@ -5,6 +5,8 @@ package runctx
 import (
 	"context"
 	"time"
+
+	"github.com/shareq-go/shareq/internal/sealing"
 )
 
 // Key is the context key under which the worker offers a Run.
@@ -56,4 +58,15 @@ func CapSnooze(ctx context.Context, wait time.Duration) time.Duration {
 		return min(wait, run.MaxSnooze())
 	}
 	return wait
+}
+
+// Sealer is the part of a [Run] that has its job's keys.
+type Sealer interface{ Sealing() *sealing.Job }
+
+// Sealing returns that of the run which ctx belongs to. Outside a worker, nothing is sealed.
+func Sealing(ctx context.Context) *sealing.Job {
+	if run, ok := ctx.Value(Key{}).(Sealer); ok {
+		return run.Sealing()
+	}
+	return new(sealing.Job)
 }

@@ -43,8 +43,8 @@ func FuzzParseBytes(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		size, err := parseBytes(text)
-		if again, _ := parseBytes(strconv.Itoa(int(size))); err == nil && (size < 0 || again != size) {
+		size, err := ParseBytes(text)
+		if again, _ := ParseBytes(strconv.Itoa(int(size))); err == nil && (size < 0 || again != size) {
 			t.Errorf("%q is %d bytes, and that is %d", text, size, again)
 		}
 	})

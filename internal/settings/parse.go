@@ -48,6 +48,9 @@ func (s Source) Variable(name string) string {
 	return s.last + name
 }
 
+// Value returns a variable without the space around it, or "".
+func (s Source) Value(name string) string { return strings.TrimSpace(s.values[name]) }
+
 // Has reports whether a variable is set and not blank.
 func (s Source) Has(name string) bool { return s.values[name] != "" }
 
@@ -77,7 +80,7 @@ type Bytes int
 var parsers = map[reflect.Type]env.ParserFunc{
 	reflect.TypeFor[string]():        trimmed(func(text string) (string, error) { return text, nil }, ""),
 	reflect.TypeFor[int]():           trimmed(strconv.Atoi, "a whole number"),
-	reflect.TypeFor[Bytes]():         trimmed(parseBytes, "a size, such as 64MiB"),
+	reflect.TypeFor[Bytes]():         trimmed(ParseBytes, "a size, such as 64MiB"),
 	reflect.TypeFor[bool]():          trimmed(parseSwitch, "true or false"),
 	reflect.TypeFor[time.Duration](): trimmed(parseDuration, "a duration with a unit, such as 30s or 1h30m"),
 }
@@ -104,8 +107,8 @@ func parseSwitch(text string) (bool, error) {
 
 var sizeForm = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) *(?:([kmg])(i?))?b?$`)
 
-// parseBytes reads units as Kubernetes does: MB and M are a million bytes, MiB and Mi 1024 × 1024.
-func parseBytes(text string) (Bytes, error) {
+// ParseBytes reads units as Kubernetes does: MB and M are a million bytes, MiB and Mi 1024 × 1024.
+func ParseBytes(text string) (Bytes, error) {
 	parts := sizeForm.FindStringSubmatch(strings.ToLower(text))
 	if parts == nil {
 		return 0, strconv.ErrSyntax

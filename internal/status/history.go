@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/shareq-go/shareq/internal/sealing"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 const (
@@ -77,6 +80,9 @@ func (h *History) End(outcome, errorText string, now time.Time) {
 }
 
 func clip(errorText string) string {
+	if sealing.MayBeSealed(errorText) {
+		return wire.ClipError(errorText)
+	}
 	return strings.ToValidUTF8(errorText[:min(len(errorText), maxErrorBytes)], "")
 }
 

@@ -77,6 +77,7 @@ type Record struct {
 	Due        time.Time `json:"due,omitzero"`
 	Reason     string    `json:"reason,omitempty"`
 	Error      string    `json:"error,omitempty"`
+	Sealed     bool      `json:"sealed,omitempty"` // the job is, and so are its result, errors and steps
 	History
 	Outputs
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/internal/runctx"
+	"github.com/shareq-go/shareq/internal/sealing"
 )
 
 // Worker is the part of a runctx.Run that keeps a job's steps.
@@ -41,8 +42,9 @@ type Job struct {
 
 // Run is safe for concurrent use.
 type Run struct {
-	Worker Worker
-	Job    Job // its Attempt is under the lock
+	Worker  Worker
+	Sealing *sealing.Job
+	Job     Job // its Attempt is under the lock
 
 	// Context is the handler's. A step's may be one that the handler has cancelled.
 	Context context.Context
@@ -70,7 +72,7 @@ func Open(ctx context.Context, job Job) (context.Context, *Run, error) {
 		return ctx, nil, nil
 	}
 	steps, err := worker.Journal()
-	r := &Run{Worker: worker, Job: job, Context: ctx, journal: steps, bytes: steps.Bytes(), begun: map[string]bool{}}
+	r := &Run{Worker: worker, Sealing: runctx.Sealing(ctx), Job: job, Context: ctx, journal: steps, bytes: steps.Bytes(), begun: map[string]bool{}}
 	for i := range steps.Steps {
 		r.count(&steps.Steps[i])
 	}

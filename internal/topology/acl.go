@@ -12,6 +12,7 @@ const (
 	write           = kmsg.ACLOperationWrite
 	create          = kmsg.ACLOperationCreate
 	deleteRecords   = kmsg.ACLOperationDelete
+	describe        = kmsg.ACLOperationDescribe
 	describeConfigs = kmsg.ACLOperationDescribeConfigs
 	alterConfigs    = kmsg.ACLOperationAlterConfigs
 )
@@ -24,7 +25,14 @@ const (
 	Producer Role = "producer"
 	Worker   Role = "worker"
 	Operator Role = "operator" // all that package inspect does
+
+	// These are applications, which read no job.
+	Reader     Role = "reader"     // of statuses
+	Controller Role = "controller" // also cancels, pauses, and sets limits, weights and schedules
 )
+
+// Roles has them all.
+var Roles = []Role{Producer, Worker, Operator, Reader, Controller}
 
 // Operations is what one role does to one topic or group.
 type Operations []kmsg.ACLOperation
@@ -62,9 +70,9 @@ func (s Set) ACLs() []ACL {
 	shareGroup := Access{Worker: {read, describeConfigs}, Operator: {read, describeConfigs, alterConfigs}}
 	consumerGroup := Access{Worker: {read}, Operator: {read}}
 	var acls []ACL
-	for _, role := range []Role{Producer, Worker, Operator} {
+	for _, role := range Roles {
 		add := func(resource, name string, access Access) {
-			if ops := access[role]; len(ops) > 0 {
+			if ops := access[role]; len(ops) > 0 && (!s.DisableTimers || role != Controller) { // which has no work there
 				acls = append(acls, ACL{role, resource, name, ops})
 			}
 		}

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -61,7 +63,7 @@ func (s Set) Topics() []Topic {
 	topics := []Topic{
 		{
 			Name: s.Queue, Kind: QueueTopic, Holds: "jobs", Settings: keptFor(14 * day),
-			Access: Access{Producer: {write}, Worker: {read, describeConfigs}, Operator: {create, read, write, describeConfigs}},
+			Access: Access{Producer: {write}, Worker: {read, describeConfigs}, Operator: {create, read, write, describeConfigs}, Controller: {describe}},
 		},
 		s.DeadLetterTopic(),
 		Ledger(s.DeadLetters),
@@ -70,8 +72,8 @@ func (s Set) Topics() []Topic {
 		return topics
 	}
 	return append(topics,
-		workerTopic(s.Retry, WorkerTopic, "waiting jobs", withRoomForAnyJob(keptFor(14*day))),
-		workerTopic(s.Timers, WorkerTopic, "waiting jobs", partlog.TopicSettings()),
+		workerTopic(s.Retry, WorkerTopic, "waiting jobs", withRoomForAnyJob(keptFor(14*day))).with(Controller, describe),
+		workerTopic(s.Timers, WorkerTopic, "waiting jobs", partlog.TopicSettings()).with(Controller, write),
 		s.ControlTopic(), s.StatusTopic(), s.GatesTopic(),
 	)
 }
@@ -88,7 +90,7 @@ func (s Set) DeadLetterTopic() Topic {
 func (s Set) ControlTopic() Topic {
 	settings := partlog.TopicSettings()
 	delete(settings, "max.message.bytes")
-	return workerTopic(s.Control, ControlTopic, "cancellations and pauses", settings)
+	return workerTopic(s.Control, ControlTopic, "cancellations and pauses", settings).with(Reader, read).with(Controller, read, write)
 }
 
 // StatusTopic returns the topic that says what has become of jobs.
@@ -97,14 +99,12 @@ func (s Set) StatusTopic() Topic {
 	// It is not compacted. Retention goes by a segment's newest record, and compaction merges
 	// old segments with newer ones, which keeps a result for three times as long.
 	settings["segment.ms"] = strconv.FormatInt(time.Hour.Milliseconds(), 10)
-	topic := workerTopic(s.Status, StatusTopic, "statuses", settings)
-	topic.Access[Worker] = Operations{write, describeConfigs}
-	return topic
+	return workerTopic(s.Status, StatusTopic, "statuses", settings).with(Worker, write, describeConfigs).with(Reader, read).with(Controller, read)
 }
 
 // GatesTopic returns the topic in which jobs wait for their permits.
 func (s Set) GatesTopic() Topic {
-	return workerTopic(s.Gates, GatesTopic, "jobs at gates", partlog.TopicSettings())
+	return workerTopic(s.Gates, GatesTopic, "jobs at gates", partlog.TopicSettings()).with(Controller, write)
 }
 
 // WorkerTopics returns the topics that only a worker with timers has, and that it cannot do without.
@@ -127,6 +127,11 @@ func workerTopic(name string, kind TopicKind, holds string, settings map[string]
 		Name: name, Kind: kind, Holds: holds, Settings: settings,
 		Access: Access{Worker: Operations{read, write, describeConfigs}, Operator: Operations{create, read, write, describeConfigs, alterConfigs}},
 	}
+}
+
+func (t Topic) with(role Role, ops ...kmsg.ACLOperation) Topic {
+	t.Access[role] = ops
+	return t
 }
 
 func keptFor(retention time.Duration) map[string]string {

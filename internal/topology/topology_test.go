@@ -3,6 +3,7 @@ package topology_test
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -51,10 +52,18 @@ operator group mail Read DescribeConfigs AlterConfigs
 operator group mail.retry Read DescribeConfigs AlterConfigs
 operator group mail.timers Read
 operator group mail.shareq-gates Read
+reader topic mail.shareq-control Read
+reader topic mail.shareq-status Read
+controller topic mail Describe
+controller topic mail.retry Describe
+controller topic mail.timers Write
+controller topic mail.shareq-control Read Write
+controller topic mail.shareq-status Read
+controller topic mail.shareq-gates Write
 `
 
 func TestACLs(t *testing.T) {
-	withoutTimers := regexp.MustCompile(`.*\.(retry|timers|shareq-\w+) .*\n`).ReplaceAllString(documentedACLs, "")
+	withoutTimers := regexp.MustCompile(`.*\.(retry|timers|shareq-\w+) .*\n|controller .*\n`).ReplaceAllString(documentedACLs, "")
 	for disabled, want := range map[bool]string{false: documentedACLs, true: withoutTimers} {
 		set := topology.For("mail", "")
 		set.DisableTimers = disabled
@@ -64,6 +73,35 @@ func TestACLs(t *testing.T) {
 		}
 		if diff := cmp.Diff(want, got.String()); diff != "" {
 			t.Errorf("DisableTimers %v: -want +got:\n%s", disabled, diff)
+		}
+	}
+}
+
+func TestGrantsGiveExactlyTheACLs(t *testing.T) {
+	named := topology.For("orders", "billing")
+	named.DeadLetters = "letters"
+	for _, set := range []topology.Set{topology.For("mail", ""), named} {
+		want, resources := map[string]bool{}, map[[2]string]bool{}
+		for _, acl := range set.ACLs() {
+			resources[[2]string{acl.Resource, acl.Name}] = true
+			for _, op := range acl.Operations {
+				want[fmt.Sprint(acl.Role, " ", acl.Resource, " ", acl.Name, " ", op)] = true
+			}
+		}
+		for _, mayPrefix := range []bool{false, true} {
+			got, hasPrefix := map[string]bool{}, false
+			for _, g := range set.Grants(mayPrefix) {
+				hasPrefix = hasPrefix || g.IsPrefixed
+				for r := range resources {
+					covers := slices.Contains(g.Names, r[1]) || (g.IsPrefixed && strings.HasPrefix(r[1], g.Names[0]))
+					for i := 0; covers && r[0] == g.Resource && i < len(g.Operations); i++ {
+						got[fmt.Sprint(g.Role, " ", r[0], " ", r[1], " ", g.Operations[i])] = true
+					}
+				}
+			}
+			if diff := cmp.Diff(want, got); diff != "" || hasPrefix != mayPrefix {
+				t.Errorf("%s, with a prefix %t of %t: -want +got:\n%s", set.Queue, hasPrefix, mayPrefix, diff)
+			}
 		}
 	}
 }

@@ -144,6 +144,7 @@ func (s Signal) Encode(partitions int) (partlog.Write, error) {
 	h := homeHead{form: formSignal, offset: s.Record.Source.Offset, due: s.Now.Add(SignalMemory).UnixMicro()}
 	h.signal, h.at = hashSignal(signal.Name), 1000*max(s.Record.Identity().Millis, s.Record.Due.UnixMilli())
 	body := journal.Step{Signal: signal.Name, SignalID: strconv.QuoteToASCII(s.Record.IdempotencyKey()), Result: signal.Value}
+	body.SignalSeal = s.Record.Seal()
 	return h.withBody(partitionOf(home, partitions), newRecordName().in(home), body.JSON()), err
 }
 

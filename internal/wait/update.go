@@ -84,7 +84,8 @@ func (u *Update) Finish(ticket *wire.Ticket, now time.Time, verdict string) {
 	case pending.Type == journal.Sleep && (!now.Before(pending.Until) || ticket.Has(wire.Hurried)):
 		u.resolve(pending, journal.Succeeded, now)
 	case pending.Type == journal.Signal && u.signal != nil && !wasTaken && u.signal.Signal == pending.Signal:
-		pending.SignalID, pending.Result, wasTaken = u.signal.SignalID, u.signal.Result, true
+		pending.SignalID, pending.Result, pending.SignalSeal = u.signal.SignalID, u.signal.Result, u.signal.SignalSeal
+		wasTaken = true
 		u.resolve(pending, journal.Succeeded, now)
 	case pending.Type == journal.Signal && ticket.Has(wire.TimedOut):
 		u.resolve(pending, journal.TimedOut, now)
@@ -122,7 +123,7 @@ func (u *Update) finishCall(call *journal.Step, now time.Time) {
 		call.Refused = true
 		call.Error = fmt.Sprintf("with its children's results the job's steps have %d bytes, over the limit of %d; keep large data elsewhere", bytes, journal.MaxBytes)
 	} else {
-		call.Error = describeFailures(call.Children)
+		call.Error = call.DescribeFailures()
 	}
 	if call.Error != "" {
 		u.resolve(call, journal.Failed, now)
@@ -144,16 +145,4 @@ func (u *Update) ShowChildren() {
 			*started = end
 		}
 	}
-}
-
-func describeFailures(children []journal.Child) string {
-	failed := slices.DeleteFunc(slices.Clone(children), func(c journal.Child) bool { return c.State == journal.Succeeded })
-	if len(failed) == 0 {
-		return ""
-	}
-	text := fmt.Sprintf("%d of %d children did not succeed; %q is %s", len(failed), len(children), failed[0].ID, failed[0].State)
-	if failed[0].Error != "" {
-		text += ": " + failed[0].Error
-	}
-	return wire.ClipError(text)
 }

@@ -133,8 +133,8 @@ func (c *Copy) Record(topic string) *kgo.Record {
 		more = append(more, c.Ticket.header())
 	}
 	version := plainVersion
-	if c.Ticket != nil || c.Parent != nil {
-		version = stepsVersion
+	if c.Ticket != nil || c.Parent != nil || IsSealed(c.Headers) {
+		version = secondVersion
 	}
 	return c.record(topic, copyFormat, version, more, c.Unknown)
 }
@@ -143,7 +143,7 @@ func (c *Copy) Record(topic string) *kgo.Record {
 func (c *Copy) Bare(reason, message string) *Copy {
 	bare := *c
 	bare.Key, bare.Value, bare.Checkpoint, bare.History, bare.Unknown = []byte(c.ID), nil, "", "", nil
-	bare.Headers = []kgo.RecordHeader{header(HeaderKind, c.Kind), header(HeaderID, c.ID)}
+	bare.Headers = c.nameHeaders()
 	if c.Batch.IsMember() { // or its batch would wait for ever
 		bare.Headers = append(bare.Headers, c.Batch.MemberHeaders()...)
 	}

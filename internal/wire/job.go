@@ -96,6 +96,7 @@ type Job struct {
 	Chained bool       // it has later links, and all can be read
 
 	Priority int8
+	Sealed   bool
 }
 
 // Tenant returns whom the job is for, or "". The header is read exactly, as a cancellation or a pause reads it.
@@ -152,6 +153,8 @@ func (j *Job) readHeaders(known Kinds, topicID string) error {
 			j.Deadline, err = ParseTime(h.Value)
 		case isHeader(h, HeaderPriority):
 			j.Priority, err = ParsePriority(h.Value)
+		case isHeader(h, headerSealed):
+			j.Sealed, err = readSealed(h.Value)
 		case h.Key == HeaderTopicID:
 			j.TopicID, err = readName(h.Value)
 		case isLink(h):

@@ -63,7 +63,7 @@ func (l *Letter) Record(topic string) *kgo.Record {
 	job, unknown := l.Job, l.Unknown
 	if l.Pointer {
 		job.Key, job.Value, job.Checkpoint = []byte(l.ID), []byte{}, ""
-		job.Headers = []kgo.RecordHeader{header(HeaderKind, l.Kind), header(HeaderID, l.ID)}
+		job.Headers = l.nameHeaders()
 		more = append(more, header(headerPointer, "true"))
 		if job.Journal != "" {
 			job.Journal = lostJournal

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/shareq-go/shareq/internal/sealing"
 )
 
 // A signal is a record of a queue whose kind is SignalPrefix and the signal's name, and whose key is the id of the job that it is for.
@@ -24,23 +26,28 @@ func (j *Job) IsSignal() bool {
 // Signal is what such a record says.
 type Signal struct {
 	To, Name string
-	Value    json.RawMessage
+	Value    json.RawMessage // as sealing.AsJSON has it, if the record is sealed
+}
+
+// SignalValue returns the JSON that a signal's plain value stands for.
+func SignalValue(value []byte) json.RawMessage {
+	if value = bytes.TrimSpace(bytes.TrimPrefix(value, []byte("\ufeff"))); len(value) == 0 {
+		return []byte("null")
+	}
+	return value
 }
 
 // Signal reads a record that [Job.IsSignal].
 func (j *Job) Signal() (Signal, error) {
-	s := Signal{
-		To: string(bytes.TrimSpace(j.Key)), Name: strings.TrimSpace(j.Kind[len(SignalPrefix):]),
-		Value: bytes.TrimSpace(bytes.TrimPrefix(j.Value, []byte("\ufeff"))),
-	}
-	if len(s.Value) == 0 {
-		s.Value = []byte("null")
-	}
+	s := Signal{To: string(bytes.TrimSpace(j.Key)), Name: strings.TrimSpace(j.Kind[len(SignalPrefix):]), Value: SignalValue(j.Value)}
 	switch {
 	case s.Name == "" || len(s.Name) > MaxSignalName:
 		return s, fmt.Errorf("a signal's name must have 1 to %d bytes, not %d", MaxSignalName, len(s.Name))
 	case s.To == "" || len(s.To) > MaxNameBytes:
 		return s, fmt.Errorf("a signal's key is the id of its job, and must have 1 to %d bytes, not %d", MaxNameBytes, len(s.To))
+	case j.Sealed && len(j.Value) <= MaxResultBytes+sealing.MaxOverhead:
+		s.Value = sealing.AsJSON(j.Value)
+		return s, j.Seal().Check(sealing.Value, j.Value) // or the damage would end the job that takes it
 	case len(s.Value) > MaxResultBytes:
 		return s, fmt.Errorf("a signal's value is %d bytes, over the limit of %d", len(s.Value), MaxResultBytes)
 	case !json.Valid(s.Value):

@@ -14,9 +14,9 @@ import (
 const (
 	plainVersion = "1"
 
-	// stepsVersion is that of a copy with a ticket or a parent. A release without steps leaves such
-	// a copy to a newer worker. If it ran the job, its home or its parent would wait for ever.
-	stepsVersion  = "2"
+	// secondVersion is that of a copy with a ticket, a parent or a seal. A release without those leaves such a copy to
+	// a newer worker. If it ran the job, a home or a parent would wait for ever, or a handler would get sealed bytes.
+	secondVersion = "2"
 	newestVersion = 2
 )
 
@@ -149,7 +149,7 @@ func splitTrailer(r *kgo.Record, marker string) (Job, *trailer) {
 }
 
 func checkVersion(value []byte) error {
-	if string(value) == plainVersion || string(value) == stepsVersion {
+	if string(value) == plainVersion || string(value) == secondVersion {
 		return nil
 	}
 	if version, err := strconv.ParseUint(string(value), 10, 31); err == nil && version > newestVersion {

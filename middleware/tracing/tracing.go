@@ -25,6 +25,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/steprun"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/middleware/internal/attempt"
@@ -116,7 +117,7 @@ func observeSteps(tracer trace.Tracer) *steprun.Observer {
 			return ctx, func(err error) {
 				defer span.End()
 				if outcome, _ := shareq.OutcomeOf(err); err != nil && outcome != shareq.Snoozed && !shareq.Interrupted(ctx) {
-					fail(span, err, wire.ClipError(fmt.Sprint(err)))
+					fail(span, err, runctx.Sealing(ctx).Redact(wire.ClipError(fmt.Sprint(err))))
 				}
 			}
 		},

@@ -28,6 +28,7 @@ type Outcome struct {
 // ReadOutcomes takes the records of one status topic, and adds the outcomes of their jobs.
 func ReadOutcomes(records iter.Seq2[*kgo.Record, error], outcomes map[uint32]Outcome) error {
 	var index status.Index
+	opener := workload.NewOpener()
 	written := map[string]map[int64]Outcome{}                  // by id and offset
 	ends, twoEnds := map[string]status.State{}, map[int]bool{} // by birth and id; by job
 	for raw, err := range records {
@@ -46,6 +47,9 @@ func ReadOutcomes(records iter.Seq2[*kgo.Record, error], outcomes map[uint32]Out
 		index.Apply(raw)
 		if written[record.ID] == nil {
 			written[record.ID] = map[int64]Outcome{}
+		}
+		if record.Sealed {
+			record.Result = opener.Result(record.Kind, record.Tenant, record.Result)
 		}
 		written[record.ID][raw.Offset] = Outcome{state: record.State, hasResult: string(record.Result) == number}
 		offset, _, _ := index.Find(record.ID, time.Now())

@@ -33,7 +33,7 @@ type Tick struct {
 func TickOf(raw *kgo.Record) (_ Tick, ok bool) {
 	var p workload.Plan
 	job, _ := wire.ParseCopy(raw)
-	isTick := json.Unmarshal(job.Value, &p) == nil && p.Put > 0 && job.Born().Position == wire.PositionOf(raw)
+	isTick := job.Born().Position == wire.PositionOf(raw) && json.Unmarshal(workload.NewOpener().Value(&job.Job), &p) == nil && p.Put > 0
 	return Tick{ID: job.ID, At: job.EnqueuedAt, Put: p.Put}, isTick
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // featureScripts are the scenario faults again, each with some features in its load. The last has
-// all but tenants and order; a worker with an ordered queue may have no unique or debounced task.
+// all but tenants, sealing and order; a worker with an ordered queue may have no unique or debounced task.
 var featureScripts = []script{
 	{queue: "queues", families: workload.Families{workload.Ordinary, workload.Gathered}, twoQueues: true},
 	{queue: "steering", steered: true},
@@ -23,6 +23,10 @@ var featureScripts = []script{
 	{
 		queue: "tenants", tenants: true, steps: someSteps, steered: true, batches: true,
 		families: workload.Families{workload.Ordinary, workload.Gathered, workload.Ruled},
+	},
+	{
+		queue: "sealed", sealed: true, tenants: true, steps: someSteps, steered: true, batches: true,
+		families: workload.Families{workload.Ordinary, workload.Gathered, workload.Ruled, workload.Committed},
 	},
 	{
 		queue: everything, steps: someSteps, twoQueues: true, steered: true, batches: true,

@@ -19,7 +19,10 @@ import (
 	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/idle"
+	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wire"
+	"github.com/shareq-go/shareq/seal"
 	"github.com/shareq-go/shareq/test/checker"
 	"github.com/shareq-go/shareq/test/workload"
 )
@@ -59,6 +62,7 @@ type script struct {
 	twoQueues bool // some jobs go to a queue of a higher priority, which workers find by a pattern
 	steered   bool // the jobs have a status, and the load an inspector
 	tenants   bool // the queue is fair, jobs have priorities and costs, and an operator changes limits, weights and schedules
+	sealed    bool // all jobs are, and the workers' keys are down now and then
 	batches   bool // batches are sent beside the jobs that flow
 
 	bystanders int       // for each other job that flows
@@ -119,6 +123,11 @@ func (s *suite) try(ctx context.Context, sc script) ([]workload.Event, error) {
 	if found.HasCosts = sc.tenants; sc.tenants {
 		problems = errors.Join(problems, t.checkTicks(ctx))
 	}
+	for _, topic := range t.names.Topics() {
+		if sc.sealed && topic.Kind != topology.LedgerTopic {
+			problems = errors.Join(problems, checker.CheckSealed(kafkalog.Topic(ctx, t.cluster.client, topic.Name)))
+		}
+	}
 	found.CheckGates()
 	for _, callback := range t.callbacks {
 		found.CheckBatch(callback)
@@ -175,16 +184,22 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if t.load.queue, err = shareq.NewQueue(producer, queue); err != nil {
+	var keys seal.Keys
+	var opts []shareq.QueueOption
+	if t.script.sealed {
+		keys = workload.Keys{}
+		opts = append(opts, shareq.WithSeal(keys))
+	}
+	if t.load.queue, err = shareq.NewQueue(producer, queue, opts...); err != nil {
 		return err
 	}
 	if t.urgent != "" {
-		if t.load.urgent, err = shareq.NewQueue(producer, t.urgent); err != nil {
+		if t.load.urgent, err = shareq.NewQueue(producer, t.urgent, opts...); err != nil {
 			return err
 		}
 	}
 	if t.script.steered {
-		if t.load.inspector, err = inspect.New(inspect.Config{Brokers: t.cluster.brokers, KafkaOptions: []kgo.Opt{adminLogin()}, Queue: queue}); err != nil {
+		if t.load.inspector, err = inspect.New(inspect.Config{Brokers: t.cluster.brokers, KafkaOptions: []kgo.Opt{adminLogin()}, Queue: queue, Seal: keys}); err != nil {
 			return err
 		}
 	}
@@ -192,7 +207,8 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 		n := &node{
 			spec: workerSpec{
 				Worker: i, Slots: cmp.Or(t.script.slots, t.rate*(1+t.script.bystanders)), DisableTimers: t.names.DisableTimers, Tracked: t.script.steered, Families: t.script.families,
-				HasSteps: t.script.steps != nil, IsFair: t.script.tenants, Queue: queue, Urgent: t.urgent, DeadLetters: t.names.DeadLetters, Database: source, Ledger: path, Proxies: map[string]string{},
+				HasSteps: t.script.steps != nil, IsFair: t.script.tenants, IsSealed: t.script.sealed,
+				Queue: queue, Urgent: t.urgent, DeadLetters: t.names.DeadLetters, Database: source, Ledger: path, Proxies: map[string]string{},
 			},
 			logPath: filepath.Join(t.dir, fmt.Sprintf("%s.worker-%d.log", queue, i)),
 		}
@@ -327,12 +343,15 @@ func (t *trial) awaitResumption(ctx context.Context) error {
 }
 
 func (t *trial) readLetters(ctx context.Context) (letters []checker.Letter, err error) {
+	opener := workload.NewOpener()
 	err = persist(ctx, func(ctx context.Context) error {
 		letters = nil
 		for l, err := range shareq.ReadDeadLetters(ctx, t.cluster.client, t.names.DeadLetters) {
 			if err != nil {
 				return err
 			}
+			job := wire.Job{Kind: l.Kind, Value: l.Value, Headers: l.Headers, Sealed: l.Sealed()}
+			l.Value, l.Headers = opener.Value(&job), nil
 			task := t.load.tasks.Plain
 			l.Kind = task.Kind() // the other tasks have the same arguments
 			p, err := task.Decode(&l.Message)

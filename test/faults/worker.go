@@ -43,6 +43,7 @@ type workerSpec struct {
 	Tracked       bool
 	HasSteps      bool
 	IsFair        bool
+	IsSealed      bool
 	Families      workload.Families
 	Queue         string
 	Urgent        string // a second queue, if any
@@ -103,6 +104,9 @@ func (p *process) open(ctx context.Context, spec string) (_ *worker.Worker, err 
 	}
 	if p.Families.Have(workload.Ordered) {
 		cfg.Queue, cfg.Queues = "", []worker.Queue{{Name: p.Queue, Ordered: true}}
+	}
+	if p.IsSealed {
+		cfg.Seal = workload.Keys{IsDown: func() bool { return time.Now().Unix()%20 < 4 }}
 	}
 	if p.IsFair {
 		cfg.Queue, cfg.Queues = "", []worker.Queue{{Name: p.Queue, Fair: true}}

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/test/checker"
 	"github.com/shareq-go/shareq/test/workload"
 )
@@ -45,12 +46,12 @@ func PlanOf(value []byte) (p workload.Plan, err error) {
 func (s *Scenario) Check(r *Result) (checker.Findings, error) {
 	var letters []checker.Letter
 	for _, raw := range r.Letters {
-		letter, err := shareq.ParseDeadLetter(raw)
-		p, planErr := PlanOf(letter.Value)
+		letter, err := wire.ParseLetter(raw)
+		p, planErr := PlanOf(workload.NewOpener().Value(&letter.Job))
 		if err = errors.Join(err, planErr); err != nil {
 			return checker.Findings{}, fmt.Errorf("the dead letter at offset %d: %w", raw.Offset, err)
 		}
-		letters = append(letters, checker.Letter{Job: p.Job, Reason: letter.Reason})
+		letters = append(letters, checker.Letter{Job: p.Job, Reason: shareq.Reason(letter.Reason)})
 	}
 	found := checker.Check(r.Events, letters, s.Strictness)
 	for _, letter := range letters {

@@ -98,6 +98,9 @@ func (p *process) config() worker.Config {
 		Retry:  shareq.RetryPolicy{MaxAttempts: workload.MaxAttempts, Backoff: workload.Backoff},
 		Logger: slog.New(slog.NewTextHandler(p, nil)).With("process", p.number),
 	}
+	if p.SealsEvery > 0 {
+		cfg.Seal = workload.Keys{IsDown: p.areKeysDown}
+	}
 	if p.Hook {
 		cfg.HandleDeadLetter = p.handleDeadLetter
 	}

@@ -35,6 +35,7 @@ type Scenario struct {
 	Compaction  bool
 	Steps       bool // some jobs have
 	Tenancy
+	Sealing
 
 	Requests []Request // by time
 	Faults   []Fault   // by time
@@ -52,10 +53,11 @@ const roomySlots = 200
 func Draw(seed uint64) *Scenario {
 	s := DrawWithoutTenancy(seed)
 	s.drawTenancy(rand.New(rand.NewPCG(seed, 2)))
+	s.drawSealing(rand.New(rand.NewPCG(seed, 3)))
 	return s
 }
 
-// DrawWithoutTenancy returns it with none of the features of [Tenancy].
+// DrawWithoutTenancy returns it with none of the features of [Tenancy] and [Sealing].
 func DrawWithoutTenancy(seed uint64) *Scenario {
 	random := rand.New(rand.NewPCG(seed, 0))
 	oneIn := func(n int) bool { return random.IntN(n) == 0 }
@@ -107,6 +109,7 @@ func (s *Scenario) String() string {
 		"order": s.Ordered, "statuses": s.Tracked, "shared ids": s.SharedIDs, "a hook": s.Hook,
 		"a small window": s.SmallWindow, "snapshots": s.Snapshots, "compaction": s.Compaction, "steps": s.Steps,
 		"priorities": s.Priorities, "costs": s.Costs, fmt.Sprint(s.FairWorkers, " fair workers"): s.FairWorkers > 0,
+		fmt.Sprintf("sealing %+v", s.Sealing): s.SealsEvery > 0,
 	} {
 		if isOn {
 			features = append(features, name)

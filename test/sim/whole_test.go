@@ -26,6 +26,8 @@ import (
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/internal/topology"
 	"github.com/shareq-go/shareq/internal/wait/waitlog"
+	"github.com/shareq-go/shareq/seal"
+	"github.com/shareq-go/shareq/test/checker"
 	"github.com/shareq-go/shareq/test/workload"
 )
 
@@ -47,7 +49,9 @@ type trial struct {
 	network   kfake.VirtualNetwork
 	cluster   *kfake.Cluster
 	client    *kgo.Client // of the producer and the operator, whom no fault reaches but a leader's move
-	queue     *shareq.Queue
+	sent      int         // requests with jobs
+	keys      seal.Keys   // nil unless some jobs are sealed
+	started   time.Time
 	inspector *inspect.Inspector
 
 	nodes     []*node
@@ -77,11 +81,12 @@ func newTrial(t *testing.T, s *Scenario) *trial {
 	kafkatest.Must(t, err)
 	t.Cleanup(tr.client.Close)
 	tr.createTopics()
-	tr.queue, err = shareq.NewQueue(tr.client, tr.names.Queue)
-	kafkatest.Must(t, err)
+	if tr.started = time.Now(); s.SealsEvery > 0 {
+		tr.keys = workload.Keys{}
+	}
 	tr.inspector, err = inspect.New(inspect.Config{
 		Brokers: tr.cluster.ListenAddrs(), KafkaOptions: []kgo.Opt{dialer},
-		Queue: tr.names.Queue, Ordered: s.Ordered, DeadLetterTopic: tr.names.DeadLetters,
+		Queue: tr.names.Queue, Ordered: s.Ordered, DeadLetterTopic: tr.names.DeadLetters, Seal: tr.keys,
 	})
 	kafkatest.Must(t, err)
 	t.Cleanup(tr.inspector.Close)
@@ -101,6 +106,9 @@ func (tr *trial) createTopics() {
 	}
 }
 
+// warmUp lets few faults meet a worker that has not begun.
+const warmUp = 3 * time.Second
+
 func (tr *trial) run() {
 	ctx, stop := context.WithCancel(tr.t.Context())
 	for worker := range tr.Workers {
@@ -108,7 +116,7 @@ func (tr *trial) run() {
 		tr.nodes = append(tr.nodes, n)
 		tr.running.Go(func() { n.run(ctx) })
 	}
-	time.Sleep(3 * time.Second) // so that few faults meet a worker that has not begun
+	time.Sleep(warmUp)
 	began := time.Now()
 	tr.running.Go(func() { tr.expireSessions(ctx) })
 	tr.running.Go(func() { tr.watchView(ctx) })
@@ -136,6 +144,11 @@ func (tr *trial) run() {
 	tr.result.Letters, tr.result.Statuses = tr.read(tr.names.DeadLetters), tr.read(tr.names.Status)
 	tr.result.Retries = tr.read(tr.names.Retry)
 	_, broken := tr.Check(&tr.result)
+	for _, topic := range tr.names.Topics() {
+		if tr.SealsEvery == 1 {
+			broken = errors.Join(broken, checker.CheckSealed(kafkalog.Topic(tr.t.Context(), tr.client, topic.Name)))
+		}
+	}
 	if err == nil && broken == nil {
 		broken = cmp.Or(tr.falseView, tr.checkView(true))
 	}
@@ -200,6 +213,22 @@ func (tr *trial) countRequest() {
 	tr.requests++
 }
 
+// nextQueue returns a new one each time, which has not cached the key from before a rotation.
+func (tr *trial) nextQueue() *shareq.Queue {
+	var opts []shareq.QueueOption
+	if tr.sent++; tr.SealsEvery > 0 && tr.sent%tr.SealsEvery == 0 {
+		opts = append(opts, shareq.WithSeal(tr.keys))
+	}
+	queue, err := shareq.NewQueue(tr.client, tr.names.Queue, opts...)
+	kafkatest.Must(tr.t, err)
+	return queue
+}
+
+func (tr *trial) areKeysDown() bool {
+	at := time.Since(tr.started) - warmUp
+	return tr.KeysDownFrom <= at && at < tr.KeysDownUntil
+}
+
 func (tr *trial) request(r Request) {
 	ctx, tenant, all := tr.t.Context(), inspect.Match{Header: Tenant}, inspect.Match{All: true}
 	var specs []shareq.Spec
@@ -208,11 +237,11 @@ func (tr *trial) request(r Request) {
 	switch r.Kind {
 	case Enqueue:
 		specs, confirmed = tr.Specs(r, time.Now())
-		_, err = tr.queue.Send(ctx, specs...)
+		_, err = tr.nextQueue().Send(ctx, specs...)
 	case SendBatch:
 		specs, confirmed = tr.Specs(r, time.Now())
 		id := strconv.Itoa(int(r.Jobs[len(r.Jobs)-1].Job))
-		_, err = tr.queue.SendBatch(ctx, id, slices.Values(specs[:workload.BatchMembers]), specs[workload.BatchMembers])
+		_, err = tr.nextQueue().SendBatch(ctx, id, slices.Values(specs[:workload.BatchMembers]), specs[workload.BatchMembers])
 	case Cancel:
 		err = tr.inspector.Cancel(ctx, inspect.Match{ID: strconv.Itoa(int(tr.ID(r.Jobs[0].Job)))})
 		for _, p := range r.Jobs {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/bench/internal/job"
+	"github.com/shareq-go/shareq/bench/internal/keys"
 	"github.com/shareq-go/shareq/bench/internal/probe"
 	"github.com/shareq-go/shareq/worker"
 )
@@ -32,6 +33,7 @@ func main() {
 	for _, topic := range append([]string{p.Topic}, p.MoreTopics...) {
 		cfg.Queues = append(cfg.Queues, worker.Queue{Name: topic})
 	}
+	cfg.Seal = keys.Fixed{}
 	w, err := worker.New(cfg, newMux(p))
 	probe.Check(err)
 	counts, err := registry.tally()

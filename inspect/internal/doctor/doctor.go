@@ -152,6 +152,7 @@ func (d *doctor) examineTopic(ctx context.Context, r *report, topic topology.Top
 	if r.fail(errors.Join(err, listErr)) {
 		return false
 	}
+	topic = admin.SizedForQueue(ctx, d.queue.Client, d.queue.Names.Queue, topic, settings)
 	for _, flaw := range judgeTopic(topic, settings, details[topic.Name].Partitions.NumReplicas()) {
 		var fix func(context.Context) error
 		if topic.Kind != topology.QueueTopic {

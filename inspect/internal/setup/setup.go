@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/observe"
 	"github.com/shareq-go/shareq/internal/topology"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 const (
@@ -22,8 +24,9 @@ const (
 
 // Options has the fields of an inspect.SetupOptions.
 type Options struct {
-	Partitions int
-	DryRun     bool
+	Partitions  int
+	DryRun      bool
+	MaxJobBytes int
 }
 
 // Step has the fields of an inspect.SetupStep.
@@ -41,6 +44,9 @@ func Run(ctx context.Context, q *observe.Queue, opts Options) ([]Step, error) {
 	if opts.Partitions < 0 || opts.Partitions > maxPartitions {
 		return nil, fmt.Errorf("%d partitions are not between 1 and %d", opts.Partitions, maxPartitions)
 	}
+	if opts.MaxJobBytes < 0 || opts.MaxJobBytes > wire.MaxJobBytes {
+		return nil, fmt.Errorf("the largest job's %d bytes are not between 1 and %d", opts.MaxJobBytes, wire.MaxJobBytes)
+	}
 	if err := admin.CheckCluster(ctx, q.Client); err != nil {
 		return nil, err
 	}
@@ -51,7 +57,10 @@ func Run(ctx context.Context, q *observe.Queue, opts Options) ([]Step, error) {
 		return nil, err
 	}
 	topics := q.Names.Topics()
-	queue, err := setUpTopic(ctx, q, topics[0], cmp.Or(opts.Partitions, defaultPartitions), opts.DryRun)
+	for i := 0; i < len(topics) && opts.MaxJobBytes > 0; i++ {
+		topics[i] = topics[i].Sized(topology.QueueLimit(opts.MaxJobBytes))
+	}
+	queue, err := setUpTopic(ctx, q, topics[0], cmp.Or(opts.Partitions, defaultPartitions), opts)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +69,7 @@ func Run(ctx context.Context, q *observe.Queue, opts Options) ([]Step, error) {
 	}
 	steps := []Step{queue}
 	for _, topic := range topics[1:] {
-		step, err := setUpTopic(ctx, q, topic, topic.Partitions(queue.Partitions), opts.DryRun)
+		step, err := setUpTopic(ctx, q, topic, topic.Partitions(queue.Partitions), opts)
 		if err != nil {
 			return steps, err
 		}
@@ -87,11 +96,13 @@ func Run(ctx context.Context, q *observe.Queue, opts Options) ([]Step, error) {
 	return steps, nil
 }
 
-func setUpTopic(ctx context.Context, q *observe.Queue, topic topology.Topic, partitions int, dryRun bool) (Step, error) {
-	name := topic.Name
+func setUpTopic(ctx context.Context, q *observe.Queue, topic topology.Topic, partitions int, opts Options) (Step, error) {
+	name, dryRun := topic.Name, opts.DryRun
 	create := Step{Resource: "topic", Name: name, Changed: true, Partitions: partitions, Settings: topic.Settings}
 	have, err := admin.CheckTopic(ctx, q.Client, name)
 	switch {
+	case err == nil && opts.MaxJobBytes > 0:
+		return Step{Resource: "topic", Name: name, Partitions: have, Warnings: warnIfTooSmall(ctx, q, topic)}, nil
 	case err == nil:
 		return Step{Resource: "topic", Name: name, Partitions: have}, nil
 	case admin.Denied(err) && dryRun: // the run that prints the ACLs may come before them
@@ -105,6 +116,18 @@ func setUpTopic(ctx context.Context, q *observe.Queue, topic topology.Topic, par
 	created, err := admin.CreateTopicFor(ctx, q.Client, q.Names.Queue, topic, partitions)
 	create.Settings, create.Warnings = created.Settings, created.Warnings
 	return create, err
+}
+
+func warnIfTooSmall(ctx context.Context, q *observe.Queue, topic topology.Topic) []string {
+	const setting = topology.MaxMessageBytes
+	want, _ := strconv.Atoi(topic.Settings[setting]) // 0 for a topic that holds no jobs
+	switch have, err := admin.TopicSettings(ctx, q.Client, topic.Name); {
+	case want > 0 && err != nil:
+		return []string{fmt.Sprintf("topic %q may have no room for the largest job: %v", topic.Name, err)}
+	case have.Int(setting) < want:
+		return []string{fmt.Sprintf("topic %q keeps %s=%d, which has no room for the largest job; raise it to %d", topic.Name, setting, have.Int(setting), want)}
+	}
+	return nil
 }
 
 func setUpOrder(ctx context.Context, q *observe.Queue, names topology.Set, dryRun bool) (step Step, err error) {

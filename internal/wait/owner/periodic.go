@@ -19,9 +19,11 @@ import (
 // new to the topic, or whose times have changed, begins with the first tick after its
 // owner started.
 type Periodic struct {
-	Name   string
-	Next   calendar.Next
-	Record func(tick time.Time) *kgo.Record
+	Name string
+	Next calendar.Next
+
+	// Record may block. If it has no record now, it is asked again.
+	Record func(ctx context.Context, tick time.Time) (_ *kgo.Record, ok bool)
 }
 
 // runSchedules runs the schedules whose keys belong to this partition. Those change
@@ -142,14 +144,22 @@ func (p *partition) runSchedule(ctx context.Context, schedule Periodic, count in
 		}
 		next := schedule.Next(last)
 		if !described {
-			p.describe(schedule, next)
-			described = true
+			if described = p.describe(ctx, schedule, next); !described {
+				idle.Sleep(ctx, partlog.RetryPause)
+				continue
+			}
 		}
 		if next.IsZero() {
 			return
 		}
 		if next.After(now) {
 			idle.Sleep(ctx, min(next.Sub(now), maxSleep))
+			continue
+		}
+		tick := schedule.Next.Latest(last, now)
+		record, ok := schedule.Record(ctx, tick)
+		if !ok {
+			idle.Sleep(ctx, partlog.RetryPause)
 			continue
 		}
 		if p.owner.log.AwaitResume(ctx) {
@@ -160,8 +170,7 @@ func (p *partition) runSchedule(ctx context.Context, schedule Periodic, count in
 		if current, _ := p.owner.log.Partitions(); current != count || ctx.Err() != nil {
 			return
 		}
-		tick := schedule.Next.Latest(last, now)
-		if err := p.log.Produce(schedule.Record(tick)); err != nil {
+		if err := p.log.Produce(record); err != nil {
 			p.log.Report(err)
 			idle.Sleep(ctx, partlog.RetryPause)
 			continue
@@ -183,14 +192,19 @@ func without(next func(time.Time) time.Time, fired time.Time) func(time.Time) ti
 	}
 }
 
-// describe stores what readers show of a schedule. No tick waits for it, or fails with it.
-func (p *partition) describe(schedule Periodic, next time.Time) {
-	record := &kgo.Record{Key: wait.DescriptionKey(schedule.Name), Value: wait.Description(next, schedule.Record(next))}
+// describe stores what readers show of a schedule. No tick waits for the write, or fails with it.
+func (p *partition) describe(ctx context.Context, schedule Periodic, next time.Time) (hasRecord bool) {
+	job, ok := schedule.Record(ctx, next)
+	if !ok {
+		return false
+	}
+	record := &kgo.Record{Key: wait.DescriptionKey(schedule.Name), Value: wait.Description(next, job)}
 	p.owner.log.Log().Start(p.log.Writes, partlog.WriteOf(p.log.Number, record, func(err error) {
 		if err != nil && p.log.Writes.Err() == nil {
 			p.log.Logger.Warn("cannot store a schedule's job, so `shareq schedules` does not know it", "schedule", schedule.Name, "error", err)
 		}
 	}))
+	return true
 }
 
 // storeTick fails only when the partition's time to write is over.

@@ -1,6 +1,7 @@
 package owner
 
 import (
+	"context"
 	"slices"
 	"strconv"
 	"testing"
@@ -18,9 +19,11 @@ import (
 
 func every(d time.Duration) Periodic {
 	return Periodic{
-		Name:   "sweep",
-		Next:   func(after time.Time) time.Time { return after.Truncate(d).Add(d) },
-		Record: func(tick time.Time) *kgo.Record { return &kgo.Record{Key: []byte(tick.UTC().Format(time.TimeOnly))} },
+		Name: "sweep",
+		Next: func(after time.Time) time.Time { return after.Truncate(d).Add(d) },
+		Record: func(_ context.Context, tick time.Time) (*kgo.Record, bool) {
+			return &kgo.Record{Key: []byte(tick.UTC().Format(time.TimeOnly))}, true
+		},
 	}
 }
 
@@ -60,7 +63,8 @@ func TestTickSurvivesItsOwnerStoppingJustBefore(t *testing.T) {
 	time.Sleep(time.Until(tick) - 100*time.Millisecond)
 	owners[firing].stop()
 
-	key := string(schedule.Record(tick).Key)
+	record, _ := schedule.Record(t.Context(), tick)
+	key := string(record.Key)
 	kafkatest.Eventually(t, "the tick has fired", func() bool { return r.fired()[key] > 0 })
 	for _, owner := range owners {
 		owner.stop()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/runctx"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -18,6 +19,8 @@ type Ending struct {
 	Wait        time.Duration // that the handler asked for
 	Interrupted bool          // by the worker, so that it is no failure
 	Err         error
+
+	isSealed bool // the job is, and the error is the handler's
 }
 
 // Observe runs next and reports its ending, even if it panics or exits its goroutine.
@@ -26,7 +29,7 @@ func Observe(ctx context.Context, next shareq.Handler, msg *shareq.Message, repo
 	defer func() { report(ending) }()
 	err := next.Handle(ctx, msg)
 	outcome, wait := shareq.OutcomeOf(err)
-	ending = Ending{Outcome: outcome, Wait: wait, Err: err}
+	ending = Ending{Outcome: outcome, Wait: wait, Err: err, isSealed: err != nil && runctx.Sealing(ctx).Seal != nil}
 	if err != nil && shareq.Interrupted(ctx) {
 		ending = Ending{Outcome: outcome, Interrupted: true, Err: runctx.Cause(ctx)}
 	}
@@ -48,5 +51,10 @@ func (e Ending) IsFailure() bool {
 	return !e.Interrupted && (e.Outcome == shareq.Failed || e.Outcome == shareq.Rejected)
 }
 
-// Text is the error's, bounded. Package fmt survives a typed nil.
-func (e Ending) Text() string { return wire.ClipError(fmt.Sprint(e.Err)) }
+// Text is the error's, bounded. That of a sealed job is left out, since no erasure reaches a log or a trace.
+func (e Ending) Text() string {
+	if e.isSealed {
+		return sealing.Hidden
+	}
+	return wire.ClipError(fmt.Sprint(e.Err)) // which survives a typed nil
+}

@@ -47,7 +47,7 @@ func withRig(t *testing.T, test func(*testing.T, *rig)) {
 	t.Helper()
 	bubble.Test(t, func(t *testing.T) {
 		r := &rig{t: t, submitted: make(chan func() pool.Result, 10)}
-		r.bulk = runctx.Bulk{Size: 3, Wait: time.Minute, Call: func(_ context.Context, jobs []runctx.TypedJob) (errs []error) {
+		r.bulk = runctx.Bulk{Size: 3, Wait: time.Minute, Call: func(_ context.Context, jobs []runctx.TypedJob, _ func(error) error) (errs []error) {
 			for _, job := range jobs {
 				r.called, errs = append(r.called, job.IdempotencyKey()), append(errs, errors.New(job.IdempotencyKey()))
 			}
@@ -121,7 +121,7 @@ func TestAJobLeavesItsGroupOnlyBeforeTheCall(t *testing.T) {
 func TestEveryJobFailsIfTheHandlerDoesNotReturn(t *testing.T) {
 	for name, end := range map[string]func(){"panic": func() { panic("oops") }, "Goexit": runtime.Goexit} {
 		withRig(t, func(t *testing.T, r *rig) {
-			r.bulk.Call = func(context.Context, []runctx.TypedJob) []error {
+			r.bulk.Call = func(context.Context, []runctx.TypedJob, func(error) error) []error {
 				end()
 				return nil
 			}

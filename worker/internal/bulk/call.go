@@ -46,13 +46,32 @@ func (b *Gatherer) callHandler(g *Group) {
 	defer func() {
 		if errs == nil {
 			err, stack := usercode.NotReturned(recover()), string(debug.Stack())
-			b.cfg.Log.Error("a bulk handler did not return", "kind", g.bulk.Kind, "jobs", len(jobs), "error", wire.ClipError(err.Error()), "stack", stack)
-			errs = slices.Repeat([]error{fmt.Errorf("%w\n%s", err, stack)}, len(jobs))
+			text := wire.ClipError(err.Error())
+			for _, e := range g.entries {
+				text = runctx.Sealing(e.Context).Redact(text)
+			}
+			b.cfg.Log.Error("a bulk handler did not return", "kind", g.bulk.Kind, "jobs", len(jobs), "error", text, "stack", stack)
+			errs = slices.Repeat([]error{fmt.Errorf("%w\n%s", g.share(err), stack)}, len(jobs))
 		}
 		cancel(nil)
 		g.finish(errs)
 	}()
-	errs = g.bulk.Call(ctx, jobs)
+	errs = g.bulk.Call(ctx, jobs, g.share)
+}
+
+// share returns an error as every job of a call may keep it. Its text may quote any of them,
+// and would outlast the erasure of a sealed job's key if a job with another key, or none, kept it.
+func (g *Group) share(err error) error {
+	if err == nil {
+		return nil
+	}
+	first := runctx.Sealing(g.entries[0].Context).Seal
+	for _, e := range g.entries {
+		if seal := runctx.Sealing(e.Context).Seal; (seal == nil) != (first == nil) || (seal != nil && *seal != *first) {
+			return usercode.WithText(err, fmt.Sprintf("a call with several tenants' jobs has failed with a %T, whose text is not kept since some are sealed", err))
+		}
+	}
+	return err
 }
 
 // awaitLastEnd returns the cause of the last job's context to end. It waits for one

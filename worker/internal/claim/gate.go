@@ -24,7 +24,7 @@ func (c *Claim) enterGate() {
 	case next.NeedsValue():
 		c.since = c.now()
 		c.enter(findingKey)
-		c.m.cfg.CallKey(next, c.Job.Value, c.keyFound)
+		c.m.cfg.CallKey(next, c.Job.Value, c.Job.Seal(), c.keyFound)
 		return
 	}
 	c.writeEntry(place)

@@ -14,6 +14,7 @@ import (
 	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/internal/plan"
 	"github.com/shareq-go/shareq/internal/rule"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -75,7 +76,7 @@ type Config struct {
 	CallHook func(c *Claim, letter shareq.DeadLetter, done func(failed bool))
 
 	// CallKey starts a rule's key and cost functions on a job's value, and calls done on another goroutine when that is over.
-	CallKey func(r *rule.Keyed, value []byte, done func(r *rule.Keyed, use rule.Use, err error))
+	CallKey func(r *rule.Keyed, value []byte, seal *sealing.Subject, done func(r *rule.Keyed, use rule.Use, err error))
 	// QueuePartitions returns how many an ordered queue has.
 	QueuePartitions func() int
 	// Reopened takes back a claim that is open again, after a hold, a suspect's lease or a bid.

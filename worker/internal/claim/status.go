@@ -57,6 +57,15 @@ func (c *Claim) Started(now time.Time) {
 	}
 }
 
+// NotCalled takes back the use of a job's rates, for a run that has ended before its handler.
+func (c *Claim) NotCalled() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.rates == ratesUsed {
+		c.rates = ratesUnused
+	}
+}
+
 // SetProgress notes how far a running job has come.
 func (c *Claim) SetProgress(done, total int64) {
 	c.mu.Lock()
@@ -123,7 +132,7 @@ func (c *Claim) noteEnd(e *policy.Event) {
 	switch res := &e.Result; {
 	case e.Kind != policy.Returned, res.Interrupted != nil && res.Outcome != shareq.Succeeded:
 		r.history.End("interrupted", res.Message, e.Now)
-	case res.Outcome == shareq.Snoozed:
+	case res.Outcome == shareq.Snoozed && !res.LacksKey:
 		r.history.End(res.Outcome.String(), "", e.Now)
 	default:
 		r.history.End(res.Outcome.String(), res.Message, e.Now)

@@ -9,6 +9,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/rule"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/internal/tail"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/test/checker"
@@ -189,7 +190,7 @@ func (p *process) open(l *lock) *claim.Claim {
 	return c
 }
 
-func (p *process) callKey(r *rule.Keyed, value []byte, done func(*rule.Keyed, rule.Use, error)) {
+func (p *process) callKey(r *rule.Keyed, value []byte, _ *sealing.Subject, done func(*rule.Keyed, rule.Use, error)) {
 	use, err := r.UseOf(value)
 	p.soon(func() { done(r, use, err) })
 }

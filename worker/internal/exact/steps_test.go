@@ -77,7 +77,7 @@ func (r *run) newWait(one workload.Step) *journal.Step {
 		step.Signal, step.Until = "go", r.now.Add(workload.SignalTimeout)
 	default:
 		for i, spec := range r.tasks.Children(r.plan.Job) {
-			record, id, err := steprun.BuildRecord(context.Background(), spec, r.claim.Job.ID+"/call/"+strconv.Itoa(i), nil)
+			record, id, err := steprun.BuildRecord(context.Background(), spec, steprun.Build{DefaultID: r.claim.Job.ID + "/call/" + strconv.Itoa(i)})
 			if err != nil {
 				r.fail("cannot build a child: %v", err)
 				break

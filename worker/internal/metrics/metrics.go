@@ -34,7 +34,7 @@ const (
 var reasons = []shareq.Reason{
 	shareq.ReasonPermanent, shareq.ReasonExhausted, shareq.ReasonUndecodable, shareq.ReasonMalformed,
 	shareq.ReasonExpired, shareq.ReasonCrashed, shareq.ReasonDeliveryLimit, shareq.ReasonWaitTooLong, shareq.ReasonBadKey,
-	shareq.ReasonBadCost,
+	shareq.ReasonBadCost, shareq.ReasonBadSeal,
 }
 
 var (
@@ -61,6 +61,7 @@ type Metrics struct {
 	writeFailures         *prometheus.CounterVec
 	timerLateness         prometheus.Observer
 	deleted, cancelled    prometheus.Counter
+	keyWaits              prometheus.Counter
 	steps                 stepSeries
 }
 
@@ -100,6 +101,7 @@ func New(queue, group string, sample func() Sample) *Metrics {
 	}
 	m.timerLateness = m.histogram("timer_lateness_seconds", "How long after their time timers fired.").WithLabelValues()
 	m.deleted = m.counter("stats_deleted_jobs_total", "Unfinished jobs that this worker found removed from their topic, as by retention.").WithLabelValues()
+	m.keyWaits = m.counter("key_waits_total", "Times that a sealed job was put off, since its key could not be had.").WithLabelValues()
 	m.steps = m.newStepSeries()
 	return m
 }
@@ -203,6 +205,9 @@ func (m *Metrics) Skipped(verdict string) { m.skipped.WithLabelValues(verdict).I
 
 // BatchDone counts a callback that was let through.
 func (m *Metrics) BatchDone() { m.batches.Inc() }
+
+// KeyMissed counts a job that must wait for its key.
+func (m *Metrics) KeyMissed() { m.keyWaits.Inc() }
 
 // HookFailed counts a call of HandleDeadLetter that must be repeated.
 func (m *Metrics) HookFailed() { m.hookFailures.Inc() }

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/shareq-go/shareq"
@@ -63,11 +64,16 @@ type Result struct {
 	Outcome     shareq.Outcome
 	Wait        time.Duration // until the next run
 	Undecodable bool
+	BadSeal     bool    // it is rejected since a sealed value is damaged
+	LacksKey    bool    // a snooze is for want of one
 	Suspended   bool    // a snooze is that of a step which waits
 	Throttles   rule.ID // the limit whose gate a snooze closes; zero for none
 	Message     string
 	Interrupted error // why the worker cancelled the handler, if it did
 }
+
+// ErrErased interrupts the run of a job that can never be opened, before its handler is called. Its text is stored.
+var ErrErased = fmt.Errorf("%w, since its tenant's keys are erased", shareq.ErrCancelled)
 
 // The reasons for which a job that has gathered is left out of its bulk handler's call. To middleware
 // each is like a shutdown: the handler has not failed.

@@ -218,7 +218,7 @@ func (s *State) children() (writes []plan.Write) {
 
 // childEnd tells a job's parent how it has ended.
 func (s *State) childEnd(d *Decision) plan.Write {
-	end := wait.ChildEnd{Parent: s.Job.Parent, Child: journal.Child{ID: s.Job.ID}}
+	end := wait.ChildEnd{Parent: s.Job.Parent, Child: journal.Child{ID: s.Job.ID, Seal: s.Job.Seal()}}
 	switch d.Action {
 	case Accept:
 		end.Child.State, end.Child.Result = journal.Succeeded, s.Outputs.Result

@@ -168,7 +168,7 @@ func (s *State) lastStatus(d *Decision) plan.Write {
 	case Accept:
 		whole.GaveWay, whole.Spent = s.GaveWay, s.Facts.Attempt()
 	case Cancel:
-		whole.State = status.Cancelled
+		whole.State, whole.Error = status.Cancelled, d.Message
 		// A job that the last release has cancelled among the timers has a verdict, and no mark.
 		whole.Add(status.Event{State: status.Cancelled, At: cmp.Or(s.Cancellation.At, s.Now), By: s.Cancellation.By})
 	case Skip:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/rule"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -157,6 +158,8 @@ func (p *Policy) admit(job *Job, e *Event) Decision {
 	case job.Verdict == wire.VerdictSucceeded && job.Home > Arriving:
 		d.Attempts = job.Attempts
 		return d.with(Accept)
+	case job.Verdict == wire.VerdictCancelled && job.Error == ErrErased.Error():
+		return erased(job)
 	case job.Verdict == wire.VerdictCancelled, e.Cancelled && (job.Verdict == "" || wire.Skips(job.Verdict)):
 		return Decision{Action: Cancel, Attempts: job.Attempts}
 	case wire.Skips(job.Verdict):
@@ -211,6 +214,8 @@ func (p *Policy) conclude(job *Job, e *Event) Decision {
 		return Decision{Action: Accept, Attempts: job.Attempt() - 1}
 	case errors.Is(res.Interrupted, shareq.ErrLockLost):
 		return Decision{Action: Forget}
+	case errors.Is(res.Interrupted, ErrErased):
+		return erased(job)
 	case e.Cancelled, errors.Is(res.Interrupted, shareq.ErrCancelled):
 		return Decision{Action: Cancel, Attempts: job.Attempts}
 	case errors.Is(res.Interrupted, ErrExpired):
@@ -229,6 +234,8 @@ func (p *Policy) conclude(job *Job, e *Event) Decision {
 	// The suspicion goes: the process has survived a run, and attempts are bounded.
 	d := Decision{Action: HoldThenRelease, Attempts: job.Attempt(), Due: job.Due, Message: res.Message}
 	switch {
+	case res.Outcome == shareq.Rejected && res.BadSeal:
+		return d.deadLetter(shareq.ReasonBadSeal, res.Message)
 	case res.Outcome == shareq.Rejected && res.Undecodable:
 		return d.deadLetter(shareq.ReasonUndecodable, res.Message)
 	case res.Outcome == shareq.Rejected:
@@ -259,6 +266,10 @@ func (p *Policy) withoutKey(job *Job, e *Event) Decision {
 	switch {
 	case e.Pending.Reenters: // it has passed that gate before, and can wait with its permit
 		return e.Pending.with(SetTimer)
+	case errors.Is(e.Err, ErrErased):
+		return erased(job)
+	case errors.Is(e.Err, sealing.ErrDamaged):
+		return e.Pending.deadLetter(shareq.ReasonBadSeal, e.Err.Error())
 	case errors.Is(e.Err, shareq.ErrUndecodable):
 		return e.Pending.deadLetter(shareq.ReasonUndecodable, e.Err.Error())
 	case errors.Is(e.Err, rule.ErrBadCost):
@@ -282,6 +293,10 @@ func (p *Policy) passOn(d Decision) Decision {
 		return d.with(Requeue)
 	}
 	return d.with(Release)
+}
+
+func erased(job *Job) Decision {
+	return Decision{Action: Cancel, Attempts: job.Attempts, Message: ErrErased.Error()}
 }
 
 func expired(job *Job, d Decision) Decision {

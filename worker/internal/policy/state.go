@@ -58,7 +58,7 @@ func (s *State) Status(state status.State) status.Record {
 	record := status.Record{
 		ID: s.Job.ID, Kind: s.Job.Kind, Tenant: s.Job.Tenant(), Batch: s.Job.MemberOf(), Birth: s.Job.Born(), EnqueuedAt: s.Job.EnqueuedAt,
 		State: state, UpdatedAt: s.Now.UTC(), Expires: s.Now.Add(cmp.Or(s.KeepStatus, status.DefaultKeep)),
-		History: s.History, Outputs: s.Outputs,
+		History: s.History, Outputs: s.Outputs, Sealed: s.Job.Sealed,
 	}
 	if s.Job.Parent != nil {
 		record.Parent = s.Job.Parent.ID

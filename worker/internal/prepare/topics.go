@@ -54,7 +54,7 @@ func (q Queue) prepareOwnTopic(ctx context.Context, topic topology.Topic, queueP
 		q.Log.Warn("cannot check a topic's settings; grant DescribeConfigs on it", "topic", topic.Name, "error", err)
 		return nil
 	}
-	warnings, err := admin.CompareTopic(topic, have)
+	warnings, err := admin.CompareTopic(admin.SizedForQueue(ctx, q.Client, q.Names.Queue, topic, have), have)
 	q.warn(warnings)
 	if err != nil || topic.Kind != topology.StatusTopic {
 		return err

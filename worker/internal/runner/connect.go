@@ -44,7 +44,8 @@ func (r *Runner) Connect(ctx context.Context, clients Clients) error {
 		Client: clients.Control, Names: r.cfg.Names, Window: r.policy.Window, Log: r.cfg.Log, Metrics: r.metrics,
 		Quiet: r.draining.Load, Paused: r.orders.QueuePaused,
 	})
-	r.connectJobs(context.WithoutCancel(ctx), clients.Control, found.partitions)
+	opener := usercode.NewOpener(r.cfg.Keys, r.cfg.Log, r.metrics.KeyMissed)
+	r.connectJobs(context.WithoutCancel(ctx), clients.Control, found.partitions, opener)
 	r.backlog.LookForLosses(ctx)
 	r.connectConsumers(clients.Control, found.mayGetAborted)
 	r.monitor = r.newMonitor(clients.Control)
@@ -52,7 +53,7 @@ func (r *Runner) Connect(ctx context.Context, clients Clients) error {
 	if !r.policy.Timers {
 		return nil
 	}
-	if r.owners, err = r.newOwners(clients.Control, found.layout, usedGates); err != nil {
+	if r.owners, err = r.newOwners(clients.Control, found.layout, usedGates, opener); err != nil {
 		return err
 	}
 	listener := orders.Listener{SetHalted: r.setHalted, Report: r.report, Review: func(changes wait.Changes) {
@@ -102,7 +103,7 @@ func (r *Runner) prepare(ctx context.Context, clients Clients) (found prepared, 
 }
 
 // connectJobs makes the parts that a job passes from its fetch to its end.
-func (r *Runner) connectJobs(values context.Context, client *kgo.Client, queuePartitions int) {
+func (r *Runner) connectJobs(values context.Context, client *kgo.Client, queuePartitions int, opener *usercode.Opener) {
 	cfg, budget := &r.cfg, r.queue.Budget()
 	r.suspects = quarantine.New(quarantine.Config{
 		Lease: cfg.Lease, Slots: r.queue.Slots(), Budget: budget, Busy: cfg.Pool.Busy, Jitter: rand.Float64,
@@ -110,7 +111,7 @@ func (r *Runner) connectJobs(values context.Context, client *kgo.Client, queuePa
 	})
 	claims := claim.Config{
 		Policy: &r.policy, Store: r.store, Orders: &r.orders, Budget: budget, Events: r.metrics, Log: cfg.Log, Worker: cfg.Worker,
-		CallKey:         (&usercode.Keys{Slots: r.queue.Slots()}).Call,
+		CallKey:         (&usercode.Keys{Slots: r.queue.Slots(), Opener: opener}).Call,
 		QueuePartitions: func() int { return max(queuePartitions, r.owners.retention[0].Partitions()) },
 		Suspects:        r.suspects.Count,
 		Reopened:        func(c *claim.Claim) { r.lists.Reopened(c) },
@@ -120,7 +121,7 @@ func (r *Runner) connectJobs(values context.Context, client *kgo.Client, queuePa
 		Homes:           homes.New(homes.Config{Context: r.lasting, Client: client, Topic: cfg.Names.Gates, OnReadBack: r.metrics.ReadBack}),
 	}
 	if cfg.HandleDeadLetter != nil {
-		claims.CallHook = usercode.Hook{Handle: cfg.HandleDeadLetter, Context: r.lasting, Log: cfg.Log, Failed: r.metrics.HookFailed}.Call
+		claims.CallHook = usercode.Hook{Handle: cfg.HandleDeadLetter, Context: r.lasting, Log: cfg.Log, Failed: r.metrics.HookFailed, Opener: opener}.Call
 	}
 	r.claims = claim.NewManager(claims)
 	r.lists = intake.NewLists(intake.ListsConfig{
@@ -133,7 +134,7 @@ func (r *Runner) connectJobs(values context.Context, client *kgo.Client, queuePa
 	})
 	r.executor = slots.New(slots.Config{
 		Slots: cfg.Pool.Slots, Lists: r.lists, Orders: &r.orders, Policy: &r.policy, Kinds: r.kinds,
-		Mux: cfg.Mux, Ordered: cfg.Names.Ordered, Metrics: r.metrics, Log: cfg.Log, Values: values,
+		Mux: cfg.Mux, Opener: opener, Ordered: cfg.Names.Ordered, Metrics: r.metrics, Log: cfg.Log, Values: values,
 	})
 }
 

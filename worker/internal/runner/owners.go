@@ -12,11 +12,13 @@ import (
 	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/registry"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wait/owner"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/backlog"
 	"github.com/shareq-go/shareq/worker/internal/orders"
+	"github.com/shareq-go/shareq/worker/internal/usercode"
 )
 
 // gatesPoll is the time between a worker's looks at whether others have used the gates.
@@ -34,7 +36,7 @@ type owners struct {
 	gatesAreUsed func(context.Context) bool
 }
 
-func (r *Runner) newOwners(client *kgo.Client, layout orders.Layout, usedGates idle.Signal) (_ *owners, err error) {
+func (r *Runner) newOwners(client *kgo.Client, layout orders.Layout, usedGates idle.Signal, opener *usercode.Opener) (_ *owners, err error) {
 	cfg, names, registered := &r.cfg, r.cfg.Names, registry.Of(r.cfg.Mux)
 	o := &owners{needsGates: names.Ordered || cfg.Fair || registered.UsesGates(), usedGates: usedGates}
 	o.gatesAreUsed = func(ctx context.Context) bool {
@@ -58,7 +60,10 @@ func (r *Runner) newOwners(client *kgo.Client, layout orders.Layout, usedGates i
 	}
 	gates := timers
 	timers.Holds, timers.Topic, timers.Group = wait.Timers, names.Timers, names.Timers
-	timers.Periodic, timers.OnFire = periodic(cfg.Periodic), r.metrics.TimerFired
+	timers.OnFire = r.metrics.TimerFired
+	for _, schedule := range cfg.Periodic {
+		timers.Periodic = append(timers.Periodic, periodic(schedule, opener))
+	}
 	gates.Holds, gates.Topic, gates.Group = wait.Gates, names.Gates, names.Gates
 	gates.AwaitACLs = !o.needsGates // see runGates
 	gates.Rules, gates.OnBatchDone = wait.NewRules(registered.Rules()), r.metrics.BatchDone
@@ -87,14 +92,18 @@ func (r *Runner) newOwners(client *kgo.Client, layout orders.Layout, usedGates i
 	return o, nil
 }
 
-func periodic(schedules []registry.Schedule) (all []owner.Periodic) {
-	for _, s := range schedules {
+// periodic seals each tick if the worker has keys.
+func periodic(s registry.Schedule, opener *usercode.Opener) owner.Periodic {
+	return owner.Periodic{Name: s.Name, Next: s.Next, Record: func(ctx context.Context, tick time.Time) (_ *kgo.Record, ok bool) {
 		job := &kgo.Record{Value: s.Value, Headers: []kgo.RecordHeader{{Key: wire.HeaderKind, Value: []byte(s.Kind)}}}
-		all = append(all, owner.Periodic{Name: s.Name, Next: s.Next, Record: func(tick time.Time) *kgo.Record {
-			return wait.ScheduledJob(job, wait.TickID(s.Name, tick), tick).Record("")
-		}})
-	}
-	return all
+		if opener.Keys != nil {
+			job.Headers = append(job.Headers, wire.SealedHeader())
+			if job.Value, ok = opener.Seal(ctx, sealing.Subject{Kind: s.Kind}, s.Value); !ok {
+				return nil, false
+			}
+		}
+		return wait.ScheduledJob(job, wait.TickID(s.Name, tick), tick).Record(""), true
+	}}
 }
 
 // start runs all parts until ctx ends.

@@ -15,6 +15,7 @@ import (
 	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/kafkaopts"
 	"github.com/shareq-go/shareq/internal/registry"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/tail"
 	"github.com/shareq-go/shareq/internal/topology"
@@ -39,6 +40,7 @@ type Config struct {
 	Rank  pool.Rank
 	Fair  bool
 	Mux   *shareq.Mux
+	Keys  *sealing.Keyring
 	Log   *slog.Logger
 
 	Worker string // its name in statuses and reports

@@ -1,11 +1,13 @@
 package slots
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
 
 	"github.com/shareq-go/shareq/internal/runctx"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/worker/internal/bulk"
 )
 
@@ -16,6 +18,7 @@ type runSettings struct {
 	group     string
 	ordered   bool // the queue is
 	gatherer  *bulk.Gatherer
+	unsealed  *sealing.Job // for every job that is not sealed
 }
 
 // handlerRun is the context of one call of a handler. The handler may keep it, so it
@@ -26,7 +29,8 @@ type handlerRun struct {
 
 	mu       sync.Mutex
 	returned bool
-	rare     *runDetails // nil for a run that nobody looks at or stops, so that most are small
+	sealed   *sealing.Job // set before the handler is called, if the job is sealed
+	rare     *runDetails  // nil for a run that nobody looks at or stops, so that most are small
 }
 
 type runDetails struct {
@@ -141,6 +145,9 @@ func (r *handlerRun) MaxSnooze() time.Duration { return r.maxSnooze }
 
 // Group tells middleware whose run this is.
 func (r *handlerRun) Group() string { return r.group }
+
+// Sealing implements [runctx.Sealer].
+func (r *handlerRun) Sealing() *sealing.Job { return cmp.Or(r.sealed, r.unsealed) }
 
 // checkStuck reports whether the handler is long overdue, and whether that is news.
 func (r *handlerRun) checkStuck(now time.Time) (stuck, news bool) {

@@ -4,6 +4,7 @@ package slots
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"runtime"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/runctx"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/internal/steprun"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/bulk"
@@ -21,6 +23,7 @@ import (
 	"github.com/shareq-go/shareq/worker/internal/orders"
 	"github.com/shareq-go/shareq/worker/internal/policy"
 	"github.com/shareq-go/shareq/worker/internal/pool"
+	"github.com/shareq-go/shareq/worker/internal/usercode"
 )
 
 // Slots that never block would be preempted in mid-job, and a job that waits
@@ -35,6 +38,7 @@ type Config struct {
 	Policy  *policy.Policy
 	Kinds   kinds.Table
 	Mux     *shareq.Mux
+	Opener  *usercode.Opener
 	Ordered bool // the queue is
 	Metrics *metrics.Metrics
 	Log     *slog.Logger
@@ -54,6 +58,7 @@ type Executor struct {
 // New returns an executor that runs no job until the pool calls [Executor.Work].
 func New(cfg Config) *Executor {
 	x := &Executor{cfg: cfg, runs: &runSettings{values: cfg.Values, group: cfg.Policy.Group, ordered: cfg.Ordered}}
+	x.runs.unsealed = &sealing.Job{Keys: cfg.Opener.Keys}
 	if !cfg.Policy.Timers {
 		x.runs.maxSnooze = policy.MaxHold
 	}
@@ -120,7 +125,23 @@ func (x *Executor) run(s *slot, a *attempt) {
 	}
 	var res policy.Result
 	defer x.finish(s, a, &res) // the handler may call runtime.Goexit
-	x.handle(a, &res, func() error { return x.cfg.Mux.Handle(a.run, msg) })
+	x.handle(a, &res, func() error { return x.call(a, msg) })
+}
+
+// call opens a sealed job before any of the user's code sees it.
+func (x *Executor) call(a *attempt, msg *shareq.Message) (err error) {
+	if a.claim.Job.Sealed {
+		a.run.sealed, msg.Value, err = x.cfg.Opener.Open(a.run, a.claim.Job.Seal(), msg.Value)
+		msg.Headers = wire.Opened(msg.Headers)
+	}
+	if err == nil {
+		return x.cfg.Mux.Handle(a.run, msg)
+	}
+	a.claim.NotCalled()
+	if errors.Is(err, policy.ErrErased) {
+		a.run.interrupt(err)
+	}
+	return err
 }
 
 // begin returns the message for the handler, or nil if the job has been passed on instead.
@@ -165,6 +186,7 @@ func (x *Executor) finish(s *slot, a *attempt, res *policy.Result) {
 		res.Suspended = true
 		c.Suspend(a.suspension.Step)
 	}
+	res.Message = a.run.Sealing().SealText(res.Message)
 	c.Step(policy.Event{Kind: policy.Returned, Now: end, Result: *res})
 	s.spare.takeBack(a)
 }

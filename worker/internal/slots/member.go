@@ -76,7 +76,7 @@ func (x *Executor) startDirectMember(s *slot, a attempt) (result pool.Result) {
 		m.slot.parked.Store(true)
 		result.Wanted, _ = x.gatherer.Add(m.bulk, e)
 	}()
-	x.handle(&m.attempt, &res, func() error { return x.cfg.Mux.Handle(m.attempt.run, msg) })
+	x.handle(&m.attempt, &res, func() error { return x.call(&m.attempt, msg) })
 	return result
 }
 
@@ -138,7 +138,7 @@ func (m *member) end(res *policy.Result) {
 // Join implements [runctx.Member], and returns the job's result.
 func (m *waitingMember) Join(ctx context.Context, handler *runctx.Bulk, job runctx.TypedJob) error {
 	if m.joined.Swap(true) { // from another goroutine of the job's middleware
-		return handler.Call(ctx, []runctx.TypedJob{job})[0]
+		return handler.CallAlone(ctx, job)
 	}
 	defer m.joined.Store(false)
 	m.slot.parked.Store(true)

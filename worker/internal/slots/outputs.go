@@ -5,7 +5,9 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/journal"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/worker/internal/claim"
 )
 
@@ -26,7 +28,19 @@ func (r *handlerRun) withClaim(use func(*claim.Claim)) error {
 
 // Checkpoint implements [runctx.Job].
 func (r *handlerRun) Checkpoint(ctx context.Context, data string) error {
+	if r.sealed != nil {
+		data = r.sealCheckpoint(data)
+	}
 	return r.await(ctx, func(c *claim.Claim, done func(error)) { c.Checkpoint(data, done) })
+}
+
+// sealCheckpoint gives the same bytes for the same cursor, since a claim takes any others for progress.
+func (r *handlerRun) sealCheckpoint(data string) string {
+	last, _ := r.storedCheckpoint()
+	if plain, _ := r.sealed.OpenJSON(r, sealing.Checkpoint, []byte(last)); string(plain) == data {
+		return last
+	}
+	return string(r.sealed.SealJSON(sealing.Checkpoint, []byte(data)))
 }
 
 // await starts a write of the run's claim, and returns its result unless ctx ends first.
@@ -44,7 +58,19 @@ func (r *handlerRun) await(ctx context.Context, start func(c *claim.Claim, done 
 }
 
 // LastCheckpoint implements [runctx.Job].
-func (r *handlerRun) LastCheckpoint() (data string, err error) {
+func (r *handlerRun) LastCheckpoint() (string, error) {
+	stored, err := r.storedCheckpoint()
+	if err != nil {
+		return "", err
+	}
+	data, err := r.Sealing().OpenJSON(r, sealing.Checkpoint, []byte(stored))
+	if errors.Is(err, sealing.ErrDamaged) {
+		err = shareq.Permanent(err)
+	}
+	return string(data), err
+}
+
+func (r *handlerRun) storedCheckpoint() (data string, err error) {
 	err = r.withClaim(func(c *claim.Claim) { data = c.LastCheckpoint() })
 	return data, err
 }
@@ -56,6 +82,7 @@ func (r *handlerRun) SetProgress(done, total int64) {
 
 // SetResult implements [runctx.Job].
 func (r *handlerRun) SetResult(data []byte) (err error) {
+	data = r.Sealing().SealJSON(sealing.Result, data)
 	if ended := r.withClaim(func(c *claim.Claim) { err = c.SetResult(data) }); ended != nil {
 		return ended
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/rule"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/internal/steprun"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/claim"
@@ -26,12 +27,13 @@ func (x *Executor) handle(a *attempt, res *policy.Result, handler func() error) 
 			return
 		}
 		err, stack := usercode.NotReturned(recover()), string(debug.Stack())
-		x.cfg.Log.Error("a handler did not return", "job", c, "error", wire.ClipError(err.Error()), "stack", stack)
+		x.cfg.Log.Error("a handler did not return", "job", c, "error", a.run.Sealing().Redact(wire.ClipError(err.Error())), "stack", stack)
 		*res = policy.Result{Outcome: shareq.Failed, Wait: x.backoff(c, k, err), Message: wire.ClipError(err.Error() + "\n" + stack)}
 	}()
 	if err := handler(); err != nil {
 		if *res = x.classify(c, k, err); res.Outcome == shareq.Snoozed {
 			a.suspension, _ = errors.AsType[*steprun.Suspension](err)
+			res.LacksKey = x.cfg.Opener.NoteWait(err)
 		}
 	}
 	returned = true
@@ -43,6 +45,7 @@ func (x *Executor) classify(c *claim.Claim, k *kinds.Kind, err error) policy.Res
 		err = fmt.Errorf("the handler returned a nil %T, which is not a nil error", err)
 	}
 	res := policy.Result{Message: wire.ClipError(usercode.ErrorText(err)), Undecodable: errors.Is(err, shareq.ErrUndecodable)}
+	res.BadSeal = errors.Is(err, sealing.ErrDamaged)
 	if res.Outcome, res.Wait = shareq.OutcomeOf(err); res.Outcome == shareq.Failed && res.Wait == 0 {
 		res.Wait = x.backoff(c, k, err)
 	}
@@ -62,7 +65,7 @@ func (x *Executor) classify(c *claim.Claim, k *kinds.Kind, err error) policy.Res
 func (x *Executor) backoff(c *claim.Claim, k *kinds.Kind, err error) (pause time.Duration) {
 	defer func() {
 		if panicked := recover(); panicked != nil {
-			x.cfg.Log.Error("a backoff function panicked", "job", c, "error", fmt.Sprint(panicked))
+			x.cfg.Log.Error("a backoff function panicked", "job", c, "error", (&sealing.Job{Seal: c.Job.Seal()}).Redact(fmt.Sprint(panicked)))
 			pause = time.Minute
 		}
 	}()

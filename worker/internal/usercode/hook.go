@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/sealing"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/claim"
 )
@@ -19,11 +20,13 @@ type Hook struct {
 	Context context.Context // ends when the worker has stopped
 	Log     *slog.Logger
 	Failed  func()
+	Opener  *Opener
 }
 
 // Call runs the hook on a goroutine that may panic, exit or never return.
 func (h Hook) Call(c *claim.Claim, letter shareq.DeadLetter, done func(failed bool)) {
 	job := c.LogValue() // the hook may outlast the claim
+	sealed := &sealing.Job{Keys: h.Opener.Keys, Seal: c.Job.Seal()}
 	ctx, cancel := context.WithTimeout(h.Context, hookTimeout)
 	// A call that fails is repeated from the claim's bytes.
 	letter.Key, letter.Value, letter.Headers = wire.Clone(letter.Key, letter.Value, letter.Headers)
@@ -45,11 +48,30 @@ func (h Hook) Call(c *claim.Claim, letter shareq.DeadLetter, done func(failed bo
 		failure := "it panicked or ended its goroutine"
 		defer func() {
 			if panicked := recover(); panicked != nil {
-				h.Log.Error("HandleDeadLetter panicked", "job", job, "error", fmt.Sprint(panicked))
+				h.Log.Error("HandleDeadLetter panicked", "job", job, "error", sealed.Redact(fmt.Sprint(panicked)))
 			}
 			result <- failure
 			cancel()
 		}()
-		failure = ErrorText(h.Handle(ctx, letter))
+		if err := open(ctx, sealed, &letter); h.Opener.NoteWait(err) {
+			failure = err.Error()
+		} else if failure = ErrorText(h.Handle(ctx, letter)); failure != "" {
+			failure = sealed.Redact(failure)
+		}
 	}()
+}
+
+// open leaves sealed what it cannot open, and returns why.
+func open(ctx context.Context, job *sealing.Job, letter *shareq.DeadLetter) (err error) {
+	if job.Seal == nil {
+		return nil
+	}
+	if letter.Error, err = job.OpenText(ctx, letter.Error); err != nil || letter.PayloadAtSource {
+		return err
+	}
+	plain, err := job.OpenValue(ctx, letter.Value)
+	if err == nil {
+		letter.Value, letter.Headers = plain, wire.Opened(letter.Headers)
+	}
+	return err
 }

@@ -1,11 +1,13 @@
 package usercode
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/shareq-go/shareq/internal/rule"
+	"github.com/shareq-go/shareq/internal/sealing"
 )
 
 const (
@@ -18,7 +20,8 @@ const (
 // Keys calls key and cost functions. Quick ones run on one goroutine, so that jobs come to their gates in the order of their fetching.
 // It has no goroutine while there is no call, and is safe for concurrent use.
 type Keys struct {
-	Slots int
+	Slots  int
+	Opener *Opener
 
 	mu         sync.Mutex
 	waiting    []keyCall
@@ -30,14 +33,15 @@ type Keys struct {
 type keyCall struct {
 	rule  *rule.Keyed
 	value []byte
+	seal  *sealing.Subject
 	done  func(*rule.Keyed, rule.Use, error)
 }
 
 // Call is for claim.Config.CallKey.
-func (k *Keys) Call(r *rule.Keyed, value []byte, done func(r *rule.Keyed, use rule.Use, err error)) {
+func (k *Keys) Call(r *rule.Keyed, value []byte, seal *sealing.Subject, done func(r *rule.Keyed, use rule.Use, err error)) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.waiting = append(k.waiting, keyCall{rule: r, value: value, done: done})
+	k.waiting = append(k.waiting, keyCall{rule: r, value: value, seal: seal, done: done})
 	if k.goroutines == 0 {
 		k.goroutines++
 		go k.work()
@@ -91,6 +95,7 @@ func (k *Keys) next(finished int) (call keyCall, found bool) {
 func (k *Keys) run(call keyCall) {
 	var use rule.Use
 	var err error
+	var opened *sealing.Job // nil unless the functions have got sealed arguments
 	returned := false
 	defer func() {
 		if panicked := recover(); panicked != nil {
@@ -99,8 +104,17 @@ func (k *Keys) run(call keyCall) {
 			err = fmt.Errorf("the key or cost function of %v called runtime.Goexit", call.rule.ID)
 			go k.work() // in place of this goroutine
 		}
+		if err != nil && opened != nil {
+			err = WithText(err, opened.SealText(fmt.Sprint(err)))
+		}
 		call.done(call.rule, use, err)
 	}()
-	use, err = call.rule.UseOf(call.value)
+	if call.seal != nil {
+		opened, call.value, err = k.Opener.Open(context.Background(), call.seal, call.value)
+		k.Opener.NoteWait(err)
+	}
+	if err == nil {
+		use, err = call.rule.UseOf(call.value)
+	}
 	returned = true
 }

@@ -1,4 +1,4 @@
-// Package usercode calls the user's functions that run outside a slot: key functions and the dead-letter hook.
+// Package usercode calls the user's functions that run outside a slot: key functions, the dead-letter hook, and the source of sealing keys.
 // Each may block, panic or end its goroutine, and then holds up only its own job.
 package usercode
 

@@ -21,7 +21,7 @@ type keyResult struct {
 func callKey(k *Keys, function func() string) <-chan keyResult {
 	result := make(chan keyResult, 1)
 	keyed := &rule.Keyed{Key: func([]byte) (string, error) { return function(), nil }}
-	k.Call(keyed, nil, func(_ *rule.Keyed, use rule.Use, err error) { result <- keyResult{key: use.Key, err: err} })
+	k.Call(keyed, nil, nil, func(_ *rule.Keyed, use rule.Use, err error) { result <- keyResult{key: use.Key, err: err} })
 	return result
 }
 
@@ -35,7 +35,7 @@ func TestQuickKeyFunctionsEndInTheOrderOfTheirCalls(t *testing.T) {
 		var got, want []string
 		for i := range 1000 {
 			want = append(want, strconv.Itoa(i))
-			k.Call(keyed, []byte(want[i]), func(_ *rule.Keyed, use rule.Use, _ error) { got = append(got, use.Key) })
+			k.Call(keyed, []byte(want[i]), nil, func(_ *rule.Keyed, use rule.Use, _ error) { got = append(got, use.Key) })
 		}
 		if synctest.Wait(); !slices.Equal(got, want) {
 			t.Errorf("they ended in the order %v", got)

@@ -62,7 +62,7 @@ func (s stores) eachLetter(ctx context.Context, filter inspect.Filter) iter.Seq2
 			return
 		}
 		for letter, err := range snapshot.All(ctx, inStore(jobview.Letters, filter)) {
-			if !yield(letter.State(), err) {
+			if !yield(s.opened(ctx, letter.State()), err) {
 				return
 			}
 		}
@@ -151,6 +151,8 @@ func (a *app) show(ctx context.Context, s stores, filter inspect.Filter, raw boo
 		return nil
 	case last.Copy.AtSource:
 		return fmt.Errorf("the payload was at %s, which is gone", last.Copy.Source)
+	case last.Copy.Sealed:
+		return fmt.Errorf("the payload is sealed: %s", display.Unopened(last.Unopened))
 	case isTerminal(a.out):
 		a.printf("%s", last.Copy.Value)
 		return nil
@@ -197,6 +199,8 @@ func (a *app) printLetter(l *jobview.Job, group string, another bool) error {
 	const mostShown = 16 << 10
 	var indented bytes.Buffer
 	switch {
+	case l.Copy.Sealed:
+		t.row("Payload", "sealed: "+display.Unopened(l.Unopened))
 	case len(l.Copy.Value) > mostShown:
 		t.row("Payload", display.Clip(string(l.Copy.Value[:mostShown]), 200))
 		t.row("", fmt.Sprintf("(%d bytes; --raw prints them all)", len(l.Copy.Value)))

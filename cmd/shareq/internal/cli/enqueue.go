@@ -141,7 +141,11 @@ func newProducer(ctx context.Context, cfg inspect.Config) (*producer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.queue, err = shareq.NewQueue(p.client, cfg.Queue); err == nil {
+	var opts []shareq.QueueOption
+	if cfg.Seal != nil {
+		opts = append(opts, shareq.WithSeal(cfg.Seal))
+	}
+	if p.queue, err = shareq.NewQueue(p.client, cfg.Queue, opts...); err == nil {
 		err = admin.CheckCluster(ctx, p.client)
 	}
 	if err == nil {

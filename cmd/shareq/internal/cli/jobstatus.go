@@ -2,14 +2,13 @@ package cli
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
-
-	"encoding/json"
-	"strconv"
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
@@ -40,6 +39,7 @@ type statusJSON struct {
 	ExpiredAt  time.Time   `json:"expired_at,omitzero"`
 	Parent     string      `json:"parent,omitempty"`
 	Steps      []stepJSON  `json:"steps,omitempty"`
+	sealJSON
 }
 
 type jobGateJSON struct {
@@ -74,6 +74,7 @@ func newStatusJSON(s inspect.JobStatus) statusJSON {
 		Done: s.Done, Total: s.Total, Result: s.Result,
 		Tenant: s.Tenant, Batch: s.Batch, Parent: s.Parent, Cancelling: s.Cancelling, Gate: jobGateJSON(s.Gate), ExpiredAt: s.ExpiredAt.UTC(),
 	}
+	status.sealJSON = newSealJSON(s.Sealed, s.Unopened)
 	for _, event := range s.Events {
 		status.Events = append(status.Events, eventJSON(event))
 	}
@@ -127,6 +128,11 @@ func (a *app) printStatusTable(s inspect.JobStatus) error {
 	optional("Updated", formatMoment(s.UpdatedAt))
 	optional("Due", formatMoment(s.Due))
 	optional("Progress", formatProgress(s.Done, s.Total))
+	if s.Unopened != nil {
+		t.row("Sealed", "its values are not shown: "+display.Unopened(s.Unopened))
+	} else if s.Sealed {
+		t.row("Sealed", "yes")
+	}
 	optional("Reason", string(s.Reason))
 	optional("Error", display.Clip(s.Error, 200))
 	optional("Result", display.Clip(string(s.Result), 200))

@@ -14,6 +14,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/display"
 	"github.com/shareq-go/shareq/internal/letters"
 )
 
@@ -32,6 +33,16 @@ type jobJSON struct {
 	Headers     []headerJSON    `json:"headers,omitempty"`
 	Args        json.RawMessage `json:"args,omitempty"` // never decoded, so that numbers keep their digits
 	ValueBase64 []byte          `json:"value_base64,omitempty"`
+	sealJSON
+}
+
+type sealJSON struct {
+	Sealed   bool   `json:"sealed,omitempty"`
+	Unopened string `json:"unopened,omitempty"` // why some values are left out, or still sealed
+}
+
+func newSealJSON(isSealed bool, unopened error) sealJSON {
+	return sealJSON{Sealed: isSealed, Unopened: display.Unopened(unopened)}
 }
 
 type headerJSON struct {
@@ -48,7 +59,7 @@ func newJobJSON(m shareq.Message) jobJSON {
 		header.Value, header.ValueBase64 = textOrBytes(h.Value)
 		job.Headers = append(job.Headers, header)
 	}
-	if isJSON(m.Value) {
+	if isJSON(m.Value) && !m.Sealed() {
 		job.Args = m.Value
 	} else {
 		job.ValueBase64 = m.Value

@@ -74,11 +74,11 @@ needs no arguments. A flag overrides its variable: --brokers is SHAREQ_BROKERS.`
 		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
 	}
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, one object to a line")
-	root.AddCommand(a.devCommand())
+	root.AddCommand(a.devCommand(), a.keysCommand())
 	for _, cmd := range []*cobra.Command{
 		a.setupCommand(), a.enqueueCommand(), a.statsCommand(), a.doctorCommand(), a.dlqCommand(), a.timersCommand(), a.schedulesCommand(),
 		a.jobCommand(), a.jobsCommand(), a.gatesCommand(), a.limitsCommand(), a.tenantsCommand(), a.batchCommand(),
-		a.workersCommand(), a.pauseCommand(), a.resumeCommand(), a.webCommand(),
+		a.workersCommand(), a.pauseCommand(), a.resumeCommand(), a.webCommand(), a.teardownCommand(),
 	} {
 		addVariableFlags(cmd)
 		root.AddCommand(cmd)

@@ -40,6 +40,7 @@ type scheduleJSON struct {
 	Priority    int             `json:"priority,omitempty"`
 	PutBy       string          `json:"put_by,omitempty"`
 	PutAt       time.Time       `json:"put_at,omitzero"`
+	sealJSON
 }
 
 func newScheduleJSON(s inspect.Schedule) scheduleJSON {
@@ -47,7 +48,8 @@ func newScheduleJSON(s inspect.Schedule) scheduleJSON {
 		Name: s.Name, Kind: s.Kind, State: string(s.State), Last: s.Last.UTC(), Next: s.Next.UTC(),
 		Stored: s.IsStored, Expr: s.Expr, Zone: s.Zone, Tenant: s.Tenant, Priority: s.Priority, PutBy: s.PutBy, PutAt: s.PutAt.UTC(),
 	}
-	if isJSON(s.Value) {
+	schedule.sealJSON = newSealJSON(s.Sealed, s.Unopened)
+	if isJSON(s.Value) && s.Unopened == nil {
 		schedule.Args = s.Value
 	} else {
 		schedule.ValueBase64 = s.Value

@@ -13,12 +13,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/shareq-go/shareq/inspect"
+	"github.com/shareq-go/shareq/internal/settings"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 type setupJSON struct {
 	DryRun bool            `json:"dry_run"`
 	Steps  []setupStepJSON `json:"steps"`
 	ACLs   []aclJSON       `json:"acls"`
+
+	ACLCommands []string `json:"acl_commands,omitempty"` // in a dry run
 }
 
 type setupStepJSON struct {
@@ -52,6 +56,7 @@ What exists already is left as it is, so it is safe to repeat. It stops at the f
 		RunE:              func(cmd *cobra.Command, args []string) error { return a.setup(cmd, args, opts) },
 	}
 	cmd.Flags().Var(parsedFlag(&opts.Partitions, parseCount), "partitions", "the `number` of partitions of a new queue (default 8)")
+	cmd.Flags().Var(parsedFlag(&opts.MaxJobBytes, parseSize), "max-job-size", "give new topics just the room for a job of this `size`, such as 4MiB")
 	cmd.Flags().Bool("ordered", false, "the workers have the queue as ordered")
 	cmd.Flags().BoolVar(&opts.DryRun, "dry-run", false, "print what would be done and the ACLs, and change nothing")
 	return cmd
@@ -70,11 +75,15 @@ func (a *app) setup(cmd *cobra.Command, queues []string, opts inspect.SetupOptio
 		}
 		return err
 	})
+	var commands []string
+	if err == nil && opts.DryRun {
+		commands, err = eachQueuesACLCommands(cmd, queues)
+	}
 	switch {
 	case len(steps) == 0:
 		return err
 	case a.json:
-		result := setupJSON{DryRun: opts.DryRun}
+		result := setupJSON{DryRun: opts.DryRun, ACLCommands: commands}
 		for _, step := range steps {
 			result.Steps = append(result.Steps, setupStepJSON(step))
 		}
@@ -86,7 +95,15 @@ func (a *app) setup(cmd *cobra.Command, queues []string, opts inspect.SetupOptio
 	if err = errors.Join(err, a.printSetupSteps(steps, opts.DryRun)); err != nil || !opts.DryRun {
 		return err
 	}
-	return a.printACLs(acls)
+	return a.printACLs(acls, commands)
+}
+
+func parseSize(text string) (int, error) {
+	size, err := settings.ParseBytes(strings.TrimSpace(text))
+	if err != nil || size < 1 || size > wire.MaxJobBytes {
+		return 0, errors.New("it is not a size of up to 16MiB, such as 512KiB or 4MiB")
+	}
+	return int(size), nil
 }
 
 // withEachInspector checks every queue's name before it runs anything.
@@ -123,17 +140,17 @@ func (a *app) printSetupSteps(steps []inspect.SetupStep, dryRun bool) error {
 	t := a.table("RESOURCE", "NAME", "ACTION", "SETTINGS")
 	var warnings []string
 	for _, step := range steps {
-		action, settings := "unchanged", []string{}
+		action, changes := "unchanged", []string{}
 		if step.Changed {
 			action = did[step.Resource]
 		}
 		if step.Partitions > 0 {
-			settings = append(settings, "partitions="+strconv.Itoa(step.Partitions))
+			changes = append(changes, "partitions="+strconv.Itoa(step.Partitions))
 		}
 		for _, name := range slices.Sorted(maps.Keys(step.Settings)) {
-			settings = append(settings, name+"="+step.Settings[name])
+			changes = append(changes, name+"="+step.Settings[name])
 		}
-		t.row(step.Resource, step.Name, action, strings.Join(settings, " "))
+		t.row(step.Resource, step.Name, action, strings.Join(changes, " "))
 		warnings = append(warnings, step.Warnings...)
 	}
 	err := t.flush()
@@ -143,12 +160,19 @@ func (a *app) printSetupSteps(steps []inspect.SetupStep, dryRun bool) error {
 	return err
 }
 
-func (a *app) printACLs(acls []inspect.ACL) error {
+func (a *app) printACLs(acls []inspect.ACL, commands []string) error {
 	a.printf("")
 	a.printf("On a cluster with ACLs, allow:")
 	t := a.table("ROLE", "RESOURCE", "NAME", "OPERATIONS")
 	for _, acl := range acls {
 		t.row(acl.Role, acl.Resource, acl.Name, strings.Join(acl.Operations, ", "))
 	}
-	return t.flush()
+	err := t.flush()
+	a.printf("")
+	a.printf("The same as a script. Give it the connection's flags, and set each role's variable to its user, or leave its lines out.")
+	a.printf("A prefix also covers any later topic or group whose name begins so.")
+	for _, command := range commands {
+		a.printf("%s", command)
+	}
+	return err
 }

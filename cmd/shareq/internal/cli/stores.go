@@ -56,16 +56,30 @@ func inStore(store jobview.Store, f inspect.Filter) *jobview.Filter {
 
 func (s stores) pages(ctx context.Context, filter *jobview.Filter) func(inspect.Page) ([]*jobview.Job, string, error) {
 	return func(page inspect.Page) ([]*jobview.Job, string, error) {
-		return s.jobs.List(ctx, filter, jobview.Page(page))
+		jobs, next, err := s.jobs.List(ctx, filter, jobview.Page(page))
+		for i, job := range jobs {
+			jobs[i] = s.opened(ctx, job)
+		}
+		return jobs, next, err
 	}
 }
 
-func (s stores) jobJSON(job *jobview.Job) jobJSON {
-	if job.Copy == nil {
-		return jobJSON{
-			ID: job.ID, Kind: job.Kind, Tenant: job.Tenant, Queue: s.queue.Names.Queue, Attempts: job.Spent,
-			EnqueuedAt: job.EnqueuedAt.UTC(), Source: job.Birth.Position.String(),
-		}
+// opened comes before anything of a job is printed. It may be given nil.
+func (s stores) opened(ctx context.Context, job *jobview.Job) *jobview.Job {
+	if job == nil {
+		return nil
 	}
-	return newJobJSON(jobview.Message(s.queue.Names.Queue, job.Copy))
+	return job.Opened(ctx, s.queue.Keys)
+}
+
+func (s stores) jobJSON(job *jobview.Job) jobJSON {
+	shown := jobJSON{
+		ID: job.ID, Kind: job.Kind, Tenant: job.Tenant, Queue: s.queue.Names.Queue, Attempts: job.Spent,
+		EnqueuedAt: job.EnqueuedAt.UTC(), Source: job.Birth.Position.String(),
+	}
+	if job.Copy != nil {
+		shown = newJobJSON(jobview.Message(s.queue.Names.Queue, job.Copy))
+	}
+	shown.sealJSON = newSealJSON(job.Seal != nil, job.Unopened)
+	return shown
 }

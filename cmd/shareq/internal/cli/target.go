@@ -24,6 +24,7 @@ type variables struct {
 	DeadLetterTopic string          `env:"DEAD_LETTER_TOPIC"`
 	DisableTimers   bool            `env:"DISABLE_TIMERS"`
 	StartAtLatest   bool            `env:"START_AT_LATEST"`
+	SealDir         string          `env:"SEAL_DIR"`
 }
 
 // variableFlag is a flag that overrides the variable of the same name. The password
@@ -42,6 +43,7 @@ func (v *variables) flags() []variableFlag {
 		{"dead-letter-topic", "the workers' dead-letter `topic` (default: QUEUE.dlq)", &v.DeadLetterTopic, nil},
 		{"disable-timers", "the workers have no retry and timers topics", nil, &v.DisableTimers},
 		{"start-at-latest", "a new group starts after the jobs that are there", nil, &v.StartAtLatest},
+		{sealDirFlag, sealDirUsage, &v.SealDir, nil},
 		{"tls", "connect with TLS; any other TLS flag implies it", nil, &v.TLS},
 		{"tls-ca-file", "PEM `file` of the authorities to trust", &v.TLSCAFile, nil},
 		{"tls-cert-file", "PEM `file` of the client's certificate", &v.TLSCertFile, nil},
@@ -97,20 +99,20 @@ func (v *variables) override(flags *pflag.FlagSet) {
 	}
 }
 
-// readConnection returns the variables, with flags applied, and a Config with only the connection.
+// readConnection returns the variables, with flags applied, and a Config with only the connection and the keys.
 func readConnection(flags *pflag.FlagSet) (variables, inspect.Config, error) {
 	v, err := settings.Parse[variables](settings.Environment(settings.Prefix))
 	if err != nil {
 		return v, inspect.Config{}, usageError{err}
 	}
 	v.override(flags)
-	for _, name := range []string{"queue", "group"} {
-		// It is most likely a shell variable that is not set, and the default would be other jobs than were meant.
+	for _, name := range []string{"queue", "group", sealDirFlag} {
+		// It is most likely a shell variable that is not set, and the default would be other jobs than were meant, or plain ones.
 		if given := flags.Lookup(name); given.Changed && strings.TrimSpace(given.Value.String()) == "" {
 			return v, inspect.Config{}, usagef("--%s is empty", name)
 		}
 	}
-	brokers, opts, err := v.Resolve(func(name string) string {
+	label := func(name string) string {
 		switch flag := strings.ToLower(strings.ReplaceAll(name, "_", "-")); {
 		case flags.Changed(flag):
 			return "--" + flag
@@ -118,8 +120,10 @@ func readConnection(flags *pflag.FlagSet) (variables, inspect.Config, error) {
 			return settings.Prefix + name + " (--" + flag + ")"
 		}
 		return settings.Prefix + name
-	})
-	return v, inspect.Config{Brokers: brokers, KafkaOptions: opts}, err
+	}
+	brokers, opts, err := v.Resolve(label)
+	keys, keysErr := settings.Keys(v.SealDir, label("SEAL_DIR"))
+	return v, inspect.Config{Brokers: brokers, KafkaOptions: opts, Seal: keys}, errors.Join(err, keysErr)
 }
 
 // readTarget returns the queue that a command is about; queue is its argument, if it had one.
@@ -149,7 +153,7 @@ func readTarget(flags *pflag.FlagSet, queue string) (inspect.Config, error) {
 	}
 	return inspect.Config{
 		Brokers: connection.Brokers, KafkaOptions: connection.KafkaOptions, Queue: queue, Group: v.Group, DeadLetterTopic: v.DeadLetterTopic,
-		DisableTimers: v.DisableTimers, StartAtLatest: v.StartAtLatest, Ordered: ordered,
+		DisableTimers: v.DisableTimers, StartAtLatest: v.StartAtLatest, Ordered: ordered, Seal: connection.Seal,
 	}, nil
 }
 

@@ -3,11 +3,10 @@ package cli
 import (
 	"cmp"
 	"context"
-	"iter"
-	"time"
-
 	"encoding/json"
+	"iter"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -58,7 +57,7 @@ func describeTimer(job *jobview.Job) (state string, due time.Time) {
 func (s stores) eachTimer(ctx context.Context, filter inspect.Filter) iter.Seq2[*jobview.Job, error] {
 	return func(yield func(*jobview.Job, error) bool) {
 		for timer, err := range s.jobs.EachTimer(ctx, timersOf(filter)) {
-			if !yield(timer.Job, err) {
+			if !yield(s.opened(ctx, timer.Job), err) {
 				return
 			}
 		}

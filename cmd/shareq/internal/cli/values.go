@@ -124,7 +124,7 @@ func addTimerFilter(cmd *cobra.Command, filter *inspect.Filter) {
 var reasons = []string{
 	string(shareq.ReasonPermanent), string(shareq.ReasonExhausted), string(shareq.ReasonUndecodable), string(shareq.ReasonMalformed),
 	string(shareq.ReasonExpired), string(shareq.ReasonCrashed), string(shareq.ReasonDeliveryLimit), string(shareq.ReasonWaitTooLong),
-	string(inspect.ReasonUnrecorded),
+	string(shareq.ReasonBadKey), string(shareq.ReasonBadCost), string(shareq.ReasonBadSeal), string(inspect.ReasonUnrecorded),
 }
 
 func addLetterFilter(cmd *cobra.Command, filter *inspect.Filter) {

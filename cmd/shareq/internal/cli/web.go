@@ -60,7 +60,7 @@ func readWebTarget(flags *pflag.FlagSet, args []string) (cfg web.Config, err err
 	if err != nil {
 		return cfg, usageError{err}
 	}
-	cfg.Brokers, cfg.KafkaOptions = connection.Brokers, connection.KafkaOptions
+	cfg.Brokers, cfg.KafkaOptions, cfg.Seal = connection.Brokers, connection.KafkaOptions, connection.Seal
 	if named := namedQueues(flags); len(args) == 0 && v.Queue != "" {
 		args = []string{v.Queue}
 	} else if len(args) == 0 && len(named) == len(v.Queues) { // a pattern may stand for any queue
