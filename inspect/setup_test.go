@@ -11,6 +11,7 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkatest"
+	"github.com/shareq-go/shareq/internal/topology"
 )
 
 func TestSetupMakesRoomForTheLargestJob(t *testing.T) {
@@ -44,5 +45,28 @@ func TestSetupMakesRoomForTheLargestJob(t *testing.T) {
 		}
 		must(t, admin.SetTopicSetting(t.Context(), kafka.Client, r.queue.Names.Queue, "max.message.bytes", "9000000"))
 		kafkatest.Eventually(t, "the doctor sees that the queue has outgrown the others", complains)
+	})
+}
+
+func TestSetupRaisesTheDeliveryLimitOnlyWhereDeliveriesAreNoAttempts(t *testing.T) {
+	kafkatest.Run(t, func(t *testing.T, kafka *kafkatest.Cluster) {
+		limitOf := func(group string) int {
+			settings, err := admin.GroupSettings(t.Context(), kafka.Client, group)
+			must(t, err)
+			return settings.Int(topology.DeliveryLimit)
+		}
+		usual := limitOf(kafkatest.Name())
+		if usual == 0 {
+			t.Skip("before Kafka 4.3 a group has no such setting")
+		}
+		chosen, without, with := newRig(t, kafka, Config{}), newRig(t, kafka, Config{DisableTimers: true}).setUp(1), newRig(t, kafka, Config{})
+		kafka.SetGroup(chosen.queue.Names.Group, topology.DeliveryLimit+"=6")
+		kafkatest.Eventually(t, "the choice is stored", func() bool { return limitOf(chosen.queue.Names.Group) == 6 })
+		chosen.setUp(1)
+		names := with.setUp(1).queue.Names
+		kafkatest.Eventually(t, "both groups have the most", func() bool { return limitOf(names.Group) == 10 && limitOf(names.Retry) == 10 })
+		if a, b := limitOf(chosen.queue.Names.Group), limitOf(without.queue.Names.Group); a != 6 || b != usual {
+			t.Errorf("a chosen limit is now %d, and one without timers %d", a, b)
+		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -42,9 +43,15 @@ func CheckRenewal(group string, settings Settings) error {
 	return nil
 }
 
+// MayRaiseDeliveries reports whether a group should get [topology.MostDeliveries]. Before Kafka 4.3 it has no such setting.
+func MayRaiseDeliveries(of topology.ShareGroup, settings Settings) bool {
+	limit := settings.Int(topology.DeliveryLimit)
+	return of.HasTimers && !settings[topology.DeliveryLimit].Chosen && limit > 0 && limit < topology.MostDeliveries
+}
+
 // PrepareGroup fixes where a share group starts in a topic, which Kafka would
-// leave open until the first acknowledgement, and hides aborted transactions from
-// it. A setting that somebody chose stays, and so does the group's progress.
+// leave open until the first acknowledgement, hides aborted transactions from it, and raises
+// its delivery limit where it can. A setting that somebody chose stays, and so does the group's progress.
 func PrepareGroup(ctx context.Context, client *kgo.Client, of topology.ShareGroup) (limits Limits, warnings []string, err error) {
 	group, topic, atLatest := of.Name, of.Topic, of.StartAtLatest
 	settings, err := GroupSettings(ctx, client, group)
@@ -93,6 +100,10 @@ func PrepareGroup(ctx context.Context, client *kgo.Client, of topology.ShareGrou
 	}
 	limits = ReadLimits(ctx, client, settings)
 	limits.MayGetAborted = wanted[topology.Isolation] != ""
+	most := map[string]string{topology.DeliveryLimit: strconv.Itoa(topology.MostDeliveries)}
+	if MayRaiseDeliveries(of, settings) && SetGroupSettings(ctx, client, group, most) == nil { // alone, since a broker may allow less
+		limits.Deliveries = topology.MostDeliveries
+	}
 	return limits, warnings, nil
 }
 

@@ -13,15 +13,16 @@ const (
 type ShareGroup struct {
 	Name, Topic   string
 	StartAtLatest bool // if it is new, it starts after the jobs that are there
+	HasTimers     bool // its workers copy a job on, so a delivery is no attempt
 }
 
 // ShareGroups returns the groups that have a backlog of jobs, the queue's first.
 func (s Set) ShareGroups() []ShareGroup {
-	groups := []ShareGroup{{Name: s.Group, Topic: s.Queue, StartAtLatest: s.StartAtLatest}}
+	groups := []ShareGroup{{Name: s.Group, Topic: s.Queue, StartAtLatest: s.StartAtLatest, HasTimers: !s.DisableTimers}}
 	if s.DisableTimers {
 		return groups
 	}
-	return append(groups, ShareGroup{Name: s.Retry, Topic: s.Retry})
+	return append(groups, ShareGroup{Name: s.Retry, Topic: s.Retry, HasTimers: true})
 }
 
 // JoinedGroups returns the [Set.ShareGroups] but that of an ordered queue, which the gates' owners read.
@@ -48,6 +49,10 @@ func (s Set) consumerGroups() []string {
 	}
 	return []string{s.Timers, s.Gates}
 }
+
+// MostDeliveries is the highest limit that a broker allows by default. One fault can spend several deliveries:
+// as connections drop, a record that one releases goes to the next one's waiting fetch.
+const MostDeliveries = 10
 
 // ShareGroupSettings returns what a share group is given, unless somebody chose otherwise.
 func ShareGroupSettings() map[string]string {

@@ -7,9 +7,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
-
 	"strconv"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
@@ -32,7 +31,7 @@ func (tr *trial) watchView(ctx context.Context) {
 		if now == before && now != checked && now != "" {
 			err := tr.checkView(false)
 			if checked = now; err != nil && tr.activity() == now {
-				tr.noteFalseView(fmt.Errorf("at %v: %w", time.Now().Format(time.TimeOnly), err))
+				tr.noteFalseView(fmt.Errorf("at %v: %w\nthe ends and the groups were: %s", time.Now().Format(time.TimeOnly), err, now))
 			}
 		}
 		before = now

@@ -150,14 +150,18 @@ func setUpGroup(ctx context.Context, q *observe.Queue, work topology.ShareGroup,
 		return step, err
 	}
 	maps.DeleteFunc(step.Settings, func(name, _ string) bool { return before[name].Chosen })
+	limits := admin.Limits{Deliveries: topology.MostDeliveries}
 	if !dryRun {
-		if _, step.Warnings, err = admin.PrepareGroup(ctx, q.Client, work); err != nil {
+		if limits, step.Warnings, err = admin.PrepareGroup(ctx, q.Client, work); err != nil {
 			return step, err
 		}
 		if len(step.Warnings) > 0 { // it may have lacked the ACL to set them
 			after, _ := admin.GroupSettings(ctx, q.Client, work.Name)
 			maps.DeleteFunc(step.Settings, func(name, _ string) bool { return !after[name].Chosen })
 		}
+	}
+	if admin.MayRaiseDeliveries(work, before) && limits.Deliveries == topology.MostDeliveries {
+		step.Settings[topology.DeliveryLimit] = strconv.Itoa(limits.Deliveries)
 	}
 	step.Changed = len(step.Settings) > 0
 	return step, nil
