@@ -18,7 +18,6 @@ func TestAJobThatWakesDoesNotWaitForABacklogOfLongJobs(t *testing.T) {
 	const backlog, length = 200, 1500 * time.Millisecond // longer than a fetched job waits for a slot
 	for _, slots := range []int{1, 3} {
 		t.Run(strconv.Itoa(slots), func(t *testing.T) {
-			t.Parallel()
 			withRig(t, func(t *testing.T, r *rig) {
 				var plainStarts atomic.Int64
 				plain.Handle(r.mux, func(ctx context.Context, _ job) error {

@@ -43,6 +43,12 @@ func (s *turnstile) next(t *testing.T, jobs int) (tenants []string) {
 
 func awaitTenants(t *testing.T, in *inspect.Inspector, jobs int) (tenants []inspect.Tenant) {
 	t.Helper()
+	defer func() {
+		if t.Failed() {
+			stats, err := in.Stats(context.WithoutCancel(t.Context()))
+			t.Logf("the tenants are %+v, and the figures %+v: %v", tenants, stats, err)
+		}
+	}()
 	kafkatest.Eventually(t, "the jobs are at their gates", func() bool {
 		tenants, _ = in.Tenants(t.Context(), 0)
 		atGates := 0

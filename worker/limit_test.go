@@ -140,7 +140,11 @@ func TestAThrottleHoldsBackTheJobsThatHavePassedItsGate(t *testing.T) {
 			}
 			return seen.succeed(ctx, job)
 		}, shareq.WithRate("key", keyOf, 1000, time.Second)))
-		awaitTenants(t, in, jobs)
+		// Some may be in the retry topic on their way to a turn, behind those that have one, since a full worker leaves them there.
+		kafkatest.Eventually(t, "all jobs have passed the rate", func() bool {
+			s, err := in.Stats(t.Context())
+			return err == nil && s.AwaitingTurn > 0 && s.Backlog+s.WaitingAtGates == 0 && s.DueAtGates == s.AwaitingTurn
+		})
 		close(allHavePassed)
 		r.drain()
 		seen.want(t, ids, 1)
