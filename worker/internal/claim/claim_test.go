@@ -18,7 +18,7 @@ import (
 	"github.com/shareq-go/shareq/worker/internal/policy"
 )
 
-var mostFaults = flag.Int("faults", 1, "how many faults one life of a claim may meet; .ci/run also tries 2")
+var mostFaults = flag.Int("faults", 1, "how many faults one life of a claim may meet")
 
 func scenarios() map[string]scenario {
 	first, suspect := policy.Job{Deliveries: 1}, policy.Job{Deliveries: 1, Suspicion: 2}
