@@ -133,7 +133,9 @@ func TestAQueueIsMadeFairAndBackInARollingDeploy(t *testing.T) {
 		last := r.start(mux)
 		for _, fair := range []bool{true, false} {
 			ids = append(ids, r.add("succeed", 200, shareq.Tenant("acme"), shareq.Priority(1))...)
-			r.fair = fair
+			if r.fair = fair; fair { // or the next worker could take them all
+				kafkatest.Eventually(t, "the first worker has warned", func() bool { return strings.Contains(last.log.String(), "a job has a priority") })
+			}
 			next := r.start(mux)
 			next.awaitReady()
 			if fair {
