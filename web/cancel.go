@@ -72,12 +72,15 @@ func (o *operation) matches(counted countedJobs, hasMore bool) (matches []inspec
 	return matches, nil
 }
 
+// countOthersWithin is longer than a list's count may take, since no page waits for it, and a busy broker must not cost the warning.
+const countOthersWithin = 15 * time.Second
+
 // countInOtherStates returns how many unfinished jobs of the search the cancellation leaves at least.
 func (o *operation) countInOtherStates(ctx context.Context, counted countedJobs) (others int) {
 	if o.Listing.states == nil {
 		return 0
 	}
-	ctx, cancel := context.WithTimeout(ctx, countWithin)
+	ctx, cancel := context.WithTimeout(ctx, countOthersWithin)
 	defer cancel()
 	states := slices.DeleteFunc(slices.Clone(unfinished), func(s inspect.JobState) bool { return slices.Contains(o.Listing.states, s) })
 	jobs, _, _ := o.Queue.inspector.Jobs(ctx, o.Search.filter(states), inspect.Page{Limit: mostCounted, MaxValueBytes: 1}) // the question is true without it
