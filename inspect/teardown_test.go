@@ -48,6 +48,7 @@ func (r *rig) workOff() {
 	})
 	r.enqueue(1)
 	kafkatest.Receive(r.t, "the job", ran)
+	kafkatest.Eventually(r.t, "the broker has its end", func() bool { return admin.CheckNoJobs(r.t.Context(), r.kafka.Client, r.queue.Names) == nil })
 	stop()
 }
 
@@ -55,6 +56,7 @@ func (r *rig) workOff() {
 func (r *rig) tearDown(opts TeardownOptions) (steps []TeardownStep) {
 	r.t.Helper()
 	var err error
+	defer func() { r.t.Log("the teardown has last returned", err) }()
 	kafkatest.Eventually(r.t, "the workers have left", func() bool {
 		steps, err = r.Teardown(r.t.Context(), opts)
 		return err == nil || (!strings.Contains(err.Error(), "within a minute") && !errors.Is(err, admin.ErrUnfinished))

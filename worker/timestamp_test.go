@@ -13,7 +13,6 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
-	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 )
 
@@ -37,9 +36,14 @@ func (r *rig) produceStamped(id string, timestamp int64) {
 	req := kmsg.NewPtrProduceRequest()
 	req.Acks, req.TimeoutMillis = -1, 10_000
 	req.Topics = []kmsg.ProduceRequestTopic{{Topic: topic.Topic, TopicID: topic.ID, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: data}}}}
-	resp, err := req.RequestWith(r.t.Context(), r.NewClient().Broker(int(topic.Partitions[0].Leader)))
+	leader := r.NewClient().Broker(int(topic.Partitions[0].Leader))
+	kafkatest.Eventually(r.t, "the topic takes any timestamp", func() bool { // its log learns of a setting after the metadata does
+		resp, sendErr := req.RequestWith(r.t.Context(), leader)
+		kafkatest.Must(r.t, sendErr)
+		err = kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode)
+		return !errors.Is(err, kerr.InvalidTimestamp)
+	})
 	kafkatest.Must(r.t, err)
-	kafkatest.Must(r.t, kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode))
 }
 
 func TestAJobWhoseTimestampIsInMicrosecondsIsRetriedAsUsual(t *testing.T) {
@@ -52,7 +56,6 @@ func TestAJobWhoseTimestampIsInMicrosecondsIsRetriedAsUsual(t *testing.T) {
 			r.setTopic(r.cfg.Queue, "message.timestamp.after.max.ms", "9223372036854775807") // the default until Kafka 4.0
 			in := r.inspector()
 			enqueuedAt := time.Now().Truncate(time.Millisecond)
-			kafkatest.Eventually(t, "the topic takes any timestamp", r.takesAnyTimestamp)
 			r.produceStamped("micro", enqueuedAt.UnixMicro())
 			if queued := awaitState(t, in, "micro", inspect.JobQueued); !queued.EnqueuedAt.Equal(enqueuedAt) {
 				t.Errorf("it is shown as enqueued at %v", queued.EnqueuedAt)
@@ -71,9 +74,4 @@ func TestAJobWhoseTimestampIsInMicrosecondsIsRetriedAsUsual(t *testing.T) {
 			awaitState(t, in, "micro", inspect.JobDead)
 		})
 	}
-}
-
-func (r *rig) takesAnyTimestamp() bool {
-	settings, err := admin.TopicSettings(r.t.Context(), r.Client, r.cfg.Queue)
-	return err == nil && settings["message.timestamp.after.max.ms"].Chosen
 }
