@@ -3,14 +3,17 @@
 package sealing
 
 import (
+	"bytes"
 	"crypto/aes"
 	"crypto/cipher"
-	"crypto/hkdf"
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"hash"
 	"hash/crc32"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/shareq-go/shareq/seal"
@@ -105,11 +108,32 @@ func (s Subject) Check(purpose Purpose, sealed []byte) error {
 	return nil
 }
 
+// tenantKey is a [seal.Key] that is ready for use. It is safe for concurrent use.
+type tenantKey struct {
+	id       string
+	derivers sync.Pool
+}
+
+// deriver is used again, since making one for each value was the largest cost in bench's workload "sealed".
+type deriver struct {
+	mac     hash.Hash
+	derived [secretBytes]byte
+}
+
+func newTenantKey(key seal.Key) *tenantKey {
+	k, secret := &tenantKey{id: key.ID}, bytes.Clone(key.Secret)
+	k.derivers.New = func() any { return &deriver{mac: hmac.New(sha256.New, secret)} }
+	return k
+}
+
 // newCipher returns one for a single value. Its key is derived from the salt, so a tenant's key can seal any number.
-func newCipher(key seal.Key, binding, head []byte) cipher.AEAD {
-	derived, err := hkdf.Expand(sha256.New, key.Secret, string(append(binding, head...)), secretBytes)
-	must(err)
-	block, err := aes.NewCipher(derived)
+func (k *tenantKey) newCipher(binding, head []byte) cipher.AEAD {
+	d := k.derivers.Get().(*deriver)
+	defer k.derivers.Put(d)
+	const firstBlock = 1 // of HKDF-Expand, which is all of it for a key of the hash's size
+	d.mac.Reset()
+	d.mac.Write(append(append(binding, head...), firstBlock))
+	block, err := aes.NewCipher(d.mac.Sum(d.derived[:0]))
 	must(err)
 	aead, err := cipher.NewGCMWithRandomNonce(block)
 	must(err)
@@ -123,20 +147,20 @@ func must(err error) {
 	}
 }
 
-func (s Subject) seal(key seal.Key, purpose Purpose, plain []byte) []byte {
-	headLen := 2 + len(key.ID) + saltBytes
+func (s Subject) seal(key *tenantKey, purpose Purpose, plain []byte) []byte {
+	headLen := 2 + len(key.id) + saltBytes
 	sealed := make([]byte, headLen, headLen+len(plain)+gcmBytes+checksumLen)
-	sealed[0], sealed[1] = version, byte(len(key.ID))
-	copy(sealed[2:], key.ID)
+	sealed[0], sealed[1] = version, byte(len(key.id))
+	copy(sealed[2:], key.id)
 	_, _ = rand.Read(sealed[headLen-saltBytes:]) // never fails
 	binding := s.appendBinding(make([]byte, 0, bindingRoom), purpose)
-	sealed = newCipher(key, binding, sealed).Seal(sealed, nil, plain, nil)
+	sealed = key.newCipher(binding, sealed).Seal(sealed, nil, plain, nil)
 	return binary.BigEndian.AppendUint32(sealed, checksum(binding, sealed))
 }
 
 // open never returns nil for an empty value, which a codec would take for a missing one.
-func (e *envelope) open(key seal.Key) ([]byte, error) {
-	plain, err := newCipher(key, e.binding, e.head).Open(make([]byte, 0, len(e.ciphertext)-gcmBytes), nil, e.ciphertext, nil)
+func (e *envelope) open(key *tenantKey) ([]byte, error) {
+	plain, err := key.newCipher(e.binding, e.head).Open(make([]byte, 0, len(e.ciphertext)-gcmBytes), nil, e.ciphertext, nil)
 	if err != nil {
 		return nil, ErrDamaged
 	}

@@ -20,7 +20,7 @@ type Job struct {
 	Seal *Subject
 
 	// key is that of the job's arguments. A run keeps it and seals all else with it, so that sealing cannot fail.
-	key seal.Key
+	key *tenantKey
 }
 
 // Other returns a signal or a child of the job.
@@ -52,24 +52,24 @@ func (j *Job) IsErased(ctx context.Context) bool {
 	if j.Seal == nil {
 		return false
 	}
-	j.Keys.forget(keyName{tenant: j.Seal.Tenant, id: j.key.ID})
-	_, err := j.Keys.key(ctx, j.Seal.Tenant, []byte(j.key.ID))
+	j.Keys.forget(keyName{tenant: j.Seal.Tenant, id: j.key.id})
+	_, err := j.Keys.key(ctx, j.Seal.Tenant, []byte(j.key.id))
 	return errors.Is(err, seal.ErrErased)
 }
 
-func (j *Job) open(ctx context.Context, purpose Purpose, sealed []byte) (plain []byte, key seal.Key, err error) {
+func (j *Job) open(ctx context.Context, purpose Purpose, sealed []byte) (plain []byte, key *tenantKey, err error) {
 	e, err := j.Seal.parse(purpose, sealed)
 	if errors.Is(err, errNewerVersion) {
-		return nil, key, &UnavailableError{Cause: err}
+		return nil, nil, &UnavailableError{Cause: err}
 	}
-	if key = j.key; err == nil && string(e.keyID) != key.ID {
+	if key = j.key; err == nil && (key == nil || string(e.keyID) != key.id) {
 		key, err = j.Keys.key(ctx, j.Seal.Tenant, e.keyID)
 	}
 	if err == nil {
 		plain, err = e.open(key)
 	}
 	if err != nil {
-		return nil, seal.Key{}, err
+		return nil, nil, err
 	}
 	return plain, key, nil
 }

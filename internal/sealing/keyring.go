@@ -1,7 +1,6 @@
 package sealing
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -66,7 +65,7 @@ type entry struct {
 	waitUntil    time.Time
 	missingSince time.Time // when the first of the calls began that have failed in a row
 
-	key             seal.Key
+	key             *tenantKey
 	err             error
 	expires         time.Time
 	hasFailedSlowly bool
@@ -81,9 +80,9 @@ func NewKeyring(keys seal.Keys) *Keyring {
 }
 
 // key returns [seal.ErrErased] or an [*UnavailableError] if it has none.
-func (k *Keyring) key(ctx context.Context, tenant string, id []byte) (seal.Key, error) {
+func (k *Keyring) key(ctx context.Context, tenant string, id []byte) (*tenantKey, error) {
 	if k == nil {
-		return seal.Key{}, &UnavailableError{Cause: ErrNoKeys}
+		return nil, &UnavailableError{Cause: ErrNoKeys}
 	}
 	now := time.Now()
 	k.mu.RLock()
@@ -99,9 +98,9 @@ func (k *Keyring) key(ctx context.Context, tenant string, id []byte) (seal.Key, 
 	case <-e.done:
 		return e.key, e.err
 	case <-time.After(e.waitUntil.Sub(now)):
-		return seal.Key{}, &UnavailableError{Cause: errNoAnswer, Since: e.missingSince}
+		return nil, &UnavailableError{Cause: errNoAnswer, Since: e.missingSince}
 	case <-ctx.Done():
-		return seal.Key{}, &UnavailableError{Cause: context.Cause(ctx), Since: e.missingSince}
+		return nil, &UnavailableError{Cause: context.Cause(ctx), Since: e.missingSince}
 	}
 }
 
@@ -201,7 +200,7 @@ func isAnswer(err error) bool { return err == nil || errors.Is(err, seal.ErrEras
 
 func (e *entry) complete(key seal.Key, err error, began time.Time) {
 	if isAnswer(err) {
-		e.key, e.err, e.expires = seal.Key{ID: key.ID, Secret: bytes.Clone(key.Secret)}, err, began.Add(KeyLife)
+		e.key, e.err, e.expires = newTenantKey(key), err, began.Add(KeyLife)
 		return
 	}
 	e.err, e.expires = &UnavailableError{Cause: err, Since: e.missingSince}, time.Now().Add(failureLife)

@@ -43,12 +43,12 @@ func withChecksum(s Subject, purpose Purpose, sealed []byte) []byte {
 }
 
 func TestAValueOpensOnlyAsItWasSealed(t *testing.T) {
-	sealed := acme.seal(theKey, Value, []byte("hello"))
+	sealed := acme.seal(newTenantKey(theKey), Value, []byte("hello"))
 	open := func(s Subject, purpose Purpose, data []byte) error {
 		_, _, err := (&Job{Keys: oneKey(), Seal: &s}).open(t.Context(), purpose, data)
 		return err
 	}
-	if err := open(acme, Value, withChecksum(acme, Value, sealed)); err != nil || bytes.Equal(sealed, acme.seal(theKey, Value, []byte("hello"))) {
+	if err := open(acme, Value, withChecksum(acme, Value, sealed)); err != nil || bytes.Equal(sealed, acme.seal(newTenantKey(theKey), Value, []byte("hello"))) {
 		t.Fatalf("it does not open, or is the same twice: %v", err)
 	}
 	for i := range sealed {
@@ -75,14 +75,14 @@ func TestAValueOpensOnlyAsItWasSealed(t *testing.T) {
 func FuzzOpen(f *testing.F) {
 	f.Add([]byte("hello"))
 	f.Add([]byte{})
-	f.Add(acme.seal(theKey, Value, nil))
+	f.Add(acme.seal(newTenantKey(theKey), Value, nil))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		e, err := acme.parse(Value, acme.seal(theKey, Value, data))
-		if plain, openErr := e.open(theKey); err != nil || openErr != nil || plain == nil || !bytes.Equal(plain, data) {
+		e, err := acme.parse(Value, acme.seal(newTenantKey(theKey), Value, data))
+		if plain, openErr := e.open(newTenantKey(theKey)); err != nil || openErr != nil || plain == nil || !bytes.Equal(plain, data) {
 			t.Fatalf("got %q, %v, %v", plain, err, openErr)
 		}
 		if e, err := acme.parse(Value, withChecksum(acme, Value, append(data, make([]byte, checksumLen)...))); err == nil {
-			if _, err := e.open(theKey); err == nil {
+			if _, err := e.open(newTenantKey(theKey)); err == nil {
 				t.Fatal("bytes that nobody has sealed open")
 			}
 		}
@@ -90,7 +90,7 @@ func FuzzOpen(f *testing.F) {
 }
 
 func TestASealedTextFitsARecordWithTheWordsBeforeIt(t *testing.T) {
-	job := &Job{Seal: &acme, key: seal.Key{ID: strings.Repeat("k", maxIDBytes), Secret: theKey.Secret}}
+	job := &Job{Seal: &acme, key: newTenantKey(seal.Key{ID: strings.Repeat("k", maxIDBytes), Secret: theKey.Secret})}
 	const before = `expired: the deadline passed at 2030-01-02T15:04:05.123456789Z; the last error was: `
 	text := before + job.SealText(strings.Repeat("ü", 5000))
 	opened, err := job.OpenText(t.Context(), text)
@@ -177,7 +177,7 @@ func TestASourceThatHangsHoldsCallersUpOnlyOnce(t *testing.T) {
 }
 
 func BenchmarkOpen(b *testing.B) {
-	keys, sealed := oneKey(), acme.seal(theKey, Value, make([]byte, 100))
+	keys, sealed := oneKey(), acme.seal(newTenantKey(theKey), Value, make([]byte, 100))
 	b.ReportAllocs()
 	for b.Loop() {
 		if _, err := (&Job{Keys: keys, Seal: &acme}).OpenValue(b.Context(), sealed); err != nil {
