@@ -59,7 +59,7 @@ func ParseDeadLetter(record *kgo.Record) (DeadLetter, error) {
 			Attempt: l.Attempts, EnqueuedAt: l.EnqueuedAt, Deadline: l.Deadline, Source: Position(l.Source), TopicID: l.TopicID,
 			Batch: Batch(l.Batch.View()),
 		},
-		Group: l.Group, Reason: Reason(l.Reason), Error: l.HideSealed(l.Error), FailedAt: l.FailedAt,
+		Group: l.Group, Reason: Reason(l.Reason), Error: l.Seal().HideText(l.Error), FailedAt: l.FailedAt,
 		Position: at, PayloadAtSource: l.Pointer,
 	}, nil
 }

@@ -16,8 +16,9 @@ import (
 //
 // If a key cannot be had, nothing is enqueued. For a tenant whose keys are erased, the error matches [seal.ErrErased].
 func WithSeal(keys seal.Keys) QueueOption {
+	keyring := sealing.NewKeyring(keys) // which the queues that are given this option share
 	return func(o *queueOptions) {
-		if o.keys = sealing.NewKeyring(keys); keys == nil {
+		if o.keys = keyring; keys == nil {
 			o.err = errors.New("shareq: the keys of WithSeal are nil, so jobs would not be sealed")
 		}
 	}

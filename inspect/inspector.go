@@ -4,6 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/jobview"
 	"github.com/shareq-go/shareq/internal/letters"
 	"github.com/shareq-go/shareq/internal/observe"
@@ -38,9 +39,10 @@ type Config struct {
 // Inspector reads and changes the state of one queue for one group. It is safe
 // for concurrent use.
 type Inspector struct {
-	queue   *observe.Queue
-	letters *letters.Store
-	jobs    *jobview.View
+	queue        *observe.Queue
+	letters      *letters.Store
+	jobs         *jobview.View
+	sealsSignals shareq.QueueOption // nil without keys
 
 	runNowTurn *semaphore.Weighted
 	schedules  schedulePlaces
@@ -53,10 +55,14 @@ func New(cfg Config) (*Inspector, error) {
 		return nil, err
 	}
 	store := letters.New(q)
-	return &Inspector{
+	in := &Inspector{
 		queue: q, letters: store, jobs: jobview.New(q, store),
 		runNowTurn: semaphore.NewWeighted(1), schedules: schedulePlaces{turn: semaphore.NewWeighted(1)},
-	}, nil
+	}
+	if cfg.Seal != nil {
+		in.sealsSignals = shareq.WithSeal(cfg.Seal)
+	}
+	return in, nil
 }
 
 // Close releases the connections, and stops following the topics.

@@ -123,5 +123,5 @@ func (in *Inspector) sealingOf(ctx context.Context, signal wire.Signal) (ofQueue
 	case job.Tenant != "":
 		ofSignal = append(ofSignal, shareq.Tenant(job.Tenant))
 	}
-	return []shareq.QueueOption{shareq.WithSeal(keys)}, ofSignal, nil
+	return []shareq.QueueOption{in.sealsSignals}, ofSignal, nil
 }

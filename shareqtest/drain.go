@@ -90,7 +90,7 @@ func (b *Broker) describeLeft(ctx context.Context, names topology.Set, group str
 	}
 	for _, job := range jobs[:min(len(jobs), maxNamed)] {
 		fmt.Fprintf(&text, "\tjob %q of kind %q %s", job.ID, job.Kind, job.state)
-		job.Error = job.HideSealed(job.Error)
+		job.Error = job.Seal().HideText(job.Error)
 		if last, ok := b.lastErrors.Load(jobKey{group, job.ID, job.Source}); ok {
 			job.Error = last.(string)
 		}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -77,8 +78,12 @@ func (s *current) newCall(ctx context.Context, specs []shareq.Spec) (journal.Ste
 	size, indexOf := 0, make(map[string]int, len(specs))
 	// The key makes new jobs of the children of a job that starts over, also for those who go by a child's id.
 	prefix, suffix, callers := s.run.Job.ID+"/"+s.name+"/", "-"+s.key()[:8], s.callers()
+	isErased := sync.OnceValue(func() bool { return s.run.Sealing.IsErased(ctx) })
 	for i, spec := range specs {
 		child, err := s.newChild(ctx, spec, prefix+strconv.Itoa(i)+suffix, callers)
+		if errors.Is(err, seal.ErrErased) && !isErased() { // so it is another tenant's
+			child.State, child.Error, err = journal.Cancelled, "its tenant's keys are erased", nil
+		}
 		if err != nil {
 			return call, fmt.Errorf("child %d: %w", i, err)
 		}
@@ -120,6 +125,7 @@ func (c callers) hold(key []byte) bool {
 	return slices.ContainsFunc(c.heldKeys, func(h kgo.RecordHeader) bool { return bytes.Equal(h.Value, wire.HeldKey(key).Value) })
 }
 
+// newChild returns the child's id even if its record cannot be built.
 func (s *current) newChild(ctx context.Context, spec shareq.Spec, defaultID string, callers callers) (journal.Child, error) {
 	how := steprun.Build{DefaultID: defaultID, Tenant: (&wire.Job{Headers: s.run.Job.Headers}).Tenant()}
 	if s.run.Sealing.Seal != nil { // a plain job would store its sealed children's results and errors in the clear
@@ -129,11 +135,8 @@ func (s *current) newChild(ctx context.Context, spec shareq.Spec, defaultID stri
 		how.Hook = o.Child
 	}
 	record, id, err := steprun.BuildRecord(ctx, spec, how)
-	if errors.Is(err, seal.ErrErased) && !s.run.Sealing.IsErased(ctx) { // so it is another tenant's
-		return journal.Child{ID: string([]rune(cmp.Or(id, defaultID))), State: journal.Cancelled, Error: "its tenant's keys are erased"}, nil
-	}
 	if err != nil {
-		return journal.Child{}, err
+		return journal.Child{ID: string([]rune(cmp.Or(id, defaultID)))}, err
 	}
 	job, _ := wire.ParseJob(record) // only its id can be wrong
 	first := &wire.Copy{Job: job}

@@ -48,10 +48,7 @@ func (f *newJob) send(ctx context.Context, r *request) (next string, err error) 
 		sent = true
 		return nil
 	})}
-	if r.Queue.keys != nil {
-		opts = append(opts, shareq.WithSeal(r.Queue.keys))
-	}
-	queue, err := shareq.NewQueue(r.handler.client, r.Queue.Name, opts...)
+	queue, err := shareq.NewQueue(r.handler.client, r.Queue.Name, append(opts, r.Queue.options...)...)
 	if err != nil {
 		return "", err
 	}

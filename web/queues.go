@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
-	"github.com/shareq-go/shareq/seal"
 )
 
 const (
@@ -28,7 +28,7 @@ type queue struct {
 	HasTimers   bool
 
 	inspector *inspect.Inspector
-	keys      seal.Keys // nil without any
+	options   []shareq.QueueOption // for its jobs; they keep the cache of its keys
 	monitor   monitor
 }
 
@@ -78,7 +78,11 @@ func (h *Handler) openQueue(cfg inspect.Config) (*queue, error) {
 		return nil, err
 	}
 	name := strings.TrimSpace(cfg.Queue)
-	return &queue{Name: name, Group: cmp.Or(strings.TrimSpace(cfg.Group), name), HasTimers: !cfg.DisableTimers, inspector: inspector, keys: cfg.Seal}, nil
+	q := &queue{Name: name, Group: cmp.Or(strings.TrimSpace(cfg.Group), name), HasTimers: !cfg.DisableTimers, inspector: inspector}
+	if cfg.Seal != nil {
+		q.options = append(q.options, shareq.WithSeal(cfg.Seal))
+	}
+	return q, nil
 }
 
 func (h *Handler) openGivenQueues() error {

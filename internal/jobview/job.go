@@ -99,7 +99,7 @@ func OfCopy(c *wire.Copy, state status.State) *Job {
 	}
 	switch {
 	case c.Verdict == wire.VerdictSucceeded: // its status will say so, with its result
-	case c.Verdict == wire.VerdictCancelled:
+	case wire.Cancels(c.Verdict):
 		job.State = status.Cancelled
 	case c.SameJob: // the job that it gives way to is what counts
 		job.State = status.Waiting

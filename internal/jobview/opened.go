@@ -61,7 +61,7 @@ func openCopy(ctx context.Context, keys *sealing.Keyring, c wire.Copy) (*wire.Co
 }
 
 // visibleError is the job's error for a reader without keys.
-func (j *Job) visibleError() string { return (&sealing.Job{Seal: j.Seal}).HideText(j.Error) }
+func (j *Job) visibleError() string { return j.Seal.HideText(j.Error) }
 
 // OpenErrors has a search for a text look into the errors of sealed jobs.
 func (f *Filter) OpenErrors(ctx context.Context, keys *sealing.Keyring) {

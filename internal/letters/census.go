@@ -121,7 +121,7 @@ func (c *census) add(q *observe.Queue, record *kgo.Record) {
 			c.byWorker[record.Topic].add(record.Partition, record.Offset)
 			about := topicPartition{letter.Rejected.Topic, letter.Rejected.Partition}
 			c.rejected[about] = append(c.rejected[about], letter.Rejected.Offset)
-			cause := c.causes.number(jobview.CauseOf(letter.Kind, shareq.Reason(letter.Reason), letter.HideSealed(letter.Error)))
+			cause := c.causes.number(jobview.CauseOf(letter.Kind, shareq.Reason(letter.Reason), letter.Seal().HideText(letter.Error)))
 			c.letters[at] = append(c.letters[at], countedLetter{offset: record.Offset, failedAt: letter.FailedAt.UnixMicro(), id: hashID(letter.ID), cause: cause})
 		}
 	} else if b, ok := parseBrokerLetter(record); ok && b.isOf(q.Names) {

@@ -124,7 +124,7 @@ func (j *Job) SealText(text string) string {
 	return textMark + base64.StdEncoding.EncodeToString(j.Seal.seal(j.key, Error, []byte(text)))
 }
 
-// OpenText undoes [Job.SealText]. Beside an error it returns what [Job.HideText] does.
+// OpenText undoes [Job.SealText]. Beside an error it returns what [Subject.HideText] does.
 func (j *Job) OpenText(ctx context.Context, text string) (string, error) {
 	before, encoded, found := cutSealed(text)
 	if j.Seal == nil || !found {
@@ -138,9 +138,9 @@ func (j *Job) OpenText(ctx context.Context, text string) (string, error) {
 	return before + strings.ToValidUTF8(string(plain), "?"), nil
 }
 
-// HideText puts [Hidden] in place of the sealed part of a text.
-func (j *Job) HideText(text string) string {
-	if before, _, found := cutSealed(text); found && j.Seal != nil {
+// HideText puts [Hidden] in place of the sealed part of a text. A nil subject is a job that is not sealed.
+func (s *Subject) HideText(text string) string {
+	if before, _, found := cutSealed(text); found && s != nil {
 		return before + Hidden
 	}
 	return text
@@ -158,9 +158,9 @@ func cutSealed(text string) (before, encoded string, found bool) {
 	return text[:i], text[i+len(textMark):], true
 }
 
-// Redact returns a text of the user's for a log, which no erasure reaches.
-func (j *Job) Redact(text string) string {
-	if j.Seal != nil {
+// Redact returns a text of the user's for a log, which no erasure reaches. A nil subject is a job that is not sealed.
+func (s *Subject) Redact(text string) string {
+	if s != nil {
 		return Hidden
 	}
 	return text

@@ -94,13 +94,13 @@ func TestASealedTextFitsARecordWithTheWordsBeforeIt(t *testing.T) {
 	const before = `expired: the deadline passed at 2030-01-02T15:04:05.123456789Z; the last error was: `
 	text := before + job.SealText(strings.Repeat("ü", 5000))
 	opened, err := job.OpenText(t.Context(), text)
-	if err != nil || len(text) > 2<<10 || !strings.HasPrefix(opened, before+"üü") || !strings.HasSuffix(opened, "ü…") || job.HideText(text) != before+Hidden {
+	if err != nil || len(text) > 2<<10 || !strings.HasPrefix(opened, before+"üü") || !strings.HasSuffix(opened, "ü…") || job.Seal.HideText(text) != before+Hidden {
 		t.Errorf("%d bytes open as %q, %v", len(text), opened, err)
 	}
-	if plain, _ := new(Job).OpenText(t.Context(), text); plain != text || new(Job).HideText(text) != text {
+	if plain, _ := new(Job).OpenText(t.Context(), text); plain != text || new(Job).Seal.HideText(text) != text {
 		t.Error("the text of a job that is not sealed was taken for sealed")
 	}
-	if own := `"` + textMark + `1" is dead`; job.HideText(own) != own {
+	if own := `"` + textMark + `1" is dead`; job.Seal.HideText(own) != own {
 		t.Error("an id was taken for a sealed text")
 	}
 }

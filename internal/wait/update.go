@@ -71,7 +71,7 @@ func (u *Update) Finish(ticket *wire.Ticket, now time.Time, verdict string) {
 	j := u.Journal
 	if verdict != "" {
 		defer u.ShowChildren()
-		if cannotBeReplayed := verdict == wire.VerdictCancelled || wire.Skips(verdict); cannotBeReplayed || !j.EndedAt.IsZero() {
+		if cannotBeReplayed := wire.Cancels(verdict) || wire.Skips(verdict); cannotBeReplayed || !j.EndedAt.IsZero() {
 			u.signal = nil
 		}
 	}

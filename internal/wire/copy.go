@@ -26,10 +26,14 @@ var copyFormat = format{markerCopy, []string{
 // The verdicts that leave no letter.
 const (
 	VerdictCancelled = "cancelled" // by an operator
+	VerdictErased    = "erased"    // cancelled, since its tenant's keys are erased
 	VerdictDuplicate = "duplicate" // skipped by a unique rule
 	VerdictReplaced  = "replaced"  // skipped by a debounce rule
 	VerdictResent    = "resent"    // skipped by either, for the same member of a batch that was sent twice
 )
+
+// Cancels reports whether a job with a verdict counts as cancelled.
+func Cancels(verdict string) bool { return verdict == VerdictCancelled || verdict == VerdictErased }
 
 // Skips reports whether a verdict is a rule's, that its job need not run.
 func Skips(verdict string) bool {

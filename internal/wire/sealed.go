@@ -53,9 +53,6 @@ func (j *Job) Seal() *sealing.Subject {
 	return &sealing.Subject{Kind: j.Kind, Tenant: j.Tenant()}
 }
 
-// HideSealed returns one of the job's error texts for a reader without keys.
-func (j *Job) HideSealed(text string) string { return (&sealing.Job{Seal: j.Seal()}).HideText(text) }
-
 // nameHeaders is all that a record without its payload has. A sealed job's error could not be opened with less.
 func (j *Job) nameHeaders() []kgo.RecordHeader {
 	headers := []kgo.RecordHeader{header(HeaderKind, j.Kind), header(HeaderID, j.ID)}

@@ -117,7 +117,7 @@ func observeSteps(tracer trace.Tracer) *steprun.Observer {
 			return ctx, func(err error) {
 				defer span.End()
 				if outcome, _ := shareq.OutcomeOf(err); err != nil && outcome != shareq.Snoozed && !shareq.Interrupted(ctx) {
-					fail(span, err, runctx.Sealing(ctx).Redact(wire.ClipError(fmt.Sprint(err))))
+					fail(span, err, runctx.Sealing(ctx).Seal.Redact(wire.ClipError(fmt.Sprint(err))))
 				}
 			}
 		},

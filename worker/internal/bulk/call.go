@@ -48,7 +48,7 @@ func (b *Gatherer) callHandler(g *Group) {
 			err, stack := usercode.NotReturned(recover()), string(debug.Stack())
 			text := wire.ClipError(err.Error())
 			for _, e := range g.entries {
-				text = runctx.Sealing(e.Context).Redact(text)
+				text = runctx.Sealing(e.Context).Seal.Redact(text)
 			}
 			b.cfg.Log.Error("a bulk handler did not return", "kind", g.bulk.Kind, "jobs", len(jobs), "error", text, "stack", stack)
 			errs = slices.Repeat([]error{fmt.Errorf("%w\n%s", g.share(err), stack)}, len(jobs))

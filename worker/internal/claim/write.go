@@ -60,7 +60,7 @@ func (w *writes) start() {
 		w.letter = &wire.WrittenLetter{FailedAt: state.Now}
 		if !cfg.Policy.KeepsLetters {
 			cfg.Log.Error("a job failed for good, and there is no dead-letter topic to keep it",
-				"job", c, "reason", c.pending.Reason, "error", wire.ClipError(c.Job.HideSealed(c.pending.Message)))
+				"job", c, "reason", c.pending.Reason, "error", wire.ClipError(c.Job.Seal().HideText(c.pending.Message)))
 			cfg.Events.DeadLettered(c.pending.Reason)
 		}
 	}
@@ -94,7 +94,7 @@ func (w *writes) Finished(write *plan.Write, at wire.Position, err error) {
 		}
 	case write.Target == plan.DeadLetters:
 		w.letter.At = at
-		cfg.Log.Warn("a job became a dead letter", "job", c, "reason", d.Reason, "error", wire.ClipError(c.Job.HideSealed(d.Message)), "letter", at.String())
+		cfg.Log.Warn("a job became a dead letter", "job", c, "reason", d.Reason, "error", wire.ClipError(c.Job.Seal().HideText(d.Message)), "letter", at.String())
 		cfg.Events.DeadLettered(d.Reason)
 	case write.Target == plan.Gates && d.Action == policy.Deliver && !wasReplaced:
 		cfg.Events.SignalDelivered()

@@ -42,6 +42,7 @@ type Decision struct {
 	KeepsPermits bool // while the timer waits
 	Reenters     bool // the gate is that of the debounce whose permit it has
 	Suspends     bool // the timer waits for the pending step of the job's journal
+	Erased       bool // the job is cancelled for that, and by no order
 	Attempts     int
 	Suspicion    int
 	SuspectLimit int

@@ -72,7 +72,7 @@ type Result struct {
 	Interrupted error // why the worker cancelled the handler, if it did
 }
 
-// ErrErased interrupts the run of a job that can never be opened, before its handler is called. Its text is stored.
+// ErrErased interrupts the run of a job that can never be opened, before its handler is called.
 var ErrErased = fmt.Errorf("%w, since its tenant's keys are erased", shareq.ErrCancelled)
 
 // The reasons for which a job that has gathered is left out of its bulk handler's call. To middleware

@@ -64,6 +64,9 @@ func (d Decision) Verdict(job *Job) shareq.Reason {
 	case Accept:
 		return wire.VerdictSucceeded
 	case Cancel:
+		if d.Erased {
+			return wire.VerdictErased
+		}
 		return wire.VerdictCancelled
 	case Skip:
 		return shareq.Reason(job.Verdict)

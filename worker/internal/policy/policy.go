@@ -158,7 +158,7 @@ func (p *Policy) admit(job *Job, e *Event) Decision {
 	case job.Verdict == wire.VerdictSucceeded && job.Home > Arriving:
 		d.Attempts = job.Attempts
 		return d.with(Accept)
-	case job.Verdict == wire.VerdictCancelled && job.Error == ErrErased.Error():
+	case job.Verdict == wire.VerdictErased:
 		return erased(job)
 	case job.Verdict == wire.VerdictCancelled, e.Cancelled && (job.Verdict == "" || wire.Skips(job.Verdict)):
 		return Decision{Action: Cancel, Attempts: job.Attempts}
@@ -296,7 +296,7 @@ func (p *Policy) passOn(d Decision) Decision {
 }
 
 func erased(job *Job) Decision {
-	return Decision{Action: Cancel, Attempts: job.Attempts, Message: ErrErased.Error()}
+	return Decision{Action: Cancel, Erased: true, Attempts: job.Attempts, Message: ErrErased.Error()}
 }
 
 func expired(job *Job, d Decision) Decision {

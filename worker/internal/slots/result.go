@@ -27,7 +27,7 @@ func (x *Executor) handle(a *attempt, res *policy.Result, handler func() error) 
 			return
 		}
 		err, stack := usercode.NotReturned(recover()), string(debug.Stack())
-		x.cfg.Log.Error("a handler did not return", "job", c, "error", a.run.Sealing().Redact(wire.ClipError(err.Error())), "stack", stack)
+		x.cfg.Log.Error("a handler did not return", "job", c, "error", c.Job.Seal().Redact(wire.ClipError(err.Error())), "stack", stack)
 		*res = policy.Result{Outcome: shareq.Failed, Wait: x.backoff(c, k, err), Message: wire.ClipError(err.Error() + "\n" + stack)}
 	}()
 	if err := handler(); err != nil {
@@ -65,7 +65,7 @@ func (x *Executor) classify(c *claim.Claim, k *kinds.Kind, err error) policy.Res
 func (x *Executor) backoff(c *claim.Claim, k *kinds.Kind, err error) (pause time.Duration) {
 	defer func() {
 		if panicked := recover(); panicked != nil {
-			x.cfg.Log.Error("a backoff function panicked", "job", c, "error", (&sealing.Job{Seal: c.Job.Seal()}).Redact(fmt.Sprint(panicked)))
+			x.cfg.Log.Error("a backoff function panicked", "job", c, "error", c.Job.Seal().Redact(fmt.Sprint(panicked)))
 			pause = time.Minute
 		}
 	}()

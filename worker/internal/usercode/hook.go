@@ -48,7 +48,7 @@ func (h Hook) Call(c *claim.Claim, letter shareq.DeadLetter, done func(failed bo
 		failure := "it panicked or ended its goroutine"
 		defer func() {
 			if panicked := recover(); panicked != nil {
-				h.Log.Error("HandleDeadLetter panicked", "job", job, "error", sealed.Redact(fmt.Sprint(panicked)))
+				h.Log.Error("HandleDeadLetter panicked", "job", job, "error", sealed.Seal.Redact(fmt.Sprint(panicked)))
 			}
 			result <- failure
 			cancel()
@@ -56,7 +56,7 @@ func (h Hook) Call(c *claim.Claim, letter shareq.DeadLetter, done func(failed bo
 		if err := open(ctx, sealed, &letter); h.Opener.NoteWait(err) {
 			failure = err.Error()
 		} else if failure = ErrorText(h.Handle(ctx, letter)); failure != "" {
-			failure = sealed.Redact(failure)
+			failure = sealed.Seal.Redact(failure)
 		}
 	}()
 }

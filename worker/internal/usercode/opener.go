@@ -48,8 +48,8 @@ func (o *Opener) Open(ctx context.Context, subject *sealing.Subject, value []byt
 // Seal returns the value of a job that the worker makes. If it cannot, it counts and logs that as a wait.
 func (o *Opener) Seal(ctx context.Context, subject sealing.Subject, plain []byte) (sealed []byte, ok bool) {
 	sealed, err := o.Keys.SealValue(ctx, subject, plain)
-	if err != nil && ctx.Err() == nil && !o.NoteWait(err) {
-		o.NoteWait(&sealing.UnavailableError{Cause: err})
+	if err != nil && ctx.Err() == nil {
+		o.noteWait(err)
 	}
 	return sealed, err == nil
 }
@@ -58,10 +58,14 @@ func (o *Opener) Seal(ctx context.Context, subject sealing.Subject, plain []byte
 func (o *Opener) NoteWait(err error) bool {
 	unavailable, ok := errors.AsType[*sealing.UnavailableError](err)
 	if ok {
-		o.waited()
-		o.warning.Do(func() { o.log.Warn("sealed jobs wait for a key", "error", unavailable.Cause) })
+		o.noteWait(unavailable.Cause)
 	}
 	return ok
+}
+
+func (o *Opener) noteWait(cause error) {
+	o.waited()
+	o.warning.Do(func() { o.log.Warn("sealed jobs wait for a key", "error", cause) })
 }
 
 // WithText returns an error with the meaning of a user's, and a text that may be stored.
