@@ -88,6 +88,19 @@ func (s *Scenario) drawFaults(random *rand.Rand, span time.Duration) {
 	}
 }
 
+// aimFaults has the faults of some seeds begin within moments of a request. At a random time, few meet a record on its way.
+func (s *Scenario) aimFaults(random *rand.Rand) {
+	if random.IntN(3) > 0 {
+		return
+	}
+	const near = 50 * time.Millisecond
+	for i := range s.Faults {
+		request := s.Requests[random.IntN(len(s.Requests))]
+		s.Faults[i].At = workload.Between(random, max(request.At-near, 0), request.At+near).Truncate(time.Millisecond)
+	}
+	slices.SortStableFunc(s.Faults, func(a, b Fault) int { return cmp.Compare(a.At, b.At) })
+}
+
 // Busy returns for how long requests are made and faults begin or heal.
 func (s *Scenario) Busy() time.Duration {
 	last := s.Requests[len(s.Requests)-1].At

@@ -54,6 +54,7 @@ func Draw(seed uint64) *Scenario {
 	s := DrawWithoutTenancy(seed)
 	s.drawTenancy(rand.New(rand.NewPCG(seed, 2)))
 	s.drawSealing(rand.New(rand.NewPCG(seed, 3)))
+	s.aimFaults(rand.New(rand.NewPCG(seed, 4)))
 	return s
 }
 

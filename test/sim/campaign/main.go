@@ -17,7 +17,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -60,10 +59,11 @@ type failure struct {
 	layer string
 	after time.Duration
 	what  string
+	seed  string // as a flag
 }
 
 func (f *failure) Error() string {
-	return fmt.Sprintf("the %s layer has failed after %v: %s", f.layer, f.after.Round(100*time.Millisecond), f.what)
+	return fmt.Sprintf("the %s layer has failed after %v (%s): %s", f.layer, f.after.Round(100*time.Millisecond), f.seed, f.what)
 }
 
 // run ends with the first layer that fails. It writes what that has printed, or else what both have.
@@ -85,7 +85,7 @@ func (c campaign) run(ctx context.Context, out io.Writer) error {
 			}
 			fmt.Fprintf(out, "%s: %s", layer, output)
 			if err != nil {
-				return &failure{layer: layer, after: time.Since(began), what: string(firstFinding.Find(output))}
+				return &failure{layer: layer, after: time.Since(began), what: string(firstFinding.Find(output)), seed: string(failedSeed.Find(output))}
 			}
 			return nil
 		})
@@ -93,7 +93,10 @@ func (c campaign) run(ctx context.Context, out io.Writer) error {
 	return running.Wait()
 }
 
-var firstFinding = regexp.MustCompile(`\w+_test\.go:\d+: .*`)
+var (
+	firstFinding = regexp.MustCompile(`\w+_test\.go:\d+: .*`)
+	failedSeed   = regexp.MustCompile(`-seed \d+`)
+)
 
 func (c campaign) findDefects(ctx context.Context) (missed error) {
 	for _, name := range slices.Sorted(maps.Keys(defects)) {
@@ -103,7 +106,7 @@ func (c campaign) findDefects(ctx context.Context) (missed error) {
 		}
 		c.overlay = []string{overlay}
 		err = c.run(ctx, io.Discard)
-		if found, ok := errors.AsType[*failure](err); ok && !strings.Contains(found.what, "never come to") {
+		if found, ok := errors.AsType[*failure](err); ok && found.seed != "" {
 			log.Printf("%s: %v", name, found)
 		} else {
 			missed = errors.Join(missed, fmt.Errorf("nothing has found that %s", name), err)

@@ -142,6 +142,7 @@ func (o *owner) decide() {
 	o.machine.NoteRead(o.probedAt)
 	steps, read := o.machine.Decide(o.now, &o.pacer), o.read
 	for i := range steps {
+		o.checkChoice(&steps[i])
 		x := &execution{owner: o, step: &steps[i], decidedAt: read}
 		o.underWay++
 		if x.step.NeedsRecord() && o.random.IntN(4) == 0 { // its record is not in memory, so the log may overtake it

@@ -10,6 +10,7 @@ import (
 	"github.com/shareq-go/shareq/internal/partlog"
 	"github.com/shareq-go/shareq/internal/plan"
 	"github.com/shareq-go/shareq/internal/status"
+	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
@@ -61,6 +62,9 @@ func (w *writer) start(record plan.Record, done func(wire.Position, error)) *wri
 		raw.Partition = p.random.Int32N(int32(partitions))
 	case partlog.KeyPartition:
 		raw.Partition = partlog.PartitionOf(raw.Key, partitions)
+	}
+	if throttle, isThrottle := record.(wait.Throttle); isThrottle {
+		p.throttles[raw] = throttle
 	}
 	started := &write{record: raw, done: done}
 	w.queued = append(w.queued, started)

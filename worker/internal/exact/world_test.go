@@ -47,6 +47,8 @@ type world struct {
 	moved  map[*kgo.Record]bool // the records of an ordered queue
 	passed map[*kgo.Record]bool // those of them that are signals, and are in the retry topic
 
+	throttles map[*kgo.Record]wait.Throttle // what those records say
+
 	processes []*process // by worker
 	downUntil []time.Time
 	started   int
@@ -61,7 +63,7 @@ func newWorld(s *sim.Scenario) *world {
 	w := &world{
 		Scenario: s, clock: clock{now: origin}, random: rand.New(rand.NewPCG(s.Seed, 1)), names: s.Names(),
 		topics: map[string]*topic{}, moved: map[*kgo.Record]bool{}, passed: map[*kgo.Record]bool{}, repeats: map[uint32]int{}, archived: map[uint32]bool{},
-		processes: make([]*process, s.Workers), downUntil: make([]time.Time, s.Workers),
+		processes: make([]*process, s.Workers), downUntil: make([]time.Time, s.Workers), throttles: map[*kgo.Record]wait.Throttle{},
 	}
 	w.result = sim.Result{Hooked: map[uint32]bool{}, KnowsRepeats: true, Repeats: func(job uint32) int { return w.repeats[job] }}
 	w.policy = policy.Policy{
