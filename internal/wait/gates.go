@@ -40,6 +40,7 @@ type gates struct {
 	ordered          int              // waiters and holders of an ordered queue
 	cursors          map[int64]Cursor // by source
 	staleCursors     []int64          // the sources whose last record is behind
+	moves            []move           // in the order of the log
 	cursorWasLowered bool             // since the last snapshot
 
 	// What decide has yet to look at.
@@ -152,7 +153,7 @@ func (gs *gates) applyEntry(key wire.EntryKey, raw *kgo.Record, h *gateHead, job
 	case h.form == formEnd:
 		g = gs.gateFor(key, h)
 		gs.addEnd(g, e, h)
-	case !gs.noteMoved(h):
+	case !gs.noteMoved(key, e.ref, h):
 		jobMovedTwice.Reach()
 		gs.addCleanup(entryPrefix, Step{action: deleteEntry, key: key, Ref: e.ref})
 	default:

@@ -168,6 +168,45 @@ func TestAFrozenOwnersCursorRepeatsNoJob(t *testing.T) {
 	}
 }
 
+func TestAMovedJobLeavesItsGateOnlyOnceItsCursorIsStored(t *testing.T) {
+	s, source := newStory(t, Gates), wire.SourceOf("mail", "", 0)
+	move := func(key string, number int64) {
+		s.write(Entry{Rule: rule.Order(), Key: key, Job: numberedJob(number), After: &number})
+	}
+	s.cancelled["1"] = true
+	move("a", 0)
+	move("b", 1)
+	steps := s.Decide(s.now, s)
+	if len(steps) != 1 || steps[0].action != writeCursor {
+		t.Fatalf("before the cursor is stored, the steps are %+v", steps)
+	}
+	move("a", 2) // which the cursor that is on its way does not have
+	s.carryOut(&steps[0])
+	var sent []string
+	for _, step := range s.Decide(s.now, s) {
+		if step.action != writeCursor { // the owner dies first
+			sent = append(sent, s.carryOut(&step))
+		}
+	}
+	if !slices.Equal(sent, []string{"1 cancelled", "0"}) {
+		t.Fatalf("sent %q", sent)
+	}
+	s.succeed("0")
+	if s.takeOver(); s.Cursors()[source].Next != 3 {
+		t.Errorf("after compaction the cursors are %v", s.Cursors())
+	}
+	s.want("2")
+}
+
+func TestEntriesFromBeforeARewindMoveNoCursor(t *testing.T) {
+	s, source := newStory(t, Gates), wire.SourceOf("mail", "", 0)
+	s.write(Entry{Rule: rule.Order(), Key: "a", Job: numberedJob(7), After: new(int64(7))})
+	s.feed(Cursor{Source: source, Next: 5, Rewinds: 1}.Record())
+	if s.feed(Cursor{Source: source, Next: 7, Rewinds: 1}.Record()); s.Cursors()[source].Next != 7 {
+		t.Errorf("the cursors are %v, so the new record at offset 7 would be taken for a repeat", s.Cursors())
+	}
+}
+
 func TestMoreOfAnOrderedQueueIsWantedWhileNoJobCouldStart(t *testing.T) {
 	s := newStory(t, Gates)
 	for number := range int64(10) {

@@ -62,7 +62,7 @@ func (gs *gates) reviewLimit(g *gate, r *round) (due *entry, more bool) {
 	case g.taken+next.cost() > limit:
 		gs.watchForInversion(g, r.now)
 		return nil, false
-	case rank == granting, g.goesByGrants && rank != granted:
+	case rank == granting, g.goesByGrants && rank != granted, gs.awaitsCursor(next):
 		return nil, false
 	}
 	return next, false

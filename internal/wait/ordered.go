@@ -12,20 +12,71 @@ import (
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
+// move is the entry of a job of an ordered queue, for as long as no stored cursor has passed that job.
+//
+// Until then only the entries say that their jobs were moved. If one ended and was compacted away, the next owner
+// would move it again, and all behind it. So a job leaves its gate only once its cursor has been read back.
+type move struct {
+	key                 wire.EntryKey
+	ref                 Ref
+	source, after, next int64
+	isPassed            bool // by the machine's cursor, which is therefore about to be stored
+}
+
 // noteMoved reports false for a job of an ordered queue that has had an entry before.
-// The cursor passes no record whose write has failed, even if a later one's has not.
-func (gs *gates) noteMoved(h *gateHead) (isNew bool) {
+func (gs *gates) noteMoved(key wire.EntryKey, ref Ref, h *gateHead) (isNew bool) {
 	if h.after == notMoved {
 		return true
 	}
-	cursor := gs.cursors[h.job.Source]
-	if h.job.Offset < cursor.Next {
+	if h.job.Offset < gs.cursors[h.job.Source].Next {
 		return false
 	}
-	if h.after <= cursor.Next {
-		gs.setCursor(Cursor{Source: h.job.Source, Next: h.job.Offset + 1, Rewinds: cursor.Rewinds})
-	}
+	m := move{key: key, ref: ref, source: h.job.Source, after: h.after, next: h.job.Offset + 1}
+	gs.pass(&m)
+	gs.moves = append(gs.moves, m)
 	return true
+}
+
+// pass takes the cursor past a move, unless the write of an earlier one has failed.
+func (gs *gates) pass(m *move) {
+	if cursor := gs.cursors[m.source]; m.after <= cursor.Next {
+		m.isPassed = true
+		gs.setCursor(Cursor{Source: m.source, Next: max(m.next, cursor.Next), Rewinds: cursor.Rewinds})
+		gs.noteStaleCursor(m.source)
+	}
+}
+
+func (gs *gates) noteStaleCursor(source int64) {
+	if !slices.Contains(gs.staleCursors, source) {
+		gs.staleCursors = append(gs.staleCursors, source)
+	}
+}
+
+// awaitsCursor reports whether a waiter must stay for the sake of its [move].
+func (gs *gates) awaitsCursor(e *entry) bool {
+	i, found := slices.BinarySearchFunc(gs.moves, e.ref, func(m move, ref Ref) int { return cmp.Compare(m.ref, ref) })
+	return found && gs.moves[i].isPassed
+}
+
+// endMoves lets the jobs go that a stored cursor has passed, or all of its source after a rewind. The other
+// moves may go on from that cursor, since compaction can have removed the entries that they follow.
+func (gs *gates) endMoves(stored Cursor, hasRewound bool) {
+	var left []move
+	for _, m := range gs.moves {
+		switch {
+		case m.source != stored.Source:
+			left = append(left, m)
+		case m.next > stored.Next && !hasRewound:
+			gs.pass(&m)
+			left = append(left, m)
+		case m.isPassed:
+			if e := gs.waiter(m.key); e != nil && e.state == cancelled && !gs.observes {
+				gs.cancelled = append(gs.cancelled, m.key)
+			}
+			gs.noteChangeOf(m.key.Gate)
+		}
+	}
+	gs.moves = left
 }
 
 // Cursor says that all records of an ordered queue's partition before an offset have had an entry.
@@ -52,10 +103,15 @@ func (gs *gates) applyCursor(stored Cursor) {
 	if cmp.Or(cmp.Compare(stored.Rewinds, known.Rewinds), cmp.Compare(stored.Next, known.Next)) >= 0 {
 		gs.cursorWasLowered = gs.cursorWasLowered || stored.Next < known.Next
 		gs.setCursor(stored)
-		return
+	} else {
+		gs.noteStaleCursor(stored.Source)
+		if len(gs.moves) == 0 {
+			cursorCameLate.Reach()
+		}
 	}
-	cursorCameLate.Reach()
-	gs.staleCursors = append(gs.staleCursors, stored.Source)
+	if stored.Rewinds >= known.Rewinds {
+		gs.endMoves(stored, stored.Rewinds > known.Rewinds)
+	}
 }
 
 func (gs *gates) setCursor(c Cursor) {

@@ -130,7 +130,7 @@ func (gs *gates) dismissCancelled(r *round) bool {
 	}
 	key := gs.cancelled[0]
 	gs.cancelled = gs.cancelled[1:]
-	if waiter := gs.waiter(key); waiter != nil {
+	if waiter := gs.waiter(key); waiter != nil && !gs.awaitsCursor(waiter) {
 		g, e := gs.byID[key.Gate], *waiter
 		if g.rule.Type == rule.Debounce {
 			gs.dismissOlder(g, &e, r)

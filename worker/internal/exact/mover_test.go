@@ -32,9 +32,6 @@ func (o *owner) move() {
 		o.mover = &mover{next: map[int32]int64{}, stored: map[int32]int64{}}
 		for _, l := range queue.partitions {
 			o.mover.next[l.number], o.mover.stored[l.number] = o.machine.Cursors()[sourceOf(l)].Next, -1
-			if o.Compaction && l.number%sim.OwnPartitions == o.log.number {
-				o.excuseForgottenMoves(l)
-			}
 		}
 	}
 	m := o.mover
@@ -88,14 +85,4 @@ func (o *owner) entryOf(raw *kgo.Record, topicID string, after int64) wait.Entry
 	job.Job, _ = o.kinds.Names.ParseJob(raw, topicID) // a worker would make it a dead letter
 	o.moved[raw] = true
 	return wait.Entry{Rule: rule.Order(), Key: wait.OrderKey(job), Job: job, At: o.now, QueuePartition: raw.Partition, After: &after}
-}
-
-// excuseForgottenMoves is for owners that have died before they stored their cursor. If its jobs end and
-// compaction removes their entries before the next owner comes, nothing says that they were moved.
-func (o *owner) excuseForgottenMoves(l *log) {
-	for _, raw := range l.from(o.mover.next[l.number]) {
-		if o.moved[raw] {
-			o.excuse(raw, "its move has left no trace")
-		}
-	}
 }
