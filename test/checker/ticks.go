@@ -20,6 +20,9 @@ type ScheduleChange struct {
 	Put              int           // as in its job's plan; 0 for a deletion
 	Interval         time.Duration // likewise
 	Began, Confirmed time.Time
+
+	// MayBeUnseen means that compaction may have removed the change before an owner had stored what follows from it.
+	MayBeUnseen bool
 }
 
 // Tick is a job that a stored schedule has made.
@@ -62,8 +65,10 @@ func ChangesOf(name string, all []ScheduleChange) []ScheduleChange {
 func (t Tick) followsFrom(changes []ScheduleChange) bool {
 	own := slices.IndexFunc(changes, func(c ScheduleChange) bool { return c.Put == t.Put })
 	first := own
-	for first > 0 && changes[first-1].Interval == changes[own].Interval {
-		first--
+	for i := own - 1; i >= 0 && (changes[i].Interval == changes[own].Interval || changes[i].MayBeUnseen); i-- {
+		if changes[i].Interval == changes[own].Interval {
+			first = i
+		}
 	}
 	return t.At.Truncate(changes[own].Interval).Equal(t.At) && t.At.After(changes[first].Began) && !t.At.After(changes[own+1].Confirmed)
 }

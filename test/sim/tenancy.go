@@ -95,6 +95,9 @@ const tickMargin, startMargin = 900 * time.Millisecond, 8 * time.Second
 
 // checkTicks also asks for exactly one job of each tick, where nothing can have repeated or delayed any.
 func (s *Scenario) checkTicks(r *Result) error {
+	for i := range r.ScheduleChanges { // only a fault keeps the owners from it for so long
+		r.ScheduleChanges[i].MayBeUnseen = s.Compaction && s.Strictness != checker.Undisturbed
+	}
 	fired, problems := checker.CheckTicks(r.Retries, r.ScheduleChanges)
 	for id, jobs := range fired {
 		if jobs > 1 && s.Strictness > checker.AtLeastOnce {
