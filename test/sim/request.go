@@ -16,6 +16,7 @@ const (
 	Enqueue   RequestKind = iota // one job, or a chain of two
 	SendBatch                    // the members, the second link of the last, and the callback
 	Cancel                       // the id of the first of its jobs, which covers all of them
+	Signal                       // to the job with its number
 	PauseTenant
 	ResumeTenant
 	PauseQueue
@@ -73,11 +74,17 @@ func (s *Scenario) Specs(r Request, now time.Time) (specs []shareq.Spec, entries
 		}
 		entries = append(entries, entry)
 	}
+	signal := func(job uint32) {
+		specs = append(specs, workload.Go.To(strconv.Itoa(int(job)), job))
+		entries = append(entries, workload.Event{Type: workload.Signalled, Job: job})
+	}
 	for _, p := range r.Jobs {
 		if p.Steps&workload.IsSignalled != 0 {
-			specs = append(specs, workload.Go.To(strconv.Itoa(int(p.Job)), p.Job))
-			entries = append(entries, workload.Event{Type: workload.Signalled, Job: p.Job})
+			signal(p.Job)
 		}
+	}
+	if r.Kind == Signal {
+		signal(uint32(r.Number))
 	}
 	return specs, entries
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -54,6 +55,7 @@ func Draw(seed uint64) *Scenario {
 	s := DrawWithoutTenancy(seed)
 	s.drawTenancy(rand.New(rand.NewPCG(seed, 2)))
 	s.drawSealing(rand.New(rand.NewPCG(seed, 3)))
+	s.delaySignals(rand.New(rand.NewPCG(seed, 5)))
 	s.aimFaults(rand.New(rand.NewPCG(seed, 4)))
 	return s
 }
@@ -101,6 +103,20 @@ func (s *Scenario) drawSteps(random *rand.Rand) {
 			p.Steps = drawn[p.Job]
 		}
 	}
+}
+
+// delaySignals has most signals sent after their jobs, until a little after the timeout. One that is sent with its job shares that one's fate.
+func (s *Scenario) delaySignals(random *rand.Rand) {
+	for _, r := range s.Requests {
+		for i := range r.Jobs {
+			if p := &r.Jobs[i]; p.Steps&workload.IsSignalled != 0 && random.IntN(4) > 0 {
+				p.Steps &^= workload.IsSignalled
+				delay := workload.Between(random, 0, workload.SignalTimeout*3/2).Truncate(time.Millisecond)
+				s.Requests = append(s.Requests, Request{Kind: Signal, At: r.At + delay, Number: int(p.Job)})
+			}
+		}
+	}
+	slices.SortStableFunc(s.Requests, func(a, b Request) int { return cmp.Compare(a.At, b.At) })
 }
 
 // String describes the scenario, but for its jobs.

@@ -238,7 +238,7 @@ func (tr *trial) request(r Request) {
 	var confirmed []workload.Event
 	var err error
 	switch r.Kind {
-	case Enqueue:
+	case Enqueue, Signal:
 		specs, confirmed = tr.Specs(r, time.Now())
 		_, err = tr.nextQueue().Send(ctx, specs...)
 	case SendBatch:

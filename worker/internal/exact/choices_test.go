@@ -32,7 +32,7 @@ func (o *owner) checkChoice(step *wait.Step) {
 			o.fail("job %d is sent through a gate that is throttled for another %v", o.planOf(job.Value).Job, throttle.Until.Sub(o.now))
 		}
 	}
-	if job.Priority != 0 && !hasGrant {
+	if job.Priority > 0 && !hasGrant { // a lower one may have been raised to 0, for a job that waits for its permit
 		o.fail("job %d is chosen by its priority, and has no grant", o.planOf(job.Value).Job)
 	}
 }

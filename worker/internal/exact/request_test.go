@@ -24,7 +24,7 @@ import (
 func (w *world) request(r sim.Request, queue *shareq.Queue) {
 	tenant, ends := control.Match{Header: sim.Tenant}, []kafkalog.Ends{w.topics[w.names.Queue].ends()}
 	switch r.Kind {
-	case sim.Enqueue, sim.SendBatch:
+	case sim.Enqueue, sim.Signal, sim.SendBatch:
 		w.enqueue(r, queue)
 	case sim.Cancel:
 		w.order(control.Cancel(control.Match{ID: strconv.Itoa(int(w.ID(r.Jobs[0].Job)))}, ends, "", w.now))
