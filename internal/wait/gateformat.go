@@ -18,7 +18,7 @@ const (
 	entryPrefix  = 'e' // and a wire.EntryKey
 	markPrefix   = 'm' // and its entry's wire.EntryKey
 	memberPrefix = 'b' // and a wire.EntryKey that has a member's index and how it ended
-	cursorPrefix = 'c' // and wire.Identity.Source, in hexadecimal
+	cursorPrefix = 'c' // and wire.Identity.Source in hexadecimal, and since the second release what [Cursor.key] adds
 
 	grantPrefix    = 'g' // and its entry's wire.EntryKey
 	throttlePrefix = 't' // and a wire.EntryKey

@@ -36,12 +36,14 @@ type gates struct {
 	fairness  fairness
 
 	waiting, holding int
-	contended        int              // gates that have a waiter
-	ordered          int              // waiters and holders of an ordered queue
-	cursors          map[int64]Cursor // by source
-	staleCursors     []int64          // the sources whose last record is behind
-	moves            []move           // in the order of the log
-	cursorWasLowered bool             // since the last snapshot
+	contended        int               // gates that have a waiter
+	ordered          int               // waiters and holders of an ordered queue
+	cursors          map[int64]Cursor  // by source
+	staleCursors     []int64           // the sources whose last record is behind
+	storedCursors    map[string]Cursor // those in the log, by key
+	hasNewCursor     bool              // since the last decision
+	moves            []move            // in the order of the log
+	cursorWasLowered bool              // since the last snapshot
 
 	// What decide has yet to look at.
 	changed   linked.List // of gates
@@ -92,7 +94,9 @@ func (gs *gates) apply(raw *kgo.Record) (replaced Ref, isNewer bool) {
 	case errors.Is(rest.Err, errNewerFormat), h.rule.Type > rule.Batch && !h.rule.Type.Known():
 		return 0, true
 	case prefix == cursorPrefix && h.form == formCursor && rest.Err == nil:
-		gs.applyCursor(Cursor{Source: h.job.Source, Next: h.job.Offset, Rewinds: h.at})
+		gs.applyCursor(raw.Key, Cursor{Source: h.job.Source, Next: h.job.Offset, Rewinds: h.at})
+	case prefix == cursorPrefix && raw.Value == nil:
+		delete(gs.storedCursors, string(raw.Key))
 	case prefix == memberPrefix && hasKey && rest.Err == nil:
 		gs.applyMember(key, &h)
 	case prefix == markPrefix && hasKey && raw.Value == nil:

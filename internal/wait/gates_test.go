@@ -148,7 +148,7 @@ func TestTheCursorPassesNoRecordThatLacksAnEntry(t *testing.T) {
 		t.Errorf("the cursors are %v", s.Cursors())
 	}
 	move("a", 6, 5) // by an owner that was frozen
-	s.want("6", "8")
+	s.want("8", "6") // the first waits for its cursor
 	s.wantCounts(Counts{Holding: 2})
 }
 
@@ -184,7 +184,7 @@ func TestAMovedJobLeavesItsGateOnlyOnceItsCursorIsStored(t *testing.T) {
 	s.carryOut(&steps[0])
 	var sent []string
 	for _, step := range s.Decide(s.now, s) {
-		if step.action != writeCursor { // the owner dies first
+		if step.NeedsRecord() { // the owner dies before its next cursor is written
 			sent = append(sent, s.carryOut(&step))
 		}
 	}
@@ -196,6 +196,18 @@ func TestAMovedJobLeavesItsGateOnlyOnceItsCursorIsStored(t *testing.T) {
 		t.Errorf("after compaction the cursors are %v", s.Cursors())
 	}
 	s.want("2")
+}
+
+func TestALateCursorDoesNotReplaceTheLatestThoughNoOwnerSeesIt(t *testing.T) {
+	s, source := newStory(t, Gates), wire.SourceOf("mail", "", 0)
+	for _, next := range []int64{3, 9, 0} {
+		s.feed(Cursor{Source: source, Next: next}.Record())
+	}
+	s.takeOver()
+	s.want()
+	if s.takeOver(); s.Cursors()[source].Next != 9 || len(s.gates.storedCursors) != 1 {
+		t.Errorf("the cursors are %v, and the log has %v", s.Cursors(), s.gates.storedCursors)
+	}
 }
 
 func TestEntriesFromBeforeARewindMoveNoCursor(t *testing.T) {

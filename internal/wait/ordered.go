@@ -2,9 +2,9 @@ package wait
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -90,17 +90,30 @@ type Cursor struct {
 
 var cursorCameLate = rare.Mark("a former owner's cursor lands after a later one")
 
+func (c Cursor) compare(other Cursor) int {
+	return cmp.Or(cmp.Compare(c.Rewinds, other.Rewinds), cmp.Compare(c.Next, other.Next))
+}
+
+// key differs for each value. Under one key, compaction would keep an old cursor that has landed late in place of the latest.
+func (c Cursor) key() []byte {
+	return fmt.Appendf(nil, "%c%x/%d/%d", cursorPrefix, uint64(c.Source), c.Rewinds, c.Next)
+}
+
 // Record returns the cursor as it is stored.
 func (c Cursor) Record() *kgo.Record {
 	head := gateHead{form: formCursor, at: c.Rewinds, job: wire.Identity{Source: c.Source, Offset: c.Next}}
-	return &kgo.Record{Key: strconv.AppendUint([]byte{cursorPrefix}, uint64(c.Source), 16), Value: head.append(nil)}
+	return &kgo.Record{Key: c.key(), Value: head.append(nil)}
 }
 
-// applyCursor has a stale cursor written over, since compaction would leave it as the only one.
-func (gs *gates) applyCursor(stored Cursor) {
+// applyCursor has one that is behind followed by the latest, since the second release goes by the last in the log.
+func (gs *gates) applyCursor(key []byte, stored Cursor) {
+	if gs.storedCursors == nil {
+		gs.storedCursors = map[string]Cursor{}
+	}
+	gs.storedCursors[string(key)], gs.hasNewCursor = stored, true
 	known := gs.cursors[stored.Source]
 	gs.staleCursors = slices.DeleteFunc(gs.staleCursors, func(source int64) bool { return source == stored.Source })
-	if cmp.Or(cmp.Compare(stored.Rewinds, known.Rewinds), cmp.Compare(stored.Next, known.Next)) >= 0 {
+	if stored.compare(known) >= 0 {
 		gs.cursorWasLowered = gs.cursorWasLowered || stored.Next < known.Next
 		gs.setCursor(stored)
 	} else {
@@ -111,6 +124,30 @@ func (gs *gates) applyCursor(stored Cursor) {
 	}
 	if stored.Rewinds >= known.Rewinds {
 		gs.endMoves(stored, stored.Rewinds > known.Rewinds)
+	}
+}
+
+// storeCursors writes those that the log lacks, and deletes those that it has a later one of. It leaves
+// the one key of the second release, under which an owner of that may since have written the latest.
+func (gs *gates) storeCursors(r *round) {
+	for _, source := range gs.staleCursors {
+		r.add(Step{action: writeCursor, cursor: new(gs.cursors[source])})
+	}
+	if gs.staleCursors = nil; !gs.hasNewCursor {
+		return
+	}
+	gs.hasNewCursor = false
+	latest := map[int64]Cursor{}
+	for _, c := range gs.storedCursors {
+		if c.compare(latest[c.Source]) > 0 {
+			latest[c.Source] = c
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(gs.storedCursors)) {
+		if c := gs.storedCursors[key]; c.compare(latest[c.Source]) < 0 && key == string(c.key()) {
+			delete(gs.storedCursors, key)
+			r.add(Step{action: deleteCursor, cursor: &c})
+		}
 	}
 }
 

@@ -123,8 +123,8 @@ func (gs *gates) appendRefs(refs []Ref) (_ []Ref, records []*kgo.Record, ok bool
 			}
 		}
 	}
-	for _, cursor := range gs.cursors {
-		records = append(records, cursor.Record())
+	for key, cursor := range gs.storedCursors { // the entries beyond those cannot have left
+		records = append(records, &kgo.Record{Key: []byte(key), Value: cursor.Record().Value})
 	}
 	slices.SortFunc(records, func(a, b *kgo.Record) int { return bytes.Compare(a.Key, b.Key) })
 	return refs, records, true

@@ -39,6 +39,7 @@ const (
 	deleteMark
 	deleteMember
 	writeCursor
+	deleteCursor
 	writeGrant
 	writeRaise
 	deleteSteering // a grant or a throttle
@@ -70,7 +71,7 @@ type Step struct {
 	verdict  string     // of a dismiss
 	message  *string    // the error of a dismiss, if it has one; or the holders of a raise
 	batch    *doneBatch // of a complete
-	cursor   *Cursor    // of a writeCursor
+	cursor   *Cursor    // of a writeCursor or a deleteCursor
 	home     *homeStep
 	schedule *scheduleStep
 	stepped  map[string]bool // as in [Config], if an earlier owner may have sent the job
@@ -144,6 +145,8 @@ func (s *Step) Plan(raw *kgo.Record) (p plan.Plan) {
 		p.Then(s.toGates(markPrefix, markValue(s.at, s.rule.Limit)))
 	case writeCursor:
 		p.Then(plan.Write{Target: plan.Gates, Record: plan.Raw{Partition: s.partition, Record: s.cursor.Record()}})
+	case deleteCursor:
+		p.Then(plan.Write{Target: plan.Gates, Record: plan.Raw{Partition: s.partition, Record: &kgo.Record{Key: s.cursor.key()}}})
 	case writeGrant:
 		p.Then(s.toGates(grantPrefix, (&gateHead{form: formGrant}).append(nil)))
 	case writeRaise:

@@ -20,7 +20,7 @@ var jobEnteredTwice = rare.Mark("a job has two entries at one gate")
 
 func (gs *gates) next(hasRoom bool) int64 {
 	pending := gs.changed.Len() + len(gs.cancelled) + len(gs.resends) + len(gs.cleanups) + len(gs.expired) + len(gs.staleCursors)
-	if pending > 0 || (hasRoom && gs.due.Len() > 0) {
+	if pending > 0 || gs.hasNewCursor || (hasRoom && gs.due.Len() > 0) {
 		return 0
 	}
 	return min(gs.alarms.next(), gs.raises.next(), gs.fairness.nextAt())
@@ -28,10 +28,8 @@ func (gs *gates) next(hasRoom bool) int64 {
 
 // reviewAll does all that must come before the gates take turns.
 func (gs *gates) reviewAll(r *round) {
-	for _, source := range gs.staleCursors {
-		r.add(Step{action: writeCursor, cursor: new(gs.cursors[source])})
-	}
-	gs.staleCursors, gs.hasDecided = nil, true
+	gs.hasDecided = true
+	gs.storeCursors(r)
 	gs.takeReports(r.now)
 	gs.resend(r)
 	r.repeat(func() bool { return gs.dismissCancelled(r) })
