@@ -35,6 +35,9 @@ func (t Task[T]) EnqueueMany(ctx context.Context, queue *Queue, args []T, opts .
 	if o.id != "" && len(args) > 1 {
 		return nil, errors.New("shareq: the ID option would give many jobs one id; give each its own with Task.Spec and Queue.Send")
 	}
+	if o.id == "" && len(o.key) == 0 && len(args) == 1 {
+		o.id = string(queue.ids.next())
+	}
 	records, ids := o.newRecords(queue.name, t.kind, len(args))
 	return idsIfSent(ids, queue.enqueue(ctx, len(args), func(i int) (*kgo.Record, func(error), error) {
 		report, err := t.complete(ctx, queue, o, records[i], args[i])

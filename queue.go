@@ -25,6 +25,7 @@ type Queue struct {
 	client *kgo.Client
 	sender *produce.Sender
 	name   string
+	ids    *idSource
 	hooks  []EnqueueHook
 	keys   *sealing.Keyring // nil unless it seals
 
@@ -76,7 +77,7 @@ func NewQueue(client *kgo.Client, name string, opts ...QueueOption) (*Queue, err
 	if o.err != nil {
 		return nil, o.err
 	}
-	return &Queue{client: client, sender: produce.NewSender(client), name: name, hooks: o.hooks, keys: o.keys}, nil
+	return &Queue{client: client, sender: produce.NewSender(client), name: name, hooks: o.hooks, keys: o.keys, ids: newIDSource()}, nil
 }
 
 // Name returns the queue's topic.
@@ -152,6 +153,9 @@ func (q *Queue) produce(ctx context.Context, records []*kgo.Record) []error {
 	errs := make([]error, len(records))
 	for i, record := range records {
 		errs[i] = failed[record]
+	}
+	if len(records) > 0 && errs[0] == nil {
+		q.ids.noteConfirmed(records[0])
 	}
 	return errs
 }

@@ -65,8 +65,12 @@ func (s Spec) size() int {
 // is an [*EnqueueError]. A spec can be sent again, as a new job unless it has an [ID].
 func (q *Queue) Send(ctx context.Context, specs ...Spec) (ids []string, err error) {
 	ids = make([]string, len(specs))
+	var defaultID string
+	if len(specs) == 1 {
+		defaultID = string(q.ids.next())
+	}
 	err = q.enqueue(ctx, len(specs), func(i int) (record *kgo.Record, report func(error), err error) {
-		record, ids[i], report, err = specs[i].build(ctx, q, "", batchPlace{})
+		record, ids[i], report, err = specs[i].build(ctx, q, defaultID, batchPlace{})
 		return record, report, err
 	})
 	return idsIfSent(ids, err)

@@ -111,3 +111,15 @@ func TestABulkHandlersErrorForAllStaysWithItsTenant(t *testing.T) {
 		}
 	})
 }
+
+func TestAnInspectorKeepsTheKeyThatSealsItsSignals(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		in := r.inspector(r.store)
+		for range 3 {
+			must(t, in.Signal(t.Context(), "ada", "approved", []byte(`"yes"`)))
+		}
+		if calls := r.store.calls.Load(); calls != 1 {
+			t.Errorf("it has asked for the key %d times", calls)
+		}
+	})
+}

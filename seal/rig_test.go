@@ -44,10 +44,11 @@ var (
 type store struct {
 	seal.Dir
 	isDown atomic.Bool
+	calls  atomic.Int64
 }
 
 func (s *store) Key(ctx context.Context, tenant, id string) (seal.Key, error) {
-	if s.isDown.Load() {
+	if s.calls.Add(1); s.isDown.Load() {
 		return seal.Key{}, errors.New("the key store is down")
 	}
 	return s.Dir.Key(ctx, tenant, id)

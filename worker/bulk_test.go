@@ -314,3 +314,31 @@ func TestAPauseHoldsBackJobsThatHaveGathered(t *testing.T) {
 		})
 	}
 }
+
+func TestAHandlerThatMiddlewareLeavesBehindDisturbsNoOtherJob(t *testing.T) {
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		const jobs = 40
+		var left sync.WaitGroup
+		defer left.Wait()
+		var called atomic.Int64
+		mux := shareq.NewMux()
+		stepTask.HandleMany(mux, shareq.Bulk{Size: 2 * jobs, Wait: time.Second}, func(_ context.Context, jobs []stepJob) error {
+			called.Add(int64(len(jobs)))
+			return nil
+		}, func(next shareq.Handler) shareq.Handler {
+			return shareq.HandlerFunc(func(ctx context.Context, msg *shareq.Message) error {
+				left.Go(func() { _ = next.Handle(context.WithoutCancel(ctx), msg) })
+				time.Sleep(10 * time.Millisecond)
+				return nil
+			})
+		})
+		r.add("", jobs/2)
+		r.add("", jobs/2, shareq.Priority(1)) // which have claims from the start
+		w := r.start(mux)
+		r.drain()
+		kafkatest.Eventually(t, "each job is in a call", func() bool { return called.Load() == jobs })
+		if succeeded := w.metric("shareq_jobs_total", "succeeded"); succeeded != jobs {
+			t.Errorf("%d runs have succeeded", succeeded)
+		}
+	})
+}

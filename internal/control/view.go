@@ -21,6 +21,7 @@ import (
 type View struct {
 	ordered     atomic.Bool // there is some shape
 	queuePaused atomic.Bool
+	version     atomic.Uint64
 
 	mu       sync.RWMutex
 	shapes   []*shape
@@ -74,6 +75,7 @@ func (v *View) Apply(record *kgo.Record) {
 	}
 	v.shapes = slices.DeleteFunc(v.shapes, func(s *shape) bool { return len(s.marks)+len(s.pauses) == 0 })
 	v.ordered.Store(len(v.shapes) > 0)
+	v.version.Add(1)
 }
 
 func (v *View) applyMark(match Match, record *kgo.Record, value order) {
@@ -205,6 +207,24 @@ func (v *View) Check(job *wire.Copy) (cancelled, paused bool) {
 		}
 	})
 	return cancelled, paused
+}
+
+// Version changes after each new order. Whoever read it before asking about a job need not ask again while it is the same.
+func (v *View) Version() uint64 { return v.version.Load() }
+
+// Mentions reports whether any mark or pause matches a job, even a mark that is for an earlier one.
+func (v *View) Mentions(job *wire.Job) (found bool) {
+	if !v.ordered.Load() {
+		return false
+	}
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	v.eachMatch(job, func(s *shape, values []byte) {
+		_, hasMark := s.findMark(values)
+		_, hasPause := s.pauses[string(values)]
+		found = found || hasMark || hasPause
+	})
+	return found
 }
 
 // Cancellation is what the marks say of one job.

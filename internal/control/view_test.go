@@ -68,19 +68,33 @@ func TestAViewAgreesWithItsOrdersTriedOneByOne(t *testing.T) {
 				name, value := []string{"x", "y"}[random.IntN(2)], text()
 				job.Headers, headers[name] = append(job.Headers, kgo.RecordHeader{Key: name, Value: []byte(value)}), value
 			}
-			var wantCancelled, wantPaused bool
+			var wantCancelled, wantPaused, wantMentioned bool
 			for _, o := range orders {
 				matches := (o.ID == "" || o.ID == job.ID) && (o.Kind == "" || o.Kind == job.Kind)
 				for name, want := range o.Header {
 					value, has := headers[name]
 					matches = matches && has && value == want
 				}
+				wantMentioned = wantMentioned || matches
 				wantPaused = wantPaused || (matches && o.ends == nil && !o.All())
 				wantCancelled = wantCancelled || (matches && int(job.Birth.Partition) < len(o.ends) && job.Birth.Offset < o.ends[job.Birth.Partition])
+			}
+			if view.Mentions(&job.Job) != wantMentioned {
+				t.Fatalf("Mentions is not %t for %+v under %v", wantMentioned, job, orders)
 			}
 			if cancelled, paused := view.Check(job); cancelled != wantCancelled || paused != wantPaused {
 				t.Fatalf("cancelled %t and paused %t is wrong for %+v under %v", cancelled, paused, job, orders)
 			}
+		}
+	}
+}
+
+func TestEachOrderChangesTheVersion(t *testing.T) {
+	var view View
+	for _, order := range []*kgo.Record{Pause(Match{Kind: "k"}, noon), Cancel(Match{ID: "a"}, endsAt(1), "", noon)} {
+		before := view.Version()
+		if view.Apply(order); view.Version() == before {
+			t.Errorf("after %s, a job that has started would still be taken for plain", order.Key)
 		}
 	}
 }

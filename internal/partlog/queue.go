@@ -13,6 +13,9 @@ const (
 	// travels alone. kgo's own limit on batches would refuse it.
 	BatchBytes = 64 << 10
 
+	// floodBytes in flight are more than a burst, whose jobs should spread to all workers at once.
+	floodBytes = 8 << 10
+
 	recordOverhead = 16
 
 	// skipSilence is how long a partition may owe an answer and still be chosen for AnyPartition.
@@ -91,7 +94,8 @@ type queues struct {
 	byPartition []*partitionQueue
 	unrouted    list.List // while the number of partitions is unknown
 	anywhere    list.List
-	turn        int
+	turn        int // the partition to try first for AnyPartition
+	turnBytes   int // that it has been sent in this turn
 
 	// Records that travel alone have a budget of their own, so that a few of
 	// them on a partition that does not answer hold up no small ones elsewhere.
@@ -183,7 +187,21 @@ func (q *queues) sent(p *pending, to *partitionQueue) {
 	}
 	to.inFlight.used += p.bytes()
 	q.budgetFor(p.bytes()).used += p.bytes()
-	q.turn = int(to.partition) + 1
+	if p.Partition == AnyPartition {
+		q.noteTurn(int(to.partition), p.bytes())
+	}
+}
+
+// noteTurn lets a partition keep its turn in a flood, until it has had a batch. Brokers
+// and their replicas work for each partition of a request, however few its records: see bench's workload "retry".
+func (q *queues) noteTurn(partition, bytes int) {
+	if partition != q.turn%q.partitions {
+		q.turnBytes = 0
+	}
+	q.turn, q.turnBytes = partition, q.turnBytes+bytes
+	if q.small.used < floodBytes || q.turnBytes >= BatchBytes {
+		q.turn, q.turnBytes = partition+1, 0
+	}
 }
 
 // answered undoes sent.

@@ -20,7 +20,7 @@ const (
 	// writer's first write. So a key stays in place when partitions are added.
 	KeyPartition int32 = -1
 
-	// AnyPartition takes the partitions in turn, and passes over those that do not answer.
+	// AnyPartition takes the partitions in turn, a batch at a time in a flood, and passes over those that do not answer.
 	AnyPartition int32 = -2
 )
 

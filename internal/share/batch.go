@@ -80,6 +80,11 @@ type Record struct {
 // Size returns the record's bytes.
 func (r *Record) Size() int { return len(r.body) }
 
+// CopyTo makes another record the same as this one, in the memory that the other has.
+func (r *Record) CopyTo(other *Record) {
+	other.Lock, other.body, other.millis, other.err = r.Lock, append(other.body[:0], r.body...), r.millis, r.err
+}
+
 // Read fills in a zero record, which then shares r's bytes. After an error it has only its position.
 func (r *Record) Read(into *kgo.Record) error {
 	into.Topic, into.Partition, into.Offset = r.table.topic, r.table.partition, r.first

@@ -15,8 +15,8 @@ import (
 
 // Timer is a record that waits for its time.
 type Timer struct {
-	// Key is unique to one wait. Setting it again replaces the timer, but only
-	// until it is due: the tombstone of a firing deletes whatever the key holds.
+	// Key is unique to one wait. Setting it again replaces the timer, but only until it is due: the tombstone of a
+	// firing deletes whatever the key holds. Without one, each write is a new timer, for which any partition will do.
 	Key   string
 	Due   time.Time
 	Lease bool // the timer of a running job, which is counted apart
@@ -45,7 +45,12 @@ func (t Timer) Encode(int) (partlog.Write, error) {
 		const format = "the timer's record is %d bytes, over the limit of %d: %w"
 		return partlog.Write{}, fmt.Errorf(format, size, wire.MaxRecordBytes, kerr.MessageTooLarge)
 	}
-	write, err := Deletion(t.Key).Encode(0)
+	key, partition := t.Key, partlog.KeyPartition
+	if key == "" {
+		key, partition = NewKey(), partlog.AnyPartition
+	}
+	write, err := Deletion(key).Encode(0)
+	write.Partition = partition
 	write.Size += t.size()
 	write.Body = func() ([]byte, []kgo.RecordHeader) { return t.value(), nil }
 	return write, err

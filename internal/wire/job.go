@@ -140,20 +140,21 @@ func (j *Job) readHeaders(known Kinds, topicID string) error {
 	inBatch, brokenLink := false, false
 	for _, h := range j.Headers {
 		var err error
-		switch {
-		case isHeader(h, HeaderKind):
+		switch name := headerName(h); {
+		case name == "":
+		case name == HeaderKind:
 			if j.Kind = known[string(h.Value)]; j.Kind == "" {
 				j.Kind, err = readName(h.Value)
 			}
-		case isHeader(h, HeaderID):
+		case name == HeaderID:
 			j.ID, err = readName(h.Value)
-		case isHeader(h, HeaderAt):
+		case name == HeaderAt:
 			j.Due, err = ParseTime(h.Value)
-		case isHeader(h, HeaderDeadline):
+		case name == HeaderDeadline:
 			j.Deadline, err = ParseTime(h.Value)
-		case isHeader(h, HeaderPriority):
+		case name == HeaderPriority:
 			j.Priority, err = ParsePriority(h.Value)
-		case isHeader(h, headerSealed):
+		case name == headerSealed:
 			j.Sealed, err = readSealed(h.Value)
 		case h.Key == HeaderTopicID:
 			j.TopicID, err = readName(h.Value)
@@ -186,6 +187,18 @@ func (j *Job) readHeaders(known Kinds, topicID string) error {
 func isHeader(h kgo.RecordHeader, name string) bool {
 	key := strings.TrimSpace(h.Key)
 	return len(key) == len(name) && (key == name || strings.EqualFold(key, name))
+}
+
+// headerName returns the name of one of shareq's headers as [isHeader] reads it, or "" for one of the user's.
+func headerName(h kgo.RecordHeader) string {
+	if h.Key == HeaderKind || h.Key == HeaderID { // which nearly every job has
+		return h.Key
+	}
+	name := strings.TrimSpace(h.Key)
+	if len(name) < len(HeaderPrefix) || !strings.EqualFold(name[:len(HeaderPrefix)], HeaderPrefix) {
+		return ""
+	}
+	return strings.ToLower(name)
 }
 
 func readName(value []byte) (string, error) {

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"crypto/rand"
+	mathrand "math/rand/v2"
 	"strings"
 )
 
@@ -18,6 +19,15 @@ func RandomIDs(n int) []byte {
 		ids[i] = idAlphabet[int(b)%len(idAlphabet)]
 	}
 	return ids
+}
+
+// VaryID draws the last 40 bits of a random id anew. It is far quicker than drawing another.
+func VaryID(id []byte) {
+	bits := mathrand.Uint64()
+	for i := idLength - 8; i < idLength; i++ {
+		id[i] = idAlphabet[bits%uint64(len(idAlphabet))]
+		bits /= uint64(len(idAlphabet))
+	}
 }
 
 // MayShareID reports whether another job may have this one's id, since that is neither random nor its position.

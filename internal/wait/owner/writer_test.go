@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"runtime"
-	"strings"
 	"testing"
 	"time"
 
@@ -78,9 +77,6 @@ func TestAbandonedSetFailsNoOtherAndStaysBeforeItsDelete(t *testing.T) {
 
 func TestWriterErrors(t *testing.T) {
 	inFakeTime(t, 1, func(t *testing.T, r *rig) {
-		if err := r.writer.write(t.Context(), named("", time.Now())); err == nil || !strings.Contains(err.Error(), "needs a key") {
-			t.Errorf("without a key: %v", err)
-		}
 		lost, err := newWriter(r.kafka, "missing")
 		must(t, err)
 		defer lost.Close()

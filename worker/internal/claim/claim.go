@@ -1,6 +1,7 @@
 package claim
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"sync"
@@ -11,7 +12,6 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/share"
-	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/policy"
 )
@@ -60,8 +60,6 @@ type Claim struct {
 	report  *report
 	rates   rateState
 	started start // zero until a job with permits has started
-
-	endedPlainly bool // it has succeeded, and no write has followed
 }
 
 // Open makes c, whose Job and Facts are set, the claim on a lock.
@@ -128,7 +126,6 @@ func (c *Claim) step(e policy.Event) policy.Action {
 	case policy.Skip:
 		c.m.cfg.Events.Skipped(c.Facts.Verdict)
 	}
-	c.endedPlainly = d.Action == policy.Accept && c.needsNoWrite()
 	if c.run != nil && d.Action != policy.Forget {
 		c.storeDecision()
 		return d.Action
@@ -137,7 +134,7 @@ func (c *Claim) step(e policy.Event) policy.Action {
 	case policy.Bid:
 		c.bid()
 	case policy.Accept, policy.Cancel, policy.Skip:
-		if c.endedPlainly {
+		if d.Action == policy.Accept && c.needsNoWrite() {
 			c.acknowledge(share.Accept)
 		} else {
 			c.writeThenAcknowledge(policy.Place{})
@@ -148,9 +145,7 @@ func (c *Claim) step(e policy.Event) policy.Action {
 		c.acknowledge(share.Renew)
 	case policy.Hold, policy.HoldThenRelease:
 		c.holdUntilDue()
-	case policy.SetTimer:
-		c.writeThenAcknowledge(policy.Place{Key: wait.NewKey()})
-	case policy.Requeue, policy.DeadLetter, policy.GoHome, policy.Discard, policy.Deliver:
+	case policy.SetTimer, policy.Requeue, policy.DeadLetter, policy.GoHome, policy.Discard, policy.Deliver:
 		c.writeThenAcknowledge(policy.Place{})
 	case policy.EnterGate:
 		c.enterGate()
@@ -247,13 +242,6 @@ func (c *Claim) owned(now time.Time) bool {
 	return c.lock.Remaining(now) > 0 || (c.lease.confirmed() && now.Before(c.lease.ends))
 }
 
-// Reusable reports whether the claim has ended with no callback or timer that leads to it.
-func (c *Claim) Reusable() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.state == ended && c.endedPlainly && c.hold == nil && c.lease == nil
-}
-
 // Lock returns the claim's lock, to be read and not settled.
 func (c *Claim) Lock() Lock { return c.lock }
 
@@ -266,33 +254,44 @@ func (c *Claim) Bytes() int {
 // is why not even the record's bytes could be had, or nil.
 func (c *Claim) Read(raw *kgo.Record, topicID string, isCopy bool, known wire.Kinds, unreadable error) {
 	var malformed error
-	job := &c.Job
 	if isCopy {
-		*job, malformed = wire.ParseCopyIn(raw, topicID)
+		c.Job, malformed = wire.ParseCopyIn(raw, topicID)
 	} else {
-		job.Job, malformed = known.ParseJob(raw, topicID)
-		job.Birth = wire.BirthAt(raw, topicID)
+		c.Job.Job, malformed = known.ParseJob(raw, topicID)
+		c.Job.Birth = wire.BirthAt(raw, topicID)
 	}
-	if unreadable != nil {
-		malformed = unreadable
-	}
+	c.setFacts(raw, cmp.Or(unreadable, malformed))
+	c.Facts.Unreadable = c.Facts.Unreadable || unreadable != nil
+}
+
+// Take is [Claim.Read] for a record of the queue's topic that has been parsed without an error.
+func (c *Claim) Take(job *wire.Job, raw *kgo.Record, topicID string) {
+	c.Job.Job, c.Job.Birth = *job, wire.BirthAt(raw, topicID)
+	c.setFacts(raw, nil)
+}
+
+func (c *Claim) setFacts(raw *kgo.Record, malformed error) {
+	job := &c.Job
 	c.WrittenAt = raw.Timestamp
 	c.Facts = policy.Job{
 		Attempts: job.Attempts, Suspicion: job.Suspicion, SuspectLimit: job.SuspectLimit,
 		Due: job.Due, Deadline: job.Deadline, Error: job.Error, Verdict: job.Verdict, WasPaused: job.WasPaused,
-		Malformed: malformed, Unreadable: unreadable != nil || job.AtSource, Newer: errors.Is(malformed, wire.ErrNewerVersion),
+		Malformed: malformed, Unreadable: job.AtSource, Newer: errors.Is(malformed, wire.ErrNewerVersion),
 	}
 }
 
 // Message returns the job as a handler sees it.
 func (c *Claim) Message() shareq.Message {
-	j := &c.Job
-	return shareq.Message{
-		ID: j.ID, Kind: j.Kind, Queue: c.m.cfg.Policy.Queue, Key: j.Key, Value: j.Value, Headers: j.Headers,
-		Attempt: c.Facts.Attempt(), MaxAttempts: c.Facts.MaxAttempts,
-		EnqueuedAt: j.EnqueuedAt, Deadline: j.Deadline, Source: shareq.Position(j.Source), TopicID: j.TopicID,
-		Batch: shareq.Batch(j.Batch.View()),
-	}
+	msg := shareq.Message{Queue: c.m.cfg.Policy.Queue, Attempt: c.Facts.Attempt(), MaxAttempts: c.Facts.MaxAttempts}
+	FillMessage(&msg, &c.Job.Job)
+	return msg
+}
+
+// FillMessage sets the fields of a message that come from its job's record. They share their bytes with that.
+func FillMessage(msg *shareq.Message, j *wire.Job) {
+	msg.ID, msg.Kind, msg.Key, msg.Value, msg.Headers = j.ID, j.Kind, j.Key, j.Value, j.Headers
+	msg.EnqueuedAt, msg.Deadline, msg.Source, msg.TopicID = j.EnqueuedAt, j.Deadline, shareq.Position(j.Source), j.TopicID
+	msg.Batch = shareq.Batch(j.Batch.View())
 }
 
 // LogValue names the job, and leaves out its key and payload.

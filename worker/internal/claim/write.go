@@ -171,9 +171,6 @@ func (w *writes) parkLetter() {
 		w.afterPause(w.start)
 		return
 	}
-	if w.place.Key == "" {
-		w.place.Key = wait.NewKey()
-	}
 	letterWasParked.Reach()
 	if w.parking = true; c.run != nil { // its wait is the run's last record, which is tried until it is written
 		c.pending = d

@@ -250,7 +250,7 @@ func (in *Intake) open(b *fetchedBatch) {
 			items = append(items, unreadItem(record, since))
 			return
 		}
-		c := in.lists.newClaim(&record)
+		c := in.lists.NewClaim(&record)
 		if b.Late {
 			in.rescue(c)
 		}

@@ -29,8 +29,8 @@ const (
 	unreadJobBytes = 256
 )
 
-// Job is a job that waits for a slot. Most wait as unread records: a slot reads them
-// into a claim that it uses again, so that thousands fetched ahead add little garbage.
+// Job is a job that waits for a slot. Most records of the queue's own topic
+// wait unread, since a plain job never needs a claim.
 type Job struct {
 	Record share.Record
 	Claim  *claim.Claim       // nil while the record is unread
@@ -84,21 +84,20 @@ func NewLists(cfg ListsConfig) *Lists {
 	return l
 }
 
-// Read opens a zero claim on a record.
-func (l *Lists) Read(c *claim.Claim, record *share.Record) *kinds.Kind {
+// NewClaim opens one on a record, whose bytes it takes over.
+func (l *Lists) NewClaim(record *share.Record) *claim.Claim {
 	var raw kgo.Record
-	unreadable := record.Read(&raw)
+	c, unreadable := new(claim.Claim), record.Read(&raw)
 	c.Read(&raw, record.TopicID(), raw.Topic == l.cfg.RetryTopic, l.cfg.Kinds.Names, unreadable)
+	return l.Open(c, record)
+}
+
+// Open makes a claim that has its job the claim on that job's record.
+func (l *Lists) Open(c *claim.Claim, record *share.Record) *claim.Claim {
 	kind := l.cfg.Kinds.Find(c.Job.Kind)
 	c.Facts.Deliveries, c.Facts.MaxAttempts = record.Deliveries(), kind.Retry.MaxAttempts
 	c.KeepStatus, c.Rules, c.HasSteps = kind.KeepStatus, kind.Rules, kind.HasSteps
 	l.cfg.Claims.Open(c, record.Lock)
-	return kind
-}
-
-func (l *Lists) newClaim(record *share.Record) *claim.Claim {
-	c := new(claim.Claim)
-	l.Read(c, record)
 	return c
 }
 
@@ -157,7 +156,7 @@ func (l *Lists) passOn(items []pool.Item[Job]) {
 	for _, item := range items {
 		c := item.Job.Claim
 		if c == nil {
-			c = l.newClaim(&item.Job.Record)
+			c = l.NewClaim(&item.Job.Record)
 		}
 		c.Step(policy.Event{Kind: policy.NotStarted, Now: time.Now()})
 	}

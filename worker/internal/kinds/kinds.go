@@ -35,6 +35,9 @@ type Kind struct {
 	Rules      []rule.Keyed
 }
 
+// IsPlain reports whether the kind's jobs need nothing written, before they run or after they succeed.
+func (k *Kind) IsPlain() bool { return len(k.Rules) == 0 && k.KeepStatus == 0 }
+
 // Table holds the registered kinds. All others share one entry, so that they add no series.
 type Table struct {
 	known   map[string]*Kind

@@ -212,7 +212,7 @@ func (s *State) children() (writes []plan.Write) {
 		}
 		write := plan.Write{Target: plan.Retry, Record: plan.Copy{Copy: child}}
 		if len(call.Children) > fewChildren && !s.Run.RepeatsCall {
-			write = plan.Write{Target: plan.Timers, Record: wait.Timer{Key: wait.NewKey(), Due: s.Now, Record: child.Record("")}}
+			write = plan.Write{Target: plan.Timers, Record: wait.Timer{Due: s.Now, Record: child.Record("")}}
 		}
 		writes = append(writes, write)
 	}

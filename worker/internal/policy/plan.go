@@ -12,7 +12,7 @@ import (
 	"github.com/shareq-go/shareq/internal/wire"
 )
 
-// Place is where a job is to wait: under a timer's key, or at the gate of a rule and a key.
+// Place is the gate at which a job is to wait: that of a rule and a key.
 type Place struct {
 	Key  string
 	Rule rule.Rule
@@ -55,7 +55,7 @@ func (p *Policy) Plan(s *State, d *Decision, at Place) (writes plan.Plan) {
 		d, ends = &Decision{Action: Accept}, true
 	case SetTimer:
 		kept = s.keptByCopy(d)
-		writes.Then(plan.Write{Target: plan.Timers, Record: s.Timer(at.Key, d, kept)})
+		writes.Then(plan.Write{Target: plan.Timers, Record: s.Timer("", d, kept)})
 	case Requeue:
 		kept = s.keptByCopy(d)
 		writes.Then(plan.Write{Target: plan.Retry, Record: plan.Copy{Copy: new(s.nextCopy(d, kept))}})

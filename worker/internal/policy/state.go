@@ -88,7 +88,7 @@ func (s *State) storedHistory() string {
 	return s.Job.History
 }
 
-// Timer returns the timer or lease that a decision calls for.
+// Timer returns the timer or lease that a decision calls for. Only a lease needs a key.
 func (s *State) Timer(key string, d *Decision, permits []wire.Permit) wait.Timer {
 	t := wait.Timer{Key: key, Due: d.Due, Lease: d.Running}
 	if d.Parked {

@@ -1,5 +1,6 @@
 // Package slots runs handlers: in the pool's slots or, for a job of a bulk handler that has middleware, on a goroutine
-// of its own. It reports how each run has ended to the job's claim. Others reach a running job only under its slot's lock.
+// of its own. It accepts a plain job that succeeds, and reports any other end to the job's claim.
+// Others reach a running job only under its slot's lock.
 package slots
 
 import (
@@ -13,10 +14,9 @@ import (
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/sealing"
-	"github.com/shareq-go/shareq/internal/steprun"
+	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/bulk"
-	"github.com/shareq-go/shareq/worker/internal/claim"
 	"github.com/shareq-go/shareq/worker/internal/intake"
 	"github.com/shareq-go/shareq/worker/internal/kinds"
 	"github.com/shareq-go/shareq/worker/internal/metrics"
@@ -67,19 +67,6 @@ func New(cfg Config) *Executor {
 	return x
 }
 
-// attempt is one run of a job in a slot.
-type attempt struct {
-	claim    *claim.Claim
-	kind     *kinds.Kind
-	start    time.Time
-	ran      time.Duration // once its handler has returned
-	justRead bool          // nobody else has seen the claim
-	run      *handlerRun
-	payload  wire.Buffer
-
-	suspension *steprun.Suspension // set once its handler has returned for one
-}
-
 // Work runs one job in a slot.
 func (x *Executor) Work(index int, job intake.Job) pool.Result {
 	if job.Call != nil {
@@ -90,93 +77,82 @@ func (x *Executor) Work(index int, job intake.Job) pool.Result {
 	if s.started%runsPerYield == 0 {
 		defer runtime.Gosched()
 	}
-	c := job.Claim
-	var k *kinds.Kind
-	if c != nil {
-		k = x.cfg.Kinds.Find(c.Job.Kind)
-	} else {
-		c = s.spare.takeClaim()
-		k = x.cfg.Lists.Read(c, &job.Record)
+	a := attempt{start: time.Now(), claim: job.Claim, record: job.Record}
+	if a.claim == nil {
+		x.read(s, &a)
 	}
-
-	start := time.Now()
-	if owned, _ := c.Owned(start); !owned {
-		c.Step(policy.Event{Kind: policy.Lost, Now: start})
+	if a.claim != nil && !x.admit(s, &a) {
 		return pool.Result{Finished: 1}
 	}
-	a := attempt{claim: c, kind: k, start: start, justRead: job.Claim == nil}
-	switch {
-	case x.cfg.Orders.Halted(start): // the lists are about to be paused
-		c.Step(policy.Event{Kind: policy.NotStarted, Now: start})
-	case !x.cfg.Lists.Admit(c, start):
-	case k.Bulk.Size > 0 && !c.Facts.IsSuspect() && c.Job.Ticket == nil:
-		return x.startMember(s, a)
-	default:
-		x.run(s, &a)
+	defer s.spare.forgetMessage()
+	if a.gathers {
+		return x.startMember(&a)
 	}
+	x.run(s, &a)
 	return pool.Result{Finished: 1, WasLong: a.ran >= intake.PassOnAfter}
 }
 
 // run calls a job's handler, and reports the result.
 func (x *Executor) run(s *slot, a *attempt) {
-	msg := x.begin(s, a)
-	if msg == nil {
+	if !x.begin(s, a) {
 		return
 	}
 	var res policy.Result
 	defer x.finish(s, a, &res) // the handler may call runtime.Goexit
-	x.handle(a, &res, func() error { return x.call(a, msg) })
+	x.handle(a, &res, func() error { return x.call(a) })
 }
 
 // call opens a sealed job before any of the user's code sees it.
-func (x *Executor) call(a *attempt, msg *shareq.Message) (err error) {
-	if a.claim.Job.Sealed {
-		a.run.sealed, msg.Value, err = x.cfg.Opener.Open(a.run, a.claim.Job.Seal(), msg.Value)
+func (x *Executor) call(a *attempt) (err error) {
+	msg := a.message
+	if a.seal != nil {
+		a.run.sealed, msg.Value, err = x.cfg.Opener.Open(a.run, a.seal, msg.Value)
 		msg.Headers = wire.Opened(msg.Headers)
 	}
 	if err == nil {
 		return x.cfg.Mux.Handle(a.run, msg)
 	}
-	a.claim.NotCalled()
+	a.run.slot.lockedClaim().NotCalled()
 	if errors.Is(err, policy.ErrErased) {
 		a.run.interrupt(err)
 	}
 	return err
 }
 
-// begin returns the message for the handler, or nil if the job has been passed on instead.
-func (x *Executor) begin(s *slot, a *attempt) *shareq.Message {
-	c := a.claim
-	msg := s.spare.messageFor(a)
-	a.run = s.enter(x, c, a.start)
+// begin reports false if the job has been passed on instead.
+func (x *Executor) begin(s *slot, a *attempt) bool {
+	a.run = s.enter(x, a)
 	if x.draining.Load() { // read after entering, so that the drain cannot miss the job
-		if s.leave() {
+		if c, isOwn := s.leave(false); isOwn {
 			c.Step(policy.Event{Kind: policy.NotStarted, Now: a.start})
 		}
-		s.spare.forgetMessage()
-		return nil
+		return false
 	}
-	c.Started(a.start)
-	if c.Facts.Deliveries == 1 { // nothing says when a later delivery became due
-		a.kind.Metrics.Started(a.start.Sub(dueSince(c)))
+	if a.claim != nil {
+		a.claim.Started(a.start)
 	}
-	return msg
+	if !a.dueAt.IsZero() {
+		a.kind.Metrics.Started(a.start.Sub(a.dueAt))
+	}
+	return true
 }
 
 // finish reports how an attempt has ended.
 func (x *Executor) finish(s *slot, a *attempt, res *policy.Result) {
-	c := a.claim
-	res.Interrupted = a.run.end()
+	res.Interrupted, a.ran = a.run.end(), time.Since(a.start)
+	c, isOwn := s.leave(res.Outcome == shareq.Succeeded)
+	if c == nil {
+		a.kind.Metrics.Ran(shareq.Succeeded, false, a.ran)
+		a.record.Settle(share.Accept)
+		return
+	}
 	end := time.Now()
-	a.ran = end.Sub(a.start)
 	if res.Interrupted == nil && res.Outcome != shareq.Succeeded {
 		if owned, _ := c.Owned(end); !owned {
 			res.Interrupted = shareq.ErrLockLost
 		}
 	}
-	a.kind.Metrics.Ran(res.Outcome, res.Interrupted != nil, end.Sub(a.start))
-	s.spare.forgetMessage()
-	if !s.leave() {
+	if a.kind.Metrics.Ran(res.Outcome, res.Interrupted != nil, a.ran); !isOwn {
 		return
 	}
 	if res.Outcome == shareq.Failed && res.Interrupted == nil {
@@ -188,19 +164,4 @@ func (x *Executor) finish(s *slot, a *attempt, res *policy.Result) {
 	}
 	res.Message = a.run.Sealing().SealText(res.Message)
 	c.Step(policy.Event{Kind: policy.Returned, Now: end, Result: *res})
-	s.spare.takeBack(a)
-}
-
-// dueSince returns from when a job has waited only for a worker. No more workers would shorten a wait at a gate.
-func dueSince(c *claim.Claim) time.Time {
-	since := c.Job.EnqueuedAt
-	if c.Facts.HasPermits || c.Job.Ticket != nil {
-		since = c.WrittenAt
-	} else if !c.Job.ReadyAt.IsZero() {
-		since = c.Job.ReadyAt
-	}
-	if c.Job.Due.After(since) {
-		return c.Job.Due
-	}
-	return since
 }

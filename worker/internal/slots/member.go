@@ -8,6 +8,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/worker/internal/bulk"
+	"github.com/shareq-go/shareq/worker/internal/claim"
 	"github.com/shareq-go/shareq/worker/internal/policy"
 	"github.com/shareq-go/shareq/worker/internal/pool"
 )
@@ -16,7 +17,7 @@ import (
 // and shares its call's on its way out. It is a [bulk.Member].
 //
 // Middleware waits for the job's result, so a job that has any needs a goroutine. A direct job has none:
-// the slot of its call ends it, and the member is used again.
+// the slot of its call ends it.
 type member struct {
 	slot     slot
 	executor *Executor
@@ -30,7 +31,7 @@ type member struct {
 
 // waitingMember is a member that has a goroutine.
 type waitingMember struct {
-	member
+	*member
 	joined atomic.Bool
 	err    error    // the result of its call
 	parks  chan int // has the number of jobs that its group wants
@@ -38,35 +39,28 @@ type waitingMember struct {
 }
 
 // startMember starts a job, and returns once that has no more use for the slot.
-func (x *Executor) startMember(s *slot, a attempt) pool.Result {
+func (x *Executor) startMember(a *attempt) pool.Result {
 	if a.kind.Direct {
-		return x.startDirectMember(s, a)
+		return x.startDirectMember(a)
 	}
-	m := &waitingMember{member: member{executor: x, attempt: a}, parks: make(chan int, 1), ended: make(chan struct{})}
-	m.slot.member, m.slot.spare.runs = m, make([]handlerRun, 1)
-	x.members.add(&m.member)
+	m := &waitingMember{member: x.members.add(x), parks: make(chan int, 1), ended: make(chan struct{})}
+	m.slot.member, m.attempt = m, *a
 	go func() {
-		defer close(m.ended)
-		defer x.members.remove(&m.member)
+		defer m.end()
 		x.run(&m.slot, &m.attempt)
 	}()
 	return m.awaitPark()
 }
 
-func (x *Executor) startDirectMember(s *slot, a attempt) (result pool.Result) {
-	m := x.members.addSpare(x)
-	m.attempt = a
-	if a.justRead { // the member has the slot's claim now
-		s.spare.claim, m.slot.spare.claim = m.slot.spare.claim, nil
-	}
-	msg := x.begin(&m.slot, &m.attempt)
-	if msg == nil {
+func (x *Executor) startDirectMember(a *attempt) (result pool.Result) {
+	m := x.members.add(x)
+	m.slot.member, m.attempt = m, *a
+	if !x.begin(&m.slot, &m.attempt) {
 		x.members.recycle(m)
 		return pool.Result{Finished: 1}
 	}
 	var res policy.Result
 	defer func() { // the codec may call runtime.Goexit
-		m.slot.spare.forgetMessage()
 		e := bulk.Entry{Member: m, Context: m.attempt.run, Job: m.job}
 		if m.job = nil; e.Job == nil {
 			m.end(&res)
@@ -76,7 +70,7 @@ func (x *Executor) startDirectMember(s *slot, a attempt) (result pool.Result) {
 		m.slot.parked.Store(true)
 		result.Wanted, _ = x.gatherer.Add(m.bulk, e)
 	}()
-	x.handle(&m.attempt, &res, func() error { return x.call(&m.attempt, msg) })
+	x.handle(&m.attempt, &res, func() error { return x.call(&m.attempt) })
 	return result
 }
 
@@ -86,7 +80,7 @@ func (m *member) Join(_ context.Context, handler *runctx.Bulk, job runctx.TypedJ
 	return nil
 }
 
-func (m *member) Deadline() time.Time { return m.attempt.claim.Facts.Deadline }
+func (m *member) Deadline() time.Time { return m.attempt.deadline }
 func (m *member) Gathered(int)        {}
 func (m *member) Lead()               { m.slot.parked.Store(false) }
 func (m *member) AwaitExit()          {}
@@ -104,8 +98,13 @@ func (m *member) LeaveOut(now time.Time) bool { return m.interruptUnlessStartabl
 // interruptUnlessStartable reports whether the job may no longer start.
 func (m *member) interruptUnlessStartable(now time.Time) bool {
 	a, orders := &m.attempt, m.executor.cfg.Orders
-	switch _, paused := orders.Check(&a.claim.Job); {
-	case a.claim.Facts.IsExpired(now):
+	paused := false
+	if a.claim != nil || a.orders != orders.Version() {
+		// The run has ended if its middleware has left the handler behind on another goroutine.
+		_ = a.run.withClaim(func(c *claim.Claim) { _, paused = orders.Check(&c.Job) })
+	}
+	switch {
+	case !a.deadline.IsZero() && !now.Before(a.deadline):
 		a.run.interrupt(policy.ErrExpired)
 	case paused || orders.Halted(now):
 		a.run.interrupt(policy.ErrPaused)
@@ -152,6 +151,16 @@ func (m *waitingMember) Join(ctx context.Context, handler *runctx.Bulk, job runc
 		<-g.Done()
 	}
 	return m.err
+}
+
+// end lets the member be used again, unless a goroutine that the job's middleware has left behind is in a group.
+func (m *waitingMember) end() {
+	if m.joined.Swap(true) {
+		m.executor.members.remove(m.member)
+	} else {
+		m.executor.members.recycle(m.member)
+	}
+	close(m.ended)
 }
 
 func (m *waitingMember) Gathered(wanted int) {

@@ -7,7 +7,7 @@ import (
 
 // members is a queue's jobs of bulk handlers, from their start to their end.
 type members struct {
-	spares sync.Pool // of direct members
+	spares sync.Pool
 
 	mu  sync.Mutex
 	all []*member
@@ -25,12 +25,6 @@ func (ms *members) list() []*member {
 	return slices.Clone(ms.all)
 }
 
-func (ms *members) add(m *member) {
-	ms.mu.Lock()
-	defer ms.mu.Unlock()
-	m.index, ms.all = len(ms.all), append(ms.all, m)
-}
-
 func (ms *members) remove(m *member) {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
@@ -39,13 +33,15 @@ func (ms *members) remove(m *member) {
 	ms.all = slices.Delete(ms.all, last, last+1)
 }
 
-func (ms *members) addSpare(x *Executor) *member {
+// add returns a member with no job, most often one that was recycled.
+func (ms *members) add(x *Executor) *member {
 	m, found := ms.spares.Get().(*member)
 	if !found {
 		m = &member{executor: x}
-		m.slot.member = m
 	}
-	ms.add(m)
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	m.index, ms.all = len(ms.all), append(ms.all, m)
 	return m
 }
 

@@ -18,11 +18,10 @@ func (r *handlerRun) withClaim(use func(*claim.Claim)) error {
 	s := r.slot
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := s.claim.Load()
-	if c == nil || s.run != r {
+	if !s.isTaken.Load() || s.run != r {
 		return errRunEnded
 	}
-	use(c)
+	use(s.ownClaim())
 	return nil
 }
 

@@ -20,18 +20,18 @@ import (
 
 // handle runs the handler, and sets res even if that panics or ends its goroutine.
 func (x *Executor) handle(a *attempt, res *policy.Result, handler func() error) {
-	c, k := a.claim, a.kind
-	returned := false
+	k, returned := a.kind, false
 	defer func() {
 		if returned {
 			return
 		}
+		c := a.run.slot.lockedClaim()
 		err, stack := usercode.NotReturned(recover()), string(debug.Stack())
 		x.cfg.Log.Error("a handler did not return", "job", c, "error", c.Job.Seal().Redact(wire.ClipError(err.Error())), "stack", stack)
 		*res = policy.Result{Outcome: shareq.Failed, Wait: x.backoff(c, k, err), Message: wire.ClipError(err.Error() + "\n" + stack)}
 	}()
 	if err := handler(); err != nil {
-		if *res = x.classify(c, k, err); res.Outcome == shareq.Snoozed {
+		if *res = x.classify(a.run.slot.lockedClaim(), k, err); res.Outcome == shareq.Snoozed {
 			a.suspension, _ = errors.AsType[*steprun.Suspension](err)
 			res.LacksKey = x.cfg.Opener.NoteWait(err)
 		}

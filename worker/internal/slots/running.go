@@ -13,15 +13,15 @@ import (
 )
 
 // each visits the queue's running jobs, none of which can leave its slot meanwhile.
-func (x *Executor) each(visit func(*slot, *claim.Claim)) {
+func (x *Executor) each(visit func(*slot)) {
 	look := func(s *slot) {
-		if s.claim.Load() == nil {
+		if !s.isTaken.Load() {
 			return
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if c := s.claim.Load(); c != nil && s.executor == x {
-			visit(s, c)
+		if s.isTaken.Load() && s.executor == x {
+			visit(s)
 		}
 	}
 	for i := range x.cfg.Slots.all {
@@ -37,12 +37,16 @@ func (x *Executor) each(visit func(*slot, *claim.Claim)) {
 func (x *Executor) Check(now time.Time, behind func(*claim.Claim, time.Duration) int64) (youngest, oldest time.Duration, found bool) {
 	var lost, newlyStuck []slog.Value // logged afterwards, so that no slot waits for a logger
 	stuck := 0
-	x.each(func(s *slot, c *claim.Claim) {
-		age := x.noteSeen(s, c, now)
+	x.each(func(s *slot) {
+		age := x.noteSeen(s, now)
 		if !found || age < youngest {
 			youngest = age
 		}
 		oldest, found = max(oldest, age), true
+		if age == 0 && s.claim == nil { // most plain jobs end before the next look
+			return
+		}
+		c := s.ownClaim()
 		if isStuck, isNews := s.run.checkStuck(now); isStuck && !s.parked.Load() {
 			if stuck++; isNews {
 				newlyStuck = append(newlyStuck, c.LogValue())
@@ -74,12 +78,13 @@ func isGivenUp(interruption error) bool {
 }
 
 // noteSeen returns how long ago a job was first seen. One that ends before it is seen twice needs only its last writes.
-func (x *Executor) noteSeen(s *slot, c *claim.Claim, now time.Time) (age time.Duration) {
+func (x *Executor) noteSeen(s *slot, now time.Time) (age time.Duration) {
 	if s.seenAt.IsZero() {
 		s.seenAt = now
-		x.stopIfCancelled(s, c) // its mark may have come as it started
+		x.stopIfCancelled(s) // its mark may have come as it started
 		return 0
 	}
+	c := s.ownClaim()
 	c.ReportProgress(now)
 	c.ReportStart(now)
 	if s.member == nil { // a bulk handler's call may be yet to come
@@ -99,15 +104,19 @@ func (x *Executor) SetStuck(slots int) {
 // StopCancelled interrupts the jobs that the orders cancel.
 func (x *Executor) StopCancelled() { x.each(x.stopIfCancelled) }
 
-func (x *Executor) stopIfCancelled(s *slot, c *claim.Claim) {
-	if cancelled, _ := x.cfg.Orders.Check(&c.Job); cancelled {
+func (x *Executor) stopIfCancelled(s *slot) {
+	if s.isPlain() {
+		return
+	}
+	if cancelled, _ := x.cfg.Orders.Check(&s.ownClaim().Job); cancelled {
 		s.run.interrupt(shareq.ErrCancelled)
 	}
 }
 
 // Running returns the queue's running jobs, the longest running first.
 func (x *Executor) Running() (jobs []control.Running) {
-	x.each(func(s *slot, c *claim.Claim) {
+	x.each(func(s *slot) {
+		c := s.ownClaim()
 		job := control.Running{ID: c.Job.ID, Kind: c.Job.Kind, Attempt: c.Facts.Attempt(), StartedAt: s.startedAt.UTC()}
 		job.Done, job.Total = c.Progress()
 		jobs = append(jobs, job)
@@ -127,15 +136,15 @@ func (x *Executor) Drain() {
 
 // Interrupt ends the context of every running job, because the worker is stopping.
 func (x *Executor) Interrupt() {
-	x.each(func(s *slot, _ *claim.Claim) { s.run.interrupt(shareq.ErrShutdown) })
+	x.each(func(s *slot) { s.run.interrupt(shareq.ErrShutdown) })
 }
 
 // Abandon passes on the jobs whose handlers are still running.
 func (x *Executor) Abandon() {
 	var outlived []*claim.Claim
-	x.each(func(s *slot, c *claim.Claim) {
-		s.claim.Store(nil)
-		outlived = append(outlived, c)
+	x.each(func(s *slot) {
+		s.isTaken.Store(false)
+		outlived = append(outlived, s.ownClaim())
 	})
 	for _, c := range outlived {
 		x.cfg.Log.Error("a handler ignores its context and outlives the worker; its job will start again", "job", c)

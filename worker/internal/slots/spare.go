@@ -1,67 +1,26 @@
 package slots
 
-import (
-	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/internal/wire"
-	"github.com/shareq-go/shareq/worker/internal/claim"
-)
+import "github.com/shareq-go/shareq"
 
-const (
-	runsPerSlab = 8
+const runsPerSlab = 8
 
-	// maxSpareBytes is the largest buffer that is kept for the next job.
-	maxSpareBytes = 2 << 10
-)
-
-// spare is the memory that a slot uses again from job to job. Nothing that user code can
-// reach is among it. It belongs to whoever runs the slot's job.
+// spare is the memory that a slot has ready for its next job. It belongs to whoever runs the slot's job.
 type spare struct {
-	claim   *claim.Claim // zero; an attempt takes it away, and may give it back
-	payload wire.Buffer  // the same, for that claim's key, value and headers
 	message shareq.Message
 	runs    []handlerRun // allocated together, and each used once
 }
 
-func (s *spare) takeClaim() *claim.Claim {
-	c := s.claim
-	if s.claim = nil; c == nil {
-		return new(claim.Claim)
+// newMessage returns one to fill in. That of a direct job, which no code of the user's gets, is good only until forgetMessage.
+func (s *spare) newMessage(isDirect bool) *shareq.Message {
+	if isDirect {
+		return &s.message
 	}
-	return c
+	return new(shareq.Message)
 }
 
-// messageFor returns a job's message, with bytes that the handler may keep and change.
-// If the job is direct, the message itself is good only until forgetMessage.
-func (s *spare) messageFor(a *attempt) *shareq.Message {
-	c, msg := a.claim, &s.message
-	if !a.kind.Direct {
-		msg = new(shareq.Message)
-	}
-	*msg = c.Message()
-	if a.justRead { // the handler gets the record's own bytes
-		a.payload, s.payload = s.payload, wire.Buffer{}
-		c.Job.Key, c.Job.Value, c.Job.Headers = a.payload.Copy(msg.Key, msg.Value, msg.Headers)
-	} else { // a lease may be reading the claim's
-		msg.Key, msg.Value, msg.Headers = wire.Clone(msg.Key, msg.Value, msg.Headers)
-	}
-	return msg
-}
-
-// forgetMessage keeps an idle slot from holding its last job's bytes.
+// forgetMessage keeps an idle slot from holding its last job's bytes, and the next job from having its run.
 func (s *spare) forgetMessage() {
-	s.message.Key, s.message.Value, s.message.Headers = nil, nil, nil
-}
-
-// takeBack keeps the memory of an attempt that has ended, unless anything still leads to its claim.
-func (s *spare) takeBack(a *attempt) {
-	if !a.justRead || !a.claim.Reusable() {
-		return
-	}
-	*a.claim = claim.Claim{}
-	s.claim = a.claim
-	if a.payload.Size() <= maxSpareBytes {
-		s.payload = a.payload
-	}
+	s.message.Key, s.message.Value, s.message.Headers, s.message.Run = nil, nil, nil, shareq.Run{}
 }
 
 func (s *spare) takeRun() *handlerRun {

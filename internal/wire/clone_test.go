@@ -15,12 +15,11 @@ func TestCloneKeepsNilApartFromEmpty(t *testing.T) {
 	}
 }
 
-func TestABufferThatIsUsedAgainAllocatesNothing(t *testing.T) {
+func TestACloneIsEqualAndTakesTwoAllocations(t *testing.T) {
 	want := kgo.Record{Key: []byte("key"), Value: make([]byte, 1000), Headers: []kgo.RecordHeader{{Key: "a", Value: []byte("b")}, {Key: "c"}}}
 	var got kgo.Record
-	var buffer wire.Buffer
-	allocations := testing.AllocsPerRun(10, func() { got.Key, got.Value, got.Headers = buffer.Copy(want.Key, want.Value, want.Headers) })
-	if diff := cmp.Diff([]any{want.Key, want.Value, want.Headers}, []any{got.Key, got.Value, got.Headers}); diff != "" || allocations != 0 {
+	allocations := testing.AllocsPerRun(10, func() { got.Key, got.Value, got.Headers = wire.Clone(want.Key, want.Value, want.Headers) })
+	if diff := cmp.Diff([]any{want.Key, want.Value, want.Headers}, []any{got.Key, got.Value, got.Headers}); diff != "" || allocations != 2 {
 		t.Errorf("%v allocations; -want +got:\n%s", allocations, diff)
 	}
 }
