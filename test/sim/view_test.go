@@ -99,7 +99,7 @@ func (tr *trial) checkView(isDrained bool) error {
 		isListed := slices.ContainsFunc(rows, func(row inspect.JobStatus) bool {
 			// A roll call in an outage takes seconds, in which a timer or a lease can run out.
 			leaseRanOut := row.State == inspect.JobRunning && job.State == inspect.JobQueued && row.Position == job.Position && time.Since(began) > 0
-			cameDue := leaseRanOut || (!row.Due.IsZero() && row.Due.Before(time.Now()))
+			cameDue := leaseRanOut || (!row.Due.IsZero() && !row.Due.After(time.Now()))
 			// A worker that is cut off may answer one of the two roll calls.
 			isInDoubt := (row.Cancelling && job.State == inspect.JobCancelled) || (job.Cancelling && row.State == inspect.JobCancelled)
 			return row.State == job.State || cameDue || isInDoubt
