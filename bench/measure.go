@@ -102,7 +102,7 @@ func drainThroughGates(ctx context.Context, t trial) (figures, error) {
 // enqueueAndDrain times a running worker from before the enqueueing to its last confirmation.
 func enqueueAndDrain(ctx context.Context, t trial) (figures, error) {
 	l := t.backlogOf(t.system)
-	q, err := t.newBacklogQueue(ctx, t.system, l.partitions, terms{unique: t.feature == job.Unique})
+	q, err := t.newBacklogQueue(ctx, t.system, l.partitions, terms{unique: t.feature == job.Unique, tenants: t.feature == job.Fair})
 	if err != nil {
 		return nil, err
 	}

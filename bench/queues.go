@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -46,9 +47,10 @@ type queue struct {
 
 // terms is what a producer asks for each of its jobs.
 type terms struct {
-	sealed bool
-	unique bool      // shareq's producer need not know: its worker does
-	due    time.Time // zero for at once
+	sealed  bool
+	tenants bool      // shareq's jobs are of a thousand
+	unique  bool      // shareq's producer need not know: its worker does
+	due     time.Time // zero for at once
 }
 
 func (b *bench) newQueue(ctx context.Context, e entrant, partitions int, terms terms) (queue, error) {
@@ -123,10 +125,22 @@ func (b *bench) shareqQueue(ctx context.Context, partitions int, terms terms, op
 			return err
 		},
 		many: func(ctx context.Context, jobs []job.Args) error {
+			if terms.tenants {
+				return sendForTenants(ctx, q, task, jobs)
+			}
 			_, err := task.EnqueueMany(ctx, q, jobs, options...)
 			return err
 		},
 	}, err
+}
+
+func sendForTenants(ctx context.Context, q *shareq.Queue, task shareq.Task[job.Args], jobs []job.Args) error {
+	specs := make([]shareq.Spec, len(jobs))
+	for i, args := range jobs {
+		specs[i] = task.Spec(args, shareq.Tenant(strconv.Itoa(args.Seq%1000)))
+	}
+	_, err := q.Send(ctx, specs...)
+	return err
 }
 
 // bareQueue sends the JSON alone or, if keyed, with a random id and a kind.

@@ -202,6 +202,10 @@ func workloads(scale float64) []workload {
 		slots: slots, backlog: backlog{jobs: scaled(200_000), partitions: 8}, peerJobs: scaled(30_000), feature: job.Limit,
 		entrants: slices.Concat(shareqAlone, riverAlone),
 	}, {
+		name: "fair", heading: "No-op jobs, shareq's of 1,000 tenants in a fair queue", measure: drainThroughGates,
+		slots: slots, backlog: backlog{jobs: scaled(200_000), partitions: 8}, peerJobs: scaled(30_000), feature: job.Fair,
+		entrants: slices.Concat(shareqAlone, riverAlone),
+	}, {
 		name: "limit-latency", heading: "Enqueue to start under that limit, at 200 jobs a second", measure: latency,
 		slots: slots, backlog: backlog{partitions: 8}, timed: true, feature: job.Limit,
 		entrants: shareqAlone,

@@ -33,6 +33,7 @@ type Feature string
 // The features. River and Asynq work plain jobs where they lack one.
 const (
 	Limit    Feature = "limit"     // a concurrency limit that does not bind
+	Fair     Feature = "fair"      // a fair queue, whose jobs have tenants
 	Raw      Feature = "raw"       // bytes, handled many at a time
 	FailOnce Feature = "fail-once" // the first attempt fails
 	Delay    Feature = "delay"

@@ -31,14 +31,14 @@ func main() {
 	registry := &tap{Registerer: prometheus.NewRegistry()}
 	cfg := worker.Config{Brokers: strings.Split(p.Address, ","), Group: p.Group, Concurrency: p.Slots, Metrics: registry, DisableDeadLetters: true}
 	for _, topic := range append([]string{p.Topic}, p.MoreTopics...) {
-		cfg.Queues = append(cfg.Queues, worker.Queue{Name: topic})
+		cfg.Queues = append(cfg.Queues, worker.Queue{Name: topic, Fair: p.Feature == job.Fair})
 	}
 	cfg.Seal = keys.Fixed{}
 	w, err := worker.New(cfg, newMux(p))
 	probe.Check(err)
 	counts, err := registry.tally()
 	probe.Check(err)
-	counts.waitsOnce = slices.Contains([]job.Feature{job.Limit, job.FailOnce, job.Delay, job.Unique}, p.Feature)
+	counts.waitsOnce = slices.Contains([]job.Feature{job.Limit, job.Fair, job.FailOnce, job.Delay, job.Unique}, p.Feature)
 	confirmed := counts.confirmed
 	if p.Feature.HasSteps() {
 		confirmed, p.ReadBack = registry.stepCounts(p.Feature)

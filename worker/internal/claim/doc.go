@@ -1,6 +1,7 @@
 // Package claim keeps a worker's hold on each job, by lock or by lease, from its
-// fetch to its acknowledgement. It is the only code that ends a job, and always in
-// this order: the writes of the policy's plan, the acknowledgement, the end of the lease.
+// fetch to its acknowledgement. But for a plain job that succeeds, which needs no claim,
+// it is the only code that ends a job, and always in this order: the writes of the
+// policy's plan, the acknowledgement, the end of the lease.
 //
 //	open ──────────────────────────────────────┐
 //	 ↑↓ leasing (a suspect, before it starts)  │
