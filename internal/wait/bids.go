@@ -27,14 +27,14 @@ type BidCheck struct {
 	run runKey
 }
 
-type runKey struct {
-	job uint64
-	run int64
-}
+// runKey is a hash of one run of a job. The job's part is a hash itself, so a sum is as good as any.
+type runKey uint64
+
+func runKeyOf(h *homeHead) runKey { return runKey(h.job + uint64(h.run)) }
 
 // Check takes the ticket that the run was made with. The bid must be written.
 func (r *Run) Check(ticket *wire.Ticket) BidCheck {
-	return BidCheck{Partition: r.partition, From: ticket.From, At: r.BidAt, run: runKey{job: r.head.job, run: r.head.run}}
+	return BidCheck{Partition: r.partition, From: ticket.From, At: r.BidAt, run: runKeyOf(&r.head)}
 }
 
 // Bids is the bids in a stretch of one partition. Offsets there have no gaps but those of compaction, so
@@ -88,7 +88,7 @@ func (b *Bids) Apply(raw *kgo.Record) {
 		return
 	}
 	h, body := decodeHomeHead(raw.Value)
-	key := runKey{job: h.job, run: h.run}
+	key := runKeyOf(&h)
 	if _, isKnown := b.first[key]; body.Err != nil || h.form != formBid || isKnown {
 		return
 	}

@@ -13,7 +13,7 @@ var (
 // admitArrivals lets one job at a time have an id, by the rules of [gates.reviewUnique]. It goes
 // in the log's order, so two owners that overlap choose the same.
 func (hs *homes) admitArrivals(home homeID, r *round) {
-	if hs.byID[home].details().next != nil {
+	if hs.first(home).details().next != nil {
 		if r.admitted[home] {
 			return
 		}

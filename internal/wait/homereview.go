@@ -73,7 +73,7 @@ func (hs *homes) collectGarbage(r *round) {
 }
 
 func (hs *homes) reviewJob(j *resident, r *round) {
-	if j.details().isNew || hs.byID[j.home].details().next != nil {
+	if j.details().isNew || hs.first(j.home).details().next != nil {
 		hs.admitArrivals(j.home, r)
 	}
 	if j.more != nil {

@@ -3,7 +3,6 @@ package wait
 import (
 	"errors"
 	"iter"
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -25,10 +24,9 @@ var (
 type homes struct {
 	observes bool
 
-	byID      map[homeID]*resident // the first with each id
-	mostHomes int                  // since the map was made
-	live      int                  // jobs that have an anchor, and have not ended
-	records   int                  // about how many a snapshot would name
+	byID    table[*resident] // the first with each id
+	live    int              // jobs that have an anchor, and have not ended
+	records int              // about how many a snapshot would name
 	signals
 
 	alarms residentHeap
@@ -262,10 +260,15 @@ func (hs *homes) countLive(j *resident, wasLive bool) {
 	}
 }
 
+func homeOfResident(j *resident) homeID { return j.home }
+
+// first returns the job that came to a home first, or nil.
+func (hs *homes) first(home homeID) *resident { return hs.byID.get(home, homeOfResident) }
+
 // withID yields the jobs of a home, as they came. The one that is yielded may be forgotten meanwhile.
 func (hs *homes) withID(home homeID) iter.Seq[*resident] {
 	return func(yield func(*resident) bool) {
-		for j := hs.byID[home]; j != nil; {
+		for j := hs.first(home); j != nil; {
 			next := j.details().next
 			if !yield(j) {
 				return
@@ -277,7 +280,7 @@ func (hs *homes) withID(home homeID) iter.Seq[*resident] {
 
 func (hs *homes) all() iter.Seq[*resident] {
 	return func(yield func(*resident) bool) {
-		for _, j := range hs.byID {
+		for j := range hs.byID.all {
 			for ; j != nil; j = j.details().next {
 				if !yield(j) {
 					return
@@ -309,11 +312,7 @@ func (hs *homes) residentFor(home homeID, job uint64) *resident {
 		last.ownDetails().next = j
 		return j
 	}
-	if hs.byID == nil {
-		hs.byID = map[homeID]*resident{}
-	}
-	hs.byID[home] = j
-	hs.mostHomes = max(hs.mostHomes, len(hs.byID))
+	hs.byID.put(j, homeOfResident)
 	return j
 }
 
@@ -331,17 +330,14 @@ func (hs *homes) forget(j *resident) {
 		}
 	}
 	switch {
-	case hs.byID[j.home] != j:
+	case hs.first(j.home) != j:
 	case next != nil:
-		hs.byID[j.home] = next
+		hs.byID.put(next, homeOfResident)
 	default:
-		delete(hs.byID, j.home)
+		hs.byID.remove(j.home, homeOfResident)
 	}
-	if first := hs.byID[j.home]; first != nil {
+	if first := hs.first(j.home); first != nil {
 		hs.noteChange(first)
-	}
-	if hs.mostHomes > shrinkFrom && len(hs.byID) < hs.mostHomes/4 {
-		hs.byID, hs.mostHomes = maps.Collect(maps.All(hs.byID)), len(hs.byID)
 	}
 }
 

@@ -40,7 +40,7 @@ func TestTheTableOfIdleGatesAgreesWithAMapAndGivesItsMemoryBack(t *testing.T) {
 	for id := range want {
 		take(id)
 	}
-	if len(table.pages) > 1 || len(table.slots) > shrinkFrom {
-		t.Errorf("the empty table has %d pages and %d slots", len(table.pages), len(table.slots))
+	if len(table.pages) > 1 || len(table.byID.slots) > shrinkFrom {
+		t.Errorf("the empty table has %d pages and %d slots", len(table.pages), len(table.byID.slots))
 	}
 }
