@@ -147,7 +147,7 @@ func TestTheCursorPassesNoRecordThatLacksAnEntry(t *testing.T) {
 	if s.restore(); s.Cursors()[source].Next != 7 {
 		t.Errorf("the cursors are %v", s.Cursors())
 	}
-	move("a", 6, 5) // by an owner that was frozen
+	move("a", 6, 5)  // by an owner that was frozen
 	s.want("8", "6") // the first waits for its cursor
 	s.wantCounts(Counts{Holding: 2})
 }
