@@ -15,11 +15,17 @@ func TestCloneKeepsNilApartFromEmpty(t *testing.T) {
 	}
 }
 
-func TestACloneIsEqualAndTakesTwoAllocations(t *testing.T) {
-	want := kgo.Record{Key: []byte("key"), Value: make([]byte, 1000), Headers: []kgo.RecordHeader{{Key: "a", Value: []byte("b")}, {Key: "c"}}}
-	var got kgo.Record
-	allocations := testing.AllocsPerRun(10, func() { got.Key, got.Value, got.Headers = wire.Clone(want.Key, want.Value, want.Headers) })
-	if diff := cmp.Diff([]any{want.Key, want.Value, want.Headers}, []any{got.Key, got.Value, got.Headers}); diff != "" || allocations != 2 {
-		t.Errorf("%v allocations; -want +got:\n%s", allocations, diff)
+func TestACloneIsEqualAndSharesNoBytes(t *testing.T) {
+	record := func() *kgo.Record {
+		return &kgo.Record{Key: []byte("key"), Value: []byte("value"), Headers: []kgo.RecordHeader{{Key: "a", Value: []byte("b")}, {Key: "c"}}}
+	}
+	original, want := record(), record()
+	key, value, headers := wire.Clone(original.Key, original.Value, original.Headers)
+	clear(original.Key)
+	clear(original.Value)
+	clear(original.Headers[0].Value)
+	_, _ = append(key, "more"...), append(headers[0].Value, "more"...) // neither has room to grow into the next
+	if diff := cmp.Diff([]any{want.Key, want.Value, want.Headers}, []any{key, value, headers}); diff != "" {
+		t.Errorf("-want +got:\n%s", diff)
 	}
 }
