@@ -32,16 +32,16 @@ func (in *Inspector) Teardown(ctx context.Context, opts TeardownOptions) ([]Tear
 	convert := func(steps []teardown.Step) []TeardownStep {
 		return convertAll(steps, func(step teardown.Step) TeardownStep { return TeardownStep(step) })
 	}
-	steps, err := teardown.Plan(ctx, in.queue, in.letters)
+	plan, err := teardown.NewPlan(ctx, in.queue, in.letters)
 	if err == nil {
-		err = teardown.Check(ctx, in.queue, opts.DiscardJobs)
+		err = plan.Check(ctx, in.queue, opts.DiscardJobs)
 	}
 	switch {
-	case err != nil, opts.DryRun, !teardown.RemovesAny(steps):
-		return convert(steps), err
-	case opts.Confirm != nil && !opts.Confirm(convert(steps)):
-		return convert(steps), ErrDeclined
+	case err != nil, opts.DryRun, !plan.RemovesAny():
+		return convert(plan.Steps), err
+	case opts.Confirm != nil && !opts.Confirm(convert(plan.Steps)):
+		return convert(plan.Steps), ErrDeclined
 	}
-	err = teardown.Run(ctx, in.queue, in.letters, steps, opts.DiscardJobs)
-	return convert(steps), err
+	err = plan.Run(ctx, in.queue, in.letters, opts.DiscardJobs)
+	return convert(plan.Steps), err
 }

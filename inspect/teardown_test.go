@@ -48,7 +48,6 @@ func (r *rig) workOff() {
 	})
 	r.enqueue(1)
 	kafkatest.Receive(r.t, "the job", ran)
-	kafkatest.Eventually(r.t, "the broker has its end", func() bool { return admin.CheckNoJobs(r.t.Context(), r.kafka.Client, r.queue.Names) == nil })
 	stop()
 }
 
@@ -161,6 +160,20 @@ func TestTeardownKeepsWhatOthersUse(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestTeardownGoesOnWhereTheTopicStaysAndTheGroupIsGone(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.workOff()
+		newRig(t, r.kafka, Config{Queue: r.queue.Names.Queue, Group: kafkatest.Name()}).setUp(0)
+		kafkatest.Eventually(t, "the group is gone, as after a teardown that was interrupted", func() bool {
+			return admin.DeleteGroup(t.Context(), r.kafka.Client, r.queue.Names.Group) == nil
+		})
+		r.tearDown(TeardownOptions{})
+		if _, err := r.Teardown(t.Context(), TeardownOptions{}); err != nil || !slices.Equal(r.left(), []string{"topic " + r.queue.Names.Queue}) {
+			t.Errorf("%q are left, and a second teardown gives %v", r.left(), err)
+		}
+	})
 }
 
 func TestTeardownKeepsADeadLetterTopicThatWasNamed(t *testing.T) {

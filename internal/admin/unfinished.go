@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -18,7 +19,7 @@ func CheckDrained(ctx context.Context, client *kgo.Client, of topology.Set) erro
 	if _, err := CheckTopic(ctx, client, of.Queue); err != nil {
 		return err
 	}
-	return CheckNoJobs(ctx, client, of)
+	return CheckNoJobs(ctx, client, of, nil)
 }
 
 // ErrUnfinished is in each error of [CheckNoJobs] that is about jobs.
@@ -32,14 +33,14 @@ func unfinished(format string, args ...any) error {
 	return unfinishedError{fmt.Errorf(format, args...)}
 }
 
-// CheckNoJobs is [CheckDrained] for a queue whose topic may be gone.
-func CheckNoJobs(ctx context.Context, client *kgo.Client, of topology.Set) error {
+// CheckNoJobs is [CheckDrained] for a queue whose topic may be gone. It leaves out the backlog of the ignored topics.
+func CheckNoJobs(ctx context.Context, client *kgo.Client, of topology.Set, ignored []string) error {
 	before, err := written(ctx, client, of)
 	if err != nil {
 		return err
 	}
 	for _, group := range of.ShareGroups() {
-		if before[group.Topic] == 0 {
+		if before[group.Topic] == 0 || slices.Contains(ignored, group.Topic) {
 			continue
 		}
 		progress, err := ReadProgress(ctx, client, group.Name, group.Topic)
@@ -76,7 +77,7 @@ func CheckNoJobs(ctx context.Context, client *kgo.Client, of topology.Set) error
 	// A job that moved between the looks was missed, but it cannot move without a write.
 	after, err := written(ctx, client, of)
 	for topic := range after {
-		if after[topic] != before[topic] {
+		if after[topic] != before[topic] && !slices.Contains(ignored, topic) {
 			return unfinished("jobs are arriving in %q", topic)
 		}
 	}

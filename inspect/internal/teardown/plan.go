@@ -34,9 +34,17 @@ const (
 
 const withoutTimers = "workers without timers do not have it, so it may be another program's"
 
+// Plan is what a teardown does.
+type Plan struct {
+	Steps []Step
+	// unread has the topics that stay, and in which the queue's groups have no progress. The teardown loses nothing there.
+	// All their records would count as queued, also those that a group had finished before an earlier teardown removed it.
+	unread []string
+}
+
 // RemovesAny reports whether there is anything to do.
-func RemovesAny(steps []Step) bool {
-	return slices.ContainsFunc(steps, func(s Step) bool { return s.KeptFor == "" })
+func (p Plan) RemovesAny() bool {
+	return slices.ContainsFunc(p.Steps, func(s Step) bool { return s.KeptFor == "" })
 }
 
 // planner is what the cluster has, as of one moment.
@@ -46,27 +54,34 @@ type planner struct {
 	uses   admin.GroupUses
 }
 
-// Plan returns a step for all that exists. The queue's topic comes first, so that a producer gets an error, and loses no job.
-func Plan(ctx context.Context, q *observe.Queue, store *letters.Store) (steps []Step, err error) {
+// NewPlan has a step for all that exists. The queue's topic comes first, so that a producer gets an error, and loses no job.
+func NewPlan(ctx context.Context, q *observe.Queue, store *letters.Store) (plan Plan, err error) {
 	p := planner{names: q.Names}
 	p.names.DisableTimers = false // earlier workers may have had them
 	if err := errors.Join(p.names.CheckNames(), admin.CheckCluster(ctx, q.Client)); err != nil {
-		return nil, err
+		return Plan{}, err
 	}
 	if err := admin.CheckNames(ctx, q.Client, p.names); err != nil {
-		return nil, err
+		return Plan{}, err
 	}
 	if p.topics, err = admin.ListTopics(ctx, q.Client); err != nil {
-		return nil, err
+		return Plan{}, err
 	}
 	if p.uses, err = admin.ReadGroupUses(ctx, q.Client); err != nil {
-		return nil, err
+		return Plan{}, err
 	}
-	if steps, err = p.planTopics(ctx, q, store); err != nil {
-		return nil, err
+	if plan.Steps, err = p.planTopics(ctx, q, store); err != nil {
+		return Plan{}, err
+	}
+	for _, topic := range plan.Steps {
+		isRead := slices.ContainsFunc(p.ownGroups(), func(group string) bool { return p.uses[group][topic.Name] })
+		if topic.KeptFor != "" && topic.KeptFor != withoutTimers && !isRead {
+			plan.unread = append(plan.unread, topic.Name)
+		}
 	}
 	groups, err := p.planGroups(ctx, q)
-	return append(steps, groups...), err
+	plan.Steps = append(plan.Steps, groups...)
+	return plan, err
 }
 
 func (p *planner) has(topic string) bool {

@@ -15,7 +15,7 @@ import (
 )
 
 // Check refuses a queue that has workers or, unless they are to be discarded, unfinished jobs.
-func Check(ctx context.Context, q *observe.Queue, discardsJobs bool) error {
+func (p Plan) Check(ctx context.Context, q *observe.Queue, discardsJobs bool) error {
 	names := q.Names
 	names.DisableTimers = false
 	workers := 0
@@ -32,7 +32,7 @@ func Check(ctx context.Context, q *observe.Queue, discardsJobs bool) error {
 	if discardsJobs {
 		return nil
 	}
-	err := admin.CheckNoJobs(ctx, q.Client, names)
+	err := admin.CheckNoJobs(ctx, q.Client, names, p.unread)
 	if errors.Is(err, admin.ErrUnfinished) {
 		return admin.Remedy(err, "the queue has unfinished jobs: "+err.Error(), "let a worker finish them, or give them up with DiscardJobs (--discard-jobs)")
 	}
@@ -40,12 +40,13 @@ func Check(ctx context.Context, q *observe.Queue, discardsJobs bool) error {
 }
 
 // Run takes the steps, and marks each that it has. It looks again first, since a question may have been open for long.
-func Run(ctx context.Context, q *observe.Queue, store *letters.Store, steps []Step, discardsJobs bool) error {
-	current, err := Plan(ctx, q, store)
+func (p Plan) Run(ctx context.Context, q *observe.Queue, store *letters.Store, discardsJobs bool) error {
+	steps := p.Steps
+	current, err := NewPlan(ctx, q, store)
 	if err != nil {
 		return err
 	}
-	if !slices.Equal(current, steps) {
+	if !slices.Equal(current.Steps, steps) {
 		return errors.New("the queue has changed meanwhile, so nothing was removed; try again")
 	}
 	for _, step := range steps {
@@ -56,7 +57,7 @@ func Run(ctx context.Context, q *observe.Queue, store *letters.Store, steps []St
 			return err
 		}
 	}
-	if err := Check(ctx, q, discardsJobs); err != nil {
+	if err := current.Check(ctx, q, discardsJobs); err != nil {
 		return err
 	}
 	for i, step := range steps {
