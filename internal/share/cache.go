@@ -1,9 +1,12 @@
 package share
 
 import (
+	"bytes"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/shareq-go/shareq/internal/kafkalog"
 )
 
 // cacheLife is how long a batch keeps its place unused, if another needs it.
@@ -15,6 +18,7 @@ type Cache struct {
 	limit   func() int
 	bytes   int
 	batches map[cacheKey]cachedBatch
+	scratch kafkalog.Scratch
 }
 
 type cacheKey struct {
@@ -36,14 +40,16 @@ func NewCache(limit func() int) *Cache {
 // Bytes returns what the cache has now.
 func (c *Cache) Bytes() int { return c.bytes }
 
+// decompress returns bytes that are good until the next call.
 func (c *Cache) decompress(b *Batch, compressed []byte, codec kgo.CompressionCodecType) (data []byte, err error) {
 	if c == nil {
 		return b.decompressor.Decompress(compressed, codec)
 	}
 	last, now := b.Last(), time.Now()
 	key := cacheKey{last.table.topic, last.table.partition, [offsetsEnd]byte(b.data)}
+	isBorrowed := false
 	if data = c.remove(key); data == nil {
-		if data, err = b.decompressor.Decompress(compressed, codec); err != nil {
+		if data, isBorrowed, err = c.scratch.Decompress(b.decompressor, compressed, codec); err != nil {
 			return nil, err
 		}
 	}
@@ -53,7 +59,10 @@ func (c *Cache) decompress(b *Batch, compressed []byte, codec kgo.CompressionCod
 		}
 	}
 	if last.first < b.last && c.bytes+cap(data) <= c.limit() {
-		c.batches[key] = cachedBatch{data, now}
+		if isBorrowed {
+			data = bytes.Clone(data)
+		}
+		c.batches[key] = cachedBatch{data: data, usedAt: now}
 		c.bytes += cap(data)
 	}
 	return data, nil

@@ -112,6 +112,7 @@ func (q *Queue[T]) Measure(elapsed, roundTrip, oldest time.Duration) (_ Load, fu
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.chargeSlotTime()
+	p.recall()
 	finished := q.finished
 	q.recent = q.recent*math.Exp(-float64(elapsed)/float64(horizon)) + float64(finished-q.long)
 	q.finished, q.long, q.oldest = 0, 0, oldest

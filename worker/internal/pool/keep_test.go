@@ -48,7 +48,7 @@ func TestOnlyQuickJobsCallForOthersToBeFetchedAhead(t *testing.T) {
 	for wasLong, want := range map[bool]int{false: 1, true: 0} {
 		bubble.Test(t, func(t *testing.T) {
 			p := New[job](1, NewBudget(1000))
-			q := p.NewQueue(Rank{}, func(int, job) Result { return Result{Finished: 1, WasLong: wasLong} }, func() {})
+			q := p.NewQueue(Rank{}, func(int, *Portion[job]) Result { return Result{Finished: 1, WasLong: wasLong} }, func() {})
 			l := &testList{List: q.NewList()}
 			p.Start()
 			defer p.Close()

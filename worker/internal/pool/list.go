@@ -47,6 +47,9 @@ func (l *List[T]) Push(items []Item[T], expected int) (accepted bool) {
 	if l.closed {
 		return false
 	}
+	if slices.ContainsFunc(p.loans, func(loan *Portion[T]) bool { return loan.list != l }) {
+		p.recall() // these jobs may outrank those
+	}
 	l.length += len(items)
 	q.budget.Add(bytes)
 	if len(items) > 0 {
@@ -82,6 +85,7 @@ func (l *List[T]) TakeOldest(before time.Time, most int) []Item[T] {
 func (l *List[T]) Close() []Item[T] {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
+	l.pool.recall()
 	l.closed = true
 	var taken []Item[T]
 	for l.length > 0 {
@@ -94,6 +98,7 @@ func (l *List[T]) Close() []Item[T] {
 func (l *List[T]) Pause() (resume func()) {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
+	l.pool.recall()
 	l.pauses++
 	return l.pool.undo(func() { l.pauses-- })
 }
@@ -107,6 +112,7 @@ func (l *List[T]) Reserve(longestRun time.Duration) (release func()) {
 	if p.reservedFor != nil || slices.ContainsFunc(p.queues, func(q *Queue[T]) bool { return q.oldest >= longestRun }) {
 		return nil
 	}
+	p.recall()
 	p.reservedFor = l
 	return p.undo(func() { p.reservedFor = nil })
 }
@@ -124,14 +130,21 @@ func (l *List[T]) Len() int {
 }
 
 func (l *List[T]) pop() Item[T] {
+	head := l.cut(1)
+	item := head[0]
+	head[0] = Item[T]{}
+	l.queue.budget.Add(-item.Bytes)
+	return item
+}
+
+// cut removes up to most of the oldest jobs, which came in one push. They are still counted in the budget.
+func (l *List[T]) cut(most int) []Item[T] {
 	first := l.pushes[0]
-	item := first[0]
-	first[0] = Item[T]{}
-	if l.pushes[0] = first[1:]; len(first) == 1 {
+	count := min(most, len(first))
+	if l.pushes[0] = first[count:]; count == len(first) {
 		l.pushes[0] = nil
 		l.pushes = l.pushes[1:]
 	}
-	l.length--
-	l.queue.budget.Add(-item.Bytes)
-	return item
+	l.length -= count
+	return first[:count]
 }

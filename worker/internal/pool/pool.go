@@ -20,6 +20,7 @@ type Pool[T any] struct {
 	pauses      int
 	reservedFor *List[T] // if set, no other list starts a job
 	kept        keptSlot
+	loans       []*Portion[T] // the oldest first
 	closed      bool
 }
 
@@ -40,7 +41,7 @@ func (p *Pool[T]) Busy() int {
 // Start starts the slots.
 func (p *Pool[T]) Start() {
 	for slot := range p.slots {
-		p.serving.Go(func() { p.serve(slot, nil) })
+		p.serving.Go(func() { p.serve(slot, nil, new(Portion[T])) })
 	}
 }
 
@@ -60,6 +61,7 @@ func (p *Pool[T]) Close() {
 func (p *Pool[T]) Pause() (resume func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.recall()
 	p.pauses++
 	return p.undo(func() { p.pauses-- })
 }
@@ -83,25 +85,24 @@ func (p *Pool[T]) wake() {
 	p.offerRoom(nil)
 }
 
-// serve runs one job after another. from is the queue of the job that the slot ran last.
-func (p *Pool[T]) serve(slot int, from *Queue[T]) {
+// serve runs one portion after another. from is the queue of the one that the slot ran last.
+func (p *Pool[T]) serve(slot int, from *Queue[T], jobs *Portion[T]) {
 	defer func() {
-		if from != nil { // the job called runtime.Goexit, which takes this goroutine along
-			p.serving.Go(func() { p.serve(slot, from) })
+		if from != nil { // a job called runtime.Goexit, which takes this goroutine along
+			p.serving.Go(func() { p.serve(slot, from, jobs) })
 		}
 	}()
 	var result Result
 	for {
-		var job T
-		if from, job = p.next(from, result); from == nil {
+		if from = p.next(from, result, jobs); from == nil {
 			return
 		}
-		result = from.run(slot, job)
+		result = from.run(slot, jobs)
 	}
 }
 
-// next frees the slot of its last job and waits for another. It returns no queue once the pool has closed.
-func (p *Pool[T]) next(last *Queue[T], result Result) (from *Queue[T], job T) {
+// next frees the slot of its last portion and waits for another. It returns no queue once the pool has closed.
+func (p *Pool[T]) next(last *Queue[T], result Result, jobs *Portion[T]) (from *Queue[T]) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.queues) > 1 && time.Since(p.chargedAt) >= chargeEvery {
@@ -112,32 +113,42 @@ func (p *Pool[T]) next(last *Queue[T], result Result) (from *Queue[T], job T) {
 		last.running--
 		last.finished += result.Finished
 		if last.wanted = result.Wanted; result.WasLong {
-			last.long += result.Finished
+			last.long++
 		}
+		jobs.finish(result)
 	}
-	list := p.choose()
+	list := p.chooseOrRecall()
 	if list == nil {
 		p.offerRoom(last)
 		last = nil
 	}
 	for list == nil {
 		if p.closed {
-			return nil, job
+			return nil
 		}
 		p.changed.Wait()
 		p.chargeSlotTime()
-		list = p.choose()
+		list = p.chooseOrRecall()
 	}
-	job = list.pop().Job
 	list.queue.running++
 	p.busy++
-	if p.busy < p.slots && p.hasStartable() {
+	jobs.fill(list)
+	if p.busy < p.slots && (len(p.loans) > 0 || p.hasStartable()) {
 		p.changed.Signal()
 	}
 	if last != nil {
 		p.offerRoom(last)
 	}
-	return list.queue, job
+	return list.queue
+}
+
+func (p *Pool[T]) chooseOrRecall() *List[T] {
+	list := p.choose()
+	if list == nil && len(p.loans) > 0 {
+		p.recall()
+		return p.choose()
+	}
+	return list
 }
 
 func (p *Pool[T]) hasStartable() bool {

@@ -18,7 +18,8 @@ type testList struct {
 	rooms int
 }
 
-func runJob(_ int, run job) Result {
+func runJob(_ int, jobs *Portion[job]) Result {
+	run, _ := jobs.Next()
 	run()
 	return Result{Finished: 1}
 }

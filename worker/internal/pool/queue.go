@@ -7,14 +7,16 @@ import (
 	"time"
 )
 
-// Result is what a job's time in a slot means for its queue's demand.
+// Result is what a portion's time in a slot means for its queue's demand.
 type Result struct {
 	Finished int // jobs that count towards the queue's throughput
 	Wanted   int // jobs that would each need a slot for only a moment, if they came now
 
-	// WasLong means that the job calls for no other to be fetched ahead, which would be passed on before its start. With
+	// WasLong means that its last job calls for no other to be fetched ahead, which would be passed on before its start. With
 	// one slot, the same topic's fetch would be that second one each time, and its jobs would never start.
 	WasLong bool
+	// WasQuick means that each job took next to no time, so that the slot may take more at once.
+	WasQuick bool
 }
 
 // Queue is one source of jobs, with lists of those that are ready.
@@ -22,7 +24,7 @@ type Queue[T any] struct {
 	pool   *Pool[T]
 	rank   Rank
 	budget *Budget
-	run    func(slot int, job T) Result
+	run    func(slot int, jobs *Portion[T]) Result
 	onRoom func()
 
 	lists    []*List[T]
@@ -47,7 +49,7 @@ type Queue[T any] struct {
 
 // NewQueue adds a queue. Slots call run with its jobs. onRoom is called under the pool's
 // lock when the queue may have a demand again, and must not block.
-func (p *Pool[T]) NewQueue(rank Rank, run func(slot int, job T) Result, onRoom func()) *Queue[T] {
+func (p *Pool[T]) NewQueue(rank Rank, run func(slot int, jobs *Portion[T]) Result, onRoom func()) *Queue[T] {
 	rank.Weight, rank.MaxSlots = cmp.Or(rank.Weight, 1), cmp.Or(rank.MaxSlots, math.MaxInt32)
 	q := &Queue[T]{pool: p, rank: rank, budget: p.budget.newPart(), run: run, onRoom: onRoom, patience: supplyPatience}
 	p.mu.Lock()

@@ -119,7 +119,8 @@ func New(cfg Config) *Runner {
 	r.kinds = kinds.New(cfg.Mux, cfg.Retry, kinds.Queue{Ordered: cfg.Names.Ordered, Fair: cfg.Fair}, r.metrics)
 	// These are called only once there are consumers.
 	r.scheduler = share.NewScheduler(func() share.Demand { return r.intake.Demand() }, func(o share.Outlook) { r.intake.SetOutlook(o) })
-	r.queue = cfg.Pool.NewQueue(cfg.Rank, func(slot int, job intake.Job) pool.Result { return r.executor.Work(slot, job) }, r.scheduler.Wake)
+	work := func(slot int, jobs *pool.Portion[intake.Job]) pool.Result { return r.executor.Work(slot, jobs) }
+	r.queue = cfg.Pool.NewQueue(cfg.Rank, work, r.scheduler.Wake)
 	r.scanner = cfg.Pool.scan.Join(r.scheduler.Wake)
 	return r
 }

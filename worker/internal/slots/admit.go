@@ -12,6 +12,7 @@ import (
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/claim"
 	"github.com/shareq-go/shareq/worker/internal/kinds"
+	"github.com/shareq-go/shareq/worker/internal/metrics"
 	"github.com/shareq-go/shareq/worker/internal/policy"
 )
 
@@ -33,7 +34,8 @@ type attempt struct {
 	orders uint64 // their version
 
 	run        *handlerRun
-	ran        time.Duration       // once its handler has returned
+	tally      *metrics.Tally      // nil if the job is to be counted at once
+	plainEnd   time.Time           // when it ended, if that left nothing to do
 	suspension *steprun.Suspension // set once its handler has returned for one
 }
 

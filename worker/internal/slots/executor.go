@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +28,9 @@ import (
 // Slots that never block would be preempted in mid-job, and a job that waits
 // behind them all for a processor pins its partition's window.
 const runsPerYield = 8
+
+// quickJob is the longest that a job may take if its slot is to go on to another without asking the pool.
+const quickJob = 100 * time.Microsecond
 
 // Config is what an [Executor] needs.
 type Config struct {
@@ -67,29 +69,51 @@ func New(cfg Config) *Executor {
 	return x
 }
 
-// Work runs one job in a slot.
-func (x *Executor) Work(index int, job intake.Job) pool.Result {
-	if job.Call != nil {
-		return job.Call()
-	}
+// Work runs a portion's jobs in a slot, up to the first that is not quick. The end of one is the start of the next.
+func (x *Executor) Work(index int, jobs *pool.Portion[intake.Job]) (total pool.Result) {
 	s := &x.cfg.Slots.all[index]
-	s.started++
-	if s.started%runsPerYield == 0 {
-		defer runtime.Gosched()
+	defer s.rest()
+	start := time.Now()
+	for job, found := jobs.Next(); found; job, found = jobs.Next() {
+		if job.Call != nil {
+			result := job.Call()
+			result.Finished += total.Finished
+			return result
+		}
+		s.started++
+		a := attempt{start: start, claim: job.Claim, record: job.Record}
+		if total.WasQuick {
+			a.tally = &s.tally
+		}
+		result := x.work(s, &a)
+		end := a.plainEnd
+		if end.IsZero() {
+			end = time.Now()
+		}
+		took := end.Sub(start)
+		result.Finished += total.Finished
+		result.WasQuick, result.WasLong = took <= quickJob, took >= intake.PassOnAfter && !a.gathers
+		total, start = result, end
+		if !total.WasQuick {
+			break
+		}
 	}
-	a := attempt{start: time.Now(), claim: job.Claim, record: job.Record}
+	return total
+}
+
+func (x *Executor) work(s *slot, a *attempt) pool.Result {
+	defer s.spare.forgetMessage()
 	if a.claim == nil {
-		x.read(s, &a)
+		x.read(s, a)
 	}
-	if a.claim != nil && !x.admit(s, &a) {
+	if a.claim != nil && !x.admit(s, a) {
 		return pool.Result{Finished: 1}
 	}
-	defer s.spare.forgetMessage()
 	if a.gathers {
-		return x.startMember(&a)
+		return x.startMember(a)
 	}
-	x.run(s, &a)
-	return pool.Result{Finished: 1, WasLong: a.ran >= intake.PassOnAfter}
+	x.run(s, a)
+	return pool.Result{Finished: 1}
 }
 
 // run calls a job's handler, and reports the result.
@@ -132,27 +156,33 @@ func (x *Executor) begin(s *slot, a *attempt) bool {
 		a.claim.Started(a.start)
 	}
 	if !a.dueAt.IsZero() {
-		a.kind.Metrics.Started(a.start.Sub(a.dueAt))
+		a.tally.Started(a.kind.Metrics, a.start.Sub(a.dueAt))
+	}
+	if a.gathers { // it ends in another slot
+		a.tally = nil
 	}
 	return true
 }
 
 // finish reports how an attempt has ended.
 func (x *Executor) finish(s *slot, a *attempt, res *policy.Result) {
-	res.Interrupted, a.ran = a.run.end(), time.Since(a.start)
+	res.Interrupted = a.run.end()
+	end := time.Now()
+	ran := end.Sub(a.start)
 	c, isOwn := s.leave(res.Outcome == shareq.Succeeded)
 	if c == nil {
-		a.kind.Metrics.Ran(shareq.Succeeded, false, a.ran)
+		a.plainEnd = end
+		a.tally.Succeeded(a.kind.Metrics, ran)
 		a.record.Settle(share.Accept)
 		return
 	}
-	end := time.Now()
+
 	if res.Interrupted == nil && res.Outcome != shareq.Succeeded {
 		if owned, _ := c.Owned(end); !owned {
 			res.Interrupted = shareq.ErrLockLost
 		}
 	}
-	if a.kind.Metrics.Ran(res.Outcome, res.Interrupted != nil, a.ran); !isOwn {
+	if a.kind.Metrics.Ran(res.Outcome, res.Interrupted != nil, ran); !isOwn {
 		return
 	}
 	if res.Outcome == shareq.Failed && res.Interrupted == nil {

@@ -37,6 +37,9 @@ func (x *Executor) each(visit func(*slot)) {
 func (x *Executor) Check(now time.Time, behind func(*claim.Claim, time.Duration) int64) (youngest, oldest time.Duration, found bool) {
 	var lost, newlyStuck []slog.Value // logged afterwards, so that no slot waits for a logger
 	stuck := 0
+	for i := range x.cfg.Slots.all { // a slow job must not hide the quick ones before it
+		x.cfg.Slots.all[i].tally.Flush()
+	}
 	x.each(func(s *slot) {
 		age := x.noteSeen(s, now)
 		if !found || age < youngest {

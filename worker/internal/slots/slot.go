@@ -2,6 +2,7 @@ package slots
 
 import (
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/shareq-go/shareq/internal/runctx"
 	"github.com/shareq-go/shareq/internal/share"
 	"github.com/shareq-go/shareq/worker/internal/claim"
+	"github.com/shareq-go/shareq/worker/internal/metrics"
 )
 
 // stuckAfter is how long a handler must be overdue to be reported.
@@ -52,9 +54,20 @@ type slot struct {
 	startedAt time.Time
 	seenAt    time.Time // when the monitor first saw the run
 
+	tally metrics.Tally // of its portion
+
 	// The rest belongs to the slot's goroutine.
 	spare   spare
-	started int
+	started int // jobs since it last yielded
+}
+
+// rest follows a portion.
+func (s *slot) rest() {
+	s.tally.Flush()
+	if s.started >= runsPerYield {
+		s.started = 0
+		runtime.Gosched()
+	}
 }
 
 // enter shows a job to the monitor, and returns its handler's context.
