@@ -64,11 +64,14 @@ func (b *Batches) DecodeCommitted() ([]*kgo.Record, error) {
 func (b *Batches) Partition() int32 { return b.next.Partition }
 
 func (b *Batches) decode(keepMarkers bool) ([]*kgo.Record, error) {
+	return b.decodeWith(kgo.ProcessFetchPartitionOpts{KeepControlRecords: keepMarkers}, b.decompressor)
+}
+
+func (b *Batches) decodeWith(opts kgo.ProcessFetchPartitionOpts, decompressor kgo.Decompressor) ([]*kgo.Record, error) {
 	size := b.firstBytes()
 	batch := kmsg.FetchResponseTopicPartition{Partition: b.next.Partition, RecordBatches: b.stored[:size]}
-	opts := kgo.ProcessFetchPartitionOpts{Topic: b.next.Topic, Partition: b.next.Partition, Offset: b.next.Offset}
-	opts.KeepControlRecords = keepMarkers
-	decoded, next := kgo.ProcessFetchPartition(opts, &batch, b.decompressor, nil)
+	opts.Topic, opts.Partition, opts.Offset = b.next.Topic, b.next.Partition, b.next.Offset
+	decoded, next := kgo.ProcessFetchPartition(opts, &batch, decompressor, nil)
 	if decoded.Err != nil {
 		b.stored = nil
 		return nil, fmt.Errorf("read %s: %w", b.next, decoded.Err)

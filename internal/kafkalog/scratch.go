@@ -1,6 +1,9 @@
 package kafkalog
 
 import (
+	"slices"
+	"sync"
+
 	"github.com/klauspost/compress/s2"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -23,4 +26,41 @@ func (s *Scratch) Decompress(client kgo.Decompressor, src []byte, codec kgo.Comp
 	}
 	data, err = client.Decompress(src, codec)
 	return data, false, err
+}
+
+// lender has the memory in which [Batches.Visit] decodes. It is a kgo.Decompressor and a kgo.PoolRecords.
+type lender struct {
+	client  kgo.Decompressor
+	scratch Scratch
+	records []kgo.Record
+}
+
+var lenders = sync.Pool{New: func() any { return new(lender) }}
+
+func (l *lender) Decompress(src []byte, codec kgo.CompressionCodecType) ([]byte, error) {
+	data, _, err := l.scratch.Decompress(l.client, src, codec)
+	return data, err
+}
+
+func (l *lender) GetRecords(count int) []kgo.Record {
+	l.records = slices.Grow(l.records[:0], count)[:count]
+	return l.records
+}
+
+func (*lender) PutRecords([]kgo.Record) {}
+
+// Visit is [Batches.Decode] in memory that is used again, so visit may keep neither the records nor their bytes.
+func (b *Batches) Visit(visit func([]*kgo.Record)) error {
+	l := lenders.Get().(*lender)
+	l.client = b.decompressor
+	records, err := b.decodeWith(kgo.ProcessFetchPartitionOpts{Pools: []kgo.Pool{l}}, l)
+	if err == nil {
+		visit(records)
+	}
+	// Whoever does keep them then fails in every test, and not once in a while.
+	clear(l.records)
+	clear(l.scratch.buffer)
+	l.client, l.records, l.scratch.buffer = nil, l.records[:0], l.scratch.buffer[:0]
+	lenders.Put(l)
+	return err
 }

@@ -1,28 +1,22 @@
 package partlog
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/kafkalog"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
-// Clone copies a record, which would otherwise keep all that was fetched with it in memory.
+// Clone copies a record out of the memory that it shares with its batch.
 func Clone(record *kgo.Record) *kgo.Record {
-	clone := &kgo.Record{
-		Topic: record.Topic, Partition: record.Partition, Offset: record.Offset, Timestamp: record.Timestamp,
-		Key: bytes.Clone(record.Key), Value: bytes.Clone(record.Value),
-	}
-	for _, h := range record.Headers {
-		clone.Headers = append(clone.Headers, kgo.RecordHeader{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)})
-	}
+	clone := &kgo.Record{Topic: record.Topic, Partition: record.Partition, Offset: record.Offset, Timestamp: record.Timestamp}
+	clone.Key, clone.Value, clone.Headers = wire.Clone(record.Key, record.Value, record.Headers)
 	return clone
 }
 

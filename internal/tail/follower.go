@@ -122,15 +122,11 @@ func (f *Follower) Close() {
 }
 
 // Decode shows use the next batch. Compression can make one a thousand times larger, so a follower
-// and its users hold one decoded batch at a time, and use must not block.
+// and its users hold one decoded batch at a time, and use must not block. It may keep no record.
 func (f *Follower) Decode(batches *kafkalog.Batches, use func([]*kgo.Record)) error {
 	f.decoding.Lock()
 	defer f.decoding.Unlock()
-	records, err := batches.Decode()
-	if err == nil {
-		use(records)
-	}
-	return err
+	return batches.Visit(use)
 }
 
 // subscribe begins to follow a partition, whose topic need not exist yet. A partition may have one subscription at a time.

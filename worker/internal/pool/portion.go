@@ -6,7 +6,7 @@ import (
 )
 
 // maxPortion is enough to make the pool's lock cheap for jobs of microseconds: see bench's workload "noop".
-const maxPortion = 32
+const maxPortion = 128
 
 // Portion is the jobs that a slot takes from a list at once. It has one, unless the slot's last jobs were all quick.
 //

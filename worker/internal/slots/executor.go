@@ -30,7 +30,7 @@ import (
 const runsPerYield = 8
 
 // quickJob is the longest that a job may take if its slot is to go on to another without asking the pool.
-const quickJob = 100 * time.Microsecond
+const quickJob = 50 * time.Microsecond
 
 // Config is what an [Executor] needs.
 type Config struct {
