@@ -30,8 +30,6 @@ type idSource struct {
 // newIDSource begins at random, or short-lived processes would all favour the same partitions.
 func newIDSource() *idSource { return &idSource{turn: rand.IntN(math.MaxInt16)} }
 
-var keyPartitioner = kgo.StickyKeyPartitioner(nil).ForTopic("") // which has no state for records with a key
-
 // noteConfirmed learns from a record how many partitions there are.
 func (s *idSource) noteConfirmed(record *kgo.Record) {
 	s.mu.Lock()
@@ -43,7 +41,7 @@ func (s *idSource) noteConfirmed(record *kgo.Record) {
 func (s *idSource) next() []byte {
 	partition, partitions := s.takeTurn(time.Now())
 	record := &kgo.Record{Key: wire.RandomIDs(1)}
-	for keyPartitioner.Partition(record, partitions) != partition {
+	for int(wire.UsualPartition(record, partitions)) != partition {
 		wire.VaryID(record.Key)
 	}
 	return record.Key

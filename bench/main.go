@@ -13,8 +13,6 @@ import (
 	"strings"
 	"syscall"
 	"unicode"
-
-	"github.com/shareq-go/shareq/bench/internal/job"
 )
 
 type options struct {
@@ -70,7 +68,7 @@ func parseOptions() (o options, err error) {
 		w.entrants = slices.DeleteFunc(slices.Clone(w.entrants), func(e entrant) bool {
 			return !slices.Contains(chosenSystems, e.system) || (o.nodes > 1 && e.isBareLoop())
 		})
-		if o.baseline != "" && !w.producesOnly && !w.feature.HasSteps() && w.feature != job.Fair && slices.Contains(w.entrants, shareqEntrant) {
+		if o.baseline != "" && !w.producesOnly && !w.feature.IsNew() && slices.Contains(w.entrants, shareqEntrant) {
 			w.entrants = slices.Insert(w.entrants, 1, entrant{system: baselineSystem})
 		}
 		if slices.Contains(chosenWorkloads, w.name) && len(w.entrants) > 0 {

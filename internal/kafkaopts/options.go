@@ -65,7 +65,7 @@ func Adapt(opts ...kgo.Opt) (Options, error) {
 		return Options{}, err
 	}
 	o := Options{
-		Shared: slices.Concat(slices.DeleteFunc(opts, isDropped), codecs(unpooled), bounds(given), security, []kgo.Opt{
+		Shared: slices.Concat(slices.DeleteFunc(opts, isDropped), codecs(unpooled), bounds(given), logger(given), security, []kgo.Opt{
 			kgo.ProducerOnDataLossDetected(value[func(string, int32)](given, "ProducerOnDataLossDetected")),
 			kgo.WithHooks(eventHooks(hooks)...),
 			kgo.SASL(withoutClose(mechanisms)...),

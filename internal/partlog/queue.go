@@ -29,10 +29,11 @@ const (
 // pending is a write that has not been confirmed.
 type pending struct {
 	Write
-	ctx      context.Context
-	group    *cancelGroup // nil if ctx never ends
-	place    int          // in the group
-	sequence uint64
+	ctx        context.Context
+	group      *cancelGroup // nil if ctx never ends
+	place      int          // in the group
+	sequence   uint64
+	afterFlush uint64 // the number of the last before it went to kgo
 
 	queue   *list.List // where it waits, or nil
 	element *list.Element

@@ -67,6 +67,7 @@ type Writer struct {
 
 	mu           sync.Mutex
 	queues       queues
+	flushes      flushes
 	ended        []*pending                       // whose Done is still to be called
 	cancelGroups map[<-chan struct{}]*cancelGroup // by their context's Done
 	sequence     uint64
@@ -95,7 +96,7 @@ func newProducer(kafka []kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(slices.Concat(kafka, []kgo.Opt{
 		kgo.RequiredAcks(kgo.AllISRAcks()),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerLinger(0),
+		kgo.ProducerLinger(maxLinger),
 		kgo.ProducerBatchMaxBytes(MaxBatchBytes),
 		kgo.MaxDecompressBatchBytes(wire.MaxBatchBytes),
 		kgo.MaxBufferedRecords(1 << 30), // the writer sets the limit, so Produce never blocks
@@ -214,8 +215,12 @@ func (w *Writer) run() {
 		ended := w.ended
 		w.ended = nil
 		idle := next == nil && len(ended) == 0
+		mustFlush := idle && w.flushes.begin()
 		w.running = !idle
 		w.mu.Unlock()
+		if mustFlush {
+			flush(w.client)
+		}
 		if idle {
 			return
 		}
@@ -242,6 +247,7 @@ func (w *Writer) take() (*pending, *partitionQueue) {
 			continue
 		}
 		w.queues.sent(p, to)
+		p.afterFlush = w.flushes.add()
 		return p, to
 	}
 }
@@ -266,6 +272,7 @@ func (w *Writer) send(p *pending, to *partitionQueue) {
 // answered takes in kgo's result for a write. The caller holds mu.
 func (w *Writer) answered(p *pending, from *partitionQueue, err error) {
 	w.queues.answered(p, from)
+	w.flushes.remove(p.afterFlush)
 	w.wake() // the partition has room again
 	mayHaveShared := p.bytes() < BatchBytes
 	if produce.TooLarge(err) && mayHaveShared && !p.ended && !w.closed {

@@ -43,7 +43,7 @@ func KeyPartition(job *wire.Copy, partitions int) int32 {
 	if !job.Rekeyed || len(job.Key) == 0 {
 		return job.Source.Partition
 	}
-	return int32(kgo.StickyKeyPartitioner(nil).ForTopic("").Partition(&kgo.Record{Key: job.Key}, partitions))
+	return wire.UsualPartition(&kgo.Record{Key: job.Key}, partitions)
 }
 
 func gateID(id rule.ID, key string) (gate [12]byte) {

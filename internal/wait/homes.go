@@ -329,14 +329,17 @@ func (hs *homes) forget(j *resident) {
 			before.dropEmptyDetails()
 		}
 	}
+	first := hs.first(j.home)
 	switch {
-	case hs.first(j.home) != j:
+	case first != j:
 	case next != nil:
+		first = next
 		hs.byID.put(next, homeOfResident)
 	default:
+		first = nil
 		hs.byID.remove(j.home, homeOfResident)
 	}
-	if first := hs.first(j.home); first != nil {
+	if first != nil {
 		hs.noteChange(first)
 	}
 }

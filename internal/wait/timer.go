@@ -46,7 +46,7 @@ func (t Timer) Encode(int) (partlog.Write, error) {
 		return partlog.Write{}, fmt.Errorf(format, size, wire.MaxRecordBytes, kerr.MessageTooLarge)
 	}
 	key, partition := t.Key, partlog.KeyPartition
-	if key == "" {
+	if key == "" && !t.Lease { // nobody could extend or delete such a lease
 		key, partition = NewKey(), partlog.AnyPartition
 	}
 	write, err := Deletion(key).Encode(0)

@@ -183,22 +183,22 @@ func (j *Job) readHeaders(known Kinds, topicID string) error {
 	return problem
 }
 
-// isHeader forgives the spaces and capitals of a header typed by hand.
-func isHeader(h kgo.RecordHeader, name string) bool {
-	key := strings.TrimSpace(h.Key)
-	return len(key) == len(name) && (key == name || strings.EqualFold(key, name))
-}
+func isHeader(h kgo.RecordHeader, name string) bool { return headerName(h) == name }
 
-// headerName returns the name of one of shareq's headers as [isHeader] reads it, or "" for one of the user's.
+// headerName returns the name of one of shareq's headers, or "" for one of the user's. It forgives the spaces
+// and capitals of a header typed by hand.
 func headerName(h kgo.RecordHeader) string {
 	if h.Key == HeaderKind || h.Key == HeaderID { // which nearly every job has
 		return h.Key
 	}
-	name := strings.TrimSpace(h.Key)
-	if len(name) < len(HeaderPrefix) || !strings.EqualFold(name[:len(HeaderPrefix)], HeaderPrefix) {
+	typed := strings.TrimSpace(h.Key)
+	if len(typed) < len(HeaderPrefix) || !strings.EqualFold(typed[:len(HeaderPrefix)], HeaderPrefix) {
 		return ""
 	}
-	return strings.ToLower(name)
+	if name := strings.ToLower(typed); len(name) == len(typed) { // no other alphabet's letter has become an ASCII one
+		return name
+	}
+	return ""
 }
 
 func readName(value []byte) (string, error) {

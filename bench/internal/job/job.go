@@ -47,6 +47,9 @@ const (
 // HasSteps reports whether shareq's task is declared with them.
 func (f Feature) HasSteps() bool { return f == Steps || f == Signal || f == Sleep }
 
+// IsNew reports whether shareq's last release lacks the feature, so that no baseline can take part.
+func (f Feature) IsNew() bool { return f.HasSteps() || f == Fair }
+
 // SignalName is that of [Signal].
 const SignalName = "go"
 

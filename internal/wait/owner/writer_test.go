@@ -56,6 +56,18 @@ func TestBatchesAreSharedButSmall(t *testing.T) {
 	}
 }
 
+func TestAWriteGoesAtOnceUnlessAnEarlierOneAwaitsItsAnswer(t *testing.T) {
+	inFakeTime(t, 1, func(t *testing.T, r *rig) {
+		must(t, r.writer.write(t.Context(), named("connects", time.Now())))
+		start := time.Now()
+		r.setEach(1, func(int) wait.Timer { return named("alone", start) })
+		r.setEach(500, func(int) wait.Timer { return kibibyte(start) })
+		if took := time.Since(start); took > 0 {
+			t.Errorf("the writes lingered for %v, though the broker answers at once", took)
+		}
+	})
+}
+
 func TestAbandonedSetFailsNoOtherAndStaysBeforeItsDelete(t *testing.T) {
 	inFakeTime(t, 1, func(t *testing.T, r *rig) {
 		start := time.Now()
@@ -82,6 +94,9 @@ func TestWriterErrors(t *testing.T) {
 		defer lost.Close()
 		if err := lost.write(t.Context(), wait.Deletion("a")); !errors.Is(err, kerr.UnknownTopicOrPartition) {
 			t.Errorf("without a topic: %v", err)
+		}
+		if err := r.writer.write(t.Context(), wait.Timer{Lease: true, Record: new(kgo.Record)}); err == nil {
+			t.Error("a lease was written without a key")
 		}
 		r.failWrites(r.topic, kerr.NotEnoughReplicas)
 		time.AfterFunc(time.Second, r.writer.Close)

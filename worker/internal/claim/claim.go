@@ -253,21 +253,21 @@ func (c *Claim) Bytes() int {
 // Read fills in a claim's job from a record of the queue's topic or, if it is a copy, the retry topic. unreadable
 // is why not even the record's bytes could be had, or nil.
 func (c *Claim) Read(raw *kgo.Record, topicID string, isCopy bool, known wire.Kinds, unreadable error) {
-	var malformed error
 	if isCopy {
+		var malformed error
 		c.Job, malformed = wire.ParseCopyIn(raw, topicID)
+		c.setFacts(raw, cmp.Or(unreadable, malformed))
 	} else {
-		c.Job.Job, malformed = known.ParseJob(raw, topicID)
-		c.Job.Birth = wire.BirthAt(raw, topicID)
+		job, malformed := known.ParseJob(raw, topicID)
+		c.Take(&job, raw, topicID, cmp.Or(unreadable, malformed))
 	}
-	c.setFacts(raw, cmp.Or(unreadable, malformed))
 	c.Facts.Unreadable = c.Facts.Unreadable || unreadable != nil
 }
 
-// Take is [Claim.Read] for a record of the queue's topic that has been parsed without an error.
-func (c *Claim) Take(job *wire.Job, raw *kgo.Record, topicID string) {
+// Take is [Claim.Read] for a record of the queue's topic that has been parsed.
+func (c *Claim) Take(job *wire.Job, raw *kgo.Record, topicID string, malformed error) {
 	c.Job.Job, c.Job.Birth = *job, wire.BirthAt(raw, topicID)
-	c.setFacts(raw, nil)
+	c.setFacts(raw, malformed)
 }
 
 func (c *Claim) setFacts(raw *kgo.Record, malformed error) {

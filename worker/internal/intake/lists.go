@@ -14,6 +14,7 @@ import (
 
 	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/share"
+	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/claim"
 	"github.com/shareq-go/shareq/worker/internal/kinds"
 	"github.com/shareq-go/shareq/worker/internal/policy"
@@ -108,17 +109,25 @@ func (l *Lists) Admit(c *claim.Claim, now time.Time) bool {
 			l.cfg.Log.Warn("a newer release wrote a job, which waits for a worker of that release; finish the upgrade", "job", c)
 		})
 	}
-	if c.Job.Priority != 0 && !l.cfg.Fair {
-		l.priorityWarning.Do(func() {
-			l.cfg.Log.Warn("a job has a priority, which outside a fair queue counts only at the gates of limits; set the queue's Fair", "job", c)
-		})
-	}
+	l.CheckPriority(&c.Job.Job)
 	action := c.Step(policy.Event{Kind: policy.CanStart, Now: now})
 	if action == policy.AwaitTurn {
 		l.cfg.AddSuspect(c, now)
 		l.cfg.Changed()
 	}
 	return action == policy.Run
+}
+
+// CheckPriority warns of the first job whose priority does less than its producer may think.
+func (l *Lists) CheckPriority(job *wire.Job) {
+	if job.Priority == 0 || l.cfg.Fair {
+		return
+	}
+	id, kind := job.ID, job.Kind
+	l.priorityWarning.Do(func() {
+		l.cfg.Log.Warn("a job has a priority, which outside a fair queue counts only at the gates of limits; set the queue's Fair",
+			slog.Group("job", "id", id, "kind", kind))
+	})
 }
 
 // Reopened takes back a job whose hold has ended, a suspect that has its lease, or a job with steps that has bid.

@@ -49,13 +49,14 @@ func (x *Executor) read(s *slot, a *attempt) {
 		return
 	}
 	a.kind, a.orders = x.cfg.Kinds.Find(job.Kind), x.cfg.Orders.Version()
-	isPlain := a.kind.IsPlain() && x.cfg.Policy.IsPlain(&job, a.record.Deliveries(), a.start) && job.Priority == 0 // which calls for a warning
+	isPlain := a.kind.IsPlain() && x.cfg.Policy.IsPlain(&job, a.record.Deliveries(), a.start)
 	if !isPlain || a.record.Remaining(a.start) == 0 || x.cfg.Orders.Halted(a.start) || x.cfg.Orders.Mentions(&job) {
 		c := new(claim.Claim)
-		c.Take(&job, &raw, a.record.TopicID())
+		c.Take(&job, &raw, a.record.TopicID(), nil)
 		a.claim = x.cfg.Lists.Open(c, &a.record)
 		return
 	}
+	x.cfg.Lists.CheckPriority(&job)
 	a.message = s.spare.newMessage(a.kind.Direct)
 	a.message.Queue, a.message.Attempt, a.message.MaxAttempts = raw.Topic, 1, a.kind.Retry.MaxAttempts
 	claim.FillMessage(a.message, &job)
