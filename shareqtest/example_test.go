@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"os"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -66,6 +67,13 @@ func (*standIn) Output() io.Writer        { return io.Discard }
 func (*standIn) Error(args ...any)        { log.Fatal(args...) }
 func (*standIn) Fatal(args ...any)        { log.Fatal(args...) }
 func (s *standIn) Cleanup(f func())       { s.cleanUps = append(s.cleanUps, f) }
+
+func (s *standIn) TempDir() string {
+	dir, err := os.MkdirTemp("", "example")
+	check(err)
+	s.Cleanup(func() { check(os.RemoveAll(dir)) })
+	return dir
+}
 
 func (s *standIn) end() {
 	for _, cleanUp := range slices.Backward(s.cleanUps) {

@@ -31,7 +31,9 @@ const (
 	leastPause = time.Minute
 )
 
-// Work runs a worker until the test ends or stop is called.
+const startPatience = 10 * time.Second
+
+// Work runs a worker until the test ends or stop is called. It returns once that is ready, or has had ten seconds for it.
 //
 // With nothing to do for minutes, the worker is stopped, and a new one starts before the
 // next job is due or when one is enqueued. One with Metrics is not, since that would
@@ -65,7 +67,19 @@ func (b *Broker) Work(cfg worker.Config, mux *shareq.Mux) (stop func()) {
 		<-done
 	}
 	b.t.Cleanup(stop)
+	awaitStart(w, done)
 	return stop
+}
+
+// awaitStart lets a test use what a worker stores as it starts, such as the names of its limits.
+func awaitStart(w *process, ended <-chan struct{}) {
+	for deadline := time.Now().Add(startPatience); w.Ready() != nil && time.Now().Before(deadline); {
+		select {
+		case <-ended:
+			return
+		case <-time.After(time.Millisecond):
+		}
+	}
 }
 
 // queuesOf returns the queues that a configuration names, or whose topics match it now.

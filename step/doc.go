@@ -15,4 +15,6 @@
 // steps return it without running, and it replaces whatever the handler returns. That is how a job
 // comes to wait, which it does without a slot, and how a step is retried. Steps may run on several goroutines,
 // but a job has one wait at a time: the next begins when that is over.
+//
+// Package shareqtest has runnable examples of steps, signals and children.
 package step

@@ -2,6 +2,7 @@ package worker_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -53,6 +54,21 @@ func TestTenThousandJobsPassASlowOneAndAWaitingOne(t *testing.T) {
 		w.stop()
 		runs.want(t, append(slow, quick...), 1)
 		runs.want(t, waiting)
+	})
+}
+
+func TestASlowJobAmongQuickOnesNeitherHidesNorHoldsThem(t *testing.T) {
+	withRig(t, 1, func(t *testing.T, r *rig) {
+		const before, after = 700, 300 // so that its slot has taken many at once
+		r.cfg.Concurrency, r.cfg.Lease = 2, time.Minute
+		ids := slices.Concat(r.add("quick", before), r.add("slow", 1), r.add("quick", after))
+		var runs journal
+		gate := make(chan struct{})
+		w := r.start(slowMux(&runs, gate))
+		w.awaitMetric(before+after, "shareq_jobs_total", "step", "succeeded")
+		close(gate)
+		r.drain()
+		runs.want(t, ids, 1)
 	})
 }
 

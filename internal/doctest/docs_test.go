@@ -32,9 +32,11 @@ var (
 	notInAnchors = regexp.MustCompile(`[^a-z0-9 _-]`)
 )
 
-// pages returns the text of each Markdown file by its absolute path.
-func pages(t *testing.T) map[string]string {
-	root, err := filepath.Abs("../..")
+const workingTree = "../.."
+
+// pages returns the text of each Markdown file of a tree by its absolute path.
+func pages(t *testing.T, tree string) map[string]string {
+	root, err := filepath.Abs(tree)
 	kafkatest.Must(t, err)
 	texts := map[string]string{}
 	for _, pattern := range []string{"*.md", "*/*.md", "*/*/*.md"} {
@@ -70,10 +72,14 @@ func TestGoBlocksCompile(t *testing.T) {
 	if kafkatest.Real() {
 		t.Skip("it needs no broker, and linking would starve the tests that do")
 	}
+	compileBlocks(t, pages(t, workingTree))
+}
+
+func compileBlocks(t *testing.T, pages map[string]string) {
 	work := t.TempDir()
 	overlay := map[string]string{}
 	args := []string{"build", "-overlay", filepath.Join(work, "overlay.json")}
-	for page, text := range pages(t) {
+	for page, text := range pages {
 		for i, match := range goBlock.FindAllStringSubmatch(text, -1) {
 			name := fmt.Sprintf("%s-%s-%d", filepath.Base(filepath.Dir(page)), filepath.Base(page), i+1)
 			file := filepath.Join(work, name+".go")
@@ -93,7 +99,7 @@ func TestGoBlocksCompile(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	texts := pages(t)
+	texts := pages(t, workingTree)
 	for page, text := range texts {
 		for _, link := range localLink.FindAllStringSubmatch(goBlock.ReplaceAllString(text, ""), -1) {
 			target := page

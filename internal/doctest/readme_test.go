@@ -15,12 +15,11 @@ import (
 	"github.com/shareq-go/shareq/internal/kafkatest"
 )
 
-func buildReadmeProgram(t *testing.T) (binary string) {
-	readme, err := os.ReadFile("../../README.md")
-	kafkatest.Must(t, err)
+// buildProgram builds the first Go block of a page.
+func buildProgram(t *testing.T, page string) (binary string) {
 	dir := t.TempDir()
 	source, binary := filepath.Join(dir, "main.go"), filepath.Join(dir, "app")
-	kafkatest.Must(t, os.WriteFile(source, goBlock.FindSubmatch(readme)[1], 0o600))
+	kafkatest.Must(t, os.WriteFile(source, []byte(goBlock.FindStringSubmatch(page)[1]), 0o600))
 	if out, err := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-s -w", "-o", binary, source).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
@@ -29,15 +28,22 @@ func buildReadmeProgram(t *testing.T) (binary string) {
 
 func TestTheReadmeProgramNeedsOnlyATopic(t *testing.T) {
 	t.Parallel()
-	app := exec.CommandContext(t.Context(), buildReadmeProgram(t))
+	readme, err := os.ReadFile(filepath.Join(workingTree, "README.md"))
+	kafkatest.Must(t, err)
+	runProgram(t, string(readme), "sending to ada@example.com")
+}
+
+// runProgram gives a page's worker of email.send a bad job and one for bob, and waits for a line of its log.
+func runProgram(t *testing.T, page, awaited string) {
+	app := exec.CommandContext(t.Context(), buildProgram(t, page))
 	kafka := kafkatest.Start(t)
 	queue := kafka.Topic(1)
 	const noAddress = `{"To":7}`
-	kafka.Produce(&kgo.Record{
-		Topic: queue, Value: []byte(noAddress), Headers: []kgo.RecordHeader{{Key: "shareq-kind", Value: []byte("email.send")}},
-	})
+	for _, value := range []string{noAddress, `{"To":"bob@example.com"}`} {
+		kafka.Produce(&kgo.Record{Topic: queue, Value: []byte(value), Headers: []kgo.RecordHeader{{Key: "shareq-kind", Value: []byte("email.send")}}})
+	}
 
-	app.Env = []string{"SHAREQ_BROKERS=" + strings.Join(kafka.Brokers, ","), "SHAREQ_QUEUE=" + queue}
+	app.Env = []string{"SHAREQ_BROKERS=" + strings.Join(kafka.Brokers, ","), "SHAREQ_QUEUE=" + queue, "LISTEN=127.0.0.1:0"}
 	log, err := app.StderrPipe()
 	kafkatest.Must(t, err)
 	kafkatest.Must(t, app.Start())
@@ -54,7 +60,7 @@ func TestTheReadmeProgramNeedsOnlyATopic(t *testing.T) {
 			t.Fatalf("the program ended: %v", app.Wait())
 		}
 		t.Log(line)
-		sent = sent || strings.Contains(line, "sending to ada@example.com")
+		sent = sent || strings.Contains(line, awaited)
 		failed = failed || strings.Contains(line, "reason="+string(shareq.ReasonUndecodable))
 	}
 	kafkatest.Must(t, app.Process.Signal(syscall.SIGTERM))

@@ -13,12 +13,14 @@ const (
 	memberHeaders   = "shareq-batch:b\nshareq-batch-index:3\n"
 	callbackHeaders = "shareq-batch:b\nshareq-batch-size:2\nshareq-batch-counts:1,1,0,0\n"
 	chainHeader     = `shareq-then:{"value":"e30=","headers":[{"name":"shareq-id","value":"dXAtNw=="}],"after_ms":1000}` + "\n"
+	steppedHeaders  = "shareq-ticket:2,3,40,38,1,35,2\nshareq-parent:7,1893596400250,0,order-7\nshareq-ancestor:order-7\nshareq-journal:{}\n"
+	signalHeaders   = "shareq-kind:shareq-signal:shipped\nshareq-priority:-3\nshareq-tenant:acme\nshareq-sealed:1\n"
 	gatedHeaders    = "shareq-birth:mail/3/41,id,1893596400250\nshareq-permit:1,2,AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA,1000,tenant\nshareq-ready-at:2030-01-02T16:00:00Z\n"
 )
 
 func fuzzRecords(f *testing.F, check func(*testing.T, *kgo.Record)) {
 	for _, headers := range []string{
-		memberHeaders + chainHeader + sampleJob, callbackHeaders + sampleCopy, sampleCopy + gatedHeaders,
+		memberHeaders + chainHeader + sampleJob, callbackHeaders + sampleCopy, sampleCopy + gatedHeaders, sampleCopy + steppedHeaders, signalHeaders,
 		"", sampleJob, sampleCopy, sampleLetter, samplePointer, sampleLetter + sampleCopy, sampleCopy + laterHeaders, sampleCopy + letterTrailer, newerCopy, "shareq-kind:\xff\nshareq-at:2030-01-02 15:04:05,5+23:59",
 	} {
 		f.Add(headers, []byte(sampleValue))

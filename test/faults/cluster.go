@@ -37,6 +37,7 @@ var brokerSettings = []string{
 	"super.users=User:admin;User:ANONYMOUS",
 	"log.cleaner.dedupe.buffer.size=16777216",
 	"log.cleaner.backoff.ms=2000",
+	"log.retention.check.interval.ms=10000",
 	"group.initial.rebalance.delay.ms=0",
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // featureScripts are the scenario faults again, each with some features in its load. The last has
-// all but tenants, sealing and order; a worker with an ordered queue may have no unique or debounced task.
+// all but order; a worker with an ordered queue may have no unique or debounced task.
 var featureScripts = []script{
 	{queue: "queues", families: workload.Families{workload.Ordinary, workload.Gathered}, twoQueues: true},
 	{queue: "steering", steered: true},
@@ -29,7 +29,7 @@ var featureScripts = []script{
 		families: workload.Families{workload.Ordinary, workload.Gathered, workload.Ruled, workload.Committed},
 	},
 	{
-		queue: everything, steps: someSteps, twoQueues: true, steered: true, batches: true,
+		queue: everything, sealed: true, tenants: true, steps: someSteps, twoQueues: true, steered: true, batches: true,
 		families: workload.Families{workload.Ordinary, workload.Gathered, workload.Ruled, workload.Committed, workload.Ordinary, workload.Gathered, workload.Ruled, workload.Ordinary, workload.Gathered, workload.Committed, workload.RolledBack},
 	},
 }
@@ -55,8 +55,18 @@ func underFaults(sc script) scenario {
 	}}
 }
 
-// strikeAmidFeatures injects at least so many faults among at least so many jobs, while the script's batches and pauses go on.
+// strikeAmidFeatures injects at least so many faults among at least so many jobs.
 func (t *trial) strikeAmidFeatures(ctx context.Context, faults, jobs int) error {
+	return t.amidFeatures(ctx, func() error {
+		if err := t.rounds(ctx, faults); err != nil {
+			return err
+		}
+		return t.awaitJobs(ctx, jobs)
+	})
+}
+
+// amidFeatures has the script's batches, pauses and changes go on for as long as act runs.
+func (t *trial) amidFeatures(ctx context.Context, act func() error) error {
 	over, end := context.WithCancel(ctx)
 	var beside errgroup.Group
 	if t.script.batches {
@@ -65,13 +75,10 @@ func (t *trial) strikeAmidFeatures(ctx context.Context, faults, jobs int) error 
 	if t.script.steered {
 		beside.Go(func() error { return t.pauseAgainAndAgain(ctx, over) })
 	}
-	if t.script.tenants {
+	if t.script.tenants && t.script.steered {
 		beside.Go(func() error { return t.changeTenancy(ctx, over) })
 	}
-	err := t.rounds(ctx, faults)
-	if err == nil {
-		err = t.awaitJobs(ctx, jobs)
-	}
+	err := act()
 	end()
 	if err == nil && t.script.usesGates() {
 		err = persist(ctx, t.checkCompacted)

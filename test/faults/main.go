@@ -74,7 +74,7 @@ func parseOptions(args []string) (options, error) {
 	flags.IntVar(&o.bystanders, "bystanders", 0, "in everything, add so many jobs that use no feature, and slots, for each of -rate")
 	flags.BoolVar(&o.overlap, "overlap", true, "inject several faults at once")
 	flags.DurationVar(&o.session, "session", 5*time.Second, "the groups' share.session.timeout.ms")
-	flags.DurationVar(&o.soak, "soak", 20*time.Minute, "length of the soak")
+	flags.DurationVar(&o.soak, "soak", time.Hour, "length of the soak")
 	flags.Func("broken", "run workers with each of these `defects` in turn, and pass only if the checker finds all: "+strings.Join(slices.Sorted(maps.Keys(defects)), ", "), list(&o.broken))
 	flags.IntVar(&o.nodes, "nodes", 3, "number of brokers")
 	flags.IntVar(&o.port, "port", 11092, "port of the first broker; PostgreSQL's is 50 higher")

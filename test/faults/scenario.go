@@ -73,18 +73,6 @@ func faults(ctx context.Context, s *suite) error {
 	return err
 }
 
-func soak(ctx context.Context, s *suite) error {
-	events, err := s.try(ctx, script{queue: "soak", rules: checker.Undisturbed, during: func(ctx context.Context, _ *trial) error {
-		idle.Sleep(ctx, s.soak)
-		return ctx.Err()
-	}})
-	if err != nil {
-		return err
-	}
-	quarter := len(events) / 4 // the first is for warming up
-	return checkFlat("median of the second quarter, then of the last", sizeOf(events[quarter:2*quarter], 50), sizeOf(events[3*quarter:], 50), 1.2)
-}
-
 func backlog(ctx context.Context, s *suite) error {
 	usual, err := s.try(ctx, script{queue: "backlog", rules: checker.Undisturbed, backlog: s.jobs / 10})
 	if err != nil {

@@ -61,12 +61,13 @@ type script struct {
 
 	twoQueues bool // some jobs go to a queue of a higher priority, which workers find by a pattern
 	steered   bool // the jobs have a status, and the load an inspector
-	tenants   bool // the queue is fair, jobs have priorities and costs, and an operator changes limits, weights and schedules
+	tenants   bool // the queue is fair, and jobs have priorities and costs; if it is steered, an operator changes limits, weights and schedules
 	sealed    bool // all jobs are, and the workers' keys are down now and then
 	batches   bool // batches are sent beside the jobs that flow
 
-	bystanders int       // for each other job that flows
-	steps      stepsDraw // nil if no job has any
+	keep       time.Duration // if set, how long the topics keep finished jobs and tombstones
+	bystanders int           // for each other job that flows
+	steps      stepsDraw     // nil if no job has any
 
 	// Each of these has a default.
 	families    workload.Families
@@ -120,7 +121,7 @@ func (s *suite) try(ctx context.Context, sc script) ([]workload.Event, error) {
 	if sc.steps != nil {
 		problems = errors.Join(problems, t.database.checkEffects(ctx, found))
 	}
-	if found.HasCosts = sc.tenants; sc.tenants {
+	if found.HasCosts = sc.tenants; sc.tenants && sc.steered {
 		problems = errors.Join(problems, t.checkTicks(ctx))
 	}
 	for _, topic := range t.names.Topics() {
@@ -145,6 +146,9 @@ func (t *trial) prepare(ctx context.Context) (err error) {
 	}
 	err = persist(ctx, func(ctx context.Context) error {
 		err := admin.CreateTopic(ctx, client, t.names.DeadLetters, 3, nil)
+		if t.script.keep > 0 {
+			err = errors.Join(err, t.createShortLived(ctx))
+		}
 		if t.script.usesGates() {
 			err = errors.Join(err, t.createGates(ctx))
 		}

@@ -112,7 +112,7 @@ func (p *process) open(ctx context.Context, spec string) (_ *worker.Worker, err 
 		cfg.Queue, cfg.Queues = "", []worker.Queue{{Name: p.Queue, Fair: true}}
 	}
 	if p.Urgent != "" {
-		cfg.Queue, cfg.Queues = "", []worker.Queue{{Pattern: regexp.MustCompile("^" + p.Urgent + "$"), Priority: 1}, {Name: p.Queue}}
+		cfg.Queue, cfg.Queues = "", []worker.Queue{{Pattern: regexp.MustCompile("^" + p.Urgent + "$"), Priority: 1}, {Name: p.Queue, Fair: p.IsFair}}
 	}
 	db, err := sql.Open("pgx", p.Database)
 	if err != nil {
