@@ -47,7 +47,7 @@ func (l *List[T]) Push(items []Item[T], expected int) (accepted bool) {
 	if l.closed {
 		return false
 	}
-	if slices.ContainsFunc(p.loans, func(loan *Portion[T]) bool { return loan.list != l }) {
+	if slices.ContainsFunc(p.loans, func(lent *loan[T]) bool { return lent.list != l }) {
 		p.recall() // these jobs may outrank those
 	}
 	l.length += len(items)

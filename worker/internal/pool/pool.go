@@ -20,7 +20,7 @@ type Pool[T any] struct {
 	pauses      int
 	reservedFor *List[T] // if set, no other list starts a job
 	kept        keptSlot
-	loans       []*Portion[T] // the oldest first
+	loans       []*loan[T] // the oldest first
 	closed      bool
 }
 

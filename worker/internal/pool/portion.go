@@ -16,12 +16,16 @@ const maxPortion = 128
 type Portion[T any] struct {
 	first    T
 	hasFirst bool
-	want     int // the size of the slot's next portion
+	size     int
+	loan     atomic.Pointer[loan[T]] // nil once it has ended, or a slow job would keep all of its push in memory
+}
 
-	// These change under the pool's lock, and lent only on the slot's goroutine.
-	list  *List[T] // nil unless jobs are on loan
-	lent  []Item[T]
-	taken atomic.Int32 // of lent; from its length on, none is left
+// loan is the jobs of a portion after the first.
+type loan[T any] struct {
+	to    *Portion[T]
+	list  *List[T]
+	items []Item[T]
+	taken atomic.Int32 // from the number of items on, none is left
 }
 
 // Next returns a job that the slot must now deal with, or false if none is left. The slot may stop asking after any job.
@@ -30,65 +34,65 @@ func (p *Portion[T]) Next() (job T, found bool) {
 		job, p.first, p.hasFirst = p.first, job, false
 		return job, true
 	}
-	if len(p.lent) == 0 {
+	lent := p.loan.Load()
+	if lent == nil {
 		return job, false
 	}
-	i := int(p.taken.Add(1)) - 1
-	if i >= len(p.lent) {
+	i := int(lent.taken.Add(1)) - 1
+	if i >= len(lent.items) {
 		return job, false
 	}
-	job, p.lent[i].Job = p.lent[i].Job, job
+	job, lent.items[i].Job = lent.items[i].Job, job
 	return job, true
 }
 
-// fill takes the list's oldest jobs. It leaves at least one for each free slot, and needs the pool's lock.
+// fill takes the list's oldest jobs, up to twice as many as last time. It leaves at least one for each free slot, and needs the pool's lock.
 func (p *Portion[T]) fill(l *List[T]) {
 	pool := l.pool
-	p.first, p.hasFirst, p.lent = l.pop().Job, true, nil
-	count := min(p.want-1, l.length-(pool.slots-pool.busy))
-	if count <= 0 || !pool.kept.until.IsZero() {
+	p.first, p.hasFirst = l.pop().Job, true
+	count := min(2*p.size-1, maxPortion-1, l.length-(pool.slots-pool.busy))
+	if p.size = 1; count <= 0 || !pool.kept.until.IsZero() {
 		return
 	}
-	p.list, p.lent = l, l.cut(count)
-	p.taken.Store(0)
-	l.queue.expected += len(p.lent)
-	pool.loans = append(pool.loans, p)
+	lent := &loan[T]{to: p, list: l, items: l.cut(count)}
+	p.size += len(lent.items)
+	l.queue.expected += len(lent.items)
+	pool.loans = append(pool.loans, lent)
+	p.loan.Store(lent)
 }
 
-// endLoan puts the jobs that have not been taken back at the head of their list. It needs the pool's lock.
-func (p *Portion[T]) endLoan() {
-	l := p.list
-	taken := min(int(p.taken.Swap(int32(len(p.lent)))), len(p.lent))
+// finish ends the portion. It needs the pool's lock.
+func (p *Portion[T]) finish(result Result) {
+	if lent := p.loan.Load(); lent != nil {
+		pool := lent.list.pool
+		pool.loans = slices.DeleteFunc(pool.loans, func(other *loan[T]) bool { return other == lent })
+		lent.end()
+	}
+	if !result.WasQuick {
+		p.size = 0
+	}
+}
+
+// end puts the jobs that have not been taken back at the head of their list. It needs the pool's lock.
+func (lent *loan[T]) end() {
+	l, count := lent.list, len(lent.items)
+	lent.to.loan.Store(nil)
+	taken := min(int(lent.taken.Swap(int32(count))), count)
 	bytes := 0
 	for i := range taken {
-		bytes += p.lent[i].Bytes
+		bytes += lent.items[i].Bytes
 	}
 	l.queue.budget.Add(-bytes)
-	l.queue.expected -= len(p.lent)
-	if rest := p.lent[taken:]; len(rest) > 0 {
+	l.queue.expected -= count
+	if rest := lent.items[taken:]; len(rest) > 0 {
 		l.pushes, l.length = slices.Insert(l.pushes, 0, rest), l.length+len(rest)
 	}
-	p.list = nil
-}
-
-// finish ends the portion, and sizes the next by its result. It needs the pool's lock.
-func (p *Portion[T]) finish(result Result) {
-	if p.list != nil {
-		pool := p.list.pool
-		pool.loans = slices.DeleteFunc(pool.loans, func(other *Portion[T]) bool { return other == p })
-		p.endLoan()
-	}
-	p.want = min(2*(1+len(p.lent)), maxPortion)
-	if !result.WasQuick {
-		p.want = 1
-	}
-	p.lent = nil
 }
 
 // recall ends all loans, the latest first, so that the jobs keep their order. It needs mu.
 func (p *Pool[T]) recall() {
-	for _, portion := range slices.Backward(p.loans) {
-		portion.endLoan()
+	for _, lent := range slices.Backward(p.loans) {
+		lent.end()
 	}
 	p.loans = slices.Delete(p.loans, 0, len(p.loans))
 }

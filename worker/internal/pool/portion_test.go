@@ -1,11 +1,13 @@
 package pool
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/shareq-go/shareq/internal/bubble"
 )
@@ -16,7 +18,8 @@ const floodJobs = 1000
 // flood is a pool whose jobs are quick, but for some that wait until they are let go.
 type flood struct {
 	*List[int]
-	letGo chan struct{}
+	letGo  chan struct{}
+	pushed weak.Pointer[Item[int]]
 
 	mu       sync.Mutex
 	started  []int
@@ -41,6 +44,7 @@ func startFlood(t *testing.T, slots int, slow ...int) *flood {
 	for i := range items {
 		items[i] = Item[int]{Job: i, Bytes: 1, Since: time.Now()}
 	}
+	f.pushed = weak.Make(&items[0])
 	f.Push(items, 0)
 	p.Start()
 	t.Cleanup(p.Close)
@@ -77,6 +81,16 @@ func TestASlowJobHoldsUpNoneOfItsPortion(t *testing.T) {
 		defer f.finish()
 		if slices.Sort(f.started); len(slices.Compact(f.started)) != floodJobs || len(f.started) != floodJobs {
 			t.Errorf("there were %d starts", len(f.started))
+		}
+	})
+}
+
+func TestASlowJobKeepsNoOtherInMemory(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		f := startFlood(t, 3, 300, 700)
+		defer f.finish()
+		if runtime.GC(); f.pushed.Value() != nil {
+			t.Error("the jobs' slice is still in use")
 		}
 	})
 }
