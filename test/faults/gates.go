@@ -16,13 +16,15 @@ func (t *trial) createGates(ctx context.Context) error {
 	return admin.CreateTopic(ctx, t.cluster.client, t.names.Gates, firstPartitions, settings)
 }
 
-// checkCompacted guards against a trial in which no owner could have met a compacted log.
+// checkCompacted guards against a trial in which no owner could have met a compacted log. It looks for any
+// missing offset, since the first record may be one that nothing replaces, such as an owner's probe.
 func (t *trial) checkCompacted(ctx context.Context) error {
+	next := map[int32]int64{}
 	for record, err := range kafkalog.Topic(ctx, t.cluster.client, t.names.Gates) {
-		if err != nil || record.Offset > 0 {
+		if err != nil || record.Offset > next[record.Partition] {
 			return err
 		}
-		break
+		next[record.Partition]++
 	}
 	return errors.New("the gates' topic has not been compacted")
 }
