@@ -134,8 +134,3 @@ func TooLarge(err error) bool {
 	_, ok := errors.AsType[*kgo.ErrDecompressTooLarge](err)
 	return ok
 }
-
-// Decompressor returns the client's own, which keeps to its MaxDecompressBatchBytes.
-func Decompressor(client *kgo.Client) kgo.Decompressor {
-	return client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
-}

@@ -1,6 +1,7 @@
 package kafkalog
 
 import (
+	"reflect"
 	"slices"
 	"sync"
 
@@ -15,10 +16,10 @@ const scratchBytes = 128 << 10
 // for a retried or gated job is such batches: see bench's workloads "retry" and "limit". The zero value is ready.
 type Scratch struct{ buffer []byte }
 
-// Decompress returns bytes that are good until the next call, if it reports that they are borrowed. It leaves
-// all but small batches of kgo's default codec to the client's decompressor, which keeps to a limit.
+// Decompress returns bytes that are good until the next call, if it reports that they are borrowed. It does only
+// what kgo's own decompressor would do with a small batch of the default codec, and leaves the rest to the client's.
 func (s *Scratch) Decompress(client kgo.Decompressor, src []byte, codec kgo.CompressionCodecType) (data []byte, isBorrowed bool, err error) {
-	if size, err := s2.DecodedLen(src); codec == kgo.CodecSnappy && err == nil && size <= scratchBytes {
+	if builtIn, ok := client.(builtInDecompressor); ok && codec == kgo.CodecSnappy && builtIn.fitsScratch(src) {
 		if data, err := s2.Decode(s.buffer[:cap(s.buffer)], src); err == nil { // Java's framing fails here
 			s.buffer = data
 			return data, true, nil
@@ -26,6 +27,28 @@ func (s *Scratch) Decompress(client kgo.Decompressor, src []byte, codec kgo.Comp
 	}
 	data, err = client.Decompress(src, codec)
 	return data, false, err
+}
+
+// Decompressor returns the client's, which keeps to its MaxDecompressBatchBytes.
+func Decompressor(client *kgo.Client) kgo.Decompressor {
+	chosen := client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
+	if reflect.TypeOf(chosen) != builtInType {
+		return chosen
+	}
+	return builtInDecompressor{Decompressor: chosen, maxBytes: client.OptValue(kgo.MaxDecompressBatchBytes).(int)}
+}
+
+// builtInDecompressor is kgo's own, and so one that a [Scratch] can stand in for. A user's may do anything, such as decrypt.
+type builtInDecompressor struct {
+	kgo.Decompressor
+	maxBytes int
+}
+
+var builtInType = reflect.TypeOf(kgo.DefaultDecompressor())
+
+func (d builtInDecompressor) fitsScratch(snappy []byte) bool {
+	size, err := s2.DecodedLen(snappy)
+	return err == nil && size <= min(scratchBytes, d.maxBytes)
 }
 
 // lender has the memory in which [Batches.Visit] decodes. It is a kgo.Decompressor and a kgo.PoolRecords.

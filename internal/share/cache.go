@@ -58,10 +58,13 @@ func (c *Cache) decompress(b *Batch, compressed []byte, codec kgo.CompressionCod
 			c.remove(other)
 		}
 	}
-	if last.first < b.last && c.bytes+cap(data) <= c.limit() {
-		if isBorrowed {
-			data = bytes.Clone(data)
-		}
+	if last.first >= b.last { // no further piece will come
+		return data, nil
+	}
+	if isBorrowed {
+		data = bytes.Clone(data)
+	}
+	if c.bytes+cap(data) <= c.limit() {
 		c.batches[key] = cachedBatch{data: data, usedAt: now}
 		c.bytes += cap(data)
 	}
