@@ -23,19 +23,17 @@ func TestTheProgramsOfThisManualAndTheLastReleasesRun(t *testing.T) {
 	for name, tree := range map[string]string{"this": workingTree, "released": release} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			texts, byName := pages(t, tree), map[string]string{}
-			for page := range texts {
-
-				byName[filepath.Base(filepath.Dir(page))+"/"+filepath.Base(page)] = texts[page]
-			}
+			root, err := filepath.Abs(tree)
+			kafkatest.Must(t, err)
+			texts := pages(t, root)
 			if tree == release { // other tests do these two for this manual
 				compileBlocks(t, texts)
-				runProgram(t, texts[filepath.Join(release, "README.md")], "sending to ada@example.com")
+				runProgram(t, texts[filepath.Join(root, "README.md")], "sending to ada@example.com")
 			}
-			tutorial := byName["docs/tutorial.md"]
+			tutorial := texts[filepath.Join(root, "docs/tutorial.md")]
 			runProgram(t, tutorial, "sent to bob@example.com")
 			runTests(t, programBlock.FindAllStringSubmatch(tutorial, -1))
-			runTests(t, goBlock.FindAllStringSubmatch(byName["docs/testing.md"], -1))
+			runTests(t, goBlock.FindAllStringSubmatch(texts[filepath.Join(root, "docs/testing.md")], -1))
 		})
 	}
 }

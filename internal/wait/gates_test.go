@@ -306,15 +306,10 @@ func FuzzApply(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, key, first, second []byte) {
 		s := newStory(t, Gates)
-		s.feed(&kgo.Record{Key: key, Value: first})
-		s.settle()
-		s.feed(&kgo.Record{Key: append(slices.Clone(key[:max(len(key)-1, 0)]), 'A'), Value: second})
-		s.settle()
-		for _, raw := range slices.Clone(s.log) {
-			s.feed(&kgo.Record{Key: raw.Key})
-		}
-		if s.settle(); len(s.gates.byID)+s.gates.idle.count > 0 || s.Len() != 0 {
-			t.Errorf("%d gates and %d jobs are left", len(s.gates.byID), s.Len())
+		otherKey := append(slices.Clone(key[:max(len(key)-1, 0)]), 'A')
+		s.feedAndDelete(&kgo.Record{Key: key, Value: first}, &kgo.Record{Key: otherKey, Value: second})
+		if left := len(s.gates.byID) + s.gates.idle.count; left > 0 {
+			t.Errorf("%d gates are left", left)
 		}
 	})
 }

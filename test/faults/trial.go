@@ -140,9 +140,9 @@ func (s *suite) try(ctx context.Context, sc script) ([]workload.Event, error) {
 func (t *trial) prepare(ctx context.Context) (err error) {
 	client, queue := t.cluster.client, t.names.Queue
 	settings := map[string]string{
-		"share.record.lock.duration.ms": strconv.FormatInt(workload.LockDuration.Milliseconds(), 10),
-		"share.session.timeout.ms":      strconv.FormatInt(t.session.Milliseconds(), 10),
-		"share.heartbeat.interval.ms":   strconv.FormatInt(t.session.Milliseconds()/9, 10), // as Kafka's defaults are to each other
+		"share.record.lock.duration.ms": millis(workload.LockDuration),
+		"share.session.timeout.ms":      millis(t.session),
+		"share.heartbeat.interval.ms":   millis(t.session / 9), // as Kafka's defaults are to each other
 	}
 	err = persist(ctx, func(ctx context.Context) error {
 		err := admin.CreateTopic(ctx, client, t.names.DeadLetters, 3, nil)

@@ -88,7 +88,7 @@ func (w *world) enqueue(r sim.Request, queue *shareq.Queue) {
 			placeInBatch(record, strconv.Itoa(int(r.Jobs[len(r.Jobs)-1].Job)), i)
 		}
 		record.Timestamp = w.now.Truncate(time.Millisecond)
-		record.Partition = int32(kgo.StickyKeyPartitioner(nil).ForTopic("").Partition(record, sim.QueuePartitions))
+		record.Partition = wire.UsualPartition(record, sim.QueuePartitions)
 		w.append(w.topics[w.names.Queue], record)
 	}
 	for _, e := range entries {

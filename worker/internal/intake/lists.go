@@ -123,10 +123,10 @@ func (l *Lists) CheckPriority(job *wire.Job) {
 	if job.Priority == 0 || l.cfg.Fair {
 		return
 	}
-	id, kind := job.ID, job.Kind
+	id, kind, source := job.ID, job.Kind, job.Source // copied, so that the job stays on its stack
 	l.priorityWarning.Do(func() {
 		l.cfg.Log.Warn("a job has a priority, which outside a fair queue counts only at the gates of limits; set the queue's Fair",
-			slog.Group("job", "id", id, "kind", kind))
+			slog.Group("job", "id", id, "kind", kind, "source", source.String()))
 	})
 }
 

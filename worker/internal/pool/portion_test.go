@@ -85,6 +85,30 @@ func TestASlowJobHoldsUpNoneOfItsPortion(t *testing.T) {
 	})
 }
 
+func TestTheSlotThatEmptiesAListWakesAnotherForTheJobsOnLoan(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		p := New[int](3, NewBudget(floodJobs))
+		defer p.Close()
+		list := p.NewQueue(Rank{}, nil, func() {}).NewList()
+		sleeper := new(Portion[int])
+		go p.next(nil, Result{}, sleeper)
+		synctest.Wait()
+
+		// One slot has job 0, and 1 on loan. Of the two that it left, another slot has finished one.
+		p.mu.Lock()
+		list.pushes, list.length, p.busy = [][]Item[int]{{{Job: 0}, {Job: 1}, {Job: 2}, {Job: 3}}}, 4, 1
+		(&Portion[int]{size: 1}).fill(list)
+		list.pop()
+		p.mu.Unlock()
+
+		p.next(nil, Result{}, new(Portion[int]))
+		synctest.Wait()
+		if job, found := sleeper.Next(); job != 1 || !found {
+			t.Errorf("the free slot has job %d: %v", job, found)
+		}
+	})
+}
+
 func TestASlowJobKeepsNoOtherInMemory(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		f := startFlood(t, 3, 300, 700)

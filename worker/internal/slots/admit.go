@@ -34,7 +34,7 @@ type attempt struct {
 	orders uint64 // their version
 
 	run        *handlerRun
-	tally      *metrics.Tally      // nil if the job is to be counted at once
+	counts     *metrics.Buffer     // nil if the job is to be counted at once
 	plainEnd   time.Time           // when it ended, if that left nothing to do
 	suspension *steprun.Suspension // set once its handler has returned for one
 }

@@ -75,15 +75,13 @@ func (x *Executor) Work(index int, jobs *pool.Portion[intake.Job]) (total pool.R
 	defer s.rest()
 	start := time.Now()
 	for job, found := jobs.Next(); found; job, found = jobs.Next() {
-		if job.Call != nil {
-			result := job.Call()
-			result.Finished += total.Finished
-			return result
+		if job.Call != nil { // calls have a list of their own, so no job came before it
+			return job.Call()
 		}
 		s.started++
 		a := attempt{start: start, claim: job.Claim, record: job.Record}
 		if total.WasQuick {
-			a.tally = &s.tally
+			a.counts = &s.counts
 		}
 		result := x.work(s, &a)
 		end := a.plainEnd
@@ -156,10 +154,10 @@ func (x *Executor) begin(s *slot, a *attempt) bool {
 		a.claim.Started(a.start)
 	}
 	if !a.dueAt.IsZero() {
-		a.tally.Started(a.kind.Metrics, a.start.Sub(a.dueAt))
+		a.counts.Started(a.kind.Metrics, a.start.Sub(a.dueAt))
 	}
 	if a.gathers { // it ends in another slot
-		a.tally = nil
+		a.counts = nil
 	}
 	return true
 }
@@ -172,7 +170,7 @@ func (x *Executor) finish(s *slot, a *attempt, res *policy.Result) {
 	c, isOwn := s.leave(res.Outcome == shareq.Succeeded)
 	if c == nil {
 		a.plainEnd = end
-		a.tally.Succeeded(a.kind.Metrics, ran)
+		a.counts.Succeeded(a.kind.Metrics, ran)
 		a.record.Settle(share.Accept)
 		return
 	}

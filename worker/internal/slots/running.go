@@ -38,7 +38,7 @@ func (x *Executor) Check(now time.Time, behind func(*claim.Claim, time.Duration)
 	var lost, newlyStuck []slog.Value // logged afterwards, so that no slot waits for a logger
 	stuck := 0
 	for i := range x.cfg.Slots.all { // a slow job must not hide the quick ones before it
-		x.cfg.Slots.all[i].tally.Flush()
+		x.cfg.Slots.all[i].counts.Flush()
 	}
 	x.each(func(s *slot) {
 		age := x.noteSeen(s, now)

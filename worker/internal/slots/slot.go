@@ -54,7 +54,7 @@ type slot struct {
 	startedAt time.Time
 	seenAt    time.Time // when the monitor first saw the run
 
-	tally metrics.Tally // of its portion
+	counts metrics.Buffer // of its portion
 
 	// The rest belongs to the slot's goroutine.
 	spare   spare
@@ -63,7 +63,7 @@ type slot struct {
 
 // rest follows a portion.
 func (s *slot) rest() {
-	s.tally.Flush()
+	s.counts.Flush()
 	if s.started >= runsPerYield {
 		s.started = 0
 		runtime.Gosched()
