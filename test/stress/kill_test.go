@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"testing"
 	"time"
+
+	"github.com/shareq-go/shareq/internal/kafkatest"
 )
 
 // BenchmarkTakeoverFromAKilledWorker reports how long two sorts of job wait after a
@@ -26,6 +28,10 @@ func BenchmarkTakeoverFromAKilledWorker(b *testing.B) {
 				producer.to(assigned[survivor.clientID]...).enqueue(12_000, works(100*time.Millisecond))
 				q.await("the survivor is at its backlog", func() bool { return survivor.count(succeeded) >= 200 })
 			}
+
+			stats, err := q.inspector.Stats(b.Context())
+			kafkatest.Must(b, err)
+			q.report(float64(stats.Leases), "leases") // a job that has one waits for its end
 
 			killed := time.Now()
 			victim.kill()

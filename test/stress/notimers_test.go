@@ -1,6 +1,7 @@
 package stress
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -16,6 +17,8 @@ func BenchmarkKillsAtTheLastDelivery(b *testing.B) {
 	const deliveryLimit, kills, lettersBeforeKill = 5, 10, 100
 	settings := []string{withoutTimers, "SHAREQ_CONCURRENCY=2000"}
 	q := newQueue(b, 1) // which every member is given, however many dead ones there are
+	// The queue was set up for workers with timers, which have a higher limit.
+	q.SetGroup(q.name, "share.delivery.count.limit="+strconv.Itoa(deliveryLimit))
 	all := q.producer(nil).enqueue(2000, works(time.Hour))
 	for range deliveryLimit - 1 {
 		p := q.spawn(settings...)
