@@ -57,6 +57,7 @@ func ExampleInspector_Stats() {
 func ExampleInspector_Diagnose() {
 	broker := kfake.MustCluster(kfake.NumBrokers(1))
 	defer broker.Close()
+	check(broker.CreateTopic("mail", 1, map[string]string{"cleanup.policy": "compact"}))
 	in, err := inspect.New(inspect.Config{Brokers: broker.ListenAddrs(), Queue: "mail"})
 	check(err)
 	defer in.Close()
@@ -68,7 +69,7 @@ func ExampleInspector_Diagnose() {
 			fmt.Printf("%s: %s\n", finding.Detail, finding.Remedy)
 		}
 	}
-	// Output: topic "mail" does not exist: create it, for example with `shareq setup`
+	// Output: cleanup.policy=compact removes jobs: set cleanup.policy=delete
 }
 
 func ExampleInspector_Replay() {

@@ -178,7 +178,7 @@ func TestAJobThatIsCancelledInAPauseIsCancelledEverywhere(t *testing.T) {
 
 // It takes the minute after which a gate or all slots count as stuck.
 func TestTheFirstLookNamesEachTroubleAndLinksToItsCause(t *testing.T) {
-	r := newRig(t)
+	r, browser := newBrowserRig(t)
 	mux := shareq.NewMux()
 	failing, hang := shareq.NewTask[string]("failing"), shareq.NewTask[string]("hang")
 	gated := shareq.NewTask[string]("gated", shareq.WithConcurrency("calls", func(key string) string { return key }, 1))
@@ -198,7 +198,6 @@ func TestTheFirstLookNamesEachTroubleAndLinksToItsCause(t *testing.T) {
 	must(t, admin.SetTopicSetting(t.Context(), r.kafka.Client, r.name+".dlq", "cleanup.policy", "compact,delete"))
 	time.Sleep(time.Minute)
 
-	browser := browsertest.Start(t)
 	for _, trouble := range []struct{ harm, selector, cause string }{
 		{"Jobs can be lost", ".finding", "cleanup.policy=compact,delete"},
 		{"Partly paused", "#list", "No pause holds a job back"},

@@ -159,16 +159,29 @@ func TestMutualTLSAndSASLFromTheEnvironment(t *testing.T) {
 	cluster := kafkatest.Connect(t, brokers, kgo.DialTLSConfig(config), kgo.SASL(scram.Auth{User: "app", Pass: password}.AsSha512Mechanism()))
 	kafkatest.Eventually(t, "the login is known", func() bool { return cluster.Client.Ping(t.Context()) == nil })
 	r := newRigOn(t, cluster, 1)
-	setenv(t, "SHAREQ_BROKERS= "+brokers[0]+" , ", "SHAREQ_QUEUE="+r.cfg.Queue, "SHAREQ_TLS_CA_FILE="+writeFile(t, certificate),
-		"SHAREQ_TLS_CERT_FILE="+writeFile(t, certificate), "SHAREQ_TLS_KEY_FILE="+writeFile(t, key), "SHAREQ_SASL_USERNAME=app")
-	configure := func(variables ...string) {
-		setenv(t, variables...)
-		r.cfg, err = worker.ConfigFromEnv()
-		kafkatest.Must(t, err)
+	common := []string{
+		"SHAREQ_BROKERS= " + brokers[0] + " , ", "SHAREQ_QUEUE=" + r.cfg.Queue, "SHAREQ_TLS_CA_FILE=" + writeFile(t, certificate),
+		"SHAREQ_TLS_CERT_FILE=" + writeFile(t, certificate), "SHAREQ_TLS_KEY_FILE=" + writeFile(t, key),
+		"SHAREQ_SASL_USERNAME=app", "SHAREQ_SASL_MECHANISM=plain",
 	}
+	// The variables are set in a subtest, so that the workers can then run beside other tests.
+	configure := func(name string, variables ...string) (cfg worker.Config) {
+		t.Run(name, func(t *testing.T) {
+			setenv(t, append(common, variables...)...)
+			cfg, err = worker.ConfigFromEnv()
+		})
+		kafkatest.Must(t, err)
+		return cfg
+	}
+	accepted := []worker.Config{
+		configure("scram", "SHAREQ_SASL_MECHANISM= scram-sha-512", "SHAREQ_SASL_PASSWORD_FILE="+writeFile(t, []byte(password+"\n"))),
+		configure("plain", "SHAREQ_SASL_MECHANISM= Plain", "SHAREQ_SASL_PASSWORD_FILE="+writeFile(t, []byte("\ufeff"+password+"\r\n"))),
+	}
+	wrongPassword := configure("wrong password", "SHAREQ_SASL_PASSWORD=wrong")
+	noCertificate := configure("no certificate", "SHAREQ_SASL_PASSWORD="+password, "SHAREQ_TLS_CERT_FILE=", "SHAREQ_TLS_KEY_FILE=")
+	t.Parallel()
 
-	for mechanism, file := range map[string]string{"scram-sha-512": password + "\n", "Plain": "\ufeff" + password + "\r\n"} {
-		configure("SHAREQ_SASL_MECHANISM= "+mechanism, "SHAREQ_SASL_PASSWORD_FILE="+writeFile(t, []byte(file)))
+	for _, r.cfg = range accepted {
 		ids := r.add("secure", 1)
 		var runs journal
 		w := r.start(stepMux(runs.succeed))
@@ -176,8 +189,8 @@ func TestMutualTLSAndSASLFromTheEnvironment(t *testing.T) {
 		w.stop()
 		runs.want(t, ids, 1)
 	}
-	configure("SHAREQ_SASL_PASSWORD_FILE=", "SHAREQ_SASL_PASSWORD=wrong")
+	r.cfg = wrongPassword
 	r.refuses("SASL")
-	configure("SHAREQ_SASL_PASSWORD="+password, "SHAREQ_TLS_CERT_FILE=", "SHAREQ_TLS_KEY_FILE=")
+	r.cfg = noCertificate
 	r.refuses("TLS")
 }

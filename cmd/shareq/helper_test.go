@@ -36,7 +36,7 @@ func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "shareq-test")
 	if err == nil {
 		binary = filepath.Join(dir, "shareq")
-		build := exec.Command("go", "build", "-o", binary, ".")
+		build := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, ".")
 		build.Stderr = os.Stderr
 		err = build.Run()
 	}

@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(dir)
 	programs["shareq"] = filepath.Join(dir, "shareq")
-	if out, err := exec.Command("go", "build", "-o", programs["shareq"], "../../cmd/shareq").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", programs["shareq"], "../../cmd/shareq").CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("build the command: %v\n%s", err, out))
 	}
 	kafkatest.RaiseParallelism()

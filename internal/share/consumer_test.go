@@ -141,30 +141,31 @@ func TestAConsumerThatYieldsFetchesNothingAndStillSettles(t *testing.T) {
 }
 
 func TestNothingIsSettledUnasked(t *testing.T) {
-	t.Parallel()
-	r := startReader(t, kafkatest.Start(t), 6, 30)
-	kept := r.take(10)
-	for _, record := range r.take(20) {
-		kafkatest.Must(t, settle(t, record, Accept))
-	}
-	r.SetAbsent(true)
-	time.Sleep(2 * kafkatest.Lock)
-	if got := r.backlog(); got != 10 {
-		t.Errorf("the backlog is %d, want 10", got)
-	}
-	for _, record := range kept[:5] {
-		kafkatest.Must(t, settle(t, record, Reject))
-	}
-	kafkatest.Must(t, settle(t, kept[5], Release))
-	r.SetAbsent(false)
-	if again := r.take(1)[0]; again.Deliveries() != 2 || again.first != kept[5].first {
-		t.Errorf("got delivery %d of offset %d", again.Deliveries(), again.first)
-	}
-	r.stop()
-	kafkatest.Must(t, <-r.ended)
-	if got := r.backlog(); got != 5 {
-		t.Errorf("after closing the backlog is %d, want 5", got)
-	}
+	kafkatest.Run(t, func(t *testing.T, cluster *kafkatest.Cluster) {
+		r := startReader(t, cluster, 6, 30)
+		kept := r.take(10)
+		for _, record := range r.take(20) {
+			kafkatest.Must(t, settle(t, record, Accept))
+		}
+		r.SetAbsent(true)
+		time.Sleep(2 * kafkatest.Lock)
+		if got := r.backlog(); got != 10 {
+			t.Errorf("the backlog is %d, want 10", got)
+		}
+		for _, record := range kept[:5] {
+			kafkatest.Must(t, settle(t, record, Reject))
+		}
+		kafkatest.Must(t, settle(t, kept[5], Release))
+		r.SetAbsent(false)
+		if again := r.take(1)[0]; again.Deliveries() != 2 || again.first != kept[5].first {
+			t.Errorf("got delivery %d of offset %d", again.Deliveries(), again.first)
+		}
+		r.stop()
+		kafkatest.Must(t, <-r.ended)
+		if got := r.backlog(); got != 5 {
+			t.Errorf("after closing the backlog is %d, want 5", got)
+		}
+	})
 }
 
 func TestTheBrokersRefusalOfOneOffsetSparesTheRest(t *testing.T) {

@@ -98,25 +98,25 @@ func TestAPartitionWithALockStaysInTheSession(t *testing.T) {
 }
 
 func TestABrokerThatRefusesOthersPartitionsStillServesOurOwn(t *testing.T) {
-	t.Parallel()
 	for name, topLevel := range map[string]bool{"for the partition": false, "for the request": true} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			first, partition := twoMembers(t, kafkatest.StartFake(t, kfake.NumBrokers(1)))
-			refusal := kfake.Fault{Keys: []kmsg.Key{kmsg.ShareFetch}, Err: kerr.InvalidRequest, TopLevel: topLevel, Count: -1, When: func(req kmsg.Request) bool {
-				fetch := req.(*kmsg.ShareFetchRequest)
-				return *fetch.MemberID == first.member && len(fetch.Topics) > 0 &&
-					slices.ContainsFunc(fetch.Topics[0].Partitions, func(p kmsg.ShareFetchRequestTopicPartition) bool { return p.Partition == partition })
-			}}
-			if !topLevel {
-				refusal.Topic, refusal.Partitions = first.topic, []int32{partition}
-			}
-			first.cluster.Fake.Fault(refusal)
-			first.wanted.Store(1)
-			kafkatest.Eventually(t, "the refusal is reported", func() bool { return errors.Is(first.Refusal(), kerr.InvalidRequest) })
-			first.produceTo(1 - partition)
-			kafkatest.Must(t, settle(t, first.take(1)[0], Accept))
-			kafkatest.Must(t, first.Problem())
+			kafkatest.InFakeTime(t, func(t *testing.T, cluster *kafkatest.Cluster) {
+				first, partition := twoMembers(t, cluster)
+				refusal := kfake.Fault{Keys: []kmsg.Key{kmsg.ShareFetch}, Err: kerr.InvalidRequest, TopLevel: topLevel, Count: -1, When: func(req kmsg.Request) bool {
+					fetch := req.(*kmsg.ShareFetchRequest)
+					return *fetch.MemberID == first.member && len(fetch.Topics) > 0 &&
+						slices.ContainsFunc(fetch.Topics[0].Partitions, func(p kmsg.ShareFetchRequestTopicPartition) bool { return p.Partition == partition })
+				}}
+				if !topLevel {
+					refusal.Topic, refusal.Partitions = first.topic, []int32{partition}
+				}
+				first.cluster.Fake.Fault(refusal)
+				first.wanted.Store(1)
+				kafkatest.Eventually(t, "the refusal is reported", func() bool { return errors.Is(first.Refusal(), kerr.InvalidRequest) })
+				first.produceTo(1 - partition)
+				kafkatest.Must(t, settle(t, first.take(1)[0], Accept))
+				kafkatest.Must(t, first.Problem())
+			}, kfake.NumBrokers(1), kfake.Ports(9001))
 		})
 	}
 }

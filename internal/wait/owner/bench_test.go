@@ -145,7 +145,9 @@ func BenchmarkLargeTimers(b *testing.B) {
 		timer func(int, time.Time) wait.Timer
 	}{{"zstd-200", 200, compressible}, {"zstd-2000", 2000, compressible}, {"random-300", 300, random}} {
 		b.Run(c.name, func(b *testing.B) {
-			r := newRigWith(b, kafkatest.Start(b), []kgo.Opt{kgo.ProducerBatchCompression(kgo.ZstdCompression())}, benchPartitions, nil)
+			cluster := kafkatest.Start(b)
+			cluster.Options = []kgo.Opt{kgo.ProducerBatchCompression(kgo.ZstdCompression())}
+			r := newRig(b, cluster, benchPartitions)
 			r.arrivals.Close()
 			b.Cleanup(func() { _, _ = r.Admin.DeleteTopics(context.Background(), r.topic, r.target) })
 			pid, _ := r.spawn(processSettings{})

@@ -52,18 +52,14 @@ type rig struct {
 
 // newRig creates the timer topic with its own settings and then the given ones.
 func newRig(t testing.TB, c *kafkatest.Cluster, partitions int32, overrides ...string) *rig {
-	return newRigWith(t, c, nil, partitions, overrides)
-}
-
-func newRigWith(t testing.TB, c *kafkatest.Cluster, opts []kgo.Opt, partitions int32, overrides []string) *rig {
 	var settings []string
 	for name, value := range partlog.TopicSettings() {
 		settings = append(settings, name+"="+value)
 	}
-	r := &rig{Cluster: c, t: t, kafka: append(opts, kgo.SeedBrokers(c.Brokers...))}
+	r := &rig{Cluster: c, t: t, kafka: append(c.Options, kgo.SeedBrokers(c.Brokers...))}
 	r.topic = c.Topic(partitions, append(settings, overrides...)...)
 	r.target = c.Topic(partitions, "max.message.bytes="+strconv.Itoa(partlog.MaxBatchBytes))
-	r.arrivals = c.NewClient(append(opts, kgo.ConsumeTopics(r.target), kgo.FetchMaxWait(time.Minute))...)
+	r.arrivals = c.NewClient(kgo.ConsumeTopics(r.target), kgo.FetchMaxWait(time.Minute))
 	var err error
 	r.writer, err = newWriter(r.kafka, r.topic)
 	must(t, err)
@@ -73,7 +69,7 @@ func newRigWith(t testing.TB, c *kafkatest.Cluster, opts []kgo.Opt, partitions i
 
 // inFakeTime runs a test on an embedded cluster with a clock that jumps whenever all wait.
 func inFakeTime(t *testing.T, partitions int32, test func(*testing.T, *rig)) {
-	kafkatest.InFakeTime(t, func(t *testing.T, c *kafkatest.Cluster) { test(t, newRigWith(t, c, c.Options, partitions, nil)) })
+	kafkatest.InFakeTime(t, func(t *testing.T, c *kafkatest.Cluster) { test(t, newRig(t, c, partitions)) })
 }
 
 func (r *rig) config() Config {

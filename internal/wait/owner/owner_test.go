@@ -452,21 +452,22 @@ func TestPartitionWithoutTombstonesHoldsUpNoOther(t *testing.T) {
 }
 
 func TestTimersFireInAddedPartitionsAndStayInTheirOwn(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, kafkatest.Start(t), 1)
-	owners := []running{r.own(), r.own()}
-	lease := named(keyIn(2, 3), time.Now().Add(time.Hour))
-	r.set(lease)
-	kafkatest.Eventually(t, "an owner has the lease", func() bool { return owners[0].Counts() != owners[1].Counts() })
-	r.growTo(3)
+	kafkatest.Run(t, func(t *testing.T, c *kafkatest.Cluster) {
+		r := newRig(t, c, 1)
+		owners := []running{r.own(), r.own()}
+		lease := named(keyIn(2, 3), time.Now().Add(time.Hour))
+		r.set(lease)
+		kafkatest.Eventually(t, "an owner has the lease", func() bool { return owners[0].Counts() != owners[1].Counts() })
+		r.growTo(3)
 
-	later, err := newWriter(r.kafka, r.topic)
-	must(t, err)
-	defer later.Close()
-	must(t, r.writer.write(t.Context(), wait.Deletion(lease.Key)))
-	for partition := range int32(3) {
-		must(t, later.write(t.Context(), named(keyIn(partition, 3), time.Now())))
-	}
-	r.receive(3)
-	r.awaitCount(wait.Counts{})
+		later, err := newWriter(r.kafka, r.topic)
+		must(t, err)
+		defer later.Close()
+		must(t, r.writer.write(t.Context(), wait.Deletion(lease.Key)))
+		for partition := range int32(3) {
+			must(t, later.write(t.Context(), named(keyIn(partition, 3), time.Now())))
+		}
+		r.receive(3)
+		r.awaitCount(wait.Counts{})
+	})
 }

@@ -43,33 +43,34 @@ func (r *rig) wantTicks(want ...string) {
 }
 
 func TestTickSurvivesItsOwnerStoppingJustBefore(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, kafkatest.Start(t), 3)
-	// One tick only: a later one would take its place if the hand-over were slow.
-	tick, schedule := time.Now().Add(12*time.Second).Truncate(time.Second), every(0)
-	schedule.Next = func(after time.Time) time.Time {
-		if after.Before(tick) {
-			return tick
+	kafkatest.Run(t, func(t *testing.T, c *kafkatest.Cluster) {
+		r := newRig(t, c, 3)
+		// One tick only: a later one would take its place if the hand-over were slow.
+		tick, schedule := time.Now().Add(12*time.Second).Truncate(time.Second), every(0)
+		schedule.Next = func(after time.Time) time.Time {
+			if after.Before(tick) {
+				return tick
+			}
+			return time.Time{}
 		}
-		return time.Time{}
-	}
-	owners := []running{r.own(scheduling(schedule)), r.own(scheduling(schedule)), r.own(scheduling(schedule))}
-	for _, owner := range owners {
-		r.awaitPartitions(owner, 1)
-	}
-	firing := slices.IndexFunc(owners, func(o running) bool {
-		return o.log.States()[partlog.PartitionOf(wait.TickKey(schedule.Name), 3)] != nil
-	})
-	time.Sleep(time.Until(tick) - 100*time.Millisecond)
-	owners[firing].stop()
+		owners := []running{r.own(scheduling(schedule)), r.own(scheduling(schedule)), r.own(scheduling(schedule))}
+		for _, owner := range owners {
+			r.awaitPartitions(owner, 1)
+		}
+		firing := slices.IndexFunc(owners, func(o running) bool {
+			return o.log.States()[partlog.PartitionOf(wait.TickKey(schedule.Name), 3)] != nil
+		})
+		time.Sleep(time.Until(tick) - 100*time.Millisecond)
+		owners[firing].stop()
 
-	record, _ := schedule.Record(t.Context(), tick)
-	key := string(record.Key)
-	kafkatest.Eventually(t, "the tick has fired", func() bool { return r.fired()[key] > 0 })
-	for _, owner := range owners {
-		owner.stop()
-	}
-	r.wantTicks(key)
+		record, _ := schedule.Record(t.Context(), tick)
+		key := string(record.Key)
+		kafkatest.Eventually(t, "the tick has fired", func() bool { return r.fired()[key] > 0 })
+		for _, owner := range owners {
+			owner.stop()
+		}
+		r.wantTicks(key)
+	})
 }
 
 // Fake time begins at midnight.
