@@ -282,6 +282,7 @@ func TestWithoutTimersABatchOrChainIsADeadLetterThatSaysWhy(t *testing.T) {
 }
 
 func TestAWorkerThatIsDeniedTheGatesAtItsFirstBatchGoesOn(t *testing.T) {
+	t.Parallel()
 	for name, denial := range map[string]func(gates string) (*kerr.Error, kfake.Fault){
 		"the topic": func(gates string) (*kerr.Error, kfake.Fault) {
 			return kerr.TopicAuthorizationFailed, kfake.Fault{Topic: gates, Keys: []kmsg.Key{kmsg.Metadata}}

@@ -67,34 +67,40 @@ func (c *children) respawnUntilDrained() child {
 	}
 }
 
-func TestAJobThatKillsItsProcessIsADeadLetter(t *testing.T) {
-	t.Parallel()
-	inBothModes(t, withRealTime, 1, func(t *testing.T, r *rig) {
-		r.cfg.Lease = 4 * time.Second
-		healthy := r.add("work", 4)
-		killer := r.add("exit", 1)[0]
-		healthy = append(healthy, r.add("work", 5)...)
-		c := r.children()
-		c.respawnUntilDrained()
+// These are two tests, because parallel subtests start after all other tests, and the first takes longest.
+func TestAJobThatKillsItsProcessIsADeadLetter(t *testing.T) { runKillerAmongHealthyJobs(t, false) }
 
-		done, letters := c.count("done"), map[string]shareq.DeadLetter{}
-		for _, l := range r.letters() {
-			letters[l.ID] = l
+func TestWithoutTimersAJobThatKillsItsProcessIsADeadLetter(t *testing.T) {
+	runKillerAmongHealthyJobs(t, true)
+}
+
+func runKillerAmongHealthyJobs(t *testing.T, disableTimers bool) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.cfg.Lease, r.cfg.DisableTimers = 4*time.Second, disableTimers
+	healthy := r.add("work", 4)
+	killer := r.add("exit", 1)[0]
+	healthy = append(healthy, r.add("work", 5)...)
+	c := r.children()
+	c.respawnUntilDrained()
+
+	done, letters := c.count("done"), map[string]shareq.DeadLetter{}
+	for _, l := range r.letters() {
+		letters[l.ID] = l
+	}
+	want := shareq.ReasonCrashed
+	if r.cfg.DisableTimers {
+		want = shareq.ReasonDeliveryLimit
+	}
+	if letters[killer].Reason != want {
+		t.Errorf("the killer's letter is %+v", letters[killer])
+	}
+	for _, id := range healthy {
+		// Without timers its neighbours may go down with it.
+		if _, dead := letters[id]; dead && !r.cfg.DisableTimers || !dead && done[id] == 0 {
+			t.Errorf("a neighbour succeeded %d times; a dead letter: %v", done[id], dead)
 		}
-		want := shareq.ReasonCrashed
-		if r.cfg.DisableTimers {
-			want = shareq.ReasonDeliveryLimit
-		}
-		if letters[killer].Reason != want {
-			t.Errorf("the killer's letter is %+v", letters[killer])
-		}
-		for _, id := range healthy {
-			// Without timers its neighbours may go down with it.
-			if _, dead := letters[id]; dead && !r.cfg.DisableTimers || !dead && done[id] == 0 {
-				t.Errorf("a neighbour succeeded %d times; a dead letter: %v", done[id], dead)
-			}
-		}
-	})
+	}
 }
 
 func TestTwentyKillsLoseNoJob(t *testing.T) {

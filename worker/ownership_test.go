@@ -51,6 +51,7 @@ func TestRetriesAndLettersHaveTheBytesThatWereEnqueued(t *testing.T) {
 
 // A slot uses memory again, as does the gathering of a bulk handler's jobs.
 func TestAMessageThatUserCodeKeepsDoesNotChange(t *testing.T) {
+	t.Parallel()
 	type keeper func(*shareq.Message) error
 	handler := func(keep keeper) shareq.Handler {
 		return shareq.HandlerFunc(func(_ context.Context, msg *shareq.Message) error { return keep(msg) })

@@ -25,18 +25,18 @@ func TestAnEmptyResponseIsRetried(t *testing.T) {
 }
 
 func TestResponsesThatStayEmptyAreAnError(t *testing.T) {
-	t.Parallel()
-	c := kafkatest.StartFake(t)
-	topic := c.Topic(1)
-	fill(t, c, topic, 0, 2, 1)
-	c.EmptyFetches(topic, 0, math.MaxInt32)
-	var last error
-	for _, err := range kafkalog.Topic(t.Context(), c.Client, topic) {
-		last = err
-	}
-	if last == nil || errors.Is(last, kafkalog.ErrGone) || !strings.Contains(last.Error(), "tiered storage") {
-		t.Errorf("the reading ended with %v", last)
-	}
+	kafkatest.InFakeTime(t, func(t *testing.T, c *kafkatest.Cluster) {
+		topic := c.Topic(1)
+		fill(t, c, topic, 0, 2, 1)
+		c.EmptyFetches(topic, 0, math.MaxInt32)
+		var last error
+		for _, err := range kafkalog.Topic(t.Context(), c.Client, topic) {
+			last = err
+		}
+		if last == nil || errors.Is(last, kafkalog.ErrGone) || !strings.Contains(last.Error(), "tiered storage") {
+			t.Errorf("the reading ended with %v", last)
+		}
+	})
 }
 
 func TestALogThatEndsBeforeItsSpanIsAnError(t *testing.T) {

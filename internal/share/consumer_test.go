@@ -226,24 +226,25 @@ func TestWhichErrorsCostTheLocks(t *testing.T) {
 }
 
 func TestThrottledFetchesSlowDownAndAreAProblem(t *testing.T) {
-	t.Parallel()
-	r := startReader(t, kafkatest.StartFake(t), 1, 1)
-	asked := make(chan int32, 100)
-	r.cluster.Fake.ControlKey(kmsg.ShareFetch.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
-		r.cluster.Fake.KeepControl()
-		if req.(*kmsg.ShareFetchRequest).MaxBytes == 0 {
-			t.Error("a fetch asks for no bytes, so it would never bring a record")
+	kafkatest.InFakeTime(t, func(t *testing.T, cluster *kafkatest.Cluster) {
+		r := startReader(t, cluster, 1, 1)
+		asked := make(chan int32, 100)
+		r.cluster.Fake.ControlKey(kmsg.ShareFetch.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+			r.cluster.Fake.KeepControl()
+			if req.(*kmsg.ShareFetchRequest).MaxBytes == 0 {
+				t.Error("a fetch asks for no bytes, so it would never bring a record")
+			}
+			asked <- req.(*kmsg.ShareFetchRequest).MaxRecords
+			resp := req.ResponseKind().(*kmsg.ShareFetchResponse)
+			resp.ThrottleMillis = 1
+			return resp, nil, true
+		})
+		r.wanted.Store(64)
+		kafkatest.Eventually(t, "there is a problem", func() bool { return r.Problem() != nil })
+		if first, second := <-asked, <-asked; first != 64 || second != 16 || len(asked) > 3 || !strings.Contains(r.Problem().Error(), "consumer_byte_rate") {
+			t.Errorf("asked for %d, %d and %d times more; the problem is %v", first, second, len(asked), r.Problem())
 		}
-		asked <- req.(*kmsg.ShareFetchRequest).MaxRecords
-		resp := req.ResponseKind().(*kmsg.ShareFetchResponse)
-		resp.ThrottleMillis = 1
-		return resp, nil, true
 	})
-	r.wanted.Store(64)
-	kafkatest.Eventually(t, "there is a problem", func() bool { return r.Problem() != nil })
-	if first, second := <-asked, <-asked; first != 64 || second != 16 || len(asked) > 3 || !strings.Contains(r.Problem().Error(), "consumer_byte_rate") {
-		t.Errorf("asked for %d, %d and %d times more; the problem is %v", first, second, len(asked), r.Problem())
-	}
 }
 
 func TestARefusedRenewalEndsTheConsumer(t *testing.T) {

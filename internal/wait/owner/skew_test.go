@@ -18,15 +18,16 @@ func (r *rig) leaveTick(tick time.Time) {
 }
 
 func TestTicksGoOnAfterOneFromAClockThatWasAhead(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, kafkatest.Start(t), 1)
-	r.leaveTick(time.Now().Add(30 * time.Minute).Truncate(2 * time.Second))
-	var log strings.Builder
-	owner := r.own(scheduling(every(2*time.Second)), func(cfg *Config) { cfg.Logger = slog.New(slog.NewTextHandler(&log, nil)) })
-	r.receive(2)
-	if owner.stop(); !strings.Contains(log.String(), "check the workers' clocks") {
-		t.Errorf("the log is:\n%s", log.String())
-	}
+	kafkatest.Run(t, func(t *testing.T, c *kafkatest.Cluster) {
+		r := newRig(t, c, 1)
+		r.leaveTick(time.Now().Add(30 * time.Minute).Truncate(2 * time.Second))
+		var log strings.Builder
+		owner := r.own(scheduling(every(2*time.Second)), func(cfg *Config) { cfg.Logger = slog.New(slog.NewTextHandler(&log, nil)) })
+		r.receive(2)
+		if owner.stop(); !strings.Contains(log.String(), "check the workers' clocks") {
+			t.Errorf("the log is:\n%s", log.String())
+		}
+	})
 }
 
 // Fake time begins at midnight.
