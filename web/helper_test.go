@@ -78,7 +78,12 @@ func byRole(r *http.Request) (User, error) {
 func newRig(t *testing.T, changes ...func(*Config)) *rig {
 	t.Helper()
 	t.Parallel()
-	r := &rig{t: t, kafka: kafkatest.Start(t), name: kafkatest.Name()}
+	return newRigOn(t, kafkatest.Start(t), changes...)
+}
+
+func newRigOn(t *testing.T, cluster *kafkatest.Cluster, changes ...func(*Config)) *rig {
+	t.Helper()
+	r := &rig{t: t, kafka: cluster, name: kafkatest.Name()}
 	cfg := Config{Brokers: r.kafka.Brokers, Queues: []inspect.Config{{Queue: r.name}}, Authorize: byRole, Logger: slog.New(slog.NewTextHandler(&r.log, nil))}
 	for _, change := range changes {
 		change(&cfg)

@@ -139,10 +139,8 @@ func TestWhatHasExpiredSaysSo(t *testing.T) {
 }
 
 func TestAPageBlamesKafkaWhenThatIsDown(t *testing.T) {
-	r := newRig(t)
-	if r.kafka.Fake == nil {
-		t.Skip("other tests need the cluster")
-	}
+	t.Parallel()
+	r := newRigOn(t, kafkatest.StartFakeToClose(t))
 	browser := browsertest.Start(t)
 	browser.ExpectRefusals()
 	r.open(browser, "job", "id", "any")

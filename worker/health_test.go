@@ -84,7 +84,7 @@ func TestAWorkerIsNotReadyBeforeItsRetryGroupHasTakenIt(t *testing.T) {
 
 func TestADeadClusterFailsReadinessButNeitherLivenessNorAScrape(t *testing.T) {
 	t.Parallel()
-	r := newRigOn(t, kafkatest.StartFake(t), 1)
+	r := newRigOn(t, kafkatest.StartFakeToClose(t), 1)
 	w := r.start(stepMux(rejectAll))
 	w.awaitReady()
 	r.Fake.Close()

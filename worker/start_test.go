@@ -3,7 +3,6 @@ package worker_test
 import (
 	"context"
 	"errors"
-	"strconv"
 	"testing"
 	"time"
 
@@ -38,7 +37,7 @@ func TestStartUpNamesTheCauseAndTheRemedy(t *testing.T) {
 			r.refuses(`"no-queue" does not exist`, `"no-letters" does not exist`, "shareq setup")
 		},
 		"no broker": func(t *testing.T, r *rig) {
-			r.cfg.Brokers = []string{"127.0.0.1:" + strconv.Itoa(kafkatest.FreePorts(t, 1))}
+			r.cfg.Brokers = []string{kafkatest.Refusing(t)}
 			r.refuses("cannot reach Kafka", r.cfg.Brokers[0])
 		},
 		"a consumer group has the id": func(t *testing.T, r *rig) {

@@ -41,16 +41,8 @@ func TestCommandLine(t *testing.T) {
 
 func TestUnreachableBroker(t *testing.T) {
 	t.Parallel()
-	// The kernel accepts connections to this listener, and nothing ever answers.
-	silent, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer silent.Close()
-	closed, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	closed.Close()
-
 	var commands sync.WaitGroup
-	for _, broker := range []string{closed.Addr().String(), silent.Addr().String()} {
+	for _, broker := range []string{kafkatest.Refusing(t), kafkatest.Silent(t)} {
 		for _, command := range []string{"setup q", "enqueue q k", "stats q", "doctor q", "dlq replay q", "timers list q"} {
 			commands.Go(func() {
 				// Past the limit the process is killed, and so prints nothing.

@@ -91,6 +91,14 @@ func StartFake(t testing.TB, opts ...kfake.Opt) *Cluster {
 	return startFake(t, opts)
 }
 
+// StartFakeToClose is [StartFake] for a test that closes the cluster and expects no answer afterwards.
+// The system would give its usual ports to other tests' clusters.
+func StartFakeToClose(t testing.TB) *Cluster {
+	t.Helper()
+	port := FreePorts(t, 3)
+	return StartFake(t, kfake.Ports(port, port+1, port+2))
+}
+
 func startFake(t testing.TB, opts []kfake.Opt, clientOpts ...kgo.Opt) *Cluster {
 	t.Helper()
 	settings := kfake.BrokerConfigs(map[string]string{
