@@ -38,7 +38,16 @@ func hasJoined(ctx context.Context, client *kgo.Client, group, topic string) (bo
 	return slices.Contains(topics, topic), err
 }
 
-func joinedTopics(ctx context.Context, client *kgo.Client, group string) (topics []string, err error) {
+func joinedTopics(ctx context.Context, client *kgo.Client, group string) (names []string, err error) {
+	topics, err := InitialisedTopics(ctx, client, group)
+	for _, topic := range topics {
+		names = append(names, topic.Topic)
+	}
+	return names, err
+}
+
+// InitialisedTopics returns a group's topics, each with the partitions that its coordinator has finished initialising.
+func InitialisedTopics(ctx context.Context, client *kgo.Client, group string) (topics []kmsg.DescribeShareGroupOffsetsResponseGroupTopic, err error) {
 	req := kmsg.NewPtrDescribeShareGroupOffsetsRequest()
 	req.Groups = []kmsg.DescribeShareGroupOffsetsRequestGroup{{GroupID: group}} // no topics means all of the group's
 	err = AwaitCoordinator(ctx, func() error {
@@ -48,9 +57,7 @@ func joinedTopics(ctx context.Context, client *kgo.Client, group string) (topics
 		}
 		for _, answer := range resp.Groups {
 			err = ResponseError(answer.ErrorCode, answer.ErrorMessage)
-			for _, t := range answer.Topics {
-				topics = append(topics, t.Topic)
-			}
+			topics = answer.Topics
 		}
 		return err
 	})

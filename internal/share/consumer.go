@@ -61,6 +61,7 @@ type Consumer struct {
 	absent          atomic.Bool
 	presenceChanged idle.Signal
 	assignment      atomic.Pointer[[]partitionID]
+	initialised     initialised
 	reassigned      idle.Signal
 	staleRoutes     idle.Signal
 	everJoined      atomic.Bool
@@ -80,6 +81,7 @@ func NewConsumer(cfg Config) *Consumer {
 		member:          topology.NewMemberID(cfg.Topic),
 		started:         time.Now().Add(-time.Second), // so that no moment on the clock is zero
 		presenceChanged: idle.NewSignal(),
+		initialised:     initialised{wanted: idle.NewSignal(), known: map[partitionID]bool{}},
 		reassigned:      idle.NewSignal(),
 		staleRoutes:     idle.NewSignal(),
 		sessions:        map[int32]*session{},
@@ -120,6 +122,10 @@ func (c *Consumer) Run(ctx context.Context) error {
 	loops.Go(func() error { return member.run(ctx, wire) })
 	loops.Go(func() error {
 		c.route(ctx, func(s *session) { loops.Go(func() error { return s.run(ctx, wire) }) })
+		return nil
+	})
+	loops.Go(func() error {
+		c.askForInitialised(ctx)
 		return nil
 	})
 	err = loops.Wait()

@@ -59,11 +59,11 @@ func (c *Consumer) route(ctx context.Context, start func(*session)) {
 }
 
 func (c *Consumer) distribute(assigned []partitionID, leaders map[partitionID]int32, start func(*session)) {
-	// A member has no assignment until its group's partitions are initialised.
+	c.initialised.add(assigned) // the group assigns no others
 	takesOthers := !c.cfg.AssignedOnly && len(assigned) > 0
 	byNode := map[int32]routes{}
 	for id, node := range leaders {
-		if own := slices.Contains(assigned, id); own || takesOthers {
+		if own := slices.Contains(assigned, id); own || (takesOthers && c.initialised.hasOrAsk(id)) {
 			if byNode[node] == nil {
 				byNode[node] = routes{}
 			}

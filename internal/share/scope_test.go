@@ -3,6 +3,7 @@ package share
 import (
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -85,6 +86,40 @@ func TestAMemberTakesTheRecordOfAnothersPartition(t *testing.T) {
 	if got := first.backlog(); got != 0 {
 		t.Errorf("the backlog is %d", got)
 	}
+}
+
+func TestAnothersPartitionIsFetchedOnlyOnceTheGroupHasInitialisedIt(t *testing.T) {
+	kafkatest.InFakeTime(t, func(t *testing.T, cluster *kafkatest.Cluster) {
+		first := startReader(t, cluster, 2, 0)
+		kafkatest.Eventually(t, "the first member has both partitions", func() bool { return len(*first.assignment.Load()) == 2 })
+		cluster.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.ShareGroupDescribe}, Err: kerr.GroupAuthorizationFailed, Count: -1})
+		var listed atomic.Pointer[partitionID]
+		cluster.Fake.ControlKey(kmsg.DescribeShareGroupOffsets.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+			cluster.Fake.KeepControl()
+			resp := req.ResponseKind().(*kmsg.DescribeShareGroupOffsetsResponse)
+			resp.Groups = []kmsg.DescribeShareGroupOffsetsResponseGroup{{GroupID: first.topic}}
+			if id := listed.Load(); id != nil {
+				resp.Groups[0].Topics = []kmsg.DescribeShareGroupOffsetsResponseGroupTopic{{
+					TopicID: id.topic, Partitions: []kmsg.DescribeShareGroupOffsetsResponseGroupTopicPartition{{Partition: id.partition}},
+				}}
+			}
+			return resp, nil, true
+		})
+		second := first.another()
+		kafkatest.Eventually(t, "each member has a partition", func() bool {
+			return len(*first.assignment.Load()) == 1 && len(*second.assignment.Load()) == 1
+		})
+		firsts := (*first.assignment.Load())[0]
+		first.produceTo(firsts.partition)
+		second.wanted.Store(1)
+		second.cfg.Scheduler.Wake()
+		time.Sleep(time.Minute)
+		if len(second.records) > 0 {
+			t.Fatal("it has fetched from a partition that the group may initialise again")
+		}
+		listed.Store(&firsts)
+		kafkatest.Must(t, settle(t, kafkatest.Receive(t, "the record", second.records), Accept))
+	})
 }
 
 func TestAPartitionWithALockStaysInTheSession(t *testing.T) {
