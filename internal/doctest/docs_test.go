@@ -70,7 +70,7 @@ func program(block string) string {
 
 func TestGoBlocksCompile(t *testing.T) {
 	if kafkatest.Real() {
-		t.Skip("it needs no broker, and compiling would starve the tests that do")
+		t.Skip("it needs no broker, and linking would starve the tests that do")
 	}
 	compileBlocks(t, pages(t, workingTree))
 }
@@ -78,8 +78,7 @@ func TestGoBlocksCompile(t *testing.T) {
 func compileBlocks(t *testing.T, pages map[string]string) {
 	work := t.TempDir()
 	overlay := map[string]string{}
-	// With -export, go list compiles the packages and links none, so a second run finds all in the cache.
-	args := []string{"list", "-overlay", filepath.Join(work, "overlay.json"), "-export"}
+	args := []string{"build", "-overlay", filepath.Join(work, "overlay.json")}
 	for page, text := range pages {
 		for i, match := range goBlock.FindAllStringSubmatch(text, -1) {
 			name := fmt.Sprintf("%s-%s-%d", filepath.Base(filepath.Dir(page)), filepath.Base(page), i+1)
@@ -94,9 +93,9 @@ func compileBlocks(t *testing.T, pages map[string]string) {
 	description, err := json.Marshal(map[string]map[string]string{"Replace": overlay})
 	kafkatest.Must(t, err)
 	kafkatest.Must(t, os.WriteFile(args[2], description, 0o600))
-	list := exec.CommandContext(t.Context(), "go", args...)
-	list.Stderr = t.Output()
-	kafkatest.Must(t, list.Run())
+	if out, err := exec.CommandContext(t.Context(), "go", args...).CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, out)
+	}
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
