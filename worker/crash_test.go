@@ -68,16 +68,19 @@ func (c *children) respawnUntilDrained() child {
 }
 
 // These are two tests, because parallel subtests start after all other tests, and the first takes longest.
-func TestAJobThatKillsItsProcessIsADeadLetter(t *testing.T) { runKillerAmongHealthyJobs(t, false) }
-
-func TestWithoutTimersAJobThatKillsItsProcessIsADeadLetter(t *testing.T) {
-	runKillerAmongHealthyJobs(t, true)
+func TestAJobThatKillsItsProcessIsADeadLetter(t *testing.T) {
+	withRealTime(t, 1, runKillerAmongHealthyJobs)
 }
 
-func runKillerAmongHealthyJobs(t *testing.T, disableTimers bool) {
-	t.Parallel()
-	r := newRig(t, 1)
-	r.cfg.Lease, r.cfg.DisableTimers = 4*time.Second, disableTimers
+func TestWithoutTimersAJobThatKillsItsProcessIsADeadLetter(t *testing.T) {
+	withRealTime(t, 1, func(t *testing.T, r *rig) {
+		r.cfg.DisableTimers = true
+		runKillerAmongHealthyJobs(t, r)
+	})
+}
+
+func runKillerAmongHealthyJobs(t *testing.T, r *rig) {
+	r.cfg.Lease = 4 * time.Second
 	healthy := r.add("work", 4)
 	killer := r.add("exit", 1)[0]
 	healthy = append(healthy, r.add("work", 5)...)

@@ -30,7 +30,7 @@ func TestLettersThatTheBrokerWrites(t *testing.T) {
 	s := siteOn(t, kafka)
 	brokerTopic := "dlq." + s.queue
 	kafka.CreateTopic(brokerTopic, 1, "errors.deadletterqueue.group.enable=true")
-	kafka.SetGroup(s.queue, "errors.deadletterqueue.topic.name="+brokerTopic)
+	kafka.SetGroup(s.queue, "errors.deadletterqueue.topic.name="+brokerTopic, "share.delivery.count.limit=5")
 
 	// A consumer that is no shareq worker spends all deliveries of the first job.
 	s.run("enqueue", s.queue, "raw", `{"n":9007199254740993}`, "--id", "archived")

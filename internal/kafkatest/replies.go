@@ -35,7 +35,7 @@ func (c *Cluster) FailShareCoordinator(name string) (restore func()) {
 	var restored atomic.Bool
 	c.Fake.ControlKey(kmsg.DescribeShareGroupOffsets.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		group := request.(*kmsg.DescribeShareGroupOffsetsRequest).Groups[0]
-		if restored.Load() || group.Topics[0].Topic != name {
+		if restored.Load() || len(group.Topics) == 0 || group.Topics[0].Topic != name {
 			return nil, nil, false
 		}
 		c.Fake.KeepControl()

@@ -53,10 +53,10 @@ type fixture struct {
 	cfg Config
 }
 
-func newFixture(t *testing.T, c *kafkatest.Cluster, opts []kgo.Opt, settings ...string) *fixture {
+func newFixture(t *testing.T, c *kafkatest.Cluster, settings ...string) *fixture {
 	topic := c.Topic(1, append(settings, "cleanup.policy=compact")...)
 	return &fixture{c, t, Config{
-		Kafka: append(opts, kgo.SeedBrokers(c.Brokers...)), Topic: topic, Group: topic, Target: c.Topic(1),
+		Kafka: append(c.Options, kgo.SeedBrokers(c.Brokers...)), Topic: topic, Group: topic, Target: c.Topic(1),
 		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)), FetchBytes: 1 << 20, WriteBytes: 1 << 20,
 		NewState: func(p *Partition) State { return &table{log: p, values: map[string]string{}} },
 	}}
@@ -65,7 +65,7 @@ func newFixture(t *testing.T, c *kafkatest.Cluster, opts []kgo.Opt, settings ...
 // simulate runs a test in fake time, on one embedded broker.
 func simulate(t *testing.T, test func(*testing.T, *fixture), settings ...string) {
 	kafkatest.InFakeTime(t, func(t *testing.T, c *kafkatest.Cluster) {
-		test(t, newFixture(t, c, c.Options, settings...))
+		test(t, newFixture(t, c, settings...))
 	}, kfake.NumBrokers(1), kfake.Ports(9001))
 }
 

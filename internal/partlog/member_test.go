@@ -51,7 +51,7 @@ func (f *fixture) members() int {
 
 func TestStoppedOwnerIsNoMember(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, kafkatest.Start(t), nil)
+	f := newFixture(t, kafkatest.Start(t))
 	slow := &slowMember{fixture: f}
 	slow.join()
 	slow.sync()

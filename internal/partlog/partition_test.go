@@ -16,7 +16,7 @@ import (
 
 func TestStateHasEveryWriteThatWasConfirmedBefore(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, kafkatest.Start(t), nil)
+	f := newFixture(t, kafkatest.Start(t))
 	f.put("old", "1")
 	_, state := f.own()
 	for i := range 20 {
@@ -84,7 +84,7 @@ func TestReaderFollowsTheStartOfTheLog(t *testing.T) {
 func TestReaderLeavesAFormerLeader(t *testing.T) {
 	kafkatest.WithEachFormerLeader(t, func(t *testing.T, informed bool) {
 		t.Parallel()
-		f := newFixture(t, kafkatest.StartFake(t), nil)
+		f := newFixture(t, kafkatest.StartFake(t))
 		former := f.FreezeLeader(f.cfg.Topic, informed)
 		_, state := f.own()
 		kafkatest.Receive(t, "a fetch", former.Asked)
@@ -96,7 +96,7 @@ func TestReaderLeavesAFormerLeader(t *testing.T) {
 
 func TestReaderDoesNotTrustAFormerLeaderWhileItCannotFindTheNewOne(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, kafkatest.StartFake(t), nil)
+	f := newFixture(t, kafkatest.StartFake(t))
 	f.cfg.Control = f.NewClient()
 	former := f.FreezeLeader(f.cfg.Topic, true)
 	owner, _ := f.own()

@@ -41,7 +41,7 @@ func TestRecreatedTopicNeedsARestartAndIsLeftToOthers(t *testing.T) {
 	t.Parallel()
 	eachTopic(t, func(t *testing.T, topicOf func(Config) string) {
 		t.Parallel()
-		f := newFixture(t, kafkatest.Start(t), nil)
+		f := newFixture(t, kafkatest.Start(t))
 		owner, _ := f.own()
 		topic := topicOf(f.cfg)
 		_, err := f.Admin.DeleteTopic(t.Context(), topic)
