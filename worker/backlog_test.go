@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -13,6 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/idle"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 )
 
@@ -205,4 +208,29 @@ func TestABacklogThatCannotBeReadIsLeftOut(t *testing.T) {
 			w.awaitSeries(series{"shareq_stats_up": 1, "shareq_stats_backlog": 0})
 		})
 	}
+}
+
+// A broker answers the requests of a connection in turn.
+func TestABacklogThatIsSlowToReadHoldsUpNoHeartbeat(t *testing.T) {
+	kafkatest.InFakeTime(t, func(t *testing.T, cluster *kafkatest.Cluster) {
+		r := newRigOn(t, cluster, 1)
+		w := r.start(stepMux(new(journal).succeed))
+		w.awaitReady()
+		asked := idle.NewSignal()
+		r.Fake.ControlKey(kmsg.DescribeShareGroupOffsets.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+			asked.Send()
+			r.Fake.SleepControl(func() { <-t.Context().Done() })
+			return nil, nil, false
+		})
+		var scraping sync.WaitGroup
+		defer scraping.Wait()
+		scraping.Go(func() { w.scrape() })
+		kafkatest.Receive(t, "a reading of the backlog", asked)
+		w.stop()
+		for _, group := range []string{r.cfg.Queue, r.cfg.Queue + ".retry"} {
+			if members, err := admin.DescribeGroup(t.Context(), r.Client, group); err != nil || len(members) > 0 {
+				t.Errorf("the worker has stopped, and %s has %d members: %v", group, len(members), err)
+			}
+		}
+	})
 }

@@ -22,7 +22,7 @@ func (r *rig) spendDeliveries(workers, jobs int) {
 		ctx, vanish := context.WithTimeout(r.t.Context(), kafkatest.Patience)
 		demand := func() share.Demand { return share.Demand{Records: jobs - int(fetched.Load()), Bytes: 1 << 20} }
 		err := share.NewConsumer(share.Config{
-			Kafka: append(r.Options, kgo.SeedBrokers(r.Brokers...)), Control: r.Client, Group: r.cfg.Queue, Topic: r.cfg.Queue, Window: 2000,
+			Kafka: append(r.Options, kgo.SeedBrokers(r.Brokers...)), Control: r.Client, Progress: r.Client, Group: r.cfg.Queue, Topic: r.cfg.Queue, Window: 2000,
 			Scheduler: share.NewScheduler(demand, func(share.Outlook) {}),
 			Late:      func(int) bool { return false },
 			Report:    func(share.Tally) {},

@@ -133,7 +133,12 @@ func (w *Worker) Run(ctx context.Context) error {
 		return fmt.Errorf("shareq: %w", err)
 	}
 	defer follower.Close()
-	clients := runner.Clients{Control: control, Follower: follower}
+	progress, err := w.kafka.NewClient()
+	if err != nil {
+		return fmt.Errorf("shareq: %w", err)
+	}
+	defer progress.Close()
+	clients := runner.Clients{Control: control, Follower: follower, Progress: progress}
 	w.pool.Start()
 	if err := w.connect(ctx, clients); err != nil {
 		if errors.Is(ctx.Err(), context.Canceled) {

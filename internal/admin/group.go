@@ -3,12 +3,10 @@ package admin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -107,12 +105,22 @@ func PrepareGroup(ctx context.Context, client *kgo.Client, of topology.ShareGrou
 	return limits, warnings, nil
 }
 
+// Member is a member of a share group. kadm's type lacks the ids of its topics.
+type Member = kmsg.ShareGroupDescribeResponseGroupMember
+
 // DescribeGroup returns a share group's members. The error about one that does not exist matches kerr.GroupIDNotFound.
-func DescribeGroup(ctx context.Context, client *kgo.Client, group string) (members []kadm.ShareGroupMember, err error) {
+func DescribeGroup(ctx context.Context, client *kgo.Client, group string) (members []Member, err error) {
+	req := kmsg.NewPtrShareGroupDescribeRequest()
+	req.GroupIDs = []string{group}
 	err = AwaitCoordinator(ctx, func() error {
-		described, err := kadm.NewClient(client).DescribeShareGroups(ctx, group)
-		members = described[group].Members
-		return errors.Join(err, described[group].Err)
+		resp, err := req.RequestWith(ctx, client)
+		if err != nil {
+			return err
+		}
+		for _, answer := range resp.Groups {
+			members, err = answer.Members, ResponseError(answer.ErrorCode, answer.ErrorMessage)
+		}
+		return err
 	})
 	return members, err
 }

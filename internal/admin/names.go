@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/topology"
@@ -60,7 +59,7 @@ func wasSetUpBy(ctx context.Context, client *kgo.Client, other, own topology.Set
 
 func isWorked(ctx context.Context, client *kgo.Client, set topology.Set) bool {
 	members, _ := DescribeGroup(ctx, client, set.Group) // none, if this login may not know
-	if slices.ContainsFunc(members, func(m kadm.ShareGroupMember) bool { return slices.Contains(m.SubscribedTopicNames, set.Queue) }) {
+	if slices.ContainsFunc(members, func(m Member) bool { return slices.Contains(m.SubscribedTopicNames, set.Queue) }) {
 		return true
 	}
 	joined, _ := hasJoined(ctx, client, set.Group, set.Queue)

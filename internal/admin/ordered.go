@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -49,7 +48,7 @@ func CheckOrder(ctx context.Context, client *kgo.Client, of topology.Set) error 
 		return MissingACL(err, "Read", "group", of.Group)
 	}
 	members, _ := DescribeGroup(ctx, client, of.Group) // none, if there is no such group
-	works := func(m kadm.ShareGroupMember) bool { return topology.MemberWorks(m.MemberID, of.Queue) }
+	works := func(m Member) bool { return topology.MemberWorks(m.MemberID, of.Queue) }
 	if hasAdvanced(progress) || slices.ContainsFunc(members, works) {
 		return Remedy(nil, fmt.Sprintf("group %q has read queue %q in no order", of.Group, of.Queue), "do not set Ordered for the queue; "+changeOrder)
 	}

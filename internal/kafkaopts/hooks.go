@@ -23,8 +23,13 @@ func (o Options) NewMainClient(more ...kgo.Opt) (client *kgo.Client, err error) 
 			}
 		}
 	}()
+	return o.NewClient(append(slices.Clip(more), kgo.WithHooks(o.lifecycle))...)
+}
+
+// NewClient returns a client for general requests, which passes over the addresses that it cannot reach.
+func (o Options) NewClient(more ...kgo.Opt) (*kgo.Client, error) {
 	seeds := new(seedList)
-	client, err = kgo.NewClient(slices.Concat(o.Shared, more, []kgo.Opt{kgo.WithHooks(o.lifecycle, seeds)})...)
+	client, err := kgo.NewClient(slices.Concat(o.Shared, more, []kgo.Opt{kgo.WithHooks(seeds)})...)
 	if err == nil {
 		seeds.watch(client)
 	}

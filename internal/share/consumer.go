@@ -28,6 +28,7 @@ const (
 type Config struct {
 	Kafka        []kgo.Opt
 	Control      *kgo.Client // for heartbeats and metadata; consumers can share one
+	Progress     *kgo.Client // for the group's offsets, which can be slow and must hold up no heartbeat
 	Group, Topic string
 	Window       int // the broker's share.partition.max.record.locks
 	Scheduler    *Scheduler

@@ -5,8 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/idle"
 )
@@ -66,18 +64,11 @@ func (c *Consumer) askForInitialised(ctx context.Context) {
 }
 
 func (c *Consumer) partitionsOfMembers(ctx context.Context) (ids []partitionID) {
-	req := kmsg.NewPtrShareGroupDescribeRequest()
-	req.GroupIDs = []string{c.cfg.Group}
-	resp, err := req.RequestWith(ctx, c.cfg.Control)
-	if err != nil {
-		return nil
-	}
-	for _, group := range resp.Groups {
-		for _, member := range group.Members {
-			for _, topic := range member.Assignment.TopicPartitions {
-				for _, partition := range topic.Partitions {
-					ids = append(ids, partitionID{topic.TopicID, partition})
-				}
+	members, _ := admin.DescribeGroup(ctx, c.cfg.Control, c.cfg.Group)
+	for _, member := range members {
+		for _, topic := range member.Assignment.TopicPartitions {
+			for _, partition := range topic.Partitions {
+				ids = append(ids, partitionID{topic.TopicID, partition})
 			}
 		}
 	}
@@ -85,7 +76,7 @@ func (c *Consumer) partitionsOfMembers(ctx context.Context) (ids []partitionID) 
 }
 
 func (c *Consumer) partitionsWithOffsets(ctx context.Context) (ids []partitionID) {
-	topics, _ := admin.InitialisedTopics(ctx, c.cfg.Control, c.cfg.Group)
+	topics, _ := admin.InitialisedTopics(ctx, c.cfg.Progress, c.cfg.Group)
 	for _, topic := range topics {
 		for _, p := range topic.Partitions {
 			ids = append(ids, partitionID{topic.TopicID, p.Partition})

@@ -34,6 +34,7 @@ const (
 type Config struct {
 	Kafka    []kgo.Opt
 	Client   *kgo.Client
+	Progress *kgo.Client // for the offsets of share groups, which can be slow
 	Follower *tail.Follower
 	Names    topology.Set
 	Log      *slog.Logger
@@ -166,7 +167,7 @@ func (o *Orders) SignalsWait() *control.BacklogWait {
 
 func (o *Orders) backlogWait(purpose control.Purpose, grace, poll time.Duration) *control.BacklogWait {
 	return &control.BacklogWait{
-		Client: o.cfg.Client, Writer: o.writer, Names: o.cfg.Names, View: &o.View, Purpose: purpose, Grace: grace, Poll: poll,
+		Client: o.cfg.Progress, Writer: o.writer, Names: o.cfg.Names, View: &o.View, Purpose: purpose, Grace: grace, Poll: poll,
 	}
 }
 

@@ -41,19 +41,19 @@ func (r *Runner) Connect(ctx context.Context, clients Clients) error {
 	}
 	r.lasting, r.stopLasting = context.WithCancel(context.WithoutCancel(ctx))
 	r.backlog = backlog.NewMeter(backlog.Config{
-		Client: clients.Control, Names: r.cfg.Names, Window: r.policy.Window, Log: r.cfg.Log, Metrics: r.metrics,
+		Client: clients.Progress, Names: r.cfg.Names, Window: r.policy.Window, Log: r.cfg.Log, Metrics: r.metrics,
 		Quiet: r.draining.Load, Paused: r.orders.QueuePaused,
 	})
 	opener := usercode.NewOpener(r.cfg.Keys, r.cfg.Log, r.metrics.KeyMissed)
 	r.connectJobs(context.WithoutCancel(ctx), clients.Control, found.partitions, opener)
 	r.backlog.LookForLosses(ctx)
-	r.connectConsumers(clients.Control, found.mayGetAborted)
+	r.connectConsumers(clients, found.mayGetAborted)
 	r.monitor = r.newMonitor(clients.Control)
 	r.loops = append(r.loops, r.intake.Run, r.lists.Run, r.monitor.run, r.monitor.logEnds.Run, r.monitor.priority.run, r.logProblems)
 	if !r.policy.Timers {
 		return nil
 	}
-	if r.owners, err = r.newOwners(clients.Control, found.layout, usedGates, opener); err != nil {
+	if r.owners, err = r.newOwners(clients, found.layout, usedGates, opener); err != nil {
 		return err
 	}
 	listener := orders.Listener{SetHalted: r.setHalted, Report: r.report, Review: func(changes wait.Changes) {
@@ -83,7 +83,7 @@ func (r *Runner) prepare(ctx context.Context, clients Clients) (found prepared, 
 		return found, err
 	}
 	if r.policy.Timers {
-		following := orders.Config{Kafka: cfg.Kafka.Shared, Client: clients.Control, Follower: clients.Follower, Names: cfg.Names, Log: cfg.Log}
+		following := orders.Config{Kafka: cfg.Kafka.Shared, Client: clients.Control, Progress: clients.Progress, Follower: clients.Follower, Names: cfg.Names, Log: cfg.Log}
 		if err := r.orders.Open(ctx, following); err != nil {
 			return found, err
 		}
@@ -94,6 +94,7 @@ func (r *Runner) prepare(ctx context.Context, clients Clients) (found prepared, 
 			return found, err
 		}
 	}
+	queue.Client = clients.Progress // since a pattern's queues start beside running ones
 	limits, err := queue.Groups(ctx)
 	if err != nil {
 		return found, err
@@ -151,7 +152,7 @@ func (r *Runner) hasExpiring() bool {
 	return r.owners != nil && slices.ContainsFunc(r.owners.retention, (*backlog.RetentionWatch).HasExpiring)
 }
 
-func (r *Runner) connectConsumers(client *kgo.Client, mayGetAborted bool) {
+func (r *Runner) connectConsumers(clients Clients, mayGetAborted bool) {
 	for _, group := range r.cfg.Names.JoinedGroups() {
 		var yields func() bool
 		if r.policy.Timers && group.Topic == r.cfg.Names.Queue && !r.cfg.AssignedOnly { // or nobody would fetch from its partitions
@@ -164,7 +165,7 @@ func (r *Runner) connectConsumers(client *kgo.Client, mayGetAborted bool) {
 			r.loops = append(r.loops, filter)
 		}
 		r.consumers = append(r.consumers, share.NewConsumer(share.Config{
-			Kafka: r.cfg.Kafka.Shared, Control: client, Group: group.Name, Topic: group.Topic,
+			Kafka: r.cfg.Kafka.Shared, Control: clients.Control, Progress: clients.Progress, Group: group.Name, Topic: group.Topic,
 			Window: r.policy.Window, AssignedOnly: r.cfg.AssignedOnly, Slotless: r.cfg.Fair && group.Topic == r.cfg.Names.Queue,
 			Scheduler: r.scheduler, Yields: yields, Late: r.policy.Late, Deliver: deliver, Report: r.metrics.Acknowledged,
 		}))

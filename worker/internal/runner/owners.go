@@ -36,14 +36,14 @@ type owners struct {
 	gatesAreUsed func(context.Context) bool
 }
 
-func (r *Runner) newOwners(client *kgo.Client, layout orders.Layout, usedGates idle.Signal, opener *usercode.Opener) (_ *owners, err error) {
+func (r *Runner) newOwners(clients Clients, layout orders.Layout, usedGates idle.Signal, opener *usercode.Opener) (_ *owners, err error) {
 	cfg, names, registered := &r.cfg, r.cfg.Names, registry.Of(r.cfg.Mux)
 	o := &owners{needsGates: names.Ordered || cfg.Fair || registered.UsesGates(), usedGates: usedGates}
 	o.gatesAreUsed = func(ctx context.Context) bool {
-		spans, _ := kafkalog.Spans(ctx, client, names.Gates) // or else the next look tells
+		spans, _ := kafkalog.Spans(ctx, clients.Control, names.Gates) // or else the next look tells
 		return slices.ContainsFunc(spans, func(span kafkalog.Span) bool { return span.End > 0 })
 	}
-	retries := &backlog.Retries{Client: client, Names: names}
+	retries := &backlog.Retries{Client: clients.Progress, Names: names}
 	o.pacer = owner.NewPacer(func(ctx context.Context) wait.Reading {
 		reading := retries.Read(ctx)
 		// Jobs that gather for a bulk handler need no slot, and make room for more.
@@ -52,7 +52,7 @@ func (r *Runner) newOwners(client *kgo.Client, layout orders.Layout, usedGates i
 	})
 
 	timers := owner.Config{
-		Kafka: cfg.Kafka.Shared, Control: client, Owners: cfg.Queues, Target: names.Retry,
+		Kafka: cfg.Kafka.Shared, Control: clients.Control, Owners: cfg.Queues, Target: names.Retry,
 		Logger: cfg.Log, Orders: &r.orders, Pacer: o.pacer, Memory: cfg.OwnerMemory, Stepped: registered.Stepped(),
 	}
 	if o.needsGates {
@@ -80,7 +80,7 @@ func (r *Runner) newOwners(client *kgo.Client, layout orders.Layout, usedGates i
 	}
 
 	for _, group := range names.ShareGroups() {
-		w := &backlog.RetentionWatch{Client: client, Group: group, Log: cfg.Log.With("topic", group.Topic), Fetch: o.gates.SetExpiring}
+		w := &backlog.RetentionWatch{Client: clients.Progress, Group: group, Log: cfg.Log.With("topic", group.Topic), Fetch: o.gates.SetExpiring}
 		if i := slices.Index(names.JoinedGroups(), group); i >= 0 {
 			w.Fetch = func(before map[int32]int64) {
 				r.consumers[i].SetExpiring(before)

@@ -61,8 +61,12 @@ type Config struct {
 
 // Clients is what the runners of one worker share of Kafka.
 type Clients struct {
-	Control  *kgo.Client // for all but writes and fetches
+	Control  *kgo.Client // for heartbeats, metadata and other requests that a broker answers at once
 	Follower *tail.Follower
+
+	// Progress is for the offsets of share groups. A broker takes seconds over those while a group is new or
+	// its share coordinator moves, and until then it answers nothing else on that connection.
+	Progress *kgo.Client
 }
 
 // Runner works one queue.
