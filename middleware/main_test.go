@@ -10,10 +10,14 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/middleware"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	kafkatest.TuneTests()
+	goleak.VerifyTestMain(m)
+}
 
 var errBoom = errors.New("boom")
 

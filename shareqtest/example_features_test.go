@@ -246,7 +246,7 @@ func Example_debounce() {
 		Page     string
 		Revision int
 	}
-	reindex := shareq.NewTask[Edit]("reindex", shareq.WithDebounce(func(e Edit) string { return e.Page }, 2*time.Second, time.Minute))
+	reindex := shareq.NewTask[Edit]("reindex", shareq.WithDebounce(func(e Edit) string { return e.Page }, 500*time.Millisecond, time.Minute))
 	mux := shareq.NewMux()
 	reindex.Handle(mux, func(_ context.Context, job shareq.Job[Edit]) error {
 		fmt.Println("indexing revision", job.Args.Revision)

@@ -25,7 +25,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	kafkatest.RaiseParallelism()
+	kafkatest.TuneTests()
 	goleak.VerifyTestMain(m)
 }
 

@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 		childMain()
 		return
 	}
-	kafkatest.RaiseParallelism()
+	kafkatest.TuneTests()
 	goleak.VerifyTestMain(m)
 }
 

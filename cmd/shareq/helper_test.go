@@ -32,7 +32,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	kafkatest.RaiseParallelism()
+	kafkatest.TuneTests()
 	dir, err := os.MkdirTemp("", "shareq-test")
 	if err == nil {
 		binary = filepath.Join(dir, "shareq")

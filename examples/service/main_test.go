@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", programs["shareq"], "../../cmd/shareq").CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("build the command: %v\n%s", err, out))
 	}
-	kafkatest.RaiseParallelism()
+	kafkatest.TuneTests()
 	m.Run()
 }
 
@@ -116,7 +116,7 @@ func TestSIGTERMDrainsWhileTheProbesStillAnswer(t *testing.T) {
 	}
 	queue, err := shareq.NewQueue(d.Client, d.reports)
 	kafkatest.Must(t, err)
-	_, err = buildReport.Enqueue(t.Context(), queue, report{Tenant: "acme", Pages: 80})
+	_, err = buildReport.Enqueue(t.Context(), queue, report{Tenant: "acme", Pages: 40})
 	kafkatest.Must(t, err)
 	kafkatest.Eventually(t, "the report is being built", func() bool {
 		return strings.Contains(get(address, "/metrics"), `shareq_slots_busy{group="`+d.reports+`",queue="`+d.reports+`"} 1`)

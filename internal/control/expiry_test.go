@@ -46,13 +46,12 @@ type expiryRig struct {
 	looks    progressLooks
 }
 
-func newExpiryRig(t *testing.T) *expiryRig {
-	t.Parallel()
-	r := &expiryRig{Cluster: kafkatest.Start(t), t: t, names: topology.For(kafkatest.Name(), ""), looks: make(progressLooks)}
+func newExpiryRig(t *testing.T, cluster *kafkatest.Cluster) *expiryRig {
+	r := &expiryRig{Cluster: cluster, t: t, names: topology.For(kafkatest.Name(), ""), looks: make(progressLooks)}
 	for _, topic := range r.names.Topics() {
 		kafkatest.Must(t, admin.CreateTopic(t.Context(), r.Client, topic.Name, topic.Partitions(1), topic.Settings))
 	}
-	r.seeds = []kgo.Opt{kgo.SeedBrokers(r.Brokers...)}
+	r.seeds = append(r.Options, kgo.SeedBrokers(r.Brokers...))
 	var err error
 	r.writer, err = NewWriter(r.seeds, r.names.Control)
 	kafkatest.Must(t, err)
@@ -145,70 +144,76 @@ func (r *expiryRig) jobWithID(id string) *wire.Copy {
 }
 
 func TestAMarkStaysUntilNoJobThatItCoversCanTurnUp(t *testing.T) {
-	r, ctx := newExpiryRig(t), t.Context()
-	r.Produce(&kgo.Record{Topic: r.names.Queue, Value: []byte("queued")}, &kgo.Record{Topic: r.names.Retry, Value: []byte("retried")})
-	timers, err := waitlog.NewWriter(r.seeds, r.names.Timers)
-	kafkatest.Must(t, err)
-	defer timers.Close()
-	lease := wait.Timer{Key: "lease", Due: time.Now().Add(time.Hour), Lease: true, Record: r.jobWithID("leased").Record("")}
-	kafkatest.Must(t, timers.Write(ctx, lease))
-	gates, err := partlog.NewWriter(r.seeds, r.names.Gates)
-	kafkatest.Must(t, err)
-	defer gates.Close()
-	entered := make(chan error)
-	entry, err := wait.Entry{Rule: rule.Order(), Job: r.jobWithID("at a gate")}.Encode(1)
-	kafkatest.Must(t, err)
-	entry.Done = func(err error) { entered <- err }
-	gates.Start(ctx, entry)
-	kafkatest.Must(t, <-entered)
-	r.cancel("queued", "leased", "at a gate", "again")
-	r.wantMarks("queued", "leased", "at a gate", "again")
+	kafkatest.Run(t, func(t *testing.T, cluster *kafkatest.Cluster) {
+		r, ctx := newExpiryRig(t, cluster), t.Context()
+		r.Produce(&kgo.Record{Topic: r.names.Queue, Value: []byte("queued")}, &kgo.Record{Topic: r.names.Retry, Value: []byte("retried")})
+		timers, err := waitlog.NewWriter(r.seeds, r.names.Timers)
+		kafkatest.Must(t, err)
+		defer timers.Close()
+		lease := wait.Timer{Key: "lease", Due: time.Now().Add(time.Hour), Lease: true, Record: r.jobWithID("leased").Record("")}
+		kafkatest.Must(t, timers.Write(ctx, lease))
+		gates, err := partlog.NewWriter(r.seeds, r.names.Gates)
+		kafkatest.Must(t, err)
+		defer gates.Close()
+		entered := make(chan error)
+		entry, err := wait.Entry{Rule: rule.Order(), Job: r.jobWithID("at a gate")}.Encode(1)
+		kafkatest.Must(t, err)
+		entry.Done = func(err error) { entered <- err }
+		gates.Start(ctx, entry)
+		kafkatest.Must(t, <-entered)
+		r.cancel("queued", "leased", "at a gate", "again")
+		r.wantMarks("queued", "leased", "at a gate", "again")
 
-	expiry := r.start(0).stillWaits()
-	r.cancel("again", "late")
-	r.pass(r.names.Queue, 1)
-	expiry.stillWaits()
-	r.pass(r.names.Retry, 1)
-	expiry.finish()
-	r.wantMarks("leased", "at a gate", "again", "late")
+		expiry := r.start(0).stillWaits()
+		r.cancel("again", "late")
+		r.pass(r.names.Queue, 1)
+		expiry.stillWaits()
+		r.pass(r.names.Retry, 1)
+		expiry.finish()
+		r.wantMarks("leased", "at a gate", "again", "late")
 
-	kafkatest.Must(t, timers.Write(ctx, wait.Deletion("lease")))
-	r.start(0).finish()
-	r.wantMarks("at a gate")
+		kafkatest.Must(t, timers.Write(ctx, wait.Deletion("lease")))
+		r.start(0).finish()
+		r.wantMarks("at a gate")
+	})
 }
 
 func TestAnExpiryGoesOnWithTheGraceOfTheOneBefore(t *testing.T) {
 	const grace = 2 * time.Second
-	r := newExpiryRig(t)
-	r.cancel("old")
-	r.Produce(&kgo.Record{Topic: r.names.Queue})
-	first := r.start(grace)
-	kafkatest.Eventually(t, "the expiry has begun", func() bool { return r.view.Progress().End > 1 })
-	first.interrupt()
-	r.cancel("young")
-	r.wantMarks("old", "young")
+	kafkatest.Run(t, func(t *testing.T, cluster *kafkatest.Cluster) {
+		r := newExpiryRig(t, cluster)
+		r.cancel("old")
+		r.Produce(&kgo.Record{Topic: r.names.Queue})
+		first := r.start(grace)
+		kafkatest.Eventually(t, "the expiry has begun", func() bool { return r.view.Progress().End > 1 })
+		first.interrupt()
+		r.cancel("young")
+		r.wantMarks("old", "young")
 
-	r.pass(r.names.Queue, 1)
-	r.start(grace).finish()
-	r.wantMarks("young")
+		r.pass(r.names.Queue, 1)
+		r.start(grace).finish()
+		r.wantMarks("young")
+	})
 }
 
 // Each backlog has grown by the time that its group has passed what it was, and no worker sees two of them pass.
 func TestAnExpiryGoesOnWithTheBacklogsOfTheOneBefore(t *testing.T) {
-	r := newExpiryRig(t)
-	r.Produce(&kgo.Record{Topic: r.names.Queue}, &kgo.Record{Topic: r.names.Retry})
-	r.cancel("ended", "sent on")
-	r.start(0).stillWaits().interrupt()
-	r.Produce(&kgo.Record{Topic: r.names.Queue})
-	r.pass(r.names.Queue, 1)
-	r.start(0).stillWaits().interrupt()
-	r.Produce(&kgo.Record{Topic: r.names.Retry})
-	r.pass(r.names.Retry, 1)
-	r.start(0).stillWaits().interrupt()
-	r.wantMarks("ended", "sent on")
+	kafkatest.Run(t, func(t *testing.T, cluster *kafkatest.Cluster) {
+		r := newExpiryRig(t, cluster)
+		r.Produce(&kgo.Record{Topic: r.names.Queue}, &kgo.Record{Topic: r.names.Retry})
+		r.cancel("ended", "sent on")
+		r.start(0).stillWaits().interrupt()
+		r.Produce(&kgo.Record{Topic: r.names.Queue})
+		r.pass(r.names.Queue, 1)
+		r.start(0).stillWaits().interrupt()
+		r.Produce(&kgo.Record{Topic: r.names.Retry})
+		r.pass(r.names.Retry, 1)
+		r.start(0).stillWaits().interrupt()
+		r.wantMarks("ended", "sent on")
 
-	r.Produce(r.jobWithID("sent on").Record(r.names.Retry))
-	r.pass(r.names.Retry, 2)
-	r.start(0).finish()
-	r.wantMarks("sent on")
+		r.Produce(r.jobWithID("sent on").Record(r.names.Retry))
+		r.pass(r.names.Retry, 2)
+		r.start(0).finish()
+		r.wantMarks("sent on")
+	})
 }

@@ -78,7 +78,7 @@ func TestGoBlocksCompile(t *testing.T) {
 func compileBlocks(t *testing.T, pages map[string]string) {
 	work := t.TempDir()
 	overlay := map[string]string{}
-	args := []string{"build", "-overlay", filepath.Join(work, "overlay.json")}
+	args := []string{"build", "-overlay", filepath.Join(work, "overlay.json"), "-ldflags=-s -w"}
 	for page, text := range pages {
 		for i, match := range goBlock.FindAllStringSubmatch(text, -1) {
 			name := fmt.Sprintf("%s-%s-%d", filepath.Base(filepath.Dir(page)), filepath.Base(page), i+1)

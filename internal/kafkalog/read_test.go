@@ -22,7 +22,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	kafkatest.RaiseParallelism()
+	kafkatest.TuneTests()
 	goleak.VerifyTestMain(m)
 }
 
@@ -167,8 +167,7 @@ func TestReadDecodesOneBatchAtATime(t *testing.T) {
 }
 
 func TestAFormerLeaderDoesNotDecideThatARecordIsGone(t *testing.T) {
-	kafkatest.WithEachFormerLeader(t, func(t *testing.T, informed bool) {
-		c := kafkatest.StartFake(t)
+	kafkatest.WithEachFormerLeader(t, func(t *testing.T, c *kafkatest.Cluster, informed bool) {
 		topic := c.Topic(1) // whose leader the client now remembers
 		c.FreezeLeader(topic, informed).Replace()
 		fill(t, c, topic, 0, 1, 1)

@@ -22,11 +22,12 @@ type FormerLeader struct {
 	replaced atomic.Bool
 }
 
-// WithEachFormerLeader runs a test with a former leader that learns of the election, and with one that is cut off from the controller.
-func WithEachFormerLeader(t *testing.T, test func(t *testing.T, informed bool)) {
-	t.Parallel()
+// WithEachFormerLeader runs a test in fake time with a former leader that learns of the election, and with one that is cut off from the controller.
+func WithEachFormerLeader(t *testing.T, test func(t *testing.T, c *Cluster, informed bool)) {
 	for name, informed := range map[string]bool{"informed": true, "cut off": false} {
-		t.Run(name, func(t *testing.T) { test(t, informed) })
+		t.Run(name, func(t *testing.T) {
+			InFakeTime(t, func(t *testing.T, c *Cluster) { test(t, c, informed) })
+		})
 	}
 }
 

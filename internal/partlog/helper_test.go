@@ -16,7 +16,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	kafkatest.RaiseParallelism()
+	kafkatest.TuneTests()
 	goleak.VerifyTestMain(m)
 }
 

@@ -82,9 +82,8 @@ func TestReaderFollowsTheStartOfTheLog(t *testing.T) {
 }
 
 func TestReaderLeavesAFormerLeader(t *testing.T) {
-	kafkatest.WithEachFormerLeader(t, func(t *testing.T, informed bool) {
-		t.Parallel()
-		f := newFixture(t, kafkatest.StartFake(t))
+	kafkatest.WithEachFormerLeader(t, func(t *testing.T, c *kafkatest.Cluster, informed bool) {
+		f := newFixture(t, c)
 		former := f.FreezeLeader(f.cfg.Topic, informed)
 		_, state := f.own()
 		kafkatest.Receive(t, "a fetch", former.Asked)

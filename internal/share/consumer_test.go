@@ -21,7 +21,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	kafkatest.RaiseParallelism()
+	kafkatest.TuneTests()
 	_ = flag.Set("rapid.seed", "1") // the command line, parsed later, can choose another
 	goleak.VerifyTestMain(m)
 }

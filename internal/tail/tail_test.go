@@ -21,7 +21,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	kafkatest.RaiseParallelism()
+	kafkatest.TuneTests()
 	goleak.VerifyTestMain(m)
 }
 
@@ -53,10 +53,15 @@ func start(t *testing.T, opts ...kgo.Opt) (*kafkatest.Cluster, *tail.Follower) {
 	t.Helper()
 	t.Parallel()
 	kafka := kafkatest.Start(t)
-	follower, err := tail.NewFollower(append(opts, kgo.SeedBrokers(kafka.Brokers...)))
+	return kafka, newFollower(t, kafka, opts...)
+}
+
+func newFollower(t *testing.T, kafka *kafkatest.Cluster, opts ...kgo.Opt) *tail.Follower {
+	t.Helper()
+	follower, err := tail.NewFollower(append(append(opts, kafka.Options...), kgo.SeedBrokers(kafka.Brokers...)))
 	kafkatest.Must(t, err)
 	t.Cleanup(follower.Close)
-	return kafka, follower
+	return follower
 }
 
 func write(t *testing.T, kafka *kafkatest.Cluster, topic, value string) {
@@ -123,11 +128,8 @@ func TestManyTailsShareTheirConnections(t *testing.T) {
 }
 
 func TestATailLeavesAFormerLeader(t *testing.T) {
-	kafkatest.WithEachFormerLeader(t, func(t *testing.T, informed bool) {
-		kafka, follower := start(t)
-		if kafka.Fake == nil {
-			t.Skip("it needs the embedded broker")
-		}
+	kafkatest.WithEachFormerLeader(t, func(t *testing.T, kafka *kafkatest.Cluster, informed bool) {
+		follower := newFollower(t, kafka)
 		topic, state := kafka.Topic(1), new(text)
 		followed := follower.Follow(topic, 0, state)
 		kafkatest.Must(t, followed.Sync(t.Context(), kafka.Client))

@@ -26,7 +26,7 @@ type version struct {
 var first, released, current version
 
 func TestMain(m *testing.M) {
-	kafkatest.RaiseParallelism()
+	kafkatest.TuneTests()
 	if source := os.Getenv("SHAREQ_TEST_RELEASE"); source != "" {
 		dir, err := os.MkdirTemp("", "shareq-upgrade-")
 		if err == nil {

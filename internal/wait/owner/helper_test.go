@@ -31,7 +31,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	kafkatest.RaiseParallelism()
+	kafkatest.TuneTests()
 	if settings := os.Getenv(ownerVariable); settings != "" {
 		runOwnerProcess(settings)
 	}

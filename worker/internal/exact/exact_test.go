@@ -11,11 +11,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq"
+	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/internal/rare"
 	"github.com/shareq-go/shareq/test/checker"
 	"github.com/shareq-go/shareq/test/sim"
 	"github.com/shareq-go/shareq/test/workload"
 )
+
+func TestMain(m *testing.M) {
+	kafkatest.TuneTests()
+	m.Run()
+}
 
 // newQueue returns one that only builds records.
 func newQueue(t *testing.T) *shareq.Queue {

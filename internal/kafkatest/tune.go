@@ -1,10 +1,16 @@
 package kafkatest
 
-import "flag"
+import (
+	"flag"
+	"runtime/debug"
+)
 
-// RaiseParallelism is for a TestMain. Tests with a broker mostly wait, and one for each core
+// TuneTests is for a TestMain. Tests with a broker mostly wait, and one for each core
 // would take many minutes. The command line, parsed later, can choose another number.
-func RaiseParallelism() {
+//
+// They also leave much garbage beside a small heap, so it is collected less often.
+func TuneTests() {
+	debug.SetGCPercent(400)
 	if Real() { // one broker serves them all, on the same cores
 		_ = flag.Set("test.parallel", "8")
 	} else {
