@@ -311,7 +311,7 @@ func (t *trial) underLoad(ctx context.Context, during func(context.Context, *tri
 // awaitDrain waits for as long as jobs keep starting, within reason. It only says
 // when to look: what became of the jobs, the ledger says.
 func (t *trial) awaitDrain(ctx context.Context) (err error) {
-	for range 5 {
+	for range 5 + t.load.sent.Load()/100_000 { // a long load can leave most of its jobs behind
 		seen, lengthErr := t.ledger.length()
 		if err = persist(ctx, t.checkDrained); err == nil {
 			return nil
