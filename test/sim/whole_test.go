@@ -31,6 +31,11 @@ import (
 	"github.com/shareq-go/shareq/test/workload"
 )
 
+func TestMain(m *testing.M) {
+	kafkatest.TuneTests()
+	m.Run()
+}
+
 func TestSeeds(t *testing.T) {
 	Campaign(t, 8, func(t *testing.T, s *Scenario) {
 		t.Run(strconv.FormatUint(s.Seed, 10), func(t *testing.T) {

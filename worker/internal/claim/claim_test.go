@@ -12,6 +12,7 @@ import (
 
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/bubble"
+	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/wire"
@@ -19,6 +20,11 @@ import (
 )
 
 var mostFaults = flag.Int("faults", 1, "how many faults one life of a claim may meet")
+
+func TestMain(m *testing.M) {
+	kafkatest.TuneTests()
+	m.Run()
+}
 
 func scenarios() map[string]scenario {
 	first, suspect := policy.Job{Deliveries: 1}, policy.Job{Deliveries: 1, Suspicion: 2}
