@@ -10,6 +10,7 @@ import (
 	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/status"
+	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // search is one call of [View.List].
@@ -44,6 +45,7 @@ func (v *View) List(ctx context.Context, filter *Filter, page Page) (jobs []*Job
 	round := limit + 1 // one more, to know whether there is a next page
 	// A job that was passed on to the retry topic during a look at the backlogs lies past its end. So those that have left get one more.
 	var passedOn Set[string]
+	onPage := listedIn{}
 	for sections := s.sections(); from.Section < len(sections); {
 		first := First[*Job]{Limit: round, After: from.After}
 		if read := sections[from.Section]; read != nil {
@@ -56,7 +58,7 @@ func (v *View) List(ctx context.Context, filter *Filter, page Page) (jobs []*Job
 			return nil, "", err
 		}
 		for i, job := range first.Items {
-			belongs := job != nil && filter.States.Allows(job.State) && (passedOn == nil || passedOn[job.ID])
+			belongs := job != nil && filter.States.Allows(job.State) && (passedOn == nil || passedOn[job.ID]) && onPage.admit(job)
 			if belongs && len(jobs) == limit {
 				return jobs, from.String(), nil
 			}
@@ -75,6 +77,27 @@ func (v *View) List(ctx context.Context, filter *Filter, page Page) (jobs []*Job
 		}
 	}
 	return jobs, "", nil
+}
+
+// listedIn is the store from which a page has each unfinished job. One that moves on is written to
+// its next store before it is removed from the last, so both have it for a moment.
+type listedIn map[identity]Store
+
+// identity leaves out the id of the birth's topic, which not every copy has.
+type identity struct {
+	id     string
+	bornAt wire.Position
+	millis int64
+}
+
+// admit notes a job, unless the page has it from another store.
+func (l listedIn) admit(job *Job) bool {
+	if job.Store != Backlog && job.Store != Timers && job.Store != Gates {
+		return true
+	}
+	same := identity{job.ID, job.Birth.Position, job.Birth.Millis}
+	l[same] = cmp.Or(l[same], job.Store)
+	return l[same] == job.Store
 }
 
 // leftBacklog returns the ids of the jobs that were found in a backlog, and were no longer there when they were confirmed.
