@@ -2,15 +2,21 @@ package kafkatest
 
 import (
 	"flag"
+	"os"
 	"runtime/debug"
+	"slices"
+	"strings"
 )
 
 // TuneTests is for a TestMain. Tests with a broker mostly wait, and one for each core
 // would take many minutes. The command line, parsed later, can choose another number.
 //
 // They also leave much garbage beside a small heap, so it is collected less often.
+// Benchmarks keep Go's default, since their figures must hold for users' programs.
 func TuneTests() {
-	debug.SetGCPercent(400)
+	if !slices.ContainsFunc(os.Args, func(arg string) bool { return strings.HasPrefix(arg, "-test.bench") }) {
+		debug.SetGCPercent(400)
+	}
 	if Real() { // one broker serves them all, on the same cores
 		_ = flag.Set("test.parallel", "8")
 	} else {

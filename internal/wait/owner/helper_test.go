@@ -31,10 +31,10 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	kafkatest.TuneTests()
 	if settings := os.Getenv(ownerVariable); settings != "" {
 		runOwnerProcess(settings)
 	}
+	kafkatest.TuneTests()
 	goleak.VerifyTestMain(m)
 }
 
