@@ -81,21 +81,14 @@ func (v *View) List(ctx context.Context, filter *Filter, page Page) (jobs []*Job
 
 // listedIn is the store from which a page has each unfinished job. One that moves on is written to
 // its next store before it is removed from the last, so both have it for a moment.
-type listedIn map[identity]Store
-
-// identity leaves out the id of the birth's topic, which not every copy has.
-type identity struct {
-	id     string
-	bornAt wire.Position
-	millis int64
-}
+type listedIn map[wire.Identity]Store
 
 // admit notes a job, unless the page has it from another store.
 func (l listedIn) admit(job *Job) bool {
-	if job.Store != Backlog && job.Store != Timers && job.Store != Gates {
+	if job.Copy == nil || (job.Store != Backlog && job.Store != Timers && job.Store != Gates) {
 		return true
 	}
-	same := identity{job.ID, job.Birth.Position, job.Birth.Millis}
+	same := job.Copy.Identity()
 	l[same] = cmp.Or(l[same], job.Store)
 	return l[same] == job.Store
 }
