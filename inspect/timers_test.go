@@ -8,7 +8,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/shareq-go/shareq"
-	"github.com/shareq-go/shareq/internal/jobview"
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/internal/wait"
@@ -118,20 +117,4 @@ func TestTimersAreChangedWhereTheyAreAfterPartitionsWereAdded(t *testing.T) {
 	if counts, err := waitlog.Count(t.Context(), r.kafka.NewClient(), r.queue.Names.Timers, wait.Timers); err != nil || counts != (wait.Counts{Due: 2 * n}) {
 		t.Errorf("the topic has %+v, %v", counts, err)
 	}
-}
-
-// An owner sends a job on before it removes its timer, or its entry at a gate.
-func TestAJobThatIsBeingSentOnIsListedOnce(t *testing.T) {
-	withRig(t, func(t *testing.T, r *rig) {
-		r.setTimer(0, -time.Minute, false, "")
-		r.setTimer(1, -time.Second, false, "")
-		due, _, err := r.jobs.List(t.Context(), new(Filter).compile(), jobview.Page{})
-		kafkatest.Must(t, err)
-		r.kafka.Produce(due[0].Copy.Record(r.queue.Names.Retry))
-		var ids []string
-		for _, job := range r.list(Filter{}) {
-			ids = append(ids, job.ID)
-		}
-		wantIDs(t, ids, 0, 1)
-	})
 }

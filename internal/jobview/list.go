@@ -7,10 +7,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/shareq-go/shareq/internal/admin"
 	"github.com/shareq-go/shareq/internal/control"
 	"github.com/shareq-go/shareq/internal/status"
-	"github.com/shareq-go/shareq/internal/wire"
 )
 
 // search is one call of [View.List].
@@ -45,7 +43,6 @@ func (v *View) List(ctx context.Context, filter *Filter, page Page) (jobs []*Job
 	round := limit + 1 // one more, to know whether there is a next page
 	// A job that was passed on to the retry topic during a look at the backlogs lies past its end. So those that have left get one more.
 	var passedOn Set[string]
-	onPage := listedIn{}
 	for sections := s.sections(); from.Section < len(sections); {
 		first := First[*Job]{Limit: round, After: from.After}
 		if read := sections[from.Section]; read != nil {
@@ -57,8 +54,12 @@ func (v *View) List(ctx context.Context, filter *Filter, page Page) (jobs []*Job
 		if err := s.confirm(ctx, first.Items); err != nil {
 			return nil, "", err
 		}
+		left := leftBacklog(found, first.Items)
+		if jobs, err = s.dropDoubles(ctx, jobs, first.Items); err != nil {
+			return nil, "", err
+		}
 		for i, job := range first.Items {
-			belongs := job != nil && filter.States.Allows(job.State) && (passedOn == nil || passedOn[job.ID]) && onPage.admit(job)
+			belongs := job != nil && filter.States.Allows(job.State) && (passedOn == nil || passedOn[job.ID])
 			if belongs && len(jobs) == limit {
 				return jobs, from.String(), nil
 			}
@@ -67,7 +68,7 @@ func (v *View) List(ctx context.Context, filter *Filter, page Page) (jobs []*Job
 			}
 			from.pass(first.Keys[i])
 		}
-		switch left := leftBacklog(found, first.Items); {
+		switch {
 		case passedOn == nil && first.IsFull(): // of jobs that have moved on
 			round = max(round, min(2*round, MaxPageSize))
 		case passedOn == nil && len(left) > 0:
@@ -77,31 +78,6 @@ func (v *View) List(ctx context.Context, filter *Filter, page Page) (jobs []*Job
 		}
 	}
 	return jobs, "", nil
-}
-
-// listedIn is the store from which a page has each unfinished job. One that moves on is written to
-// its next store before it is removed from the last, so both have it for a moment.
-type listedIn map[wire.Identity]Store
-
-// admit notes a job, unless the page has it from another store.
-func (l listedIn) admit(job *Job) bool {
-	if job.Copy == nil || (job.Store != Backlog && job.Store != Timers && job.Store != Gates) {
-		return true
-	}
-	same := job.Copy.Identity()
-	l[same] = cmp.Or(l[same], job.Store)
-	return l[same] == job.Store
-}
-
-// leftBacklog returns the ids of the jobs that were found in a backlog, and were no longer there when they were confirmed.
-func leftBacklog(found, confirmed []*Job) Set[string] {
-	left := Set[string]{}
-	for i, job := range found {
-		if job.Store == Backlog && job.State != status.Running && confirmed[i] == nil {
-			left[job.ID] = true
-		}
-	}
-	return left
 }
 
 // ListByID is [View.Find] for a page of some ids, without the jobs that do not pass a filter.
@@ -178,41 +154,6 @@ func (s *search) sift(job *Job) *Job {
 		return job
 	}
 	return nil
-}
-
-// confirm looks up the jobs whose records may be out of date. It replaces each by its true state, or by nil if it is
-// listed by another record or none. A login that may not read every store keeps them as they are.
-func (s *search) confirm(ctx context.Context, jobs []*Job) error {
-	var places []int
-	l, needsBacklog := lookup{maxValueBytes: s.page.MaxValueBytes}, false
-	for i, job := range jobs {
-		needsAll := job.Gate.Holding || (job.Cancelling && !job.isLease)
-		inDoubt := needsAll || job.MayHaveEnded || job.State == status.Purged
-		if !inDoubt && (job.mayBeFetched || job.mayBeSent) && job.State != status.Running {
-			var err error
-			if inDoubt, err = s.hasWorkers(); err != nil {
-				return err
-			}
-		}
-		if inDoubt {
-			places, l.ids, l.scanned = append(places, i), append(l.ids, job.ID), append(l.scanned, job)
-		}
-		needsBacklog = needsBacklog || needsAll
-	}
-	if len(places) == 0 {
-		return nil
-	}
-	if needsBacklog {
-		l.scanned = nil
-	}
-	confirmed, err := s.settle(ctx, l, nil, func(i int, e *evidence) *Job { return e.confirm(jobs[places[i]]) })
-	if admin.Denied(err) {
-		return nil
-	}
-	for i, job := range confirmed {
-		jobs[places[i]] = job
-	}
-	return err
 }
 
 // listsRunning reports whether the roll call has a section. With the queued ones, the backlog has its jobs, though not all as running.

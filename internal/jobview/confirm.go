@@ -1,0 +1,106 @@
+package jobview
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shareq-go/shareq/internal/admin"
+	"github.com/shareq-go/shareq/internal/status"
+	"github.com/shareq-go/shareq/internal/wire"
+)
+
+// confirm looks up the jobs whose records may be out of date. It replaces each by its true state, or by nil if it is
+// listed by another record or none. A login that may not read every store keeps them as they are.
+func (s *search) confirm(ctx context.Context, jobs []*Job) error {
+	var places []int
+	l, needsBacklog := lookup{maxValueBytes: s.page.MaxValueBytes}, false
+	for i, job := range jobs {
+		needsAll := job.Gate.Holding || (job.Cancelling && !job.isLease)
+		inDoubt := needsAll || job.MayHaveEnded || job.State == status.Purged
+		if !inDoubt && (job.mayBeFetched || job.mayBeSent) && job.State != status.Running {
+			var err error
+			if inDoubt, err = s.hasWorkers(); err != nil {
+				return err
+			}
+		}
+		if inDoubt {
+			places, l.ids, l.scanned = append(places, i), append(l.ids, job.ID), append(l.scanned, job)
+		}
+		needsBacklog = needsBacklog || needsAll
+	}
+	if len(places) == 0 {
+		return nil
+	}
+	if needsBacklog {
+		l.scanned = nil
+	}
+	confirmed, err := s.settle(ctx, l, nil, func(i int, e *evidence) *Job { return e.confirm(jobs[places[i]]) })
+	if admin.Denied(err) {
+		return nil
+	}
+	for i, job := range confirmed {
+		jobs[places[i]] = job
+	}
+	return err
+}
+
+// leftBacklog returns the ids of the jobs that were found in a backlog, and were no longer there when they were confirmed.
+func leftBacklog(found, confirmed []*Job) Set[string] {
+	left := Set[string]{}
+	for i, job := range found {
+		if job.Store == Backlog && job.State != status.Running && confirmed[i] == nil {
+			left[job.ID] = true
+		}
+	}
+	return left
+}
+
+// jobKey is equal for the records that a lookup takes for one job's.
+type jobKey struct {
+	id    string
+	birth wire.Identity
+}
+
+func (j *Job) key() jobKey { return jobKey{id: j.ID, birth: j.Birth.Identity()} }
+
+// dropDoubles returns the page without the jobs that have moved on to the store which has just been read. A job can move while
+// a page is read, and it is written to its next store before it leaves the last. The order of the stores does not say which
+// record is the later, so a lookup decides. Where that is the page's, the found one becomes nil, unless it is a letter or an end.
+func (s *search) dropDoubles(ctx context.Context, page, found []*Job) ([]*Job, error) {
+	foundIn := map[jobKey]Store{}
+	for _, job := range found {
+		if job != nil {
+			foundIn[job.key()] = job.Store
+		}
+	}
+	var doubles []*Job
+	l := lookup{maxValueBytes: s.page.MaxValueBytes}
+	for _, job := range page {
+		if job.Store < Letters && job.Store < foundIn[job.key()] {
+			doubles, l.ids = append(doubles, job), append(l.ids, job.ID)
+		}
+	}
+	if len(doubles) == 0 {
+		return page, nil
+	}
+	current, err := s.settle(ctx, l, nil, func(i int, e *evidence) *Job { return e.confirm(doubles[i]) })
+	if admin.Denied(err) {
+		current = doubles
+	} else if err != nil {
+		return nil, err
+	}
+	hasMoved, hasStayed := Set[*Job]{}, Set[jobKey]{}
+	for i, job := range doubles {
+		if current[i] == nil {
+			hasMoved[job] = true
+		} else {
+			hasStayed[job.key()] = true
+		}
+	}
+	for i, job := range found {
+		if job != nil && job.Store < Letters && hasStayed[job.key()] {
+			found[i] = nil
+		}
+	}
+	return slices.DeleteFunc(page, func(job *Job) bool { return hasMoved[job] }), nil
+}
