@@ -24,9 +24,10 @@ const (
 
 // Queue is one queue of a worker. The comments of worker.Config apply.
 type Queue struct {
-	Client *kgo.Client
-	Names  topology.Set
-	Log    *slog.Logger
+	Client   *kgo.Client
+	Progress *kgo.Client // for a share group's offsets, which can be slow: a pattern's queues start beside running ones
+	Names    topology.Set
+	Log      *slog.Logger
 
 	DeadLetterTopic    string
 	DisableDeadLetters bool
@@ -47,10 +48,10 @@ func (q Queue) Topics(ctx context.Context) (partitions int, err error) {
 	if err = errors.Join(err, admin.CheckGroupTypes(ctx, q.Client, q.Names.ShareGroupNames()...)); err != nil {
 		return 0, err
 	}
-	if err := admin.CheckNames(ctx, q.Client, q.Names); err != nil {
+	if err := admin.CheckNames(ctx, q.Progress, q.Names); err != nil {
 		return 0, err
 	}
-	if err := admin.CheckOrder(ctx, q.Client, q.Names); err != nil {
+	if err := admin.CheckOrder(ctx, q.Progress, q.Names); err != nil {
 		return 0, err
 	}
 	return partitions, errors.Join(q.prepareOwnTopics(ctx, partitions), q.prepareLetterTopic(ctx))
@@ -59,12 +60,12 @@ func (q Queue) Topics(ctx context.Context) (partitions int, err error) {
 // Groups fixes where the groups start, and returns the least of their limits. MayGetAborted is that of the queue's own.
 func (q Queue) Groups(ctx context.Context) (least admin.Limits, err error) {
 	if q.Names.Ordered {
-		if _, err := admin.PrepareOrder(ctx, q.Client, q.Names); err != nil {
+		if _, err := admin.PrepareOrder(ctx, q.Progress, q.Names); err != nil {
 			return least, err
 		}
 	}
 	for _, group := range q.Names.JoinedGroups() {
-		limits, warnings, err := admin.PrepareGroup(ctx, q.Client, group)
+		limits, warnings, err := admin.PrepareGroup(ctx, q.Progress, group)
 		if err != nil {
 			return least, err
 		}

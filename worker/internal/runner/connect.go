@@ -76,7 +76,7 @@ type prepared struct {
 func (r *Runner) prepare(ctx context.Context, clients Clients) (found prepared, err error) {
 	cfg := &r.cfg
 	queue := prepare.Queue{
-		Client: clients.Control, Names: cfg.Names, Log: cfg.Log, KeepStatus: r.kinds.LongestStatus(),
+		Client: clients.Control, Progress: clients.Progress, Names: cfg.Names, Log: cfg.Log, KeepStatus: r.kinds.LongestStatus(),
 		DeadLetterTopic: cfg.DeadLetterTopic, DisableDeadLetters: cfg.DisableDeadLetters, DeliveryLimit: cfg.DeliveryLimit,
 	}
 	if found.partitions, err = queue.Topics(ctx); err != nil {
@@ -94,7 +94,6 @@ func (r *Runner) prepare(ctx context.Context, clients Clients) (found prepared, 
 			return found, err
 		}
 	}
-	queue.Client = clients.Progress // since a pattern's queues start beside running ones
 	limits, err := queue.Groups(ctx)
 	if err != nil {
 		return found, err
