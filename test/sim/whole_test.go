@@ -76,7 +76,7 @@ func newTrial(t *testing.T, s *Scenario) *trial {
 	tr.stepper.Tasks = workload.NewTasks(s.Tracked)
 	tr.result = Result{Hooked: map[uint32]bool{}, Repeats: tr.repeats}
 	var err error
-	tr.cluster, err = kfake.NewCluster(kfake.NumBrokers(2), kfake.Ports(9001, 9002), kfake.ListenFn(tr.network.Listen), kfake.SleepOutOfOrder(),
+	tr.cluster, err = kfake.NewCluster(kfake.Ports(brokerPorts...), kfake.ListenFn(tr.network.Listen), kfake.SleepOutOfOrder(),
 		kfake.BrokerConfigs(map[string]string{
 			"group.share.heartbeat.interval.ms": "1000",
 			"group.share.delivery.count.limit":  "10", // what setup gives a group on Kafka, which kfake has only for the broker
