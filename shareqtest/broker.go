@@ -70,8 +70,8 @@ func Start(t testing.TB) *Broker {
 	b.must(err)
 	t.Cleanup(b.cluster.Close)
 	b.cluster.Control(b.traffic.observe)
-	b.client, err = kgo.NewClient(kgo.SeedBrokers(b.cluster.ListenAddrs()...), kgo.Dialer(b.network.DialContext),
-		kgo.MetadataMinAge(10*time.Millisecond), kgo.WithHooks(b.order))
+	b.client, err = kgo.NewClient(append(b.clientOptions(),
+		kgo.SeedBrokers(b.cluster.ListenAddrs()...), kgo.MetadataMinAge(10*time.Millisecond), kgo.WithHooks(b.order))...)
 	b.must(err)
 	t.Cleanup(b.client.Close)
 	return b
@@ -96,7 +96,7 @@ func (b *Broker) Config(queue string) worker.Config {
 	queue = b.Queue(queue).Name()
 	b.createTopic(queue + ".dlq")
 	return worker.Config{
-		Brokers: b.cluster.ListenAddrs(), KafkaOptions: []kgo.Opt{kgo.Dialer(b.network.DialContext)},
+		Brokers: b.cluster.ListenAddrs(), KafkaOptions: b.clientOptions(),
 		Queue: queue, DeadLetterTopic: queue + ".dlq",
 		ShutdownTimeout: time.Second,
 		Logger:          slog.New(slog.NewTextHandler(b.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
@@ -133,6 +133,11 @@ func (b *Broker) Inspector(cfg worker.Config) *inspect.Inspector {
 	_, err = in.Setup(b.t.Context(), inspect.SetupOptions{Partitions: partitions})
 	b.must(err)
 	return in
+}
+
+// clientOptions turns off the metrics that a client sends twice a minute, which makes days of fake time slow.
+func (b *Broker) clientOptions() []kgo.Opt {
+	return []kgo.Opt{kgo.Dialer(b.network.DialContext), kgo.DisableClientMetrics()}
 }
 
 func (b *Broker) createTopic(name string) {
