@@ -77,27 +77,27 @@ func TestSetupIsSafeToRepeat(t *testing.T) {
 }
 
 func TestDiagnoseAndFixSettings(t *testing.T) {
-	t.Parallel()
-	kafka := kafkatest.Start(t)
-	r := newRig(t, kafka, Config{})
-	r.awaitFinding(SeverityFault, "does not exist")
+	kafkatest.Run(t, func(t *testing.T, kafka *kafkatest.Cluster) {
+		r := newRig(t, kafka, Config{})
+		r.awaitFinding(SeverityFault, "does not exist")
 
-	kafka.CreateTopic(r.queue.Names.Queue, 1, "cleanup.policy=compact")
-	kafka.CreateTopic(r.queue.Names.Timers, 1, "cleanup.policy=delete")
-	kafka.CreateTopic(r.queue.Names.DeadLetters, 1, "retention.ms=60000")
-	kafka.SetGroup(r.queue.Names.Group, topology.Isolation+"=read_uncommitted", topology.OffsetReset+"=latest")
-	r.setUp(0)
-	r.awaitFinding(SeverityFault, "cleanup.policy=delete removes waiting jobs")
-	r.awaitFinding(SeverityWarning, "removes its dead letters after 1m0s")
-	r.awaitFinding(SeverityWarning, "runs the jobs of aborted transactions")
-	for _, f := range r.troubles() {
-		if f.Fix != nil {
-			must(t, f.Fix(t.Context()))
+		kafka.CreateTopic(r.queue.Names.Queue, 1, "cleanup.policy=compact")
+		kafka.CreateTopic(r.queue.Names.Timers, 1, "cleanup.policy=delete")
+		kafka.CreateTopic(r.queue.Names.DeadLetters, 1, "retention.ms=60000")
+		kafka.SetGroup(r.queue.Names.Group, topology.Isolation+"=read_uncommitted", topology.OffsetReset+"=latest")
+		r.setUp(0)
+		r.awaitFinding(SeverityFault, "cleanup.policy=delete removes waiting jobs")
+		r.awaitFinding(SeverityWarning, "removes its dead letters after 1m0s")
+		r.awaitFinding(SeverityWarning, "runs the jobs of aborted transactions")
+		for _, f := range r.troubles() {
+			if f.Fix != nil {
+				must(t, f.Fix(t.Context()))
+			}
 		}
-	}
-	kafkatest.Eventually(t, "only the user's own topic is at fault", func() bool {
-		left := r.troubles()
-		return len(left) == 1 && left[0].Subject == "topic "+r.queue.Names.Queue && left[0].Severity == SeverityFault
+		kafkatest.Eventually(t, "only the user's own topic is at fault", func() bool {
+			left := r.troubles()
+			return len(left) == 1 && left[0].Subject == "topic "+r.queue.Names.Queue && left[0].Severity == SeverityFault
+		})
 	})
 }
 
@@ -121,20 +121,21 @@ func TestDiagnoseJobsLostToRetention(t *testing.T) {
 }
 
 func TestDiagnoseBlockedWindow(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, kafkatest.Start(t), Config{DisableTimers: true}).setUp(1)
-	r.enqueue(7)
-	r.enqueue(1, shareq.ID("stuck"))
-	for range 30 { // a broker may hand out all of a producer batch, however far that is past the window
-		r.enqueue(defaultWindow / 10)
-	}
-	r.work(func(ctx context.Context, job shareq.Job[[]byte]) error {
-		if job.ID == "stuck" {
-			<-ctx.Done()
+	kafkatest.Run(t, func(t *testing.T, kafka *kafkatest.Cluster) {
+		r := newRig(t, kafka, Config{DisableTimers: true}).setUp(1)
+		r.enqueue(7)
+		r.enqueue(1, shareq.ID("stuck"))
+		for range 30 { // a broker may hand out all of a producer batch, however far that is past the window
+			r.enqueue(defaultWindow / 10)
 		}
-		return nil
+		r.work(func(ctx context.Context, job shareq.Job[[]byte]) error {
+			if job.ID == "stuck" {
+				<-ctx.Done()
+			}
+			return nil
+		})
+		r.awaitFinding(SeverityFault, `partition 0 is blocked at offset 7 by job "stuck"`)
 	})
-	r.awaitFinding(SeverityFault, `partition 0 is blocked at offset 7 by job "stuck"`)
 }
 
 func TestDiagnoseAndFixStallAfterAbortedTransaction(t *testing.T) {

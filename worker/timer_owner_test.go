@@ -80,7 +80,7 @@ func (d *deployment) startAndStop(after time.Duration) {
 // worstLateness sets a hundred timers a second, each a second ahead, while change
 // runs and for two seconds more. It returns how late the latest reached the retry topic.
 func (d *deployment) worstLateness(change func()) (worst time.Duration) {
-	writer, err := waitlog.NewWriter([]kgo.Opt{kgo.SeedBrokers(d.Brokers...)}, d.queue+".timers")
+	writer, err := waitlog.NewWriter(d.Connection(), d.queue+".timers")
 	kafkatest.Must(d.b, err)
 	defer writer.Close()
 	feeding, stopFeeding := context.WithCancel(d.b.Context())

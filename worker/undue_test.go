@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/inspect"
 	"github.com/shareq-go/shareq/internal/kafkatest"
@@ -22,7 +20,7 @@ func (r *rig) spendDeliveries(workers, jobs int) {
 		ctx, vanish := context.WithTimeout(r.t.Context(), kafkatest.Patience)
 		demand := func() share.Demand { return share.Demand{Records: jobs - int(fetched.Load()), Bytes: 1 << 20} }
 		err := share.NewConsumer(share.Config{
-			Kafka: append(r.Options, kgo.SeedBrokers(r.Brokers...)), Control: r.Client, Progress: r.Client, Group: r.cfg.Queue, Topic: r.cfg.Queue, Window: 2000,
+			Kafka: r.Connection(), Control: r.Client, Progress: r.Client, Group: r.cfg.Queue, Topic: r.cfg.Queue, Window: 2000,
 			Scheduler: share.NewScheduler(demand, func(share.Outlook) {}),
 			Late:      func(int) bool { return false },
 			Report:    func(share.Tally) {},

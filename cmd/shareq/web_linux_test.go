@@ -25,7 +25,7 @@ import (
 func (s site) fillWith(n int) {
 	queue, err := shareq.NewQueue(s.kafka.Client, s.queue)
 	must(s.t, err)
-	timers, err := waitlog.NewWriter([]kgo.Opt{kgo.SeedBrokers(s.kafka.Brokers...)}, s.queue+".timers")
+	timers, err := waitlog.NewWriter(s.kafka.Connection(), s.queue+".timers")
 	must(s.t, err)
 	defer timers.Close()
 	const step = 10_000

@@ -51,7 +51,7 @@ func newExpiryRig(t *testing.T, cluster *kafkatest.Cluster) *expiryRig {
 	for _, topic := range r.names.Topics() {
 		kafkatest.Must(t, admin.CreateTopic(t.Context(), r.Client, topic.Name, topic.Partitions(1), topic.Settings))
 	}
-	r.seeds = append([]kgo.Opt{kgo.SeedBrokers(r.Brokers...)}, r.Options...)
+	r.seeds = r.Connection()
 	var err error
 	r.writer, err = NewWriter(r.seeds, r.names.Control)
 	kafkatest.Must(t, err)

@@ -124,12 +124,17 @@ func Connect(t testing.TB, brokers []string, opts ...kgo.Opt) *Cluster {
 	return c
 }
 
+// Connection returns the options with which a client reaches the cluster.
+func (c *Cluster) Connection() []kgo.Opt {
+	return slices.Concat(c.Options, []kgo.Opt{kgo.SeedBrokers(c.Brokers...)})
+}
+
 // NewClient returns another client, which is closed when the test ends.
 func (c *Cluster) NewClient(opts ...kgo.Opt) *kgo.Client {
 	c.t.Helper()
 	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
-		kgo.SeedBrokers(c.Brokers...), kgo.MetadataMinAge(50 * time.Millisecond), kgo.UnknownTopicRetries(20),
-	}, c.Options, opts)...)
+		kgo.MetadataMinAge(50 * time.Millisecond), kgo.UnknownTopicRetries(20), kgo.DisableClientMetrics(),
+	}, c.Connection(), opts)...)
 	Must(c.t, err)
 	c.t.Cleanup(client.Close)
 	return client

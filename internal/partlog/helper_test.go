@@ -56,7 +56,7 @@ type fixture struct {
 func newFixture(t *testing.T, c *kafkatest.Cluster, settings ...string) *fixture {
 	topic := c.Topic(1, append(settings, "cleanup.policy=compact")...)
 	return &fixture{c, t, Config{
-		Kafka: append(c.Options, kgo.SeedBrokers(c.Brokers...)), Topic: topic, Group: topic, Target: c.Topic(1),
+		Kafka: c.Connection(), Topic: topic, Group: topic, Target: c.Topic(1),
 		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)), FetchBytes: 1 << 20, WriteBytes: 1 << 20,
 		NewState: func(p *Partition) State { return &table{log: p, values: map[string]string{}} },
 	}}

@@ -73,7 +73,7 @@ func settle(t *testing.T, l *Lock, ack Ack) error {
 func (r *reader) run() {
 	t := r.t
 	r.Consumer = NewConsumer(Config{
-		Kafka: append(r.cluster.Options, kgo.SeedBrokers(r.cluster.Brokers...)), Control: r.cluster.NewClient(), Progress: r.cluster.Client,
+		Kafka: r.cluster.Connection(), Control: r.cluster.NewClient(), Progress: r.cluster.Client,
 		Group: r.topic, Topic: r.topic, Window: 2000,
 		Scheduler: NewScheduler(func() Demand { return Demand{Records: int(r.wanted.Load()), Bytes: 64 << 20} }, func(Outlook) {}),
 		Yields: func() bool {

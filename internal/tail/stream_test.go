@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/shareq-go/shareq/internal/kafkalog"
 	"github.com/shareq-go/shareq/internal/kafkatest"
@@ -16,7 +15,7 @@ func streamOf(t *testing.T, kafka *kafkatest.Cluster, topic string, from int64) 
 	t.Helper()
 	id, _, err := kafkalog.Describe(t.Context(), kafka.Client, topic)
 	kafkatest.Must(t, err)
-	stream, err := tail.NewStream(append(kafka.Options, kgo.SeedBrokers(kafka.Brokers...)), topic, id, map[int32]int64{0: from}, 1<<20)
+	stream, err := tail.NewStream(kafka.Connection(), topic, id, map[int32]int64{0: from}, 1<<20)
 	kafkatest.Must(t, err)
 	t.Cleanup(stream.Close)
 	return stream

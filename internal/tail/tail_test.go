@@ -58,7 +58,7 @@ func start(t *testing.T, opts ...kgo.Opt) (*kafkatest.Cluster, *tail.Follower) {
 
 func newFollower(t *testing.T, kafka *kafkatest.Cluster, opts ...kgo.Opt) *tail.Follower {
 	t.Helper()
-	follower, err := tail.NewFollower(append(append(opts, kafka.Options...), kgo.SeedBrokers(kafka.Brokers...)))
+	follower, err := tail.NewFollower(append(opts, kafka.Connection()...))
 	kafkatest.Must(t, err)
 	t.Cleanup(follower.Close)
 	return follower
@@ -147,7 +147,7 @@ func TestATailLeavesAFormerLeader(t *testing.T) {
 func TestATailReadsALogAgainThatWasCutOffAndHasGrownSince(t *testing.T) {
 	t.Parallel()
 	kafka := kafkatest.StartFake(t)
-	follower, err := tail.NewFollower([]kgo.Opt{kgo.SeedBrokers(kafka.Brokers...)})
+	follower, err := tail.NewFollower(kafka.Connection())
 	kafkatest.Must(t, err)
 	defer follower.Close()
 	topic, state, rereads := kafka.Topic(1), new(text), make(chan error, 1)

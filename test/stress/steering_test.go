@@ -267,7 +267,7 @@ func BenchmarkTrackedJobs(b *testing.B) {
 func BenchmarkStatsOfTimers(b *testing.B) {
 	const timers = 1_000_000
 	s := newSteered(b)
-	writer, err := partlog.NewWriter([]kgo.Opt{kgo.SeedBrokers(s.Brokers...)}, topology.For(s.name, "").Timers)
+	writer, err := partlog.NewWriter(s.Connection(), topology.For(s.name, "").Timers)
 	kafkatest.Must(b, err)
 	defer writer.Close()
 	job, results := (&wire.Copy{Job: wire.Job{Value: make([]byte, 100)}}).Record(""), make(chan error, 10_000)

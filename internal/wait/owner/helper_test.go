@@ -56,7 +56,7 @@ func newRig(t testing.TB, c *kafkatest.Cluster, partitions int32, overrides ...s
 	for name, value := range partlog.TopicSettings() {
 		settings = append(settings, name+"="+value)
 	}
-	r := &rig{Cluster: c, t: t, kafka: append(c.Options, kgo.SeedBrokers(c.Brokers...))}
+	r := &rig{Cluster: c, t: t, kafka: c.Connection()}
 	r.topic = c.Topic(partitions, append(settings, overrides...)...)
 	r.target = c.Topic(partitions, "max.message.bytes="+strconv.Itoa(partlog.MaxBatchBytes))
 	r.arrivals = c.NewClient(kgo.ConsumeTopics(r.target), kgo.FetchMaxWait(time.Minute))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"testing"
 	"testing/cryptotest"
 
@@ -83,8 +84,8 @@ func TestASeedGivesTheSameHistoryTwice(t *testing.T) {
 	for seed := range uint64(30) {
 		first, _, _ := unfold(t, sim.Draw(seed), queue, true)
 		second, _, _ := unfold(t, sim.Draw(seed), queue, true)
-		if diff := cmp.Diff(first.history.lines, second.history.lines, cmp.AllowUnexported(line{})); diff != "" || len(first.history.lines) < 5 {
-			t.Fatalf("seed %d has %d lines of history, which differ by:\n%s", seed, len(first.history.lines), diff)
+		if a, b := first.history.lines, second.history.lines; !slices.Equal(a, b) || len(a) < 5 {
+			t.Fatalf("seed %d has %d lines of history, which differ by:\n%s", seed, len(a), cmp.Diff(a, b, cmp.AllowUnexported(line{})))
 		}
 	}
 }
