@@ -21,6 +21,8 @@ type storedSchedules struct {
 	observes bool
 	// isLoaded means that records now come as they are written, so compaction has removed none between them.
 	isLoaded bool
+	// deleted is the names whose tombstones an owner has read until then. It may have forgotten their schedules since.
+	deleted map[keyID]bool
 
 	byName  map[keyID]*storedSchedule // by the key of the definition
 	times   map[calendar.Times]*sharedTimes
@@ -74,7 +76,7 @@ func (ss *storedSchedules) release(times *sharedTimes) {
 
 func (ss *storedSchedules) apply(raw *kgo.Record, name string, isDefinition bool) (replaced Ref, isNewer bool) {
 	if ss.byName == nil {
-		ss.byName, ss.times = map[keyID]*storedSchedule{}, map[calendar.Times]*sharedTimes{}
+		ss.byName, ss.times, ss.deleted = map[keyID]*storedSchedule{}, map[calendar.Times]*sharedTimes{}, map[keyID]bool{}
 	}
 	id := idOf([]byte(definitionPrefix + name))
 	s := ss.byName[id]
@@ -106,6 +108,9 @@ func (ss *storedSchedules) applyDefinition(s *storedSchedule, raw *kgo.Record) (
 	defer ss.release(earlier)
 	if raw.Value == nil {
 		s.definition, s.times, s.stored, s.last = 0, nil, progress{}, 0
+		if !ss.isLoaded && !ss.observes {
+			ss.deleted[s.id] = true
+		}
 		return false
 	}
 	s.definition, s.times = RefOf(raw), nil
@@ -113,7 +118,7 @@ func (ss *storedSchedules) applyDefinition(s *storedSchedule, raw *kgo.Record) (
 	if err != nil {
 		return true
 	}
-	if earlier == nil && ss.isLoaded { // any progress is of a tick that was under way when the name was deleted
+	if earlier == nil && (ss.isLoaded || ss.deleted[s.id]) { // any progress is of a tick that was under way when the name was deleted
 		s.stored, s.last = progress{}, 0
 	}
 	switch s.times = ss.share(d.Times); {
@@ -207,7 +212,7 @@ func (ss *storedSchedules) firstDue() int64 {
 
 // storeChanged reports false if no schedule has changed.
 func (ss *storedSchedules) storeChanged(r *round) bool {
-	ss.isLoaded = true
+	ss.isLoaded, ss.deleted = true, nil
 	if len(ss.changed) == 0 {
 		ss.changed = nil
 		return false

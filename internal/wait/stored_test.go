@@ -144,18 +144,26 @@ func TestAScheduleInCodeShadowsAStoredOne(t *testing.T) {
 }
 
 func TestAScheduleThatIsPutAnewHasNoTickFromBefore(t *testing.T) {
-	s := newStory(t, Timers)
-	s.put(hourly, "")
-	s.want()
-	late := *s.log[1]
-	s.deleteSchedule()
-	s.want()
-	s.pass(90 * time.Minute)
-	s.feed(&late)
-	s.put(hourly, "")
-	s.want()
-	s.pass(30 * time.Minute)
-	s.want(at14)
+	for _, hasNewOwner := range []bool{false, true} {
+		s := newStory(t, Timers)
+		s.put(hourly, "")
+		s.want()
+		late := *s.log[1]
+		s.deleteSchedule()
+		s.want()
+		s.pass(90 * time.Minute)
+		s.feed(&late)
+		s.put(hourly, "")
+		if hasNewOwner { // who reads a log that has not been compacted
+			s.Machine = New(s.cfg)
+			for _, raw := range s.log {
+				s.Apply(raw)
+			}
+		}
+		s.want()
+		s.pass(30 * time.Minute)
+		s.want(at14)
+	}
 }
 
 func TestAPutThatATickOvertakesDoesNotRepeatIt(t *testing.T) {
