@@ -110,7 +110,7 @@ func (r Return) Encode(int) (partlog.Write, error) {
 	record := &kgo.Record{Key: recordKey(entryPrefix, p.Key)}
 	remembers := p.Rule.Type == rule.Rate || p.Rule.Type == rule.Unique || p.Rule.Type == rule.Debounce
 	if !r.UsedAt.IsZero() && remembers {
-		end := gateHead{form: formEnd, rule: rule.Rule{ID: p.Rule, Period: p.Period}, at: r.UsedAt.UnixMicro(), after: notMoved}
+		end := gateHead{form: formEnd, rule: rule.Rule{ID: p.Rule, Period: p.Period}, at: microsNotBefore(r.UsedAt), after: notMoved}
 		end.job = r.Job.Identity()
 		record.Value, record.Headers = end.append(make([]byte, 0, 64)), costHeaders(p.Cost)
 	}

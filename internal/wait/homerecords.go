@@ -41,7 +41,7 @@ func dueOf(job *wire.Copy, due time.Time) int64 {
 	if !job.Deadline.IsZero() && job.Deadline.Before(due) && job.Verdict == "" {
 		due = job.Deadline
 	}
-	return max(due.Add(time.Microsecond-1).UnixMicro(), 0)
+	return max(microsNotBefore(due), 0)
 }
 
 // Run is a worker's bid for one run of a job with steps, and makes that run's records. They must all go through one writer.

@@ -93,6 +93,18 @@ func TestAnOverrideAppliesToWaitingJobsAndOutlastsOwners(t *testing.T) {
 	s.want("5", "6", "7")
 }
 
+func TestAThrottleDoesNotEndEarly(t *testing.T) {
+	s := newStory(t, Gates)
+	s.enter(twoAtOnce, "", 0)
+	s.want("0")
+	s.write(Throttle{Permit: s.sent["0"].Permits[0], Until: noon.Add(time.Second + time.Nanosecond)})
+	s.enter(twoAtOnce, "", 1)
+	s.pass(time.Second)
+	s.want()
+	s.pass(time.Microsecond)
+	s.want("1")
+}
+
 func TestOfOverlappingThrottlesTheLatestEndCounts(t *testing.T) {
 	for name, takeOver := range map[string]func(*story){
 		"one owner": func(*story) {}, "after compaction": (*story).takeOver, "from a snapshot": func(s *story) { s.restore() },

@@ -23,7 +23,7 @@ type Throttle struct {
 func (t Throttle) Encode(int) (partlog.Write, error) {
 	key := wire.EntryKey{Gate: t.Permit.Key.Gate}
 	_, _ = rand.Read(key.Wait[:]) // never fails
-	head := gateHead{form: formThrottle, at: t.Until.UnixMicro()}
+	head := gateHead{form: formThrottle, at: microsNotBefore(t.Until)}
 	return partlog.WriteOf(t.Permit.Partition, &kgo.Record{Key: recordKey(throttlePrefix, key), Value: head.append(nil)}, nil), nil
 }
 

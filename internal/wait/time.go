@@ -58,7 +58,7 @@ func (t *timers) addTimer(raw *kgo.Record, e timerEntry, kind timerKind, due tim
 	body := wire.Fields{Rest: raw.Value[timerHeadBytes:]}
 	job := body.Peek()
 	e.tag = job.Tag
-	e.due = due.Add(time.Microsecond - 1).UnixMicro() // rounded up, so that none is early
+	e.due = microsNotBefore(due)
 	if hasHeader(raw, headerChanged) {
 		e.flags = firesOnce
 	}
@@ -183,3 +183,6 @@ func headerValue(raw *kgo.Record, key string) []byte {
 func hasHeader(raw *kgo.Record, key string) bool {
 	return slices.ContainsFunc(raw.Headers, func(h kgo.RecordHeader) bool { return h.Key == key })
 }
+
+// microsNotBefore rounds a time up to the microseconds that records have, so that no wait ends early.
+func microsNotBefore(t time.Time) int64 { return t.Add(time.Microsecond - 1).UnixMicro() }
