@@ -11,7 +11,7 @@ import (
 )
 
 // shippingTime would be three days in a real shop.
-const shippingTime = 3 * time.Second
+const shippingTime = time.Second
 
 type order struct {
 	Card  string
