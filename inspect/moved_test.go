@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/shareq-go/shareq"
 	"github.com/shareq-go/shareq/internal/jobview"
+	"github.com/shareq-go/shareq/internal/kafkatest"
 	"github.com/shareq-go/shareq/internal/status"
 	"github.com/shareq-go/shareq/internal/wait"
 	"github.com/shareq-go/shareq/internal/wait/waitlog"
@@ -47,6 +51,41 @@ func TestAJobInTwoStoresIsListedWhereItHasGotTo(t *testing.T) {
 			t.Errorf("the job is %s at %v, and listed as %+v", alone.State, alone.Position, listed)
 		}
 	})
+}
+
+// afterRequest is a hook that calls a function after each request of a client.
+type afterRequest func()
+
+func (f afterRequest) OnBrokerWrite(kgo.BrokerMetadata, int16, int, time.Duration, time.Duration, error) {
+	f()
+}
+
+// A listing looks at the backlogs again once it finds that a job has left them, as the earlier one with this id has.
+func TestAJobThatIsPassedOnAtAnyMomentOfAListingIsListedOnce(t *testing.T) {
+	for moment, wasPassedOn := int64(1), true; wasPassedOn && !t.Failed(); moment++ {
+		kafkatest.InFakeTime(t, func(t *testing.T, kafka *kafkatest.Cluster) {
+			var requestsLeft atomic.Int64
+			var passOn *kgo.Record
+			r := newRig(t, kafka, Config{KafkaOptions: []kgo.Opt{kgo.WithHooks(afterRequest(func() {
+				if requestsLeft.Add(-1) == 0 {
+					kafka.Produce(passOn)
+				}
+			}))}}).setUp(1)
+			r.joinFull(r.queue.Names.Queue)
+			r.enqueue(1, shareq.ID("same"))
+			r.enqueue(1, shareq.ID("same"))
+			queued, _, err := r.jobs.List(t.Context(), new(Filter).compile(), jobview.Page{})
+			must(t, err)
+			kafka.Produce(queued[0].Copy.Record(r.queue.Names.Retry))
+			passOn = queued[1].Copy.Record(r.queue.Names.Retry)
+
+			requestsLeft.Store(moment)
+			listed := r.list(Filter{})
+			if wasPassedOn = requestsLeft.Swap(0) <= 0; len(listed) != 2 {
+				t.Errorf("one of two jobs was passed on after request %d, and %d are listed", moment, len(listed))
+			}
+		})
+	}
 }
 
 func TestAJobThatEndsWhileAPageIsReadIsListedAsEnded(t *testing.T) {

@@ -44,12 +44,12 @@ func (s *search) confirm(ctx context.Context, jobs []*Job) error {
 	return err
 }
 
-// leftBacklog returns the ids of the jobs that were found in a backlog, and were no longer there when they were confirmed.
-func leftBacklog(found, confirmed []*Job) Set[string] {
-	left := Set[string]{}
+// leftBacklog returns the jobs that were found in a backlog, and were no longer there when they were confirmed.
+func leftBacklog(found, confirmed []*Job) Set[jobKey] {
+	left := Set[jobKey]{}
 	for i, job := range found {
 		if job.Store == Backlog && job.State != status.Running && confirmed[i] == nil {
-			left[job.ID] = true
+			left[job.key()] = true
 		}
 	}
 	return left
@@ -63,20 +63,20 @@ type jobKey struct {
 
 func (j *Job) key() jobKey { return jobKey{id: j.ID, birth: j.Birth.Identity()} }
 
-// dropDoubles returns the page without the jobs that have moved on to the store which has just been read. A job can move while
+// dropDoubles returns the page without the jobs that have moved on to where they have just been found. A job can move while
 // a page is read, and it is written to its next store before it leaves the last. The order of the stores does not say which
 // record is the later, so a lookup decides. Where that is the page's, the found one becomes nil, unless it is a letter or an end.
 func (s *search) dropDoubles(ctx context.Context, page, found []*Job) ([]*Job, error) {
-	foundIn := map[jobKey]Store{}
+	foundIn := map[jobKey]string{} // the topic
 	for _, job := range found {
 		if job != nil {
-			foundIn[job.key()] = job.Store
+			foundIn[job.key()] = job.Position.Topic
 		}
 	}
 	var doubles []*Job
 	l := lookup{maxValueBytes: s.page.MaxValueBytes}
 	for _, job := range page {
-		if job.Store < Letters && job.Store < foundIn[job.key()] {
+		if topic, isFound := foundIn[job.key()]; isFound && topic != job.Position.Topic && job.Store < Letters {
 			doubles, l.ids = append(doubles, job), append(l.ids, job.ID)
 		}
 	}

@@ -42,7 +42,7 @@ func (v *View) List(ctx context.Context, filter *Filter, page Page) (jobs []*Job
 	}
 	round := limit + 1 // one more, to know whether there is a next page
 	// A job that was passed on to the retry topic during a look at the backlogs lies past its end. So those that have left get one more.
-	var passedOn Set[string]
+	var passedOn Set[jobKey]
 	for sections := s.sections(); from.Section < len(sections); {
 		first := First[*Job]{Limit: round, After: from.After}
 		if read := sections[from.Section]; read != nil {
@@ -55,15 +55,19 @@ func (v *View) List(ctx context.Context, filter *Filter, page Page) (jobs []*Job
 			return nil, "", err
 		}
 		left := leftBacklog(found, first.Items)
+		for i, job := range first.Items {
+			if job != nil && (!filter.States.Allows(job.State) || (passedOn != nil && !passedOn[job.key()])) {
+				first.Items[i] = nil
+			}
+		}
 		if jobs, err = s.dropDoubles(ctx, jobs, first.Items); err != nil {
 			return nil, "", err
 		}
 		for i, job := range first.Items {
-			belongs := job != nil && filter.States.Allows(job.State) && (passedOn == nil || passedOn[job.ID])
-			if belongs && len(jobs) == limit {
+			if job != nil && len(jobs) == limit {
 				return jobs, from.String(), nil
 			}
-			if belongs {
+			if job != nil {
 				jobs = append(jobs, job)
 			}
 			from.pass(first.Keys[i])
