@@ -110,7 +110,10 @@ func (r Return) Encode(int) (partlog.Write, error) {
 	record := &kgo.Record{Key: recordKey(entryPrefix, p.Key)}
 	remembers := p.Rule.Type == rule.Rate || p.Rule.Type == rule.Unique || p.Rule.Type == rule.Debounce
 	if !r.UsedAt.IsZero() && remembers {
-		end := gateHead{form: formEnd, rule: rule.Rule{ID: p.Rule, Period: p.Period}, at: microsNotBefore(r.UsedAt), after: notMoved}
+		end := gateHead{form: formEnd, rule: rule.Rule{ID: p.Rule, Period: p.Period}, at: r.UsedAt.UnixMicro(), after: notMoved}
+		if p.Rule.Type == rule.Rate { // a wait counts from it; the others' ends must cover no job that came after them
+			end.at = microsNotBefore(r.UsedAt)
+		}
 		end.job = r.Job.Identity()
 		record.Value, record.Headers = end.append(make([]byte, 0, 64)), costHeaders(p.Cost)
 	}

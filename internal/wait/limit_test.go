@@ -230,3 +230,16 @@ func TestAHolderTakesOnThePriorityOfItsWaiters(t *testing.T) {
 		t.Errorf("the holder has %d permits", permits)
 	}
 }
+
+func TestOnlyTheUseOfARateIsRoundedUp(t *testing.T) {
+	for ruleType, want := range map[rule.Type]time.Time{rule.Rate: noon.Add(time.Microsecond), rule.Unique: noon, rule.Debounce: noon} {
+		stored := func(usedAt time.Time) string {
+			write, _ := Return{Permit: wire.Permit{Rule: rule.ID{Type: ruleType}}, Job: new(wire.Copy), UsedAt: usedAt}.Encode(1)
+			value, _ := write.Body()
+			return string(value)
+		}
+		if stored(noon.Add(time.Nanosecond)) != stored(want) {
+			t.Errorf("the end of a %v rule a nanosecond after noon is not stored as one at %v", ruleType, want)
+		}
+	}
+}
