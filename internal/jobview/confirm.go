@@ -10,10 +10,11 @@ import (
 )
 
 // confirm looks up the jobs whose records may be out of date. It replaces each by its true state, or by nil if it is
-// listed by another record or none. A login that may not read every store keeps them as they are.
+// listed by another record or none.
 func (s *search) confirm(ctx context.Context, jobs []*Job) error {
 	var places []int
-	l, needsBacklog := lookup{maxValueBytes: s.page.MaxValueBytes}, false
+	var doubted []*Job
+	needsBacklog := false
 	for i, job := range jobs {
 		needsAll := job.Gate.Holding || (job.Cancelling && !job.isLease)
 		inDoubt := needsAll || job.MayHaveEnded || job.State == status.Purged
@@ -24,24 +25,36 @@ func (s *search) confirm(ctx context.Context, jobs []*Job) error {
 			}
 		}
 		if inDoubt {
-			places, l.ids, l.scanned = append(places, i), append(l.ids, job.ID), append(l.scanned, job)
+			places, doubted = append(places, i), append(doubted, job)
 		}
 		needsBacklog = needsBacklog || needsAll
 	}
-	if len(places) == 0 {
-		return nil
-	}
+	scanned := doubted
 	if needsBacklog {
-		l.scanned = nil
+		scanned = nil
 	}
-	confirmed, err := s.settle(ctx, l, nil, func(i int, e *evidence) *Job { return e.confirm(jobs[places[i]]) })
-	if admin.Denied(err) {
-		return nil
-	}
+	confirmed, err := s.lookUp(ctx, doubted, scanned)
 	for i, job := range confirmed {
 		jobs[places[i]] = job
 	}
 	return err
+}
+
+// lookUp returns what [evidence.confirm] says of each job; scanned is as in a [lookup].
+// A login that may not read every store gets the jobs as they are.
+func (s *search) lookUp(ctx context.Context, jobs, scanned []*Job) ([]*Job, error) {
+	if len(jobs) == 0 {
+		return nil, nil
+	}
+	l := lookup{maxValueBytes: s.page.MaxValueBytes, scanned: scanned}
+	for _, job := range jobs {
+		l.ids = append(l.ids, job.ID)
+	}
+	current, err := s.settle(ctx, l, nil, func(i int, e *evidence) *Job { return e.confirm(jobs[i]) })
+	if admin.Denied(err) {
+		return jobs, nil
+	}
+	return current, err
 }
 
 // leftBacklog returns the jobs that were found in a backlog, and were no longer there when they were confirmed.
@@ -74,19 +87,13 @@ func (s *search) dropDoubles(ctx context.Context, page, found []*Job) ([]*Job, e
 		}
 	}
 	var doubles []*Job
-	l := lookup{maxValueBytes: s.page.MaxValueBytes}
 	for _, job := range page {
 		if topic, isFound := foundIn[job.key()]; isFound && topic != job.Position.Topic && job.Store < Letters {
-			doubles, l.ids = append(doubles, job), append(l.ids, job.ID)
+			doubles = append(doubles, job)
 		}
 	}
-	if len(doubles) == 0 {
-		return page, nil
-	}
-	current, err := s.settle(ctx, l, nil, func(i int, e *evidence) *Job { return e.confirm(doubles[i]) })
-	if admin.Denied(err) {
-		current = doubles
-	} else if err != nil {
+	current, err := s.lookUp(ctx, doubles, nil)
+	if err != nil {
 		return nil, err
 	}
 	hasMoved, hasStayed := Set[*Job]{}, Set[jobKey]{}
