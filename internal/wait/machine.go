@@ -70,8 +70,9 @@ type postponedStep struct {
 // New returns an empty machine.
 func New(cfg Config) *Machine {
 	return &Machine{
-		cfg: cfg, homes: homes{observes: cfg.Observes}, stored: storedSchedules{inCode: cfg.InCode, observes: cfg.Observes},
-		gates: gates{rules: cfg.Rules, observes: cfg.Observes, memory: memory{earliestEnd: Never}, raises: raises{spread: cfg.Spread}},
+		cfg: cfg, timers: timers{observes: cfg.Observes}, homes: homes{observes: cfg.Observes},
+		stored: storedSchedules{inCode: cfg.InCode, observes: cfg.Observes},
+		gates:  gates{rules: cfg.Rules, observes: cfg.Observes, memory: memory{earliestEnd: Never}, raises: raises{spread: cfg.Spread}},
 	}
 }
 

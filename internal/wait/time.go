@@ -22,6 +22,7 @@ const (
 type timers struct {
 	timerIndex
 	fired       firedTimers
+	observes    bool
 	graceEnds   int64 // see leaseGrace
 	resumedNext bool  // whose turn it is, of the resumed jobs and those that are due by time
 
@@ -65,9 +66,12 @@ func (t *timers) addTimer(raw *kgo.Record, e timerEntry, kind timerKind, due tim
 	if job.HasFailed {
 		e.flags |= hasFailed
 	}
-	switch {
-	case kind == kindLease:
+	if kind == kindLease {
 		e.flags = isLease | firesOnce
+	}
+	switch {
+	case t.observes && e.flags&firesOnce != 0 && t.fired.has(e.id): // it stands for no job, and its owner will only delete it
+	case kind == kindLease:
 		t.add(urgentLane, e)
 	case e.due == pausedDue:
 		t.add(pausedLane, e)

@@ -2,6 +2,7 @@ package wait
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -150,4 +151,33 @@ func TestOfTwoChangesToATimerOneFires(t *testing.T) {
 	s.write(Change(read))
 	s.want()
 	s.wantCounts(Counts{})
+}
+
+func TestAnObserverDoesNotShowATimerThatLandsAfterItHasFired(t *testing.T) {
+	for name, write := range map[string]func(s *story, due time.Time){
+		"a lease": func(s *story, due time.Time) { s.set(1, due, true) },
+		"a changed timer": func(s *story, due time.Time) {
+			read, _ := TimerOf(s.log[0])
+			read.Due = due
+			s.write(Change(read))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStory(t, Timers)
+			s.set(1, noon.Add(time.Hour), false)
+			write(s, noon)
+			s.want("1")
+			observer := New(Config{Observes: true})
+			for _, raw := range s.log {
+				observer.Apply(raw)
+			}
+			for _, due := range []time.Time{noon.Add(time.Minute), noon} {
+				write(s, due)
+				observer.Apply(s.log[len(s.log)-1])
+				if counts, shown := observer.Counts(noon), slices.Collect(observer.All(noon)); counts != (Counts{}) || len(shown) > 0 {
+					t.Errorf("due at %v, it is counted as %+v and listed as %+v", due, counts, shown)
+				}
+			}
+		})
+	}
 }

@@ -158,7 +158,9 @@ func (tr *trial) run() {
 		}
 	}
 	if err == nil && broken == nil {
-		broken = cmp.Or(tr.falseView, tr.checkView(true))
+		// A worker that was cut off can land a write of an ended job after the last look, and nobody is left to run that copy.
+		isDrained := len(tr.Faults) == 0 || admin.CheckDrained(tr.t.Context(), tr.client, tr.names) == nil
+		broken = cmp.Or(tr.falseView, tr.checkView(isDrained))
 	}
 	if errors.Join(err, broken) != nil {
 		tr.t.Errorf("%v\n\nthe scenario began at %v, and the workers' logs are:\n%s", errors.Join(err, broken), began.Format(time.TimeOnly), &tr.log)
