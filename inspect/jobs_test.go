@@ -60,16 +60,11 @@ func TestJobsAreFoundByTenantBatchAndGateInEveryState(t *testing.T) {
 	})
 }
 
-type requestCounter struct{ requests atomic.Int64 }
-
-func (c *requestCounter) OnBrokerWrite(kgo.BrokerMetadata, int16, int, time.Duration, time.Duration, error) {
-	c.requests.Add(1)
-}
-
 func TestAThousandIDsTakeFewRequests(t *testing.T) {
 	t.Parallel()
 	const ids, mostRequests = 1000, 1300
-	counter := new(requestCounter)
+	var sent atomic.Int64
+	counter := afterRequest(func() { sent.Add(1) })
 	r := newRig(t, kafkatest.Start(t), Config{KafkaOptions: []kgo.Opt{kgo.WithHooks(counter)}}).setUp(8)
 	task, mux := shareq.NewTask[string]("mail", shareq.WithStatus(time.Hour)), shareq.NewMux()
 	task.Handle(mux, byArgs)
@@ -86,9 +81,9 @@ func TestAThousandIDsTakeFewRequests(t *testing.T) {
 	kafkatest.Eventually(t, "all have run", func() bool { return r.stats().Backlog == 0 })
 	stop()
 
-	before := counter.requests.Load()
+	before := sent.Load()
 	jobs, next, err := r.Jobs(t.Context(), filter, Page{})
-	requests := counter.requests.Load() - before
+	requests := sent.Load() - before
 	if t.Logf("%d requests", requests); err != nil || next != "" || len(jobs) != ids || requests > mostRequests {
 		t.Fatalf("%d jobs have taken %d requests: %v", len(jobs), requests, err)
 	}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"testing"
@@ -10,13 +11,14 @@ import (
 var (
 	onlySeed  = flag.Uint64("seed", 0, "try only this seed of the simulation")
 	firstSeed = flag.Uint64("first-seed", 1, "begin the simulation with this seed")
+	seedCount = flag.Int("seeds", 0, "try so many seeds of the simulation")
 	length    = flag.Duration("campaign", 0, "try seeds of the simulation for so long")
 )
 
 // Campaign tries so many seeds, or those that the flags ask for. It ends with the first that fails, and reports whether it was a long one.
 func Campaign(t *testing.T, seeds int, try func(*testing.T, *Scenario)) (wasLong bool) {
 	t.Helper()
-	first, began := *firstSeed, time.Now()
+	first, seeds, began := *firstSeed, cmp.Or(*seedCount, seeds), time.Now()
 	if *onlySeed != 0 {
 		first, seeds = *onlySeed, 1
 	}

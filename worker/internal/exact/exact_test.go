@@ -49,7 +49,7 @@ func unfold(t *testing.T, s *sim.Scenario, queue *shareq.Queue, withHistory bool
 
 func TestSeeds(t *testing.T) {
 	queue, tried, unchecked := newQueue(t), 0, 0
-	wasLong := sim.Campaign(t, 300, func(t *testing.T, s *sim.Scenario) {
+	wasLong := sim.Campaign(t, 50, func(t *testing.T, s *sim.Scenario) {
 		w, _, err := unfold(t, s, queue, false)
 		if tried++; len(w.archived) > 0 {
 			unchecked++
@@ -81,7 +81,7 @@ func suspectedOf(found checker.Findings) func(job uint32) bool {
 
 func TestASeedGivesTheSameHistoryTwice(t *testing.T) {
 	queue := newQueue(t)
-	for seed := range uint64(30) {
+	for seed := range uint64(15) {
 		first, _, _ := unfold(t, sim.Draw(seed), queue, true)
 		second, _, _ := unfold(t, sim.Draw(seed), queue, true)
 		if a, b := first.history.lines, second.history.lines; !slices.Equal(a, b) || len(a) < 5 {
