@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -75,13 +76,14 @@ func TestAValueOpensOnlyAsItWasSealed(t *testing.T) {
 func FuzzOpen(f *testing.F) {
 	f.Add([]byte("hello"))
 	f.Add([]byte{})
-	f.Add(acme.seal(newTenantKey(theKey), Value, nil))
+	// This has the right form. Under the right secret, the fuzzer would only have to cut its checksum off.
+	f.Add(acme.seal(newTenantKey(seal.Key{ID: theKey.ID, Secret: make([]byte, secretBytes)}), Value, nil))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		e, err := acme.parse(Value, acme.seal(newTenantKey(theKey), Value, data))
 		if plain, openErr := e.open(newTenantKey(theKey)); err != nil || openErr != nil || plain == nil || !bytes.Equal(plain, data) {
 			t.Fatalf("got %q, %v, %v", plain, err, openErr)
 		}
-		if e, err := acme.parse(Value, withChecksum(acme, Value, append(data, make([]byte, checksumLen)...))); err == nil {
+		if e, err := acme.parse(Value, withChecksum(acme, Value, slices.Concat(data, make([]byte, checksumLen)))); err == nil {
 			if _, err := e.open(newTenantKey(theKey)); err == nil {
 				t.Fatal("bytes that nobody has sealed open")
 			}
