@@ -99,7 +99,7 @@ type Return struct {
 	Permit wire.Permit
 	Job    *wire.Copy
 	// UsedAt, if set, is when a rate's run had started by, or when a unique or debounced
-	// job succeeded. The gate then remembers the job.
+	// job succeeded. The gate then remembers the job. For an order it is [RememberedUntil].
 	UsedAt time.Time
 	Report Report // of a turn
 }
@@ -108,7 +108,7 @@ type Return struct {
 func (r Return) Encode(int) (partlog.Write, error) {
 	p := &r.Permit
 	record := &kgo.Record{Key: recordKey(entryPrefix, p.Key)}
-	remembers := p.Rule.Type == rule.Rate || p.Rule.Type == rule.Unique || p.Rule.Type == rule.Debounce
+	remembers := p.Rule.Type == rule.Rate || p.Rule.Type.ForLife()
 	if !r.UsedAt.IsZero() && remembers {
 		end := gateHead{form: formEnd, rule: rule.Rule{ID: p.Rule, Period: p.Period}, at: r.UsedAt.UnixMicro(), after: notMoved}
 		if p.Rule.Type == rule.Rate { // a wait counts from it; the others' ends must cover no job that came after them

@@ -175,6 +175,9 @@ func (gs *gates) addWaiter(g *gate, e entry, h *gateHead, job wire.Summary) {
 	if t := g.rule.Type; t == rule.Unique || t == rule.Debounce || t == rule.Batch {
 		e.details, job.Priority = &details{job: h.job, at: h.at, members: int32(h.members)}, 0
 	}
+	if g.rule.Type == rule.Ordered && h.after == notMoved {
+		e.ownDetails().job = h.job
+	}
 	if job.Priority != 0 {
 		g.notePriority(e.ref)
 	}
@@ -321,7 +324,7 @@ func (gs *gates) hold(g *gate, wait [12]byte, now int64) entry {
 // addHeld takes a holder or an end.
 func (gs *gates) addHeld(g *gate, e entry) {
 	g.held.add(e)
-	g.taken += e.cost()
+	g.taken += g.takenBy(&e)
 	gs.count(g, e, +1)
 }
 
@@ -329,7 +332,7 @@ func (gs *gates) addHeld(g *gate, e entry) {
 func (gs *gates) remove(g *gate, wait [12]byte) entry {
 	e, isHeld := g.held.remove(wait)
 	if isHeld {
-		g.taken -= e.cost()
+		g.taken -= g.takenBy(&e)
 	} else {
 		e, _ = g.waiting.remove(wait)
 	}

@@ -118,15 +118,20 @@ func (r *Run) Step(step *journal.Step) plan.Record {
 	return encoded(h.withBody(r.partition, newRecordName().in(r.key.Gate), step.JSON()))
 }
 
-// End returns the job's last record, which follows all other writes of its end.
-func (r *Run) End(job *wire.Copy, steps *journal.Journal, succeeded bool) plan.Record {
+// RememberedUntil returns the time that the backlog must pass before a job's end may be forgotten.
+func RememberedUntil(job *wire.Copy, steps *journal.Journal) time.Time {
 	var memory time.Duration
 	if steps.MayRepeat {
 		memory = faultMemory
 	} else if job.Parent != nil {
 		memory = childMemory
 	}
-	h := r.headAs(formEnded, steps.EndedAt.Add(memory).UnixMicro(), nil)
+	return steps.EndedAt.Add(memory)
+}
+
+// End returns the job's last record, which follows all other writes of its end.
+func (r *Run) End(job *wire.Copy, steps *journal.Journal, succeeded bool) plan.Record {
+	h := r.headAs(formEnded, RememberedUntil(job, steps).UnixMicro(), nil)
 	h.at, h.succeeded = steps.EndedAt.UnixMicro(), succeeded
 	return encoded(h.withBody(r.partition, r.key, nil))
 }

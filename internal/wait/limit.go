@@ -56,6 +56,9 @@ func (gs *gates) reviewLimit(g *gate, r *round) (due *entry, more bool) {
 		next, rank = g.waiting.firstUpTo(granted)
 	}
 	switch {
+	case g.rule.Type == rule.Ordered && g.hasEnded(next):
+		r.add(gs.deleteRepeat(g, next))
+		return nil, true
 	case next.cost() > limit:
 		r.add(gs.dismissTooCostly(g, next, limit))
 		return nil, true

@@ -15,7 +15,7 @@ var (
 	endWasKept      = rare.Mark("a gate keeps an end for a verdict that is not written yet")
 )
 
-// memory is the jobs that have ended, and that unique rules, debounces and batches must remember. An end counts
+// memory is the jobs that have ended, and that unique rules, debounces, batches and orders must remember. An end counts
 // until every job that was enqueued in its time has come to its gate, which can take as long as the backlog.
 type memory struct {
 	idle idleGates
@@ -87,6 +87,7 @@ func (m *Machine) NotePassed(enqueued time.Time) {
 		}
 	}
 	slices.SortFunc(gs.expired, func(a, b [12]byte) int { return bytes.Compare(a[:], b[:]) }) // so that a seed fixes a simulation
+	gs.expired = slices.Compact(gs.expired)
 }
 
 // reviewExpired reports false if no gate has anything to forget.
@@ -96,6 +97,9 @@ func (gs *gates) reviewExpired(r *round) bool {
 		return false
 	}
 	if g := gs.find(gs.expired[0]); g != nil {
+		if g.rule.Type == rule.Ordered {
+			gs.forgetOrderedEnds(g, r)
+		}
 		gs.review(g, r)
 	}
 	gs.expired = gs.expired[1:]
@@ -108,12 +112,7 @@ func (gs *gates) forgetEnds(g *gate, r *round) {
 	if g.waiting.len() > 0 || g.batch.hasMembers() || !keepsEnds {
 		return
 	}
-	var expired []entry
-	for e := range g.held.all() {
-		if e.state == ended && e.at <= gs.passed {
-			expired = append(expired, *e)
-		}
-	}
+	expired := gs.expiredEnds(g)
 	if len(expired) > 0 && gs.dismissing[g.id] > 0 { // the next owner would find a duplicate's entry, and no reason to skip it
 		endWasKept.Reach()
 		gs.rememberUntil(gs.passed)
@@ -123,4 +122,14 @@ func (gs *gates) forgetEnds(g *gate, r *round) {
 		endWasForgotten.Reach()
 		r.add(gs.delete(g, &expired[i]))
 	}
+}
+
+// expiredEnds returns copies, which outlast a change of the gate.
+func (gs *gates) expiredEnds(g *gate) (expired []entry) {
+	for e := range g.held.all() {
+		if e.state == ended && e.at <= gs.passed {
+			expired = append(expired, *e)
+		}
+	}
+	return expired
 }

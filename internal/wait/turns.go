@@ -216,6 +216,9 @@ func (gs *gates) comesSoon(raw *kgo.Record, room int) bool {
 		return place >= 0
 	}
 	free := min(gs.limitOf(g), roundSteps) - g.held.len()
+	if g.rule.Type == rule.Ordered {
+		free = 1 - g.taken
+	}
 	if g.tenant != nil {
 		free = roundSteps / max(len(gs.fairness.next), 1)
 	}

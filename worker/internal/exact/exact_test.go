@@ -105,4 +105,7 @@ func TestSeedsThatHaveFoundAFault(t *testing.T) {
 			t.Errorf("%s: %v", fault, err)
 		}
 	}
+	if _, _, err := unfold(t, sim.Draw(1798897583887), queue, false); err != nil {
+		t.Errorf("a link with steps has two entries at its key's gate, and its home forgets the first's end: %v", err)
+	}
 }

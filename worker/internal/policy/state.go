@@ -108,10 +108,22 @@ func (s *State) IsUsedRate(p wire.Permit) bool { return p.Rule.Type == rule.Rate
 
 // Return gives a permit back. Its gate remembers a run that has started for a rate, and a success for
 // a unique or debounce rule. A job that was enqueued in place of a cancelled one must run, though.
+// The gate of an order remembers any end of a job with steps that may have another entry there.
 func (s *State) Return(p wire.Permit, succeeded bool) wait.Return {
 	r := wait.Return{Permit: p, Job: s.Job, Report: s.Turn}
-	if s.IsUsedRate(p) || (p.Rule.Type.ForLife() && succeeded && !s.Cancellation.Covers) {
+	switch {
+	case p.Rule.Type == rule.Ordered:
+		if s.Run != nil && s.Run.Ending != nil && s.wasBornInRetryTopic() {
+			r.UsedAt = wait.RememberedUntil(s.Job, s.Run.Journal)
+		}
+	case s.IsUsedRate(p), p.Rule.Type.ForLife() && succeeded && !s.Cancellation.Covers:
 		r.UsedAt = s.Now
 	}
 	return r
+}
+
+// wasBornInRetryTopic is for a job with steps, whose runs all come from there. The others of an
+// ordered queue were moved to their gates by an owner, which gives no job a second entry.
+func (s *State) wasBornInRetryTopic() bool {
+	return !s.Job.ReadyAt.IsZero() || s.Job.Born().Topic == s.At.Topic
 }
