@@ -60,7 +60,7 @@ type Journal struct {
 	Origin string `json:"origin,omitempty"`
 	Steps  []Step `json:"steps,omitempty"`
 
-	// MayRepeat means that a fault has met the job, so that a write about it may still be on its way long after its end.
+	// MayRepeat means that a fault may have met the job, so that a write about it may still be on its way long after its end.
 	MayRepeat bool `json:"may_repeat,omitempty"`
 
 	// Lost means that the steps were left out, since the job did not fit its topic.

@@ -12,6 +12,7 @@ import (
 	"github.com/shareq-go/shareq/internal/journal"
 	"github.com/shareq-go/shareq/internal/plan"
 	"github.com/shareq-go/shareq/internal/produce"
+	"github.com/shareq-go/shareq/internal/rule"
 	"github.com/shareq-go/shareq/internal/wire"
 	"github.com/shareq-go/shareq/worker/internal/policy"
 )
@@ -137,8 +138,11 @@ func (c *Claim) noteEnding() {
 		steps.EndedAt, steps.Result = c.now().UTC(), r.outputs.Result
 	}
 	r.outputs.Result = steps.Result
-	if c.pending.Action == policy.DeadLetter { // for its replay
-		dead := *steps
+	if c.pending.Action == policy.DeadLetter {
+		// The gate of a unique rule remembers no death, so it would send a second entry of the job, however long that waits for room.
+		isUnique := func(p wire.Permit) bool { return p.Rule.Type == rule.Unique }
+		steps.MayRepeat = steps.MayRepeat || slices.ContainsFunc(c.Job.Permits, isUnique)
+		dead := *steps // for its replay
 		dead.Result = nil
 		c.Job.Journal = dead.String()
 	}
