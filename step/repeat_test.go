@@ -67,7 +67,7 @@ func TestALinksSecondEntryWaitsBehindAnotherJobAndRunsNoStep(t *testing.T) {
 }
 
 func TestADeadUniqueJobsSecondEntryIsSentLateAndRunsNoStep(t *testing.T) {
-	withRig(t, func(t *testing.T, r *rig) {
+	withRig(t, func(_ *testing.T, r *rig) {
 		unique := shareq.NewTask[string]("unique", shareq.WithSteps(time.Hour), shareq.WithUnique[string](nil, time.Hour))
 		unique.Handle(r.mux, func(ctx context.Context, _ job) error {
 			if err := r.run(ctx, "charge"); err != nil {
