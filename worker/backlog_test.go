@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -216,6 +217,7 @@ func TestABacklogThatIsSlowToReadHoldsUpNoHeartbeat(t *testing.T) {
 		r := newRigOn(t, cluster, 1)
 		w := r.start(stepMux(new(journal).succeed))
 		w.awaitReady()
+		t.Cleanup(synctest.Wait) // kfake deadlocks if it is closed before two control functions have woken
 		asked := idle.NewSignal()
 		r.Fake.ControlKey(kmsg.DescribeShareGroupOffsets.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
 			asked.Send()
