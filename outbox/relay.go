@@ -20,7 +20,7 @@ import (
 const (
 	defaultPoll = 50 * time.Millisecond
 	retryAfter  = time.Second
-	stopGrace   = 2 * time.Second // for a round's writes and then for its commit, or its jobs would be repeated
+	stopGrace   = sendTimeout // for a round's writes and then for its commit, or its jobs would be repeated
 )
 
 // RelayConfig configures [Relay]. The database and the client stay the caller's to close.

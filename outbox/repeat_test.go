@@ -135,6 +135,22 @@ func TestARelayThatStopsDuringAHangDeletesWhatWasConfirmed(t *testing.T) {
 	})
 }
 
+func TestARelayThatStopsWaitsForASlowBroker(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, sqltest.Open(t, outbox.PostgreSQL))
+	topics, err := r.Admin.ListTopics(t.Context(), r.queue.Name())
+	kafkatest.Must(t, err)
+	client, recoverBroker := r.clientWithHungBroker(topics[r.queue.Name()].Partitions[0].Leader)
+	r.commit(job("late"))
+	relay := r.relay(r.db.DB, client)
+	kafkatest.Eventually(t, "the job has arrived", func() bool { return len(r.jobs()) > 0 })
+	time.AfterFunc(3*time.Second, recoverBroker)
+	relay.stop()
+	r.start()
+	r.awaitRows(0)
+	r.wantEnqueued("late")
+}
+
 const relayPrivileges = "SELECT, UPDATE, DELETE"
 
 func (r *rig) roleWith(privileges string) (role string, db *sql.DB) {

@@ -26,7 +26,11 @@ const (
 	heartbeatPerOwner = 35 * time.Millisecond
 	maxHeartbeat      = time.Second
 
-	// rebalanceTimeout has room for a heartbeat and stopGrace. A broker holds the first
+	// handoverGrace is for the last writes of a partition that the group moves. An owner that kept the
+	// group waiting for rebalanceTimeout would be dropped from it, while its other partitions still ran.
+	handoverGrace = 2 * time.Second
+
+	// rebalanceTimeout has room for a heartbeat or handoverGrace. A broker holds the first
 	// rebalance of an empty group for 3 s, and prolongs that for each further member
 	// until this timeout is used up.
 	rebalanceTimeout = 3 * time.Second

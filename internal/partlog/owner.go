@@ -49,6 +49,10 @@ type Config struct {
 	// default is 10 s, and a broker refuses less than 6 s unless told otherwise.
 	Session time.Duration
 
+	// StopGrace is for the last writes when the owner stops. A job that was sent is repeated unless they are confirmed.
+	// The default, and the most, is Session: the owner's other partitions wait meanwhile, as after a crash.
+	StopGrace time.Duration
+
 	// AwaitACLs makes an ACL that is missing at the start a problem like any other. It is for an owner that
 	// may start long after its process, which would otherwise end in the middle of its work.
 	AwaitACLs bool
@@ -102,6 +106,7 @@ func NewOwner(cfg Config) (*Owner, error) {
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	cfg.Session = cmp.Or(cfg.Session, defaultSession)
+	cfg.StopGrace = min(cmp.Or(cfg.StopGrace, cfg.Session), cfg.Session)
 	return &Owner{
 		cfg:          cfg,
 		log:          newWriter(nil, cfg.Topic, cfg.WriteBytes),
@@ -116,8 +121,8 @@ func NewOwner(cfg Config) (*Owner, error) {
 	}, nil
 }
 
-// Run owns partitions until ctx ends, then takes up to about two seconds to let
-// their states finish and to leave the group. It fails only for options that kgo
+// Run owns partitions until ctx ends, then takes up to Config.StopGrace to let their
+// states finish, and half a second to leave the group. It fails only for options that kgo
 // refuses or, without Config.AwaitACLs, an ACL that is missing at the start. Other
 // errors are retried, and shown by [Owner.Problem]. An owner runs once.
 func (o *Owner) Run(ctx context.Context) error {

@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	stopGrace = 1500 * time.Millisecond
-
 	nearEnd = 500 * time.Millisecond
 
 	slowAnswer = 3 * time.Second // from a broker that has most likely been away
@@ -43,8 +41,8 @@ type Partition struct {
 
 }
 
-func (o *Owner) startPartition(ctx context.Context, number int32) *Partition {
-	ctx, stop := context.WithCancel(ctx)
+func (o *Owner) startPartition(running context.Context, number int32) *Partition {
+	ctx, stop := context.WithCancel(running)
 	writes, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	log := o.cfg.Logger.With("partition", number)
 	p := &Partition{
@@ -59,7 +57,12 @@ func (o *Owner) startPartition(ctx context.Context, number int32) *Partition {
 		OnReread: func(why error) { log.Warn("reading a partition from its start again", "reason", why) },
 	})
 	context.AfterFunc(ctx, func() {
-		idle.Sleep(writes, stopGrace)
+		if idle.Sleep(writes, handoverGrace) && running.Err() != nil {
+			idle.Sleep(writes, o.cfg.StopGrace-handoverGrace)
+		}
+		if writes.Err() == nil {
+			log.Warn("giving up a partition before Kafka has confirmed its last writes, so the next owner may send some jobs again")
+		}
 		abandon()
 	})
 	go func() {

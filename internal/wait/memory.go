@@ -107,8 +107,9 @@ func (gs *gates) reviewExpired(r *round) bool {
 }
 
 // forgetEnds keeps an end until the jobs that it may cover have been decided, and a batch's until its members are deleted.
+// It leaves out an order's, of which there can be too many to look at in each review.
 func (gs *gates) forgetEnds(g *gate, r *round) {
-	keepsEnds := g.rule.Type.ForLife() || g.batch != nil
+	keepsEnds := g.rule.Type == rule.Unique || g.rule.Type == rule.Debounce || g.batch != nil
 	if g.waiting.len() > 0 || g.batch.hasMembers() || !keepsEnds {
 		return
 	}

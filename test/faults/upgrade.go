@@ -38,6 +38,9 @@ func upgrade(ctx context.Context, s *suite) error {
 		queue: "upgrade", rules: checker.Graceful, firstBinary: released, during: deploys,
 		families: workload.Families{workload.Ordinary, workload.Ordinary, workload.Ordinary, workload.Ruled},
 		steered:  true, batches: true, draw: drawSteeredPlan,
+		// A released worker that stops gives its last writes 1.5 s, and then its jobs repeat. At the
+		// full rate these jobs overload three brokers on two cores, which then take that long.
+		jobCost: 2,
 	})
 	return err
 }

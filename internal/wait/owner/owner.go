@@ -43,7 +43,7 @@ type Config struct {
 	Control              *kgo.Client
 	Owners               int
 	Topic, Group, Target string
-	Session              time.Duration
+	Session, StopGrace   time.Duration
 	AwaitACLs            bool
 	Logger               *slog.Logger
 
@@ -117,7 +117,8 @@ func New(cfg Config) (*Owner, error) {
 	}
 	var err error
 	o.log, err = partlog.NewOwner(partlog.Config{
-		Kafka: cfg.Kafka, Control: cfg.Control, Owners: cfg.Owners, Session: cfg.Session, AwaitACLs: cfg.AwaitACLs,
+		Kafka: cfg.Kafka, Control: cfg.Control, Owners: cfg.Owners, AwaitACLs: cfg.AwaitACLs,
+		Session: cfg.Session, StopGrace: cfg.StopGrace,
 		Topic: cfg.Topic, Group: cfg.Group, Target: cfg.Target,
 		Logger:     cmp.Or(cfg.Logger, slog.Default()).With("topic", cfg.Topic),
 		FetchBytes: eighth,

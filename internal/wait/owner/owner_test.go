@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -310,11 +311,12 @@ func TestStopIsBoundedAndKeepsWhatWasNotDelivered(t *testing.T) {
 			r.Fake.KeepControl()
 			return nil, nil, req.Key() == int16(kmsg.Produce) || req.Key() == int16(kmsg.LeaveGroup) // never answered
 		})
-		owner := r.own()
+		const grace = 3 * time.Second
+		owner := r.own(func(cfg *Config) { cfg.StopGrace = grace })
 		r.awaitProblem(owner, "confirmed no write")
 		start := time.Now()
 		owner.stop()
-		if took := time.Since(start); took > 2100*time.Millisecond {
+		if took := time.Since(start); took > grace+600*time.Millisecond {
 			t.Errorf("stopping took %v", took)
 		}
 		if got := r.count(); got != (wait.Counts{Due: 10}) {
@@ -330,6 +332,29 @@ func TestStopFinishesTombstones(t *testing.T) {
 		owner := r.own()
 		r.awaitProblem(owner, "TOPIC_AUTHORIZATION_FAILED")
 		outage.Remove()
+		owner.stop()
+		if got := r.count(); got != (wait.Counts{}) {
+			t.Errorf("left %+v", got)
+		}
+	})
+}
+
+// lateAnswers is a kgo hook that delays each answer to a write.
+type lateAnswers time.Duration
+
+func (delay lateAnswers) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
+	if key == kmsg.Produce.Int16() {
+		time.Sleep(time.Duration(delay))
+	}
+}
+
+func TestStopWaitsForASlowBrokerSoThatNoJobIsSentAgain(t *testing.T) {
+	inFakeTime(t, 1, func(t *testing.T, r *rig) {
+		r.set(named("a", time.Now()))
+		owner := r.own(func(cfg *Config) {
+			cfg.Kafka = append(slices.Clone(cfg.Kafka), kgo.WithHooks(lateAnswers(2900*time.Millisecond)))
+		})
+		r.receive(1)
 		owner.stop()
 		if got := r.count(); got != (wait.Counts{}) {
 			t.Errorf("left %+v", got)

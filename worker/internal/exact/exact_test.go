@@ -81,7 +81,7 @@ func suspectedOf(found checker.Findings) func(job uint32) bool {
 
 func TestASeedGivesTheSameHistoryTwice(t *testing.T) {
 	queue := newQueue(t)
-	for seed := range uint64(15) {
+	for seed := range uint64(30) {
 		first, _, _ := unfold(t, sim.Draw(seed), queue, true)
 		second, _, _ := unfold(t, sim.Draw(seed), queue, true)
 		if a, b := first.history.lines, second.history.lines; !slices.Equal(a, b) || len(a) < 5 {

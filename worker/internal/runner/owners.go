@@ -54,6 +54,7 @@ func (r *Runner) newOwners(clients Clients, layout orders.Layout, usedGates idle
 	timers := owner.Config{
 		Kafka: cfg.Kafka.Shared, Control: clients.Control, Owners: cfg.Queues, Target: names.Retry,
 		Logger: cfg.Log, Orders: &r.orders, Pacer: o.pacer, Memory: cfg.OwnerMemory, Stepped: registered.Stepped(),
+		StopGrace: cfg.ShutdownTimeout + cancelGrace + finishTimeout, // as long as a drain can take
 	}
 	if o.needsGates {
 		timers.Memory = max(cfg.OwnerMemory/2, 1)
