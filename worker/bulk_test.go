@@ -138,6 +138,7 @@ func TestABulkHandlerThatDoesNotReturnFailsAllItsJobs(t *testing.T) {
 }
 
 func TestAMemberThatKillsItsProcessIsTheOnlyDeadLetter(t *testing.T) {
+	kafkatest.Heavy(t)
 	t.Parallel()
 	r := newRig(t, 1)
 	r.cfg.Lease = 4 * time.Second

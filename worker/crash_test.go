@@ -69,6 +69,7 @@ func (c *children) respawnUntilDrained() child {
 
 // These are two tests, because parallel subtests start after all other tests, and the first takes longest.
 func TestAJobThatKillsItsProcessIsADeadLetter(t *testing.T) {
+	kafkatest.Heavy(t)
 	withRealTime(t, 1, runKillerAmongHealthyJobs)
 }
 
@@ -107,6 +108,7 @@ func runKillerAmongHealthyJobs(t *testing.T, r *rig) {
 }
 
 func TestTwentyKillsLoseNoJob(t *testing.T) {
+	kafkatest.Heavy(t)
 	t.Parallel()
 	const kills = 20
 	jobs := 10_000

@@ -4,6 +4,8 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/shareq-go/shareq/internal/kafkatest"
 )
 
 // A fetch that is on its way when the process ends costs its records a delivery. In a
@@ -14,6 +16,7 @@ func TestALoopOfCrashesWithFewJobsBetweenLosesNoJob(t *testing.T)  { loopOfCrash
 func TestALoopOfCrashesWithManyJobsBetweenLosesNoJob(t *testing.T) { loopOfCrashes(t, 250) }
 
 func loopOfCrashes(t *testing.T, jobsPerLife int) {
+	kafkatest.Heavy(t)
 	t.Parallel()
 	const crashes = 30
 	r := newRig(t, 8)

@@ -39,6 +39,7 @@ func TestAJobWhoseTurnHasComeIsDemandWhileNoWorkerRuns(t *testing.T) {
 // The test counts starts and not seconds. With a slot's job taking 20 ms, the tenant's backlog is a minute of work.
 // It runs beside no other test, since a starved broker makes the retry late while the slots go on.
 func TestAResumedBacklogHoldsUpNoOtherJobThatIsDue(t *testing.T) {
+	kafkatest.Heavy(t)
 	const backlog = 6000
 	tenant := inspect.Match{Header: map[string]string{"tenant": "large"}}
 	for name, ordered := range map[string]bool{"resumed": false, "ordered": true} {

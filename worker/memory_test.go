@@ -37,6 +37,7 @@ func (c *children) heaps() []int {
 // A worker that counts jobs and not bytes holds nearly all of these backlogs. Half of
 // one leaves room for the budget, the running jobs and the Kafka clients' buffers.
 func TestABacklogOfLargeJobsIsNotHeldInMemory(t *testing.T) {
+	kafkatest.Heavy(t)
 	t.Parallel()
 	const jobs, size, underLock = 100, 400_000, "retried under the lock"
 	awaitDone := func(c *children) { c.awaitIDs("done", jobs) }

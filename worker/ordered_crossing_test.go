@@ -18,6 +18,7 @@ import (
 )
 
 func TestAnOrderedBacklogOfLargeCompressedJobsIsNotHeldInMemory(t *testing.T) {
+	kafkatest.Heavy(t)
 	t.Parallel()
 	jobs, payload := sized(100, 1000), bytes.Repeat([]byte(`{"row":1},`), 90_000)
 	r := newOrderedRig(t, 4)
@@ -43,6 +44,7 @@ func TestAnOrderedBacklogOfLargeCompressedJobsIsNotHeldInMemory(t *testing.T) {
 }
 
 func TestOrderedJobsThatCannotStartHoldUpNoOthers(t *testing.T) {
+	kafkatest.Heavy(t)
 	t.Parallel()
 	const stuck = 21_000 // more than are moved to the gates while any of those could start
 	tenant := inspect.Match{Header: map[string]string{"tenant": "paused"}}

@@ -166,6 +166,7 @@ func errorText(err error) string {
 }
 
 func TestAnOrderedQueueIsReadOnlySoFarAhead(t *testing.T) {
+	kafkatest.Heavy(t)
 	t.Parallel()
 	r := newOrderedRig(t, 1)
 	in := r.readyInspector()

@@ -190,6 +190,7 @@ func TestAQueueThatCannotWriteStopsNoOther(t *testing.T) {
 }
 
 func TestAnotherQueuesCrashingJobCostsNoJob(t *testing.T) {
+	kafkatest.Heavy(t)
 	t.Parallel()
 	crashing, sound, _ := twoQueues(t, worker.Queue{}, worker.Queue{})
 	crashing.cfg.Lease = 4 * time.Second

@@ -96,6 +96,7 @@ func TestHealthyJobsSurviveFiveKillsAndStillRunTogether(t *testing.T) {
 }
 
 func TestSnoozesDoNotSaveAJobThatKillsItsProcess(t *testing.T) {
+	kafkatest.Heavy(t)
 	t.Parallel()
 	const mostCrashes = 10
 	r := newRig(t, 1)

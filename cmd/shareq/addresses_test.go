@@ -24,6 +24,7 @@ func withEachBadAddress(t *testing.T, test func(s site, brokers []string)) {
 }
 
 func TestEveryCommandPassesOverABadAddress(t *testing.T) {
+	kafkatest.Heavy(t)
 	withEachBadAddress(t, func(s site, brokers []string) {
 		s.kafka.Produce(s.letterRecord(0, "raw", "no luck", nil))
 		s.shell = s.with("SHAREQ_BROKERS=" + strings.Join(brokers, ","))

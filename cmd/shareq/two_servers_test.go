@@ -21,6 +21,7 @@ var (
 )
 
 func TestTwoWebServersTakeNoJobTwice(t *testing.T) {
+	kafkatest.Heavy(t)
 	const letters = 9000
 	s := newSite(t)
 	var servers []string

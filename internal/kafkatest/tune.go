@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"testing"
 )
 
 // TuneTests is for a TestMain. Tests with a broker mostly wait, and one for each core
@@ -21,5 +22,13 @@ func TuneTests() {
 		_ = flag.Set("test.parallel", "8")
 	} else {
 		_ = flag.Set("test.parallel", "32")
+	}
+}
+
+// Heavy skips a test that takes seconds of processor time, unless SHAREQ_TEST_HEAVY is set, as it is in CI.
+func Heavy(t *testing.T) {
+	t.Helper()
+	if os.Getenv("SHAREQ_TEST_HEAVY") == "" {
+		t.Skip("it is heavy; set SHAREQ_TEST_HEAVY=1 to run it")
 	}
 }

@@ -56,6 +56,7 @@ func scenarios() map[string]scenario {
 		"has a limit and fails":      {facts: first, permits: []rule.Type{rule.Unique, rule.Concurrency}, result: policy.Result{Outcome: shareq.Failed, Wait: time.Second}},
 		"has a rate, and stops":      {facts: first, permits: []rule.Type{rule.Rate}, result: policy.Result{Outcome: shareq.Failed, Interrupted: shareq.ErrShutdown}},
 		"has a limit, and is paused": {facts: first, permits: []rule.Type{rule.Concurrency}, paused: true},
+		"is ordered":                 {facts: first, permits: []rule.Type{rule.Ordered}, tracked: true},
 		"is ordered, and expires":    {facts: policy.Job{Deliveries: 1, Deadline: time.Unix(1, 0)}, permits: []rule.Type{rule.Ordered}},
 		"is a member":                {facts: first, member: true, tracked: true, cancellable: true},
 		"is a member and dies":       {facts: first, member: true, chained: true, result: policy.Result{Outcome: shareq.Rejected}},

@@ -67,6 +67,7 @@ type world struct {
 	leaseHas        string // this checkpoint
 
 	carried, inLease, returned []wire.Permit // by the records that follow the job; by its lease; to their gates
+	hasReturned                bool          // a permit, and knows it
 
 	end       status.State // that a status has
 	cancelled bool
@@ -278,6 +279,8 @@ func (w *world) SetLease(t wait.Timer, done func(error)) {
 	w.requirePayload(t.Record.Value)
 	_, deleted := w.leaseKeys["deleted "+t.Key]
 	w.require(!deleted, "a lease is extended after its tombstone")
+	isStale := func(p wire.Permit) bool { return p.Rule.Type == rule.Ordered && w.hasReturned }
+	w.require(!slices.ContainsFunc(permitsOf(t), isStale), "a lease would run the job again beside the next of its key")
 	w.write("lease", true, func() {
 		_, deleted := w.leaseKeys["deleted "+t.Key]
 		w.leaseKeys[t.Key], w.leaseHas, w.inLease = !deleted, checkpointOf(t), permitsOf(t)
@@ -350,7 +353,10 @@ func (w *world) ReturnPermit(r wait.Return, done func(error)) {
 	w.require(isRate || !w.running, "a permit is given back while the job runs")
 	w.require(!isRate || r.UsedAt.IsZero() == (w.runs == 0), "a rate does not count the job's start")
 	w.require(r.Permit.Rule.Type != rule.Unique || r.UsedAt.IsZero() == (!w.succeeded || w.cancelled), "a window does not follow just a success")
-	w.write("return", false, func() { w.returned = append(w.returned, r.Permit) }, done)
+	w.write("return", false, func() { w.returned = append(w.returned, r.Permit) }, func(err error) {
+		w.hasReturned = w.hasReturned || err == nil
+		done(err)
+	})
 }
 
 func permitsOf(t wait.Timer) []wire.Permit {
