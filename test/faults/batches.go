@@ -16,7 +16,7 @@ import (
 // sendBatches adds a quarter to the rate of jobs.
 func (t *trial) sendBatches(ctx, over context.Context) error {
 	random := rand.New(rand.NewPCG(t.seed, 2))
-	for tick := time.Tick(4 * workload.BatchMembers * time.Second / time.Duration(t.rate)); ; {
+	for tick := time.Tick(4 * workload.BatchMembers * time.Second / time.Duration(t.flowRate())); ; {
 		callback := t.load.number(workload.Batched, workload.BatchMembers+2)
 		var specs []shareq.Spec
 		var entries []workload.Event

@@ -70,7 +70,7 @@ func parseOptions(args []string) (options, error) {
 	flags.IntVar(&o.jobs, "jobs", 250_000, "least number of jobs in faults and everything, and ten times that in steps; the larger backlog")
 	flags.IntVar(&o.faults, "faults", 50, "least number of faults in faults, steps and everything; the other scenarios have a third as many")
 	flags.IntVar(&o.largeJobs, "large-jobs", 2000, "number of jobs in the scenario large")
-	flags.IntVar(&o.rate, "rate", 1000, "jobs enqueued per second, of which steps has a tenth, and slots per worker")
+	flags.IntVar(&o.rate, "rate", 1000, "jobs enqueued per second, of which steps has a tenth and upgrade a third, and slots per worker")
 	flags.IntVar(&o.bystanders, "bystanders", 0, "in everything, add so many jobs that use no feature, and slots, for each of -rate")
 	flags.BoolVar(&o.overlap, "overlap", true, "inject several faults at once")
 	flags.DurationVar(&o.session, "session", 5*time.Second, "the groups' share.session.timeout.ms")

@@ -299,7 +299,7 @@ func (t *trial) work(ctx context.Context, during func(context.Context, *trial) e
 func (t *trial) underLoad(ctx context.Context, during func(context.Context, *trial) error) error {
 	defer t.load.pending.Wait()
 	stop, flowed := make(chan struct{}), make(chan error)
-	go func() { flowed <- t.load.flow(ctx, t.rate/cmp.Or(t.script.jobCost, 1), stop) }()
+	go func() { flowed <- t.load.flow(ctx, t.flowRate(), stop) }()
 	err := t.awaitResumption(ctx)
 	if err == nil {
 		err = during(ctx, t)
@@ -368,3 +368,6 @@ func (t *trial) readLetters(ctx context.Context) (letters []checker.Letter, err 
 	})
 	return letters, err
 }
+
+// flowRate is in jobs a second.
+func (t *trial) flowRate() int { return max(t.rate/cmp.Or(t.script.jobCost, 1), 1) }

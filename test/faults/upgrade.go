@@ -40,7 +40,7 @@ func upgrade(ctx context.Context, s *suite) error {
 		steered:  true, batches: true, draw: drawSteeredPlan,
 		// A released worker that stops gives its last writes 1.5 s, and then its jobs repeat. At the
 		// full rate these jobs overload three brokers on two cores, which then take that long.
-		jobCost: 2,
+		jobCost: 3,
 	})
 	return err
 }
