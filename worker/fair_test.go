@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -125,11 +126,26 @@ func TestAQueueIsMadeFairAndBackInARollingDeploy(t *testing.T) {
 	withRig(t, 2, func(t *testing.T, r *rig) {
 		r.cfg.Concurrency = 2
 		var seen journal
+		var resume atomic.Pointer[chan struct{}]
 		mux := stepMux(func(ctx context.Context, job stepJob) error {
+			if gate := resume.Load(); gate != nil {
+				<-*gate
+			}
 			time.Sleep(20 * time.Millisecond)
 			return seen.succeed(ctx, job)
 		})
 		var ids []string
+		// No job runs while the line is awaited, or a slow broker could answer only after it has gone.
+		awaitLine := func(in *inspect.Inspector) {
+			gate := make(chan struct{})
+			resume.Store(&gate)
+			defer close(gate)
+			kafkatest.Eventually(t, "jobs await their turn", func() bool {
+				ids = append(ids, r.add("succeed", 50)...) // since the worker that is not fair may have fetched all so far
+				s, err := in.Stats(t.Context())
+				return err == nil && s.AwaitingTurn > 0
+			})
+		}
 		last := r.start(mux)
 		for _, fair := range []bool{true, false} {
 			ids = append(ids, r.add("succeed", 200, shareq.Tenant("acme"), shareq.Priority(1))...)
@@ -139,8 +155,7 @@ func TestAQueueIsMadeFairAndBackInARollingDeploy(t *testing.T) {
 			next := r.start(mux)
 			next.awaitReady()
 			if fair {
-				ids = append(ids, r.add("succeed", 400)...)
-				awaitStats(t, r.inspector(), "jobs await their turn", func(s inspect.Stats) bool { return s.AwaitingTurn > 0 })
+				awaitLine(r.inspector())
 			}
 			last.stop()
 			if warnings := strings.Count(last.log.String(), "a job has a priority"); (warnings == 1) != fair {
