@@ -74,6 +74,11 @@ func (r Run) final() bool {
 	return r.End.Type == workload.Succeeded || r.End.Type == workload.Refused || r.End.Type == workload.Failed && r.End.Attempt == workload.MaxAttempts
 }
 
+// cutsShort reports whether the run started during the one before it, or during the wait that that one asked for.
+func (r Run) cutsShort(before Run) bool {
+	return r.Start.At.Add(duePrecision) < max(before.End.At, workload.Moment(before.End.Value))
+}
+
 // history is all that is known of one job.
 type history struct {
 	Enqueue workload.Event // zero unless it was confirmed
@@ -195,7 +200,7 @@ func (h *history) breaks(rules Strictness) (broken []error) {
 		if i > 0 {
 			before := h.Runs[i-1]
 			hold(ErrRanAgain, !before.final())
-			hold(ErrEarly, r.Start.At.Add(duePrecision) >= max(before.End.At, workload.Moment(before.End.Value)))
+			hold(ErrEarly, !r.cutsShort(before))
 		}
 	}
 	return broken

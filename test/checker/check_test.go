@@ -106,3 +106,34 @@ func TestCheckSteering(t *testing.T) {
 		}
 	}
 }
+
+// The job costs 2 of a rate of 3, and its two runs are 20 ms apart.
+func TestARateMayBeExceededOnlyByARepeat(t *testing.T) {
+	job := uint32(workload.Ruled) << workload.FamilyShift
+	for !workload.IsLimited(job) || workload.CostOf(job) != 2 {
+		job++
+	}
+	for name, c := range map[string]struct {
+		backoff    time.Duration
+		rules      Strictness
+		wasDoubled func(uint32) bool
+		exceeds    bool
+	}{
+		"its failure was lost":     {backoff: time.Second, rules: AtLeastOnce},
+		"an ordinary retry":        {backoff: 10 * time.Millisecond, rules: AtLeastOnce, exceeds: true},
+		"there was no fault":       {backoff: time.Second, rules: Graceful, exceeds: true},
+		"no fault has met the job": {backoff: time.Second, rules: AtLeastOnce, wasDoubled: func(uint32) bool { return false }, exceeds: true},
+	} {
+		first, again := second(1), second(1).Add(20*time.Millisecond)
+		found := Check([]workload.Event{
+			{Job: job, At: first, Type: workload.Started, Attempt: 1, Process: 1},
+			{Job: job, At: first, Type: workload.Failed, Attempt: 1, Process: 1, Value: int64(first.Add(c.backoff))},
+			{Job: job, At: again, Type: workload.Started, Attempt: 2, Process: 2},
+			{Job: job, At: again, Type: workload.Succeeded, Attempt: 2, Process: 2},
+		}, nil, c.rules)
+		found.HasCosts, found.WasDoubled = true, c.wasDoubled
+		if found.CheckGates(); errors.Is(found.Err(), ErrOverRate) != c.exceeds {
+			t.Errorf("%s: got %v", name, found.Err())
+		}
+	}
+}

@@ -28,7 +28,7 @@ func (f *Findings) CheckGates() {
 		case workload.IsDebounced(jobs[0]):
 			f.checkOverlap(slices.DeleteFunc(jobs, f.mayHaveUnseenCopy), workload.BurstOf, 1)
 		default:
-			jobs = slices.DeleteFunc(jobs, f.mayHaveUnseenRepeat)
+			jobs = slices.DeleteFunc(slices.DeleteFunc(jobs, f.mayHaveUnseenRepeat), f.lostAResult)
 			f.checkOverlap(jobs, workload.KeyOf, workload.MostAtOnce)
 			f.checkRate(jobs)
 			f.checkThrottles(jobs)
@@ -57,6 +57,21 @@ func (f Findings) mayHaveUnseenCopy(job uint32) bool {
 // after it has returned its permits and before its wait is stored, it runs again with those, and the ledger takes that for its next run.
 func (f Findings) mayHaveUnseenRepeat(job uint32) bool {
 	return f.rules <= AtLeastOnce && f.WasDoubled == nil && f.Jobs[job].HasSteps()
+}
+
+// lostAResult reports whether a job has run again without the wait that a run asked for. That is how the ledger
+// shows a worker that died after its handler had returned and before it stored the result. The repeat has the same permits.
+func (f Findings) lostAResult(job uint32) bool {
+	if f.rules > AtLeastOnce || f.WasDoubled != nil {
+		return false
+	}
+	runs := f.Jobs[job].Runs
+	for i := 1; i < len(runs); i++ {
+		if runs[i].cutsShort(runs[i-1]) {
+			return true
+		}
+	}
+	return false
 }
 
 // wasReplaced reports whether a debounced job has run and was to run again, and another of its burst has run in its place.
