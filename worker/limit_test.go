@@ -80,7 +80,7 @@ func TestCostsCountAgainstARateAndABadOneIsALetter(t *testing.T) {
 }
 
 func TestAThrottleClosesOneKeysGateAndCostsNoAttempt(t *testing.T) {
-	const retryAfter = 3 * time.Second
+	const retryAfter = 10 * time.Second
 	for name, limit := range map[string]shareq.TaskOption{"concurrency": oneAtOnce, "rate": shareq.WithRate("key", keyOf, 100, time.Second)} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, 1, func(t *testing.T, r *rig) {
