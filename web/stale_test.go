@@ -75,13 +75,14 @@ func TestTroubleComesFirstAndALongListHasItsPlace(t *testing.T) {
 	browser.AwaitText(".summary:first-child h2", queues[29].Queue)
 	browser.AwaitText(".side nav", queues[17].Queue)
 
-	r.bury(120, "mail", "no luck")
+	r.bury(119, "mail", "no luck")
+	r.kafka.Produce(r.letter("newest", "mail", "no luck")) // Letters that are made together can have one time, and so any order.
 	r.open(browser, "jobs", "state", "dead", "kind", "mail")
 	for _, step := range [][2]string{{"next", "51–100 of 120"}, {"next", "101–120 of 120"}, {"prev", "51–100 of 120"}, {"prev", "1–50 of 120"}} {
 		browser.Follow("[rel=" + step[0] + "]")
 		browser.AwaitText("#range", step[1])
 	}
-	if rows := browser.Text("td.job code"); !strings.HasPrefix(rows, "mail-119\n") {
+	if rows := browser.Text("td.job code"); !strings.HasPrefix(rows, "newest\n") {
 		t.Errorf("the first page has:\n%s", rows)
 	}
 }
