@@ -80,7 +80,7 @@ func TestTroubleComesFirstAndALongListHasItsPlace(t *testing.T) {
 	r.open(browser, "jobs", "state", "dead", "kind", "mail")
 	for _, step := range [][2]string{{"next", "51–100 of 120"}, {"next", "101–120 of 120"}, {"prev", "51–100 of 120"}, {"prev", "1–50 of 120"}} {
 		browser.Follow("[rel=" + step[0] + "]")
-		browser.AwaitText("#range", step[1])
+		browser.ReloadUntil("#range", step[1])
 	}
 	if rows := browser.Text("td.job code"); !strings.HasPrefix(rows, "newest\n") {
 		t.Errorf("the first page has:\n%s", rows)

@@ -211,7 +211,7 @@ func TestTheFirstLookNamesEachTroubleAndLinksToItsCause(t *testing.T) {
 		browser.AwaitText(".health", trouble.harm)
 		link := fmt.Sprintf(`[...document.querySelectorAll(".health a")].find(a => a.innerText === %q).href`, trouble.harm)
 		browser.Open(browsertest.Evaluate[string](browser, link))
-		browser.AwaitText(trouble.selector, trouble.cause)
+		browser.ReloadUntil(trouble.selector, trouble.cause)
 	}
 	browser.AwaitText(".queue .badge.bad", "Jobs can be lost")
 	r.open(browser, "doctor")

@@ -142,8 +142,31 @@ func (b *Browser) AwaitText(selector, text string) {
 	b.await(fmt.Sprintf("%s shows %q", selector, text), fmt.Sprintf("[...document.querySelectorAll(%q)].some(e => e.innerText.includes(%q))", selector, text))
 }
 
+// ReloadUntil loads the page again until an element shows a text. It is for what a page leaves out when Kafka is slow.
+func (b *Browser) ReloadUntil(selector, text string) {
+	b.t.Helper()
+	b.eventually(fmt.Sprintf("%s shows %q", selector, text), func() bool {
+		if strings.Contains(b.Text(selector), text) {
+			return true
+		}
+		b.Open(Evaluate[string](b, "location.href"))
+		return false
+	})
+}
+
 // await takes an error for a no, since a page may be on its way.
 func (b *Browser) await(what, condition string) {
+	b.t.Helper()
+	b.eventually(what, func() bool {
+		ctx, cancel := context.WithTimeout(b.ctx, stepTimeout)
+		defer cancel()
+		holds, err := chromedp.Run(ctx, chromedp.Evaluate[bool](condition))
+		return err == nil && holds
+	})
+}
+
+// eventually logs the page if the wait is in vain.
+func (b *Browser) eventually(what string, holds func() bool) {
 	b.t.Helper()
 	failed := true
 	defer func() {
@@ -151,12 +174,7 @@ func (b *Browser) await(what, condition string) {
 			b.t.Logf("the page shows:\n%s", strings.TrimSpace(Evaluate[string](b, "document.body.innerText")))
 		}
 	}()
-	kafkatest.Eventually(b.t, what, func() bool {
-		ctx, cancel := context.WithTimeout(b.ctx, stepTimeout)
-		defer cancel()
-		holds, err := chromedp.Run(ctx, chromedp.Evaluate[bool](condition))
-		return err == nil && holds
-	})
+	kafkatest.Eventually(b.t, what, holds)
 	failed = false
 }
 
